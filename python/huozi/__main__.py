@@ -1,0 +1,5 @@
+import sys
+
+from huozi.cli import main
+
+sys.exit(main())

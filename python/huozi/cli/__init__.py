@@ -1,0 +1,71 @@
+"""The `huozi` command. Each subcommand lives in a module that is imported only when it runs."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+
+import click
+
+from huozi import __version__
+from huozi.cli.common import printable
+from huozi.errors import HuoziError
+
+_MODULES = {
+    "encode": "codec",
+    "decode": "codec",
+    "count": "codec",
+    "show": "compare",
+    "inspect": "examine",
+    "verify": "examine",
+    "train": "train",
+    "convert": "convert",
+    "chunk": "chunk",
+    "evaluate": "compare",
+    "shard": "shard",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        module = importlib.import_module(f"huozi.cli.{_MODULES[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="huozi")
+def _huozi() -> None:
+    """Exact, fast tokenizers."""
+
+
+def _fail(message: str, status: int) -> int:
+    print("huozi:", printable(" ".join(message.split("\n"))), file=sys.stderr)
+    return status
+
+
+def main(args: list[str] | None = None) -> int:
+    """Run a command line. A user's mistake gets one line, and status 2 (usage) or 1."""
+    try:
+        status = _huozi.main(args, prog_name="huozi", standalone_mode=False)
+        sys.stdout.flush()
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return error.exit_code
+    except click.ClickException as error:
+        return _fail(error.format_message(), error.exit_code)
+    except click.Abort:
+        return 130
+    except BrokenPipeError:
+        # Python flushes again at exit, and would report the closed pipe then.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (HuoziError, OSError) as error:
+        return _fail(str(error), 1)
+    return int(status or 0)

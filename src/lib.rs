@@ -1,0 +1,41 @@
+//! Exact, fast tokenizers: longest match, BPE, WordPiece and Unigram.
+//!
+//! Files and trainers make a [`Spec`]; a [`Tokenizer`] is compiled from it. `docs/architecture.md`
+//! follows a text through the engine. Modules below import only those in earlier groups.
+
+pub mod error;
+pub mod files;
+mod key;
+pub mod parallel;
+pub mod simd;
+pub mod unicode;
+
+pub mod aligned;
+pub mod alphabet;
+pub mod pattern;
+pub mod trie;
+pub mod vocab;
+
+pub mod dictionary;
+pub mod spec;
+
+pub mod decode;
+pub mod format;
+pub mod model;
+pub mod normalize;
+pub mod pretokenize;
+pub mod split;
+
+pub mod tokenizer;
+
+pub mod chunk;
+pub mod corpus;
+pub mod shard;
+pub mod train;
+
+#[cfg(feature = "python")]
+mod python;
+
+pub use error::{Error, Result};
+pub use spec::Spec;
+pub use tokenizer::Tokenizer;

@@ -1,0 +1,115 @@
+//! The `huozi._core` extension. It only converts values, releases the GIL and maps errors.
+
+mod chunk;
+mod decode;
+mod dictionary;
+mod format;
+mod shard;
+mod train;
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use pyo3::exceptions::PyKeyboardInterrupt;
+use pyo3::prelude::*;
+
+use crate::parallel::{Control, cores};
+use crate::{Error, Result, Spec, Tokenizer};
+
+/// The native half of `huozi.Tokenizer`, which subclasses it.
+#[pyclass(name = "Tokenizer", module = "huozi._core", frozen, subclass)]
+pub struct PyTokenizer {
+    inner: Arc<Tokenizer>,
+}
+
+impl PyTokenizer {
+    fn compile(spec: Spec) -> Result<Self> {
+        let inner = Arc::new(Tokenizer::new(spec)?);
+        Ok(Self { inner })
+    }
+}
+
+#[pymethods]
+impl PyTokenizer {
+    #[new]
+    fn share(other: &Self) -> Self {
+        let inner = other.inner.clone();
+        Self { inner }
+    }
+}
+
+/// An instance of the class `name` of `huozi.errors`.
+fn exception<'py>(py: Python<'py>, name: &str, args: impl pyo3::call::PyCallArgs<'py>) -> PyErr {
+    let made = py
+        .import("huozi.errors")
+        .and_then(|m| m.call_method1(name, args));
+    made.map_or_else(|failure| failure, PyErr::from_value)
+}
+
+impl From<Error> for PyErr {
+    fn from(error: Error) -> Self {
+        Python::attach(|py| {
+            let name = match &error {
+                Error::Format { .. } => "FormatError",
+                Error::Unsupported(_) => "UnsupportedError",
+                Error::Invalid(_) => "InvalidValueError",
+                Error::Limit { .. } => "LimitError",
+                Error::UnknownId(_) => "UnknownIdError",
+                Error::SpecialToken(_) => "SpecialTokenError",
+                Error::Io { path, source } => {
+                    let args = (source.raw_os_error(), source.to_string(), path.as_os_str());
+                    return exception(py, "file_error", args);
+                }
+                Error::Interrupted => return PyKeyboardInterrupt::new_err(()),
+            };
+            exception(py, name, (error.to_string(),))
+        })
+    }
+}
+
+/// Runs a long job without the GIL, letting Python's signal handlers stop it.
+fn detached<T: Send>(
+    py: Python,
+    threads: Option<i64>,
+    job: impl FnOnce(Control) -> Result<T> + Send,
+) -> PyResult<T> {
+    const POLL: Duration = Duration::from_millis(50);
+    let threads = match threads {
+        None => cores(),
+        Some(count @ 1..=1024) => count as usize,
+        Some(count) => Err(Error::Invalid(format!(
+            "threads must be from 1 to 1024, not {count}"
+        )))?,
+    };
+    let signals = Mutex::new((Instant::now(), None));
+    let interrupted = &|| {
+        let (polled, raised) = &mut *signals.lock().expect("polling does not panic");
+        if raised.is_none() && polled.elapsed() >= POLL {
+            *raised = Python::attach(|py| py.check_signals().err());
+            *polled = Instant::now();
+        }
+        raised.is_some()
+    };
+    let result = py.detach(|| {
+        job(Control {
+            threads,
+            interrupted,
+        })
+    });
+    match signals.into_inner().ok().and_then(|(_, raised)| raised) {
+        Some(raised) => Err(raised),
+        None => Ok(result?),
+    }
+}
+
+#[pymodule]
+fn _core(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<PyTokenizer>()?;
+    chunk::register(module)?;
+    decode::register(module)?;
+    dictionary::register(module)?;
+    format::register(module)?;
+    shard::register(module)?;
+    train::register(module)
+}

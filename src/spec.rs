@@ -1,0 +1,285 @@
+//! A tokenizer as plain data. Loaders and trainers make one; the engine and exporters read one.
+
+use std::collections::BTreeMap;
+
+use crate::dictionary::Dictionary;
+use crate::pattern::Pattern;
+use crate::vocab::Vocab;
+
+#[derive(Clone, Debug)]
+pub struct Spec {
+    /// Byte-level (raw bytes) only where the model is BPE without prefix, suffix or byte fallback,
+    /// and the last pre-tokenizer is the only `ByteLevel`. Empty for a dictionary.
+    pub vocab: Vocab,
+    pub model: Model,
+    pub added: Vec<AddedToken>,
+    pub normalizers: Vec<Normalizer>,
+    pub pre_tokenizers: Vec<PreTokenizer>,
+    pub template: Template,
+    /// `None` joins tokens with spaces, as tokenizers does when a file has no decoder.
+    pub decoders: Option<Vec<Decoder>>,
+    pub metadata: Metadata,
+}
+
+impl Spec {
+    /// A bare model, with no step before or after it.
+    pub fn new(vocab: Vocab, model: Model) -> Self {
+        Self {
+            vocab,
+            model,
+            added: Vec::new(),
+            normalizers: Vec::new(),
+            pre_tokenizers: Vec::new(),
+            template: Template::default(),
+            decoders: None,
+            metadata: Metadata::default(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Model {
+    Bpe(Bpe),
+    WordPiece(WordPiece),
+    Unigram(Unigram),
+    WordLevel { unk: Option<u32> },
+    Dictionary(Dictionary),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Bpe {
+    pub merges: Merges,
+    /// Without it, a character that has no token is dropped.
+    pub unk: Option<u32>,
+    pub fuse_unk: bool,
+    pub byte_fallback: bool,
+    /// Put before every character of a piece but the first.
+    pub prefix: String,
+    /// Put after the last character of a piece, as part of the same symbol.
+    pub suffix: String,
+    /// A symbol of its own after each piece: classic BPE's `</w>`.
+    pub end_of_word: Option<u32>,
+    /// A piece that is itself a token is not merged.
+    pub ignore_merges: bool,
+    /// Kept for saving. Only a call that asks for sampling drops merges.
+    pub dropout: Option<f32>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum Merges {
+    /// tokenizers: `[left, right, merged]` by rank. Of two rules for a pair, the later counts.
+    Listed(Vec<[u32; 3]>),
+    /// tiktoken: any neighbours that spell a token merge, the lowest id first.
+    #[default]
+    ById,
+    /// SentencePiece: any neighbours that spell a token merge, the highest score first.
+    ByScore(Vec<f32>),
+}
+
+#[derive(Clone, Debug)]
+pub struct WordPiece {
+    pub unk: Option<u32>,
+    pub prefix: String,
+    /// A word with more characters than this is UNK.
+    pub max_chars: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Unigram {
+    /// By id.
+    pub scores: Vec<f64>,
+    pub unk: Option<u32>,
+    pub byte_fallback: bool,
+    /// Search as sentencepiece does (32-bit sums, piece kinds) rather than as tokenizers does.
+    pub sentencepiece: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct AddedToken {
+    pub content: String,
+    pub id: u32,
+    /// A control token: matched only when the call asks.
+    pub special: bool,
+    /// Matched in the normalized text, by its own normalized form.
+    pub normalized: bool,
+    pub lstrip: bool,
+    pub rstrip: bool,
+    pub single_word: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Normalizer {
+    Bert {
+        clean_text: bool,
+        handle_chinese_chars: bool,
+        strip_accents: Option<bool>,
+        lowercase: bool,
+    },
+    Nfc,
+    Nfd,
+    Nfkc,
+    Nfkd,
+    Lowercase,
+    StripAccents,
+    Nmt,
+    ByteLevel,
+    Strip {
+        left: bool,
+        right: bool,
+    },
+    Prepend(String),
+    Replace {
+        pattern: Pattern,
+        content: String,
+    },
+    /// A SentencePiece character map, applied as tokenizers applies it.
+    Precompiled(Vec<u8>),
+    SentencePiece(SentencePieceNormalizer),
+}
+
+/// All that sentencepiece does before its model, except writing spaces as `▁`: a `Metaspace`
+/// pre-tokenizer that neither prepends nor splits does that.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SentencePieceNormalizer {
+    pub charsmap: Vec<u8>,
+    pub add_dummy_prefix: bool,
+    pub remove_extra_whitespaces: bool,
+    pub whitespace_as_suffix: bool,
+    /// User-defined pieces, which the character map leaves alone.
+    pub verbatim: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum PreTokenizer {
+    Bert,
+    ByteLevel {
+        add_prefix_space: bool,
+        use_regex: bool,
+    },
+    Delimiter(char),
+    Digits {
+        individual: bool,
+    },
+    FixedLength(usize),
+    Metaspace {
+        replacement: char,
+        prepend: Prepend,
+        split: bool,
+    },
+    Punctuation(Behavior),
+    /// tiktoken's rule, to keep only the matches, is `Removed` with `invert`.
+    Split {
+        pattern: Pattern,
+        behavior: Behavior,
+        invert: bool,
+    },
+    UnicodeScripts,
+    Whitespace,
+    WhitespaceSplit,
+}
+
+/// What becomes of the text that a split matches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Behavior {
+    Removed,
+    Isolated,
+    MergedWithPrevious,
+    MergedWithNext,
+    Contiguous,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Prepend {
+    Always,
+    First,
+    Never,
+}
+
+/// Every post-processor comes down to this.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Template {
+    pub single: Vec<Slot>,
+    pub pair: Vec<Slot>,
+    /// One entry for each post-processor that trims spaces from offsets: its `add_prefix_space`.
+    pub trims: Vec<bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Slot {
+    Token {
+        id: u32,
+        type_id: u32,
+    },
+    /// The first (0) or second (1) text.
+    Text {
+        index: u8,
+        type_id: u32,
+    },
+}
+
+impl Default for Template {
+    fn default() -> Self {
+        let text = |index| Slot::Text {
+            index,
+            type_id: index as u32,
+        };
+        Self {
+            single: vec![text(0)],
+            pair: vec![text(0), text(1)],
+            trims: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Decoder {
+    Bpe {
+        suffix: String,
+    },
+    ByteFallback,
+    ByteLevel,
+    Ctc {
+        pad: String,
+        word_delimiter: String,
+        cleanup: bool,
+    },
+    /// Classic BPE: a space after each token flagged by id, except at the end. Flags rather than a
+    /// suffix, because a literal `</w>` in the text is just text.
+    EndOfWord(Vec<bool>),
+    Fuse,
+    Metaspace {
+        replacement: char,
+        prepend: Prepend,
+    },
+    Replace {
+        pattern: Pattern,
+        content: String,
+    },
+    SentencePiece {
+        unk_surface: String,
+        add_dummy_prefix: bool,
+        remove_extra_whitespaces: bool,
+        denormalizer: Option<SentencePieceNormalizer>,
+    },
+    Strip {
+        content: char,
+        start: usize,
+        stop: usize,
+    },
+    WordPiece {
+        prefix: String,
+        cleanup: bool,
+    },
+}
+
+/// What a file says that does not change any id.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Metadata {
+    /// Declared roles ("bos", "eos", "pad", "unk", ...), each with its token's id.
+    pub roles: BTreeMap<String, u32>,
+    /// Jinja sources by name; a lone template is "default".
+    pub chat_templates: BTreeMap<String, String>,
+    /// As the file has them. They are saved and shown, and never applied.
+    pub truncation: Option<serde_json::Value>,
+    pub padding: Option<serde_json::Value>,
+}

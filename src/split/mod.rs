@@ -1,0 +1,3 @@
+//! The vector scanner.
+
+pub mod known;

@@ -1,0 +1,208 @@
+//! A model's tokens: one arena of bytes, looked up by id or by content.
+
+use std::borrow::Cow;
+use std::sync::OnceLock;
+
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
+
+use crate::key::{Hasher, INLINE, Key};
+use crate::{Error, Result, alphabet};
+
+/// Ids index flat tables, so they are bounded: some ten times the largest real vocabulary.
+pub const MAX_IDS: u32 = 1 << 22;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Normal,
+    /// In a byte-level vocabulary, a token not spelled in the byte alphabet. It is stored as its
+    /// UTF-8, and the model never produces it.
+    Literal,
+    // SentencePiece's piece types. Other formats have only the two kinds above.
+    Unknown,
+    Control,
+    UserDefined,
+    Unused,
+    Byte,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Slot {
+    start: u32,
+    len: u32,
+    /// `None` in a gap between ids.
+    kind: Option<Kind>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Vocab {
+    byte_level: bool,
+    arena: Vec<u8>,
+    slots: Vec<Slot>,
+    len: usize,
+    index: OnceLock<Index>,
+}
+
+#[derive(Clone, Debug)]
+struct Index {
+    hasher: Hasher,
+    table: HashTable<Indexed>,
+}
+
+#[derive(Clone, Copy, Debug)]
+#[repr(C, packed(4))]
+struct Indexed {
+    key: Key,
+    id: u32,
+}
+
+impl Vocab {
+    /// A byte-level vocabulary holds raw bytes; any other holds UTF-8 only.
+    pub fn new(byte_level: bool) -> Self {
+        Self {
+            byte_level,
+            ..Self::default()
+        }
+    }
+
+    pub fn is_byte_level(&self) -> bool {
+        self.byte_level
+    }
+
+    /// Adds a token, in any order of ids. Of two equal tokens, lookups find the higher id.
+    #[inline]
+    pub fn insert(&mut self, id: u32, token: &[u8], kind: Kind) -> Result<()> {
+        let start = self.arena.len();
+        self.arena.extend_from_slice(token);
+        self.claim(id, start, kind)
+    }
+
+    /// Adds a token as `tokenizer.json` writes it.
+    #[inline]
+    pub fn insert_spelled(&mut self, id: u32, token: &str) -> Result<()> {
+        let start = self.arena.len();
+        if !self.byte_level {
+            self.insert(id, token.as_bytes(), Kind::Normal)
+        } else if alphabet::unspell(token, &mut self.arena) {
+            self.claim(id, start, Kind::Normal)
+        } else {
+            self.insert(id, token.as_bytes(), Kind::Literal)
+        }
+    }
+
+    #[inline]
+    fn claim(&mut self, id: u32, start: usize, kind: Kind) -> Result<()> {
+        if id >= MAX_IDS {
+            return Err(Error::limit(format!("token id {id}"), MAX_IDS - 1));
+        }
+        let Ok(end) = u32::try_from(self.arena.len()) else {
+            return Err(Error::limit("the vocabulary", "4 GiB"));
+        };
+        if self.slots.len() <= id as usize {
+            self.slots.resize(id as usize + 1, Slot::default());
+        } else if let Some(other) = self.spelled(id) {
+            let problem = format!("id {id} is given to {other:?} and to another token");
+            return Err(Error::format("vocabulary", problem));
+        }
+        let (start, kind) = (start as u32, Some(kind));
+        let len = end - start;
+        self.slots[id as usize] = Slot { start, len, kind };
+        self.len += 1;
+        self.index.take();
+        Ok(())
+    }
+
+    /// The number of tokens.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// One past the highest id.
+    pub fn id_bound(&self) -> u32 {
+        self.slots.len() as u32
+    }
+
+    #[inline]
+    pub fn kind(&self, id: u32) -> Option<Kind> {
+        self.slots.get(id as usize)?.kind
+    }
+
+    #[inline]
+    pub fn get(&self, id: u32) -> Option<&[u8]> {
+        let slot = self.slots.get(id as usize)?;
+        slot.kind?;
+        Some(&self.arena[slot.start as usize..][..slot.len as usize])
+    }
+
+    /// The token as `tokenizer.json` writes it.
+    pub fn spelled(&self, id: u32) -> Option<Cow<'_, str>> {
+        let bytes = self.get(id)?;
+        Some(match self.kind(id)? {
+            Kind::Normal if self.byte_level => alphabet::spell(bytes).into(),
+            _ => String::from_utf8_lossy(bytes),
+        })
+    }
+
+    /// Every token, by rising id.
+    pub fn iter(&self) -> impl Iterator<Item = (u32, &[u8], Kind)> + Clone {
+        (0..self.id_bound()).filter_map(|id| Some((id, self.get(id)?, self.kind(id)?)))
+    }
+
+    /// The id of a token of any kind but `Literal`.
+    #[inline]
+    pub fn id(&self, token: &[u8]) -> Option<u32> {
+        self.id_of_prefix(token, token.len())
+    }
+
+    /// The id of `bytes[..len]`. Bytes to spare after it make the lookup quicker.
+    #[inline(always)]
+    pub fn id_of_prefix(&self, bytes: &[u8], len: usize) -> Option<u32> {
+        let index = self.index.get_or_init(|| self.build_index());
+        let key = index.hasher.key(bytes, len);
+        let same = |entry: &Indexed| self.holds(entry, key, bytes, len);
+        Some(index.table.find(index.hasher.seeds.hash(key), same)?.id)
+    }
+
+    /// The id of a token as `tokenizer.json` writes it.
+    pub fn id_of_spelled(&self, token: &str) -> Option<u32> {
+        let mut bytes = Vec::new();
+        if !self.byte_level {
+            self.id(token.as_bytes())
+        } else if alphabet::unspell(token, &mut bytes) {
+            self.id(&bytes)
+        } else {
+            let mut literals = self.iter().filter(|entry| entry.2 == Kind::Literal);
+            Some(literals.find(|entry| entry.1 == token.as_bytes())?.0)
+        }
+    }
+
+    #[inline(always)]
+    fn holds(&self, entry: &Indexed, key: Key, bytes: &[u8], len: usize) -> bool {
+        let held = entry.key;
+        held == key && (len <= INLINE || self.get(entry.id) == Some(&bytes[..len]))
+    }
+
+    #[cold]
+    fn build_index(&self) -> Index {
+        let hasher = Hasher::default();
+        let mut table = HashTable::with_capacity(self.len);
+        for (id, slot) in (0..).zip(&self.slots) {
+            if matches!(slot.kind, None | Some(Kind::Literal)) {
+                continue;
+            }
+            let (bytes, len) = (&self.arena[slot.start as usize..], slot.len as usize);
+            let key = hasher.key(bytes, len);
+            let same = |entry: &Indexed| self.holds(entry, key, bytes, len);
+            let rehash = |entry: &Indexed| hasher.seeds.hash(entry.key);
+            match table.entry(hasher.seeds.hash(key), same, rehash) {
+                Entry::Occupied(mut entry) => entry.get_mut().id = id,
+                Entry::Vacant(entry) => drop(entry.insert(Indexed { key, id })),
+            }
+        }
+        Index { hasher, table }
+    }
+}
