@@ -1,1 +1,208 @@
-//! corpus
+//! The one reader of corpus files, for sharding, training and the command line.
+//!
+//! Files are read in order into [`Block`]s of whole records, which threads then parse on their own.
+
+mod json;
+mod reader;
+
+use std::borrow::Cow;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub use reader::Blocks;
+
+use crate::{Error, Result};
+
+/// What a document is in a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// The whole file.
+    Text,
+    /// A line that is not blank, without its ending.
+    Lines,
+    /// A field of the JSON object on a line.
+    Jsonl,
+    /// A cell of a column.
+    Parquet,
+}
+
+/// A file, or the records that start in part of one.
+#[derive(Clone, Debug)]
+pub struct Span {
+    pub path: PathBuf,
+    pub kind: Kind,
+    /// In bytes of an uncompressed file, or in Parquet's row groups.
+    pub start: u64,
+    pub end: Option<u64>,
+    /// The bytes on disk that it stands for.
+    pub size: u64,
+}
+
+/// A batch of a table's cells.
+pub trait Column: Send + Sync {
+    fn rows(&self) -> usize;
+    /// `None` for a null.
+    fn cell(&self, row: usize) -> Option<&[u8]>;
+}
+
+/// Each batch comes with the share of the file's bytes that it stands for.
+pub type Columns = Box<dyn Iterator<Item = Result<(Arc<dyn Column>, u64)>> + Send>;
+
+pub struct Corpus {
+    pub spans: Vec<Span>,
+    /// The JSON field or Parquet column that holds the text.
+    pub field: String,
+    /// Parquet is decoded by a library of the caller's.
+    pub open_parquet: fn(&Span, &str) -> Result<Columns>,
+}
+
+/// The last place at which the start of a long text may be parted from what follows, or 0.
+pub type Cut<'a> = &'a (dyn Fn(&str) -> usize + Sync);
+
+/// A place between two blocks.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Position {
+    pub span: usize,
+    /// Bytes of decompressed text, or rows, since the span's start.
+    pub offset: u64,
+    /// Lines or rows since the span's start.
+    pub lines: u64,
+}
+
+impl Corpus {
+    /// The bytes on disk, which the blocks' `consumed` add up to.
+    pub fn size(&self) -> u64 {
+        self.spans.iter().map(|span| span.size).sum()
+    }
+
+    /// With `cut`, a long text file comes in several blocks rather than being held whole.
+    pub fn blocks<'a>(self: &Arc<Self>, cut: Option<Cut<'a>>) -> Blocks<'a> {
+        Blocks::new(self.clone(), Position::default(), cut)
+    }
+}
+
+enum Content {
+    Bytes(Vec<u8>),
+    Cells(Arc<dyn Column>),
+}
+
+pub struct Block {
+    corpus: Arc<Corpus>,
+    content: Content,
+    pub start: Position,
+    pub end: Position,
+    /// Bytes on disk, for progress.
+    pub consumed: u64,
+    /// The block's one document began in an earlier block.
+    pub continued: bool,
+    /// The block's one document goes on in the next block.
+    pub continues: bool,
+}
+
+/// A record that holds no document.
+pub struct Bad<'a> {
+    pub span: &'a Span,
+    /// Counted from 1 at the span's start.
+    pub line: u64,
+    pub problem: Cow<'static, str>,
+    pub record: &'a [u8],
+}
+
+impl From<Bad<'_>> for Error {
+    fn from(bad: Bad) -> Self {
+        let path = bad.span.path.display();
+        let place = match (bad.span.kind, bad.span.start) {
+            (Kind::Parquet, 0) => format!("{path}, row {}", bad.line),
+            (Kind::Parquet, group) => format!("{path}, row {} from row group {group}", bad.line),
+            _ => match reader::lines_before(bad.span) {
+                Ok(before) => format!("{path}, line {}", before + bad.line),
+                Err(error) => return error,
+            },
+        };
+        Error::format(place, bad.problem)
+    }
+}
+
+const BOM: &[u8] = "\u{feff}".as_bytes();
+const NOT_UTF8: &str = "the text is not UTF-8";
+
+fn utf8(bytes: &[u8]) -> Result<&str, Cow<'static, str>> {
+    simdutf8::basic::from_utf8(bytes).map_err(|_| NOT_UTF8.into())
+}
+
+fn newlines(bytes: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', bytes).count() as u64
+}
+
+impl Block {
+    pub fn span(&self) -> &Span {
+        &self.corpus.spans[self.start.span]
+    }
+
+    /// Hands on each document, stopping at a bad record. Keep `scratch` from block to block.
+    pub fn documents(
+        &self,
+        scratch: &mut Vec<u8>,
+        mut each: impl FnMut(&str) -> Result<()>,
+    ) -> Result<()> {
+        self.records(scratch, |record| each(record?))
+    }
+
+    pub fn records(
+        &self,
+        scratch: &mut Vec<u8>,
+        mut each: impl FnMut(Result<&str, Bad>) -> Result<()>,
+    ) -> Result<()> {
+        let span = self.span();
+        let mut emit = |index: u64, record: &[u8], text: Result<&str, Cow<'static, str>>| {
+            each(text.map_err(|problem| Bad {
+                span,
+                line: self.start.lines + index + 1,
+                problem,
+                record,
+            }))
+        };
+        match &self.content {
+            Content::Cells(column) => (0..column.rows()).try_for_each(|row| {
+                let cell = column.cell(row);
+                let text = cell.map_or(Err("the text is null".into()), utf8);
+                emit(row as u64, cell.unwrap_or_default(), text)
+            }),
+            Content::Bytes(bytes) if span.kind == Kind::Text => {
+                let unmarked = bytes.strip_prefix(BOM).filter(|_| !self.continued);
+                let bytes = unmarked.unwrap_or(bytes);
+                match simdutf8::compat::from_utf8(bytes) {
+                    Ok("") if !self.continued && !self.continues => Ok(()),
+                    Ok(text) => emit(0, bytes, Ok(text)),
+                    Err(error) => {
+                        let index = newlines(&bytes[..error.valid_up_to()]);
+                        emit(index, bytes, Err(NOT_UTF8.into()))
+                    }
+                }
+            }
+            Content::Bytes(bytes) => {
+                let mut start = 0;
+                for (index, end) in
+                    (0..).zip(memchr::memchr_iter(b'\n', bytes).chain([bytes.len()]))
+                {
+                    let line = &bytes[start..end];
+                    start = end + 1;
+                    // Files joined with `cat` have marks after their first line too.
+                    let line = line.strip_prefix(BOM).unwrap_or(line);
+                    let line = line.strip_suffix(b"\r").unwrap_or(line);
+                    if line.trim_ascii_start().is_empty() {
+                        continue;
+                    }
+                    let text = match span.kind {
+                        Kind::Jsonl => json::field(line, &self.corpus.field, scratch),
+                        _ => Ok(line),
+                    };
+                    emit(index, line, text.and_then(utf8))?;
+                }
+                Ok(())
+            }
+        }
+    }
+}

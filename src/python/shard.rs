@@ -1,7 +1,14 @@
 //! shard
 
+#[path = "arrow.rs"]
+pub mod arrow;
+#[path = "corpus.rs"]
+pub mod corpus;
+
 use pyo3::prelude::*;
 
-pub fn register(_module: &Bound<PyModule>) -> PyResult<()> {
-    Ok(())
+use super::exception;
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    corpus::register(module)
 }

@@ -1,0 +1,252 @@
+//! Reads and decompresses files into blocks. This is the serial part, so it only looks for line ends.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::{Block, Columns, Content, Corpus, Cut, Kind, Position, Span, newlines};
+use crate::{Error, Result};
+
+/// Small enough that a block, its text and its ids stay in a core's cache.
+const BLOCK: usize = 256 << 10;
+/// A text file up to this size is one block, and so can be rejected as a whole.
+const WHOLE_TEXT: usize = 4 << 20;
+const MAX_RECORD: usize = 1 << 30;
+
+pub struct Blocks<'a> {
+    corpus: Arc<Corpus>,
+    cut: Option<Cut<'a>>,
+    position: Position,
+    source: Option<Source>,
+}
+
+enum Source {
+    Stream(Stream),
+    Table(Columns),
+}
+
+impl<'a> Blocks<'a> {
+    /// The blocks from `position`, which must lie between documents.
+    pub fn new(corpus: Arc<Corpus>, position: Position, cut: Option<Cut<'a>>) -> Self {
+        Self {
+            corpus,
+            cut,
+            position,
+            source: None,
+        }
+    }
+
+    fn open(&self, span: &Span) -> Result<Source> {
+        if span.kind != Kind::Parquet {
+            let stream = Stream::open(span, self.position.offset);
+            return stream.map(Source::Stream).map_err(unreadable(span));
+        }
+        let (skip, mut rows) = (self.position.offset, 0);
+        let columns = (self.corpus.open_parquet)(span, &self.corpus.field)?;
+        Ok(Source::Table(Box::new(columns.skip_while(move |batch| {
+            batch.as_ref().is_ok_and(|(column, _)| {
+                rows += column.rows() as u64;
+                rows <= skip
+            })
+        }))))
+    }
+
+    fn read(&mut self) -> Result<Option<Block>> {
+        while let Some(span) = self.corpus.spans.get(self.position.span) {
+            let mut source = match self.source.take() {
+                Some(source) => source,
+                None => self.open(span)?,
+            };
+            let start = self.position;
+            let read = match &mut source {
+                Source::Table(columns) => columns.next().transpose()?.map(|(column, consumed)| {
+                    self.position.offset += column.rows() as u64;
+                    self.position.lines = self.position.offset;
+                    (Content::Cells(column), consumed, false)
+                }),
+                Source::Stream(stream) => stream.next(span, self.cut)?.map(|bytes| {
+                    self.position.offset += bytes.len() as u64;
+                    self.position.lines += newlines(&bytes);
+                    let continues = span.kind == Kind::Text && !stream.finished;
+                    (
+                        Content::Bytes(bytes),
+                        stream.consumed.swap(0, Relaxed),
+                        continues,
+                    )
+                }),
+            };
+            let Some((content, consumed, continues)) = read else {
+                self.position = Position {
+                    span: start.span + 1,
+                    ..Position::default()
+                };
+                continue;
+            };
+            self.source = Some(source);
+            return Ok(Some(Block {
+                corpus: self.corpus.clone(),
+                content,
+                start,
+                end: self.position,
+                consumed,
+                continued: span.kind == Kind::Text && start.offset > 0,
+                continues,
+            }));
+        }
+        Ok(None)
+    }
+}
+
+impl Iterator for Blocks<'_> {
+    type Item = Result<Block>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let block = self.read();
+        if block.is_err() {
+            self.position.span = self.corpus.spans.len();
+        }
+        block.transpose()
+    }
+}
+
+/// An error that is not the system's comes from a decompressor.
+fn unreadable(span: &Span) -> impl Fn(io::Error) -> Error + '_ {
+    |error| match error.raw_os_error() {
+        Some(_) => Error::io(&span.path)(error),
+        None => Error::format(
+            span.path.display(),
+            format!("damaged or cut short ({error})"),
+        ),
+    }
+}
+
+/// The start of the first line that starts at or after `offset`.
+fn line_start(file: &mut File, offset: u64) -> io::Result<u64> {
+    let Some(before) = offset.checked_sub(1) else {
+        return Ok(0);
+    };
+    file.seek(SeekFrom::Start(before))?;
+    Ok(before + BufReader::new(file).skip_until(b'\n')? as u64)
+}
+
+/// Counted only to report a bad record, since it means reading all that precedes the span.
+pub(super) fn lines_before(span: &Span) -> Result<u64> {
+    if span.start == 0 {
+        return Ok(0);
+    }
+    let before = Span {
+        start: 0,
+        end: Some(span.start),
+        ..span.clone()
+    };
+    let mut stream = Stream::open(&before, 0).map_err(unreadable(span))?;
+    let mut lines = 0;
+    while let Some(bytes) = stream.next(&before, None)? {
+        lines += newlines(&bytes);
+    }
+    Ok(lines)
+}
+
+struct Counted<R>(R, Arc<AtomicU64>);
+
+impl<R: Read> Read for Counted<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.0.read(buffer)?;
+        self.1.fetch_add(count as u64, Relaxed);
+        Ok(count)
+    }
+}
+
+struct Stream {
+    reader: Box<dyn Read + Send>,
+    consumed: Arc<AtomicU64>,
+    /// Read, but after the end of the last block.
+    carry: Vec<u8>,
+    finished: bool,
+    /// How much to read before looking for a place to end the block.
+    wanted: usize,
+}
+
+impl Stream {
+    fn open(span: &Span, skip: u64) -> io::Result<Self> {
+        let mut file = File::open(&span.path)?;
+        let suffix = span
+            .path
+            .extension()
+            .unwrap_or_default()
+            .to_ascii_lowercase();
+        let compressed = matches!(suffix.to_str(), Some("gz" | "zst" | "zstd"));
+        let end = span
+            .end
+            .map_or(Ok(u64::MAX), |end| line_start(&mut file, end))?;
+        let start = line_start(&mut file, span.start)? + if compressed { 0 } else { skip };
+        // A pipe can be read, though it cannot seek.
+        if start > 0 || span.end.is_some() {
+            file.seek(SeekFrom::Start(start))?;
+        }
+        let consumed = Arc::new(AtomicU64::new(0));
+        let file = Counted(file.take(end.saturating_sub(start)), consumed.clone());
+        let mut reader: Box<dyn Read + Send> = if suffix == "gz" {
+            Box::new(flate2::read::MultiGzDecoder::new(file))
+        } else if compressed {
+            let mut decoder = zstd::Decoder::new(file)?;
+            // Large corpora are often packed with `zstd --long=31`.
+            decoder.window_log_max(31)?;
+            Box::new(decoder)
+        } else {
+            Box::new(file)
+        };
+        if compressed {
+            io::copy(&mut reader.by_ref().take(skip), &mut io::sink())?;
+            consumed.store(0, Relaxed);
+        }
+        let text = span.kind == Kind::Text;
+        Ok(Self {
+            reader,
+            consumed,
+            carry: Vec::new(),
+            finished: text && skip > 0,
+            wanted: if text { WHOLE_TEXT } else { BLOCK },
+        })
+    }
+
+    fn next(&mut self, span: &Span, cut: Option<Cut>) -> Result<Option<Vec<u8>>> {
+        if self.finished {
+            return Ok(None);
+        }
+        let mut bytes = Vec::with_capacity(self.carry.len() + BLOCK);
+        bytes.append(&mut self.carry);
+        let mut wanted = std::mem::replace(&mut self.wanted, BLOCK);
+        loop {
+            let mut more = self.reader.by_ref().take(wanted as u64);
+            self.finished = more.read_to_end(&mut bytes).map_err(unreadable(span))? < wanted;
+            let end = match (span.kind, cut) {
+                _ if self.finished => return Ok(Some(bytes)),
+                (Kind::Text, None) => 0,
+                (Kind::Text, Some(cut)) => cut_text(&bytes, cut),
+                _ => memchr::memrchr(b'\n', &bytes).map_or(0, |at| at + 1),
+            };
+            if end > 0 {
+                self.carry.extend_from_slice(&bytes[end..]);
+                bytes.truncate(end);
+                return Ok(Some(bytes));
+            }
+            if bytes.len() > MAX_RECORD {
+                let what = format!("a record of {}", span.path.display());
+                return Err(Error::limit(what, "1 GiB"));
+            }
+            // Growing by a share keeps the repeated searches linear.
+            wanted = (bytes.len() / 2).min(MAX_RECORD + 1 - bytes.len());
+        }
+    }
+}
+
+/// Damaged text is passed on whole, for the parser to report.
+fn cut_text(bytes: &[u8], cut: Cut) -> usize {
+    match simdutf8::compat::from_utf8(bytes) {
+        Ok(text) => cut(text),
+        Err(error) if error.error_len().is_none() => cut_text(&bytes[..error.valid_up_to()], cut),
+        Err(_) => bytes.len(),
+    }
+}

@@ -1,0 +1,117 @@
+//! Corpus files, as `huozi.corpus` lists them.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use pyo3::exceptions::PyKeyboardInterrupt;
+use pyo3::prelude::*;
+use pyo3::types::PyString;
+
+use super::arrow;
+use crate::corpus::{Blocks, Column, Columns, Corpus, Kind, Span};
+use crate::{Error, Result};
+
+#[pyclass(name = "Corpus", module = "huozi._core", frozen)]
+pub struct PyCorpus(pub Arc<Corpus>);
+
+#[pymethods]
+impl PyCorpus {
+    #[new]
+    fn new(spans: Vec<(PathBuf, String, u64, u64, Option<u64>)>, field: String) -> Result<Self> {
+        let span = |(path, kind, size, start, end): (_, String, _, _, _)| {
+            let kind = match kind.as_str() {
+                "text" => Kind::Text,
+                "lines" => Kind::Lines,
+                "jsonl" => Kind::Jsonl,
+                "parquet" => Kind::Parquet,
+                _ => return Err(Error::Invalid(format!("files cannot be read as {kind:?}"))),
+            };
+            Ok(Span {
+                path,
+                kind,
+                start,
+                end,
+                size,
+            })
+        };
+        let spans = spans.into_iter().map(span).collect::<Result<_>>()?;
+        Ok(Self(Arc::new(Corpus {
+            spans,
+            field,
+            open_parquet,
+        })))
+    }
+
+    #[getter]
+    fn size(&self) -> u64 {
+        self.0.size()
+    }
+
+    /// An iterator over lists of documents.
+    fn batches(&self) -> Batches {
+        Batches(self.0.blocks(None).into())
+    }
+}
+
+#[pyclass(module = "huozi._core", frozen)]
+struct Batches(Mutex<Blocks<'static>>);
+
+#[pymethods]
+impl Batches {
+    fn __iter__(this: Bound<Self>) -> Bound<Self> {
+        this
+    }
+
+    fn __next__<'py>(&self, py: Python<'py>) -> Result<Option<Vec<Bound<'py, PyString>>>> {
+        let Some(block) = py.detach(|| self.0.lock().ok()?.next()) else {
+            return Ok(None);
+        };
+        let mut texts = Vec::new();
+        block?.documents(&mut Vec::new(), |text| {
+            texts.push(PyString::new(py, text));
+            Ok(())
+        })?;
+        Ok(Some(texts))
+    }
+}
+
+/// Reads through PyArrow, taking the GIL once for each batch.
+fn open_parquet(span: &Span, field: &str) -> Result<Columns> {
+    let place = span.path.display().to_string();
+    let failed =
+        move |py: Python, error: PyErr| match error.is_instance_of::<PyKeyboardInterrupt>(py) {
+            true => Error::Interrupted,
+            false => Error::format(&place, error.value(py)),
+        };
+    let batches = Python::attach(|py| {
+        let args = (
+            span.path.as_os_str(),
+            field,
+            span.start,
+            span.end,
+            span.size,
+        );
+        let open = || {
+            py.import("huozi.corpus")?
+                .call_method1("_parquet_batches", args)?
+                .try_iter()
+        };
+        open().map(Bound::unbind).map_err(|error| failed(py, error))
+    })?;
+    let column = |batch: PyResult<Bound<PyAny>>| {
+        let (array, consumed): (Bound<PyAny>, u64) = batch?.extract()?;
+        let strings = arrow::import(&array)?.and_then(|mut arrays| arrays.pop());
+        let strings = strings.ok_or_else(|| Error::Invalid("PyArrow is too old".into()))?;
+        Ok((Arc::new(strings) as Arc<dyn Column>, consumed))
+    };
+    Ok(Box::new(std::iter::from_fn(move || {
+        Python::attach(|py| {
+            let batch = batches.bind(py).clone().next()?;
+            Some(column(batch).map_err(|error| failed(py, error)))
+        })
+    })))
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_class::<PyCorpus>()
+}
