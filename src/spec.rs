@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::dictionary::Dictionary;
 use crate::pattern::Pattern;
 use crate::vocab::Vocab;
@@ -179,7 +181,7 @@ pub enum PreTokenizer {
 }
 
 /// What becomes of the text that a split matches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Behavior {
     Removed,
     Isolated,
@@ -188,7 +190,8 @@ pub enum Behavior {
     Contiguous,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Prepend {
     Always,
     First,

@@ -1,0 +1,70 @@
+//! Small JSON values that know where they stand, so that an error can name the field.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{Error, Result};
+
+/// Parses a whole document. serde_json refuses values nested more than 128 deep.
+pub fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
+    serde_json::from_str(text).map_err(|error| Error::format("JSON", error))
+}
+
+pub struct Node<'a> {
+    pub value: &'a Value,
+    path: String,
+}
+
+impl<'a> Node<'a> {
+    pub fn new(value: &'a Value, path: &str) -> Self {
+        let path = path.to_owned();
+        Self { value, path }
+    }
+
+    /// An absent field is null.
+    pub fn at(&self, key: &str) -> Self {
+        let dot = if self.path.is_empty() { "" } else { "." };
+        Self {
+            value: &self.value[key],
+            path: format!("{}{dot}{key}", self.path),
+        }
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.value.get(key).is_some()
+    }
+
+    pub fn present(self) -> Option<Self> {
+        (!self.value.is_null()).then_some(self)
+    }
+
+    pub fn read<T: Deserialize<'a>>(&self) -> Result<T> {
+        T::deserialize(self.value).map_err(|error| match self.value {
+            Value::Null => self.error("a value is missing"),
+            _ => self.error(error),
+        })
+    }
+
+    pub fn get<T: Deserialize<'a>>(&self, key: &str) -> Result<T> {
+        self.at(key).read()
+    }
+
+    pub fn get_or<T: Deserialize<'a>>(&self, key: &str, default: T) -> Result<T> {
+        Ok(self.get::<Option<T>>(key)?.unwrap_or(default))
+    }
+
+    pub fn items(&self) -> Result<Vec<Self>> {
+        let list = self.value.as_array();
+        let list = list.ok_or_else(|| self.error("a list is expected"))?;
+        let item = |(i, value)| Self::new(value, &format!("{}[{i}]", self.path));
+        Ok(list.iter().enumerate().map(item).collect())
+    }
+
+    pub fn error(&self, problem: impl ToString) -> Error {
+        Error::format(&self.path, problem)
+    }
+
+    pub fn unsupported(&self, what: impl std::fmt::Display) -> Error {
+        Error::Unsupported(format!("{}: {what} is not supported", self.path))
+    }
+}
