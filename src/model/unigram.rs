@@ -1,17 +1,71 @@
-//! Unigram.
+//! Unigram: the tokens whose scores have the highest sum.
+//!
+//! tokenizers and sentencepiece round that sum differently, and so break near ties differently.
+//! Each has its own judge over the one search.
 
-use super::{Policy, Token};
-use crate::vocab::Vocab;
-use crate::{Result, spec};
+use super::{Policy, Sampler, Token};
+use crate::trie::lattice::{Cell, Judge, Lattice};
+use crate::trie::{NONE, State, Trie, Walk, Walker};
+use crate::vocab::{Kind, Vocab};
+use crate::{Error, Result, spec};
 
-pub struct Unigram;
+/// An unknown character scores this much less than the worst token.
+const UNK_PENALTY: f64 = 10.0;
+
+pub struct Unigram {
+    trie: Trie,
+    /// By id, then the score of no token at all, then that of an unknown character.
+    scores: Vec<f64>,
+    unk: Option<u32>,
+    /// With byte fallback, the token of each byte or `NONE`.
+    bytes: Option<Vec<u32>>,
+    sentencepiece: bool,
+    /// More than rounding can move a running sum by.
+    safe_margin: f64,
+}
 
 #[derive(Default)]
-pub struct Scratch;
+pub struct Scratch {
+    wide: Lattice<Lead>,
+    narrow: Lattice<f32>,
+    sampled: Lattice<f64>,
+    run: Vec<Token>,
+}
 
 impl Unigram {
-    pub fn new(_vocab: &Vocab, _spec: &spec::Unigram) -> Result<Self> {
-        Ok(Self)
+    pub fn new(vocab: &Vocab, spec: &spec::Unigram) -> Result<Self> {
+        let mut scores = Vec::with_capacity(vocab.id_bound() as usize + 2);
+        scores.resize(vocab.id_bound() as usize, 0.0);
+        let (mut lowest, mut largest) = (f32::MAX as f64, 0f64);
+        for (id, token, kind) in vocab.iter() {
+            let score = spec.scores.get(id as usize).filter(|s| s.is_finite());
+            let Some(&score) = score else {
+                return Err(Error::format(format!("token {id}"), "no finite score"));
+            };
+            largest = largest.max(score.abs());
+            if kind == Kind::Normal || !spec.sentencepiece {
+                lowest = lowest.min(score);
+            }
+            scores[id as usize] = match kind {
+                Kind::UserDefined if spec.sentencepiece => 0.1 * (token.len() as f64 - 1.0),
+                _ => score,
+            };
+        }
+        scores.extend([f64::NEG_INFINITY, lowest - UNK_PENALTY]);
+        let matched =
+            |kind| !spec.sentencepiece || matches!(kind, Kind::Normal | Kind::UserDefined);
+        let tokens = vocab.iter().filter(|entry| matched(entry.2));
+        let tokens = tokens.filter_map(|(id, token, _)| Some((str::from_utf8(token).ok()?, id)));
+        let byte = |byte| vocab.id(format!("<0x{byte:02X}>").as_bytes());
+        let bytes = (0..=u8::MAX).map(|b| byte(b).unwrap_or(NONE));
+        Ok(Self {
+            trie: Trie::new(tokens)?,
+            scores,
+            unk: spec.unk,
+            bytes: spec.byte_fallback.then(|| bytes.collect()),
+            sentencepiece: spec.sentencepiece,
+            safe_margin: 5e-8 * (largest + UNK_PENALTY),
+        })
     }
 
     /// Appends the tokens of `text`, which is a piece or a stretch of one that no token crosses.
@@ -20,12 +74,251 @@ impl Unigram {
     /// return. True if the answer is the same for any such sum, so that it may be cached.
     pub fn encode(
         &self,
-        _text: &str,
-        _score: &mut f64,
-        _policy: &mut Policy,
-        _scratch: &mut Scratch,
-        _out: &mut Vec<Token>,
+        text: &str,
+        score: &mut f64,
+        policy: &mut Policy,
+        scratch: &mut Scratch,
+        out: &mut Vec<Token>,
     ) -> Result<bool> {
-        Ok(true)
+        let first = out.len();
+        let rules = Policy {
+            banned: policy.banned,
+            sampler: None,
+        };
+        let scores = Scores(&self.scores);
+        let mut safe = false;
+        if let Some(sampler) = &mut policy.sampler {
+            let (lattice, judge) = (&mut scratch.sampled, &mut Draw(scores, sampler));
+            self.search(text, &rules, lattice, judge, 0.0);
+            self.trace(text, lattice, out, |_| {})?;
+        } else if self.sentencepiece {
+            let (lattice, judge) = (&mut scratch.narrow, &mut Narrow(scores));
+            *score = self.search(text, &rules, lattice, judge, *score as f32) as f64;
+            self.trace(text, lattice, out, |_| {})?;
+        } else {
+            let (lattice, judge) = (&mut scratch.wide, &mut Wide(scores));
+            let initial = Lead {
+                best: *score,
+                ..Wide::UNREACHED
+            };
+            *score = self.search(text, &rules, lattice, judge, initial).best;
+            safe = true;
+            let weigh = |lead: Lead| safe &= lead.best - lead.second > self.safe_margin;
+            self.trace(text, lattice, out, weigh)?;
+        }
+        if let Some(unknown) = out[first..].iter().position(|t| self.is_unknown(t)) {
+            scratch.run.clear();
+            scratch.run.extend(out.drain(first + unknown..));
+            let fused = |a: &Token, b: &Token| self.is_unknown(a) && self.is_unknown(b);
+            for run in scratch.run.chunk_by(fused) {
+                self.resolve(text, run, &rules, out)?;
+            }
+        }
+        Ok(safe)
+    }
+
+    #[inline(always)]
+    fn search<J: Judge>(
+        &self,
+        text: &str,
+        policy: &Policy,
+        lattice: &mut Lattice<J::Score>,
+        judge: &mut J,
+        initial: J::Score,
+    ) -> J::Score {
+        let trie = self.trie.walker();
+        if policy.banned.is_none() {
+            return lattice.search(trie, text, judge, initial);
+        }
+        let unk = self.unk;
+        lattice.search(Allowed { trie, policy, unk }, text, judge, initial)
+    }
+
+    /// Appends the best path, with `NONE` for each unknown character, and shows `see` its scores.
+    #[inline(always)]
+    fn trace<S: Copy>(
+        &self,
+        text: &str,
+        lattice: &Lattice<S>,
+        out: &mut Vec<Token>,
+        mut see: impl FnMut(S),
+    ) -> Result<()> {
+        // tokenizers wants an UNK as soon as one leads anywhere, even if bytes will replace it.
+        let unknown = |cell: &Cell<S>| cell.value == NONE;
+        if self.unk.is_none() && !self.sentencepiece && lattice.cells().iter().any(unknown) {
+            return Err(Error::missing_unk(text));
+        }
+        let first = out.len();
+        for (bytes, cell) in lattice.backwards() {
+            see(cell.score);
+            out.push(Token {
+                id: cell.value,
+                start: bytes.start,
+                end: bytes.end,
+            });
+        }
+        out[first..].reverse();
+        Ok(())
+    }
+
+    /// In tokenizers the UNK token's own spelling matches, and fuses with unknown neighbours.
+    #[inline(always)]
+    fn is_unknown(&self, token: &Token) -> bool {
+        token.id == NONE || Some(token.id) == self.unk
+    }
+
+    /// Appends what becomes of one known token, or of a run of unknown ones.
+    fn resolve(
+        &self,
+        text: &str,
+        run: &[Token],
+        policy: &Policy,
+        out: &mut Vec<Token>,
+    ) -> Result<()> {
+        if !self.is_unknown(&run[0]) {
+            out.push(run[0]);
+            return Ok(());
+        }
+        let (start, end) = (run[0].start, run[run.len() - 1].end);
+        let source = &text[start as usize..end as usize];
+        let usable = |id: &u32| *id != NONE && !policy.bans(*id, self.unk);
+        // tokenizers looks the whole run up before it gives up on it.
+        let whole = self.trie.walker().get(source).filter(usable);
+        let whole = whole.filter(|_| !self.sentencepiece);
+        if let (None, Some(bytes)) = (whole, &self.bytes)
+            && source.bytes().all(|byte| usable(&bytes[byte as usize]))
+        {
+            let mut character = start;
+            for (after, byte) in (start + 1..).zip(source.bytes()) {
+                let id = bytes[byte as usize];
+                let mut token = Token { id, start, end };
+                // In sentencepiece the last byte covers its character, and the others nothing.
+                if self.sentencepiece {
+                    token.start = character;
+                    if text.is_char_boundary(after as usize) {
+                        character = after;
+                    }
+                    token.end = character;
+                }
+                out.push(token);
+            }
+        } else {
+            let id = whole.or(self.unk);
+            let id = id.ok_or_else(|| Error::missing_unk(source))?;
+            out.push(Token { id, start, end });
+        }
+        Ok(())
+    }
+}
+
+/// The trie without the banned tokens.
+#[derive(Clone, Copy)]
+struct Allowed<'a, 'p> {
+    trie: Walker<'a>,
+    policy: &'a Policy<'p>,
+    unk: Option<u32>,
+}
+
+impl Walk for Allowed<'_, '_> {
+    #[inline(always)]
+    fn symbol(self, c: char) -> u32 {
+        self.trie.symbol(c)
+    }
+
+    #[inline(always)]
+    fn step(self, from: State, symbol: u32) -> Option<State> {
+        let mut state = self.trie.step(from, symbol)?;
+        if state.value != NONE && self.policy.bans(state.value, self.unk) {
+            state.value = NONE;
+        }
+        Some(state)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Scores<'a>(&'a [f64]);
+
+impl Scores<'_> {
+    /// Whether a node is a token is as good as random, so this does not branch on it.
+    #[inline(always)]
+    fn of(self, key: State, single: bool) -> f64 {
+        self.0[(key.value as usize).min(self.0.len() - 2 + single as usize)]
+    }
+}
+
+/// tokenizers' sums, in 64 bits.
+struct Wide<'a>(Scores<'a>);
+
+#[derive(Clone, Copy)]
+struct Lead {
+    best: f64,
+    second: f64,
+}
+
+impl Judge for Wide<'_> {
+    type Score = Lead;
+    const UNREACHED: Lead = Lead {
+        best: f64::NEG_INFINITY,
+        second: f64::NEG_INFINITY,
+    };
+
+    #[inline(always)]
+    fn offer(&mut self, held: &mut Lead, before: Lead, key: State, single: bool) -> bool {
+        let (score, best) = (before.best + self.0.of(key, single), held.best);
+        // Written so that each becomes one instruction, which `f64::max` does not.
+        let beaten = if score < best { score } else { best };
+        held.second = if beaten > held.second {
+            beaten
+        } else {
+            held.second
+        };
+        held.best = if score > best { score } else { best };
+        held.best.to_bits() != best.to_bits()
+    }
+}
+
+/// sentencepiece's sums, in 32 bits.
+struct Narrow<'a>(Scores<'a>);
+
+impl Judge for Narrow<'_> {
+    type Score = f32;
+    const UNREACHED: f32 = f32::NEG_INFINITY;
+
+    #[inline(always)]
+    fn offer(&mut self, held: &mut f32, before: f32, key: State, single: bool) -> bool {
+        let (score, best) = (before + self.0.of(key, single) as f32, *held);
+        *held = if score > best { score } else { best };
+        held.to_bits() != best.to_bits()
+    }
+
+    /// sentencepiece starts again from zero before the sum loses too much precision.
+    #[inline(always)]
+    fn rebase(cells: &mut [Cell<f32>]) {
+        let offset = cells[0].score;
+        if offset.abs() > 100_000.0 {
+            cells.iter_mut().for_each(|cell| cell.score -= offset);
+        }
+    }
+}
+
+/// Sampling. A score is the log of the total weight of all paths to a place, and each path takes
+/// the lead by its share of the total so far. Following the leaders back from the end then draws
+/// a whole path in proportion to its weight.
+struct Draw<'a>(Scores<'a>, &'a mut Sampler);
+
+impl Judge for Draw<'_> {
+    type Score = f64;
+    const UNREACHED: f64 = f64::NEG_INFINITY;
+
+    fn offer(&mut self, held: &mut f64, before: f64, key: State, single: bool) -> bool {
+        if key.value == NONE && !single {
+            return false;
+        }
+        let (score, first) = (
+            before + self.1.alpha * self.0.of(key, single),
+            *held == Self::UNREACHED,
+        );
+        *held = held.max(score) + (-(*held - score).abs()).exp().ln_1p();
+        first || self.1.rng.f64() < (score - *held).exp()
     }
 }
