@@ -1,43 +1,360 @@
 //! Word lists with UNK folding. Ids are `i32` bit patterns held as `u32`.
+//!
+//! A dictionary is a trie that never changes and may be mapped from a file, under a small patch of
+//! the words added and removed since it was built.
+
+mod best;
+mod filter;
+mod image;
+mod links;
+mod longest;
+mod patch;
+mod words;
+
+use std::borrow::Cow;
+use std::sync::{Arc, OnceLock};
+
+use self::filter::Filter;
+use self::links::Links;
+use self::patch::{Patch, Patched};
+use self::words::Words;
+use crate::Result;
+use crate::trie::{Array, NONE, Trie, Walk};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strategy {
+    Longest,
+    Fewest,
+    Likeliest,
+}
 
 #[derive(Clone, Debug)]
-pub struct Dictionary;
+pub struct Rules {
+    pub strategy: Strategy,
+    /// The key of the UNK id. It is not a word.
+    pub unk: Arc<str>,
+    pub unk_id: u32,
+    pub fold_unk: bool,
+}
+
+impl Rules {
+    /// Turns an id into a value in the trie, and back. UNK, which is no word's id, becomes `NONE`.
+    #[inline(always)]
+    fn flip(&self, id: u32) -> u32 {
+        id ^ !self.unk_id
+    }
+}
+
+/// A word that is not empty and not the UNK key. With the UNK id, it is absent.
+#[derive(Clone, Copy, Debug)]
+pub struct Entry<'a> {
+    pub word: &'a str,
+    pub id: u32,
+    /// Positive. Only `Strategy::Likeliest` keeps it.
+    pub frequency: f64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Dictionary {
+    rules: Rules,
+    totals: Totals,
+    base: Arc<Base>,
+    patch: Arc<Patch>,
+    /// Built when a text first needs them, which ordinary text never does.
+    links: Arc<OnceLock<Links>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct Totals {
+    words: u64,
+    frequency: f64,
+    /// Above every id that a word has had, and not negative.
+    next_id: i64,
+}
+
+impl Totals {
+    fn add(&mut self, entry: &Entry) {
+        self.words = self.words.wrapping_add(1);
+        self.frequency += entry.frequency;
+        self.next_id = self.next_id.max(entry.id as i32 as i64 + 1);
+    }
+}
+
+#[derive(Debug)]
+struct Base {
+    trie: Trie,
+    /// By slot, for `Strategy::Likeliest` only.
+    frequencies: Array<f64>,
+    /// The symbols of neighbours in any word.
+    pairs: Filter,
+    words: OnceLock<Words>,
+}
 
 impl Dictionary {
-    /// Calls `emit(id, start, end)`, in bytes, for each token of `text`.
-    pub fn encode(&self, _text: &str, _emit: impl FnMut(u32, usize, usize)) {}
+    /// The words of `entries` must differ, and none may have the UNK id.
+    pub fn new<'a>(rules: Rules, entries: impl Iterator<Item = Entry<'a>> + Clone) -> Result<Self> {
+        let mut totals = Totals::default();
+        let counted = entries.clone().inspect(|entry| totals.add(entry));
+        let trie = Trie::new(counted.map(|entry| (entry.word, rules.flip(entry.id))))?;
+        let walker = trie.walker();
+        let mut pairs = Filter::new(trie.nodes().len());
+        for entry in entries.clone() {
+            let symbols = entry.word.chars().map(|c| walker.symbol(c));
+            symbols.reduce(|a, b| {
+                pairs.insert(Filter::pair(a, b));
+                b
+            });
+        }
+        let mut frequencies = Vec::new();
+        if rules.strategy == Strategy::Likeliest {
+            frequencies.resize(trie.nodes().len(), 0.0);
+            for entry in entries.filter(|entry| !entry.word.is_empty()) {
+                let node = walker.descend(entry.word).expect("just inserted");
+                frequencies[node.slot as usize] = entry.frequency;
+            }
+        }
+        Ok(Self::of(
+            rules,
+            totals,
+            trie,
+            Array::Owned(frequencies),
+            pairs,
+        ))
+    }
+
+    fn of(
+        rules: Rules,
+        totals: Totals,
+        trie: Trie,
+        frequencies: Array<f64>,
+        pairs: Filter,
+    ) -> Self {
+        let base = Base {
+            trie,
+            frequencies,
+            pairs,
+            words: OnceLock::new(),
+        };
+        Self {
+            rules,
+            totals,
+            base: Arc::new(base),
+            patch: Arc::default(),
+            links: Arc::default(),
+        }
+    }
+
+    pub fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
+    #[inline(always)]
+    fn trie(&self) -> Patched<'_> {
+        self.patch.over(&self.base)
+    }
+
+    /// Calls `emit(id, start, end)`, in bytes, for each token of `text`, which is under 4 GiB.
+    pub fn encode(&self, text: &str, mut emit: impl FnMut(u32, usize, usize)) {
+        let mut start = 0;
+        let mut tokens = Tokens::new(self.rules.fold_unk, |value, end| {
+            emit(self.rules.flip(value), start, end);
+            start = end;
+        });
+        match self.rules.strategy {
+            Strategy::Longest => self.encode_longest(text, &mut tokens),
+            _ => self.encode_best(text, &mut tokens),
+        }
+        tokens.finish();
+    }
+
+    /// Whether a word may hold `a` and then `b`. If not, any text may be cut between them, though
+    /// an UNK on each side is then still to be folded.
+    pub fn crossable(&self, a: char, b: char) -> bool {
+        let trie = self.base.trie.walker();
+        let pair = Filter::pair(trie.symbol(a), trie.symbol(b));
+        self.base.pairs.holds(pair) || self.patch.has_pair(a, b)
+    }
 
     /// Whether any text may be cut between `a` and `b`, UNK folding included.
-    pub fn seam(&self, _a: char, _b: char) -> bool {
-        false
+    pub fn seam(&self, a: char, b: char) -> bool {
+        let trie = self.trie();
+        let known = |c| trie.first(trie.symbol(c)).value != NONE;
+        !self.crossable(a, b) && (!self.rules.fold_unk || known(a) || known(b))
     }
 
     /// The length of the longest start of `text` that ends on a token and whose tokens no further
     /// text can change, apart from a final UNK growing.
-    pub fn settled(&self, _text: &str) -> usize {
-        0
+    pub fn settled(&self, text: &str) -> usize {
+        let mut pairs = text.char_indices().rev().zip(text.chars().rev().skip(1));
+        let cut = pairs.find(|&((_, b), a)| !self.crossable(a, b));
+        let start = cut.map_or(0, |((start, _), _)| start);
+        match self.rules.strategy {
+            Strategy::Longest => self.settled_longest(text, start),
+            _ => self.settled_best(text, start),
+        }
     }
 
     /// The UNK id, if adjacent unknown characters fold into one.
     pub fn folded_unk(&self) -> Option<u32> {
-        None
+        self.rules.fold_unk.then_some(self.rules.unk_id)
     }
 
-    pub fn id(&self, _word: &str) -> Option<u32> {
-        None
+    pub fn id(&self, word: &str) -> Option<u32> {
+        if word == &*self.rules.unk {
+            return Some(self.rules.unk_id);
+        }
+        Some(self.rules.flip(self.trie().get(word)?))
     }
 
-    pub fn word(&self, _id: u32) -> Option<std::borrow::Cow<'_, str>> {
-        None
+    /// Of words that share an id, the first in code point order.
+    pub fn word(&self, id: u32) -> Option<Cow<'_, str>> {
+        if id == self.rules.unk_id {
+            return Some(Cow::Borrowed(&self.rules.unk));
+        }
+        let mut built = self.built_words().with_id(id);
+        if self.patch.is_empty() {
+            return built.next().map(Cow::Borrowed);
+        }
+        let current = |word: &&str| self.id(word) == Some(id);
+        let added = self.patch.added.with_id(id).find(current);
+        built
+            .find(current)
+            .into_iter()
+            .chain(added)
+            .min()
+            .map(Cow::Borrowed)
     }
 
-    /// Every word with its id, the UNK key included.
+    fn built_words(&self) -> &Words {
+        let unpatched = || self.words(Patch::default().over(&self.base));
+        self.base.words.get_or_init(unpatched)
+    }
+
+    /// Every word with its id, by rising id, and then the UNK key.
     pub fn entries(&self) -> Vec<(String, u32)> {
-        Vec::new()
+        let words = self.words(self.trie());
+        let all = words.iter().chain([(&*self.rules.unk, self.rules.unk_id)]);
+        all.map(|(word, id)| (word.to_owned(), id)).collect()
+    }
+
+    fn words(&self, trie: Patched) -> Words {
+        let mut words = Words::default();
+        trie.visit(|word, _, node| {
+            if node.value != NONE {
+                words.push(word, self.rules.flip(node.value));
+            }
+        });
+        words.sort();
+        words
     }
 
     /// The number of entries, UNK included.
     pub fn size(&self) -> usize {
-        0
+        (self.totals.words as usize).saturating_add(1)
+    }
+
+    /// An id that no word has had: the next above them all, which may be past `i32::MAX` or UNK's.
+    pub fn next_id(&self) -> i64 {
+        self.totals.next_id
+    }
+
+    /// A dictionary with `changes` made in order. This one stays as it is.
+    pub fn changed(&self, changes: &[Entry]) -> Result<Self> {
+        let (mut patch, mut totals) = (Patch::clone(&self.patch), self.totals);
+        let weighted = self.rules.strategy == Strategy::Likeliest;
+        for entry in changes {
+            let trie = patch.over(&self.base);
+            let old = trie.descend(entry.word).filter(|node| node.value != NONE);
+            if let Some(old) = old {
+                totals.words = totals.words.wrapping_sub(1);
+                totals.frequency -= trie.frequency(old.slot);
+            }
+            let value = self.rules.flip(entry.id);
+            if value != NONE {
+                totals.add(entry);
+                patch.added.push(entry.word, entry.id);
+            }
+            if value != NONE || old.is_some() {
+                let frequency = weighted.then_some(entry.frequency);
+                patch.set(&self.base, entry.word, value, frequency);
+            }
+        }
+        patch.added.sort();
+        let changed = Self {
+            totals,
+            patch: Arc::new(patch),
+            links: Arc::default(),
+            ..self.clone()
+        };
+        if changed.patch.is_full() {
+            return changed.rebuilt();
+        }
+        Ok(changed)
+    }
+
+    /// The same dictionary without a patch.
+    fn rebuilt(&self) -> Result<Self> {
+        let (trie, mut words, mut frequencies) = (self.trie(), Words::default(), Vec::new());
+        trie.visit(|word, _, node| {
+            if node.value != NONE {
+                words.push(word, self.rules.flip(node.value));
+                frequencies.push(trie.frequency(node.slot));
+            }
+        });
+        let entries = words.iter().zip(&frequencies);
+        let entries = entries.map(|((word, id), &frequency)| Entry {
+            word,
+            id,
+            frequency,
+        });
+        Ok(Self {
+            totals: self.totals,
+            ..Self::new(self.rules.clone(), entries)?
+        })
+    }
+}
+
+/// The number of tokens handed on at a time, and of characters looked up at a time.
+const BLOCK: usize = 256;
+
+/// Folds runs of unknown characters without a branch, and hands on each token's value and end.
+struct Tokens<F> {
+    fold: bool,
+    held: [(u32, u32); BLOCK],
+    len: usize,
+    /// Whether the last token held is an UNK that may grow.
+    growing: bool,
+    emit: F,
+}
+
+impl<F: FnMut(u32, usize)> Tokens<F> {
+    fn new(fold: bool, emit: F) -> Self {
+        Self {
+            fold,
+            held: [(NONE, 0); BLOCK],
+            len: 0,
+            growing: false,
+            emit,
+        }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, value: u32, end: usize) {
+        let folds = self.fold & (value == NONE);
+        let mut place = self.len - (folds & self.growing) as usize;
+        if place >= BLOCK {
+            self.finish();
+            place = 0;
+        }
+        self.held[place] = (value, end as u32);
+        (self.len, self.growing) = (place + 1, folds);
+    }
+
+    #[inline(always)]
+    fn finish(&mut self) {
+        for &(value, end) in &self.held[..self.len] {
+            (self.emit)(value, end as usize);
+        }
     }
 }

@@ -1,7 +1,110 @@
-//! dictionary
+//! Dictionaries. `huozi/dictionary.py` checks the words and ids.
 
 use pyo3::prelude::*;
+use pyo3::types::PyString;
 
-pub fn register(_module: &Bound<PyModule>) -> PyResult<()> {
-    Ok(())
+use super::PyTokenizer;
+use crate::dictionary::{Dictionary, Entry, Rules, Strategy};
+use crate::spec::Model;
+use crate::vocab::Vocab;
+use crate::{Error, Result, Spec};
+
+const STRATEGIES: [&str; 3] = ["longest", "fewest", "likeliest"];
+
+/// Words, ids and frequencies, copied out of three Python lists so that the GIL can be released.
+struct Columns {
+    text: String,
+    bounds: Vec<usize>,
+    ids: Vec<i32>,
+    frequencies: Vec<f64>,
+}
+
+impl Columns {
+    fn read(columns: &Bound<PyAny>) -> PyResult<Self> {
+        let (words, ids, frequencies): (Bound<PyAny>, _, _) = columns.extract()?;
+        let (mut text, mut bounds) = (String::new(), vec![0]);
+        for word in words.try_iter()? {
+            // `to_str` would leave a second copy of each word inside the caller's strings.
+            let word = word?.cast_into::<PyString>()?.encode_utf8()?;
+            text.push_str(&String::from_utf8_lossy(word.as_bytes()));
+            bounds.push(text.len());
+        }
+        Ok(Self {
+            text,
+            bounds,
+            ids,
+            frequencies,
+        })
+    }
+
+    fn entries(&self) -> impl Iterator<Item = Entry<'_>> + Clone {
+        let rows = self.bounds.windows(2).zip(&self.ids).enumerate();
+        rows.map(|(index, (bounds, &id))| Entry {
+            word: &self.text[bounds[0]..bounds[1]],
+            id: id as u32,
+            frequency: *self.frequencies.get(index).unwrap_or(&1.0),
+        })
+    }
+}
+
+fn compile(dictionary: Dictionary) -> Result<PyTokenizer> {
+    PyTokenizer::compile(Spec::new(Vocab::default(), Model::Dictionary(dictionary)))
+}
+
+fn dictionary_of(tokenizer: &PyTokenizer) -> Result<&Dictionary> {
+    match &tokenizer.inner.spec().model {
+        Model::Dictionary(dictionary) => Ok(dictionary),
+        _ => Err(Error::Unsupported("only a dictionary has words".into())),
+    }
+}
+
+#[pyfunction]
+fn build_dictionary(
+    columns: &Bound<PyAny>,
+    strategy: &str,
+    unk: &str,
+    unk_id: i32,
+    fold_unk: bool,
+) -> PyResult<PyTokenizer> {
+    let rules = Rules {
+        strategy: match strategy {
+            "fewest" => Strategy::Fewest,
+            "likeliest" => Strategy::Likeliest,
+            _ => Strategy::Longest,
+        },
+        unk: unk.into(),
+        unk_id: unk_id as u32,
+        fold_unk,
+    };
+    let (py, columns) = (columns.py(), Columns::read(columns)?);
+    Ok(py.detach(|| compile(Dictionary::new(rules, columns.entries())?))?)
+}
+
+/// A word with the UNK id is removed.
+#[pyfunction]
+fn change_dictionary(tokenizer: &PyTokenizer, columns: &Bound<PyAny>) -> PyResult<PyTokenizer> {
+    let (py, columns) = (columns.py(), Columns::read(columns)?);
+    let (dictionary, changes) = (dictionary_of(tokenizer)?, Vec::from_iter(columns.entries()));
+    Ok(py.detach(|| compile(dictionary.changed(&changes)?))?)
+}
+
+/// The strategy, the UNK key and id, and the next id.
+#[pyfunction]
+fn dictionary_rules(tokenizer: &PyTokenizer) -> Result<(&str, &str, i32, i64)> {
+    let dictionary = dictionary_of(tokenizer)?;
+    let (rules, next_id) = (dictionary.rules(), dictionary.next_id());
+    let strategy = STRATEGIES[rules.strategy as usize];
+    Ok((strategy, &rules.unk, rules.unk_id as i32, next_id))
+}
+
+#[pyfunction]
+fn is_dictionary(tokenizer: &PyTokenizer) -> bool {
+    dictionary_of(tokenizer).is_ok()
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(build_dictionary, module)?)?;
+    module.add_function(wrap_pyfunction!(change_dictionary, module)?)?;
+    module.add_function(wrap_pyfunction!(dictionary_rules, module)?)?;
+    module.add_function(wrap_pyfunction!(is_dictionary, module)?)
 }

@@ -23,6 +23,18 @@ impl<T: Pod> Array<T> {
         }
         (part.len() % size_of::<T>() == 0).then(|| Self::Owned(bytemuck::pod_collect_to_vec(part)))
     }
+
+    /// The items, after copying them if they were shared.
+    #[inline(always)]
+    pub fn to_mut(&mut self) -> &mut [T] {
+        if let Self::Shared(..) = self {
+            *self = Self::Owned(self.to_vec());
+        }
+        match self {
+            Self::Owned(items) => items,
+            Self::Shared(..) => unreachable!("just copied"),
+        }
+    }
 }
 
 impl<T: Pod> Deref for Array<T> {
@@ -40,5 +52,11 @@ impl<T: Pod> Deref for Array<T> {
 impl<T: Pod> std::fmt::Debug for Array<T> {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "[{} items]", self.len())
+    }
+}
+
+impl<T> Default for Array<T> {
+    fn default() -> Self {
+        Self::Owned(Vec::new())
     }
 }

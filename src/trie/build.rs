@@ -24,7 +24,7 @@ pub fn build<'a>(entries: impl Iterator<Item = (&'a str, u32)>) -> Result<Trie> 
         cells.extend([END, value]);
     }
     let alphabet = rank_characters(&cells, &keys);
-    let mut trie = Trie::from_parts(alphabet, Array::Owned(Vec::new())).expect("all characters");
+    let mut trie = Trie::from_parts(alphabet, Array::default()).expect("all characters");
     let mut builder = Builder {
         cells: &cells,
         symbols: &trie.symbols,

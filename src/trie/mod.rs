@@ -156,8 +156,11 @@ impl Trie {
             parent if parent == State::ROOT.slot => 0,
             parent => nodes.get(parent as usize)?.base,
         };
-        let rank = slot.checked_sub(base)?.checked_sub(1)?;
-        char::from_u32(*self.alphabet.get(rank as usize)?)
+        self.character(slot.wrapping_sub(base))
+    }
+
+    pub fn character(&self, symbol: u32) -> Option<char> {
+        char::from_u32(*self.alphabet.get(symbol.checked_sub(1)? as usize)?)
     }
 }
 
@@ -166,6 +169,22 @@ impl Trie {
 pub struct Walker<'a> {
     symbols: &'a [u32],
     nodes: &'a [Node],
+}
+
+impl Walker<'_> {
+    /// A step that leads to a dead end if it fails. It does not branch on that, so that the cache
+    /// misses of many hops overlap.
+    #[inline(always)]
+    pub fn hop(self, from: State, symbol: u32) -> State {
+        let slot = from.base.wrapping_add(symbol);
+        let node = self.nodes.get(slot as usize).unwrap_or(&Node::VACANT);
+        let found = 0u32.wrapping_sub((node.parent == from.slot) as u32);
+        State {
+            slot: slot & found,
+            base: node.base & found,
+            value: node.value | !found,
+        }
+    }
 }
 
 impl Walk for Walker<'_> {
