@@ -195,6 +195,10 @@ impl Dictionary {
         }
     }
 
+    pub fn unk(&self) -> u32 {
+        self.rules.unk_id
+    }
+
     /// The UNK id, if adjacent unknown characters fold into one.
     pub fn folded_unk(&self) -> Option<u32> {
         self.rules.fold_unk.then_some(self.rules.unk_id)

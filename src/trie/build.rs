@@ -30,12 +30,16 @@ pub fn build<'a>(entries: impl Iterator<Item = (&'a str, u32)>) -> Result<Trie> 
         symbols: &trie.symbols,
         counts: vec![0; trie.alphabet.len() + 1],
         slots: Slots::new(trie.alphabet.len() + 1, cells.len() / 3),
-        pending: vec![(State::ROOT.slot, 0..keys.len() as u32)],
+        pending: Vec::new(),
         keys,
         children: Vec::new(),
         moved: Vec::new(),
     };
-    while let Some((slot, keys)) = builder.pending.pop() {
+    builder.branch(State::ROOT.slot, 0..builder.keys.len() as u32);
+    // The widest families go first, so that the small ones fill the gaps that they leave.
+    let mut initials = std::mem::take(&mut builder.pending);
+    initials.sort_unstable_by_key(|(slot, keys)| (keys.len(), *slot));
+    while let Some((slot, keys)) = initials.pop().or_else(|| builder.pending.pop()) {
         builder.branch(slot, keys);
         if builder.slots.nodes.len() > MAX_CELLS {
             return Err(too_large());

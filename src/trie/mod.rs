@@ -172,15 +172,18 @@ pub struct Walker<'a> {
 }
 
 impl Walker<'_> {
-    /// A step that leads to a dead end if it fails. It does not branch on that, so that the cache
+    /// A step that gives a leaf with no value if it fails. It does not branch on that, so that the cache
     /// misses of many hops overlap.
     #[inline(always)]
     pub fn hop(self, from: State, symbol: u32) -> State {
         let slot = from.base.wrapping_add(symbol);
-        let node = self.nodes.get(slot as usize).unwrap_or(&Node::VACANT);
-        let found = 0u32.wrapping_sub((node.parent == from.slot) as u32);
+        let Some(node) = self.nodes.get(slot as usize) else {
+            return State::DEAD;
+        };
+        // All ones or all zeros. A comparison here is compiled to a branch around the loads.
+        let found = (((node.parent ^ from.slot) as u64).wrapping_sub(1) >> 32) as u32;
         State {
-            slot: slot & found,
+            slot,
             base: node.base & found,
             value: node.value | !found,
         }
