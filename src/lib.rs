@@ -6,13 +6,16 @@
 pub mod error;
 pub mod files;
 mod key;
+mod memory;
 pub mod parallel;
 pub mod simd;
 pub mod unicode;
 
 pub mod aligned;
 pub mod alphabet;
+pub mod joints;
 pub mod pattern;
+pub mod text;
 pub mod trie;
 pub mod vocab;
 
@@ -20,22 +23,27 @@ pub mod dictionary;
 pub mod spec;
 
 pub mod decode;
-pub mod format;
 pub mod model;
 pub mod normalize;
 pub mod pretokenize;
 pub mod split;
 
-pub mod tokenizer;
+pub mod format;
 
+pub mod engine;
+
+pub mod batch;
 pub mod chunk;
 pub mod corpus;
+pub mod inputs;
 pub mod shard;
+pub mod stream;
 pub mod train;
 
 #[cfg(feature = "python")]
 mod python;
 
+pub use engine::{Encoder, Encoding, Options, Part, Special, Tokenizer};
 pub use error::{Error, Result};
 pub use spec::Spec;
-pub use tokenizer::Tokenizer;
+pub use text::Text;

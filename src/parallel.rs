@@ -3,7 +3,7 @@
 //! Threads last for one call, so there is no pool for `fork` to break.
 
 use std::collections::BTreeMap;
-use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
+use std::sync::{Condvar, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::Duration;
 
 use crate::{Error, Result};
@@ -12,7 +12,7 @@ use crate::{Error, Result};
 #[derive(Clone, Copy)]
 pub struct Control<'a> {
     pub threads: usize,
-    /// Asked between tasks, on the calling thread only, whether to give up. It must be cheap.
+    /// Asked often, by any thread, whether to give up. It must be cheap.
     pub interrupted: &'a (dyn Fn() -> bool + Sync),
 }
 
@@ -46,9 +46,11 @@ pub fn cores() -> usize {
 
 /// Results that may wait for an earlier task, for each thread. This bounds memory.
 const BACKLOG: usize = 8;
+const POLL: Duration = Duration::from_millis(20);
 
 struct Outbox<R, C> {
-    consume: C,
+    /// `None` while a thread has it.
+    consume: Option<C>,
     next: usize,
     waiting: BTreeMap<usize, Result<R>>,
     spare: Vec<R>,
@@ -68,7 +70,7 @@ pub fn ordered<T, S, R: Default + Send>(
 ) -> Result<()> {
     let tasks = Mutex::new(tasks.fuse().enumerate());
     let outbox = Mutex::new(Outbox {
-        consume,
+        consume: Some(consume),
         next: 0,
         waiting: BTreeMap::new(),
         spare: Vec::new(),
@@ -76,62 +78,64 @@ pub fn ordered<T, S, R: Default + Send>(
     });
     let drained = Condvar::new();
     // `None` means that another thread panicked; the scope passes that panic on.
-    let run = |control: Control| -> Option<()> {
+    let run = || -> Option<()> {
         let _guard = StopOnPanic(&outbox);
         let (mut state, mut result) = (state(), R::default());
         loop {
             let (index, task) = tasks.lock().ok()?.next()?;
-            let done = task.and_then(|task| work(&mut state, task, &mut result));
-            let mut interruption = control.check();
+            let done = control
+                .check()
+                .and(task)
+                .and_then(|task| work(&mut state, task, &mut result));
             let mut out = outbox.lock().ok()?;
             out.waiting.insert(index, done.map(|()| result));
-            out.drain();
-            drained.notify_all();
-            while interruption.is_ok()
-                && out.outcome.is_ok()
-                && out.waiting.len() >= BACKLOG * control.threads
-            {
-                drop(drained.wait_timeout(out, Duration::from_millis(20)).ok()?);
-                interruption = control.check();
-                out = outbox.lock().ok()?;
+            // Whoever finds `consume` free runs it, unlocked, until the next result is not ready.
+            if let Some(mut consume) = out.consume.take() {
+                while let Some(ready) = out.take_next() {
+                    drop(out);
+                    let consumed = ready.and_then(|mut ready| consume(&mut ready).map(|()| ready));
+                    out = outbox.lock().ok()?;
+                    match consumed {
+                        Ok(used) => out.spare.push(used),
+                        Err(error) => out.outcome = Err(error),
+                    }
+                    drained.notify_all();
+                }
+                out.consume = Some(consume);
             }
-            if interruption.is_err() {
-                out.outcome = interruption;
+            while out.outcome.is_ok() && out.waiting.len() >= BACKLOG * control.threads {
+                drop(drained.wait_timeout(out, POLL).ok()?);
+                (control.interrupted)();
+                out = outbox.lock().ok()?;
             }
             out.outcome.as_ref().ok()?;
             result = out.spare.pop().unwrap_or_default();
         }
     };
     std::thread::scope(|scope| {
-        let interrupted = &|| false;
+        let (alive, all_ended) = mpsc::channel::<()>();
         for _ in 1..control.threads {
+            let alive = alive.clone();
             // If the system refuses a thread, the others do its share.
-            let helper = move || {
-                run(Control {
-                    interrupted,
-                    ..control
-                })
-            };
-            let _ = std::thread::Builder::new().spawn_scoped(scope, helper);
+            let _ = std::thread::Builder::new().spawn_scoped(scope, move || (run(), drop(alive)));
         }
-        run(control)
+        drop(alive);
+        run();
+        // Only the calling thread can learn of a signal, so it keeps asking while it waits.
+        while all_ended.recv_timeout(POLL) == Err(mpsc::RecvTimeoutError::Timeout) {
+            (control.interrupted)();
+        }
     });
     let outbox = outbox.into_inner().unwrap_or_else(PoisonError::into_inner);
     outbox.outcome
 }
 
-impl<R, C: FnMut(&mut R) -> Result<()>> Outbox<R, C> {
-    fn drain(&mut self) {
-        while self.outcome.is_ok()
-            && let Some(result) = self.waiting.remove(&self.next)
-        {
-            self.next += 1;
-            self.outcome = result.and_then(|mut result| {
-                (self.consume)(&mut result)?;
-                self.spare.push(result);
-                Ok(())
-            });
-        }
+impl<R, C> Outbox<R, C> {
+    fn take_next(&mut self) -> Option<Result<R>> {
+        self.outcome.as_ref().ok()?;
+        let ready = self.waiting.remove(&self.next)?;
+        self.next += 1;
+        Some(ready)
     }
 }
 

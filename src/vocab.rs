@@ -7,6 +7,7 @@ use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
 use crate::key::{Hasher, INLINE, Key};
+use crate::memory::reserve_large;
 use crate::{Error, Result, alphabet};
 
 /// Ids index flat tables, so they are bounded: some ten times the largest real vocabulary.
@@ -47,6 +48,7 @@ pub struct Vocab {
 struct Index {
     hasher: Hasher,
     table: HashTable<Indexed>,
+    repeated: Option<[u32; 2]>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -67,6 +69,12 @@ impl Vocab {
 
     pub fn is_byte_level(&self) -> bool {
         self.byte_level
+    }
+
+    /// Makes room for this many more tokens, of this many bytes in all.
+    pub fn reserve(&mut self, tokens: usize, bytes: usize) {
+        reserve_large(&mut self.slots, tokens);
+        reserve_large(&mut self.arena, bytes);
     }
 
     /// Adds a token, in any order of ids. Of two equal tokens, lookups find the higher id.
@@ -167,6 +175,11 @@ impl Vocab {
         Some(index.table.find(index.hasher.seeds.hash(key), same)?.id)
     }
 
+    /// The ids of two tokens with the same bytes, if there are any.
+    pub fn repeated(&self) -> Option<[u32; 2]> {
+        self.index.get_or_init(|| self.build_index()).repeated
+    }
+
     /// The id of a token as `tokenizer.json` writes it.
     pub fn id_of_spelled(&self, token: &str) -> Option<u32> {
         let mut bytes = Vec::new();
@@ -188,7 +201,7 @@ impl Vocab {
 
     #[cold]
     fn build_index(&self) -> Index {
-        let hasher = Hasher::default();
+        let (hasher, mut repeated) = (Hasher::default(), None);
         let mut table = HashTable::with_capacity(self.len);
         for (id, slot) in (0..).zip(&self.slots) {
             if matches!(slot.kind, None | Some(Kind::Literal)) {
@@ -199,10 +212,17 @@ impl Vocab {
             let same = |entry: &Indexed| self.holds(entry, key, bytes, len);
             let rehash = |entry: &Indexed| hasher.seeds.hash(entry.key);
             match table.entry(hasher.seeds.hash(key), same, rehash) {
-                Entry::Occupied(mut entry) => entry.get_mut().id = id,
+                Entry::Occupied(mut entry) => {
+                    repeated = repeated.or(Some([entry.get().id, id]));
+                    entry.get_mut().id = id;
+                }
                 Entry::Vacant(entry) => drop(entry.insert(Indexed { key, id })),
             }
         }
-        Index { hasher, table }
+        Index {
+            hasher,
+            table,
+            repeated,
+        }
     }
 }

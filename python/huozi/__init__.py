@@ -9,7 +9,9 @@ from huozi._core import __version__ as __version__
 # Each name's module is imported when the name is first used, so that `import huozi` stays quick.
 _HOMES = {
     "errors": """FileError FormatError HuoziError InvalidTypeError InvalidValueError LimitError
-        MissingExtraError MissingFileError SpecialTokenError UnknownIdError UnsupportedError""",
+        MissingExtraError MissingFileError OutOfRangeError SpecialTokenError UnknownIdError
+        UnsupportedError""",
+    "_core": "Batch DecodeStream EncodeStream Encoding",
     "tokenizer": "Special Tokenizer",
     "loading": "load",
     "dictionary": "longest_match",

@@ -34,6 +34,10 @@ class UnknownIdError(HuoziError, ValueError, LookupError):
     """An id that no token has."""
 
 
+class OutOfRangeError(HuoziError, IndexError):
+    """An index past the end of a batch or of a set of shards."""
+
+
 class SpecialTokenError(HuoziError, ValueError):
     """A special token in text that was encoded with `special="raise"`."""
 

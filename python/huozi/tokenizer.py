@@ -1,9 +1,105 @@
-"""The one tokenizer class."""
+"""The one tokenizer class. Its other modules are imported on use, so that loading stays quick."""
 
 from __future__ import annotations
 
 from huozi import _core
+from huozi.errors import InvalidTypeError, InvalidValueError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import os
+    from collections.abc import Callable, Iterable
+    from typing import Any
+
+
+class Special:
+    """A special token among the parts given to `Tokenizer.encode_parts`."""
+
+    __slots__ = ("token",)
+
+    def __init__(self, token: str) -> None:
+        self.token = token
+
+    def __repr__(self) -> str:
+        return f"Special({self.token!r})"
 
 
 class Tokenizer(_core.Tokenizer):
-    """Wraps what a native loader or trainer returns: `Tokenizer(native)`."""
+    """Turns text into ids and back. Get one from `load`, `train` or `longest_match`.
+
+    It is immutable, so threads may share it, and a change returns a new tokenizer.
+    """
+
+    __slots__ = ("__weakref__",)
+
+    def encode_parts(
+        self,
+        parts: Iterable[str | Special],
+        *,
+        add_special_tokens: bool = True,
+        max_length: int | None = None,
+    ) -> list[int]:
+        """The ids of the parts joined. Only a `Special` part can yield a special token."""
+        if isinstance(parts, str):
+            raise InvalidTypeError("expected a list of parts, not str")
+        texts, trusted, end = [], [], 0
+        for part in parts:
+            if isinstance(part, Special):
+                if part.token not in self.special_tokens:
+                    raise InvalidValueError(f"{part.token!r} is not a special token")
+                trusted.append((end, end + len(part.token)))
+                part = part.token
+            elif not isinstance(part, str):
+                raise InvalidTypeError(f"expected str or Special, not {type(part).__name__}")
+            texts.append(part)
+            end += len(part)
+        return self._encode_trusted(
+            "".join(texts), trusted, add_special_tokens=add_special_tokens, max_length=max_length
+        )
+
+    @property
+    def merges(self) -> list[tuple[str, str]]:
+        """BPE's (left, right) pairs, in order."""
+        return _core.merges(self)
+
+    @property
+    def roles(self) -> dict[str, int]:
+        """The ids that the tokenizer's files declare as "bos", "eos", "pad" and so on."""
+        return _core.roles(self)
+
+    def with_tokens(self, tokens: Any, **options: Any) -> Tokenizer:
+        """A tokenizer that also has these tokens. Every old id is kept."""
+        from huozi import dictionary, editing
+
+        if _core.is_dictionary(self):
+            return dictionary.with_tokens(self, tokens, **options)
+        return editing.with_tokens(self, tokens, **options)
+
+    def without_tokens(self, tokens: Iterable[str]) -> Tokenizer:
+        """A tokenizer that lacks these words or added tokens."""
+        from huozi import dictionary, editing
+
+        return (dictionary if _core.is_dictionary(self) else editing).without_tokens(self, tokens)
+
+    def save(self, path: str | os.PathLike[str], format: str | None = None) -> None:
+        """Write "huggingface", "tiktoken", "sentencepiece" or "huozi"; by default, as the name says."""
+        from huozi import saving
+
+        saving.save(self, path, format)
+
+    def __reduce__(self) -> tuple[Callable[[bytes], Tokenizer], tuple[bytes]]:
+        return _unpickle, (_core.to_bytes(self),)
+
+    def __copy__(self) -> Tokenizer:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Tokenizer:
+        return self
+
+    def __repr__(self) -> str:
+        return f"<huozi.Tokenizer of {self.vocab_size} tokens>"
+
+
+def _unpickle(data: bytes) -> Tokenizer:
+    """Stored pickles name this function, so it must keep its name and its module."""
+    return Tokenizer(_core.from_bytes(data))

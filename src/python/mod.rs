@@ -1,13 +1,19 @@
 //! The `huozi._core` extension. It only converts values, releases the GIL and maps errors.
 
 mod chunk;
+mod convert;
 mod decode;
 mod dictionary;
+mod encode;
 mod format;
+mod inputs;
+mod results;
 mod shard;
+mod stream;
 mod train;
+mod vocab;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use pyo3::exceptions::PyKeyboardInterrupt;
@@ -20,12 +26,14 @@ use crate::{Error, Result, Spec, Tokenizer};
 #[pyclass(name = "Tokenizer", module = "huozi._core", frozen, subclass)]
 pub struct PyTokenizer {
     inner: Arc<Tokenizer>,
+    ints: Arc<convert::Ints>,
 }
 
 impl PyTokenizer {
     fn compile(spec: Spec) -> Result<Self> {
         let inner = Arc::new(Tokenizer::new(spec)?);
-        Ok(Self { inner })
+        let ints = Arc::new(convert::Ints::new(inner.spec().vocab.id_bound()));
+        Ok(Self { inner, ints })
     }
 }
 
@@ -33,8 +41,8 @@ impl PyTokenizer {
 impl PyTokenizer {
     #[new]
     fn share(other: &Self) -> Self {
-        let inner = other.inner.clone();
-        Self { inner }
+        let (inner, ints) = (other.inner.clone(), other.ints.clone());
+        Self { inner, ints }
     }
 }
 
@@ -81,14 +89,19 @@ fn detached<T: Send>(
             "threads must be from 1 to 1024, not {count}"
         )))?,
     };
-    let signals = Mutex::new((Instant::now(), None));
+    let caller = std::thread::current().id();
+    let (polled, raised) = (Mutex::new(Instant::now()), OnceLock::new());
     let interrupted = &|| {
-        let (polled, raised) = &mut *signals.lock().expect("polling does not panic");
-        if raised.is_none() && polled.elapsed() >= POLL {
-            *raised = Python::attach(|py| py.check_signals().err());
+        if std::thread::current().id() == caller
+            && let Ok(mut polled) = polled.lock()
+            && polled.elapsed() >= POLL
+        {
+            if let Err(error) = Python::attach(|py| py.check_signals()) {
+                raised.get_or_init(|| error);
+            }
             *polled = Instant::now();
         }
-        raised.is_some()
+        raised.get().is_some()
     };
     let result = py.detach(|| {
         job(Control {
@@ -96,7 +109,7 @@ fn detached<T: Send>(
             interrupted,
         })
     });
-    match signals.into_inner().ok().and_then(|(_, raised)| raised) {
+    match raised.into_inner() {
         Some(raised) => Err(raised),
         None => Ok(result?),
     }
@@ -106,6 +119,11 @@ fn detached<T: Send>(
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<PyTokenizer>()?;
+    module.add_class::<results::PyBatch>()?;
+    module.add_class::<results::PyEncoding>()?;
+    module.add_class::<stream::PyEncodeStream>()?;
+    module.add("simd", crate::simd::Backend::chosen().name())?;
+    inputs::register(module)?;
     chunk::register(module)?;
     decode::register(module)?;
     dictionary::register(module)?;

@@ -1,3 +1,449 @@
-//! The vector scanner.
+//! The vector scanner: the splits that real models use, at 64 bytes a step.
+//!
+//! It gives the same pieces as `pretokenize`, and further cuts them into *spans* wherever no token
+//! can cross. Spans are what the cache holds.
 
+mod classes;
 pub mod known;
+mod regex;
+mod words;
+
+use classes::{Carry, Cursor, PADDING};
+use regex::{Fix, Rule};
+use words::Isolate;
+
+use crate::aligned::{Edges, Origin, View};
+use crate::joints::{DENSE_LEADS, Joints};
+use crate::pattern::Pattern;
+use crate::pretokenize::Pieces;
+use crate::simd::{Backend, Block, Job, ones};
+use crate::spec::{Behavior, PreTokenizer, Prepend};
+
+/// A bit for each byte of a text, and one for its end.
+#[derive(Default)]
+struct Bitmap(Vec<u64>);
+
+impl Bitmap {
+    fn reset(&mut self, text_len: usize) {
+        self.0.clear();
+        self.0.resize(text_len / 64 + 1, 0);
+    }
+
+    fn get(&self, at: usize) -> bool {
+        self.0[at / 64] >> (at % 64) & 1 != 0
+    }
+
+    fn set(&mut self, at: usize) {
+        self.0[at / 64] |= 1 << (at % 64);
+    }
+
+    fn clear(&mut self, at: usize) {
+        self.0[at / 64] &= !(1 << (at % 64));
+    }
+}
+
+/// A text and its spans.
+#[derive(Default)]
+pub struct Spans {
+    /// Followed by [`PADDING`].
+    padded: String,
+    pub origins: Vec<Origin>,
+    starts: Positions,
+    /// Used only if there are gaps; else a span ends where the next starts.
+    ends: Positions,
+    gaps: bool,
+    piece_starts: Bitmap,
+    piece_ends: Bitmap,
+    /// Cuts inside pieces.
+    cuts: Bitmap,
+    fixes: Vec<(usize, Fix)>,
+    /// The first span carries on a piece from earlier text.
+    pub continues: bool,
+}
+
+/// A vector with room to write past its end.
+#[derive(Default)]
+struct Positions {
+    slots: Vec<u32>,
+    len: usize,
+}
+
+impl Positions {
+    #[inline(always)]
+    fn flatten<B: Block>(&mut self, bits: &Bitmap, more: &Bitmap) {
+        let mut len = 0;
+        for (index, (bits, more)) in bits.0.iter().zip(&more.0).enumerate() {
+            if self.slots.len() < len + 64 {
+                self.slots.resize(2 * len + 64, 0);
+            }
+            let out = self.slots[len..].first_chunk_mut().expect("just resized");
+            B::flatten(bits | more, index as u32 * 64, out);
+            len += (bits | more).count_ones() as usize;
+        }
+        self.len = len;
+    }
+
+    fn swap(&mut self, other: &mut Vec<u32>) {
+        self.len = other.len();
+        std::mem::swap(&mut self.slots, other);
+    }
+}
+
+impl Spans {
+    /// The text, with at least 16 bytes to spare after it.
+    #[inline(always)]
+    pub fn padded(&self) -> &str {
+        &self.padded
+    }
+
+    /// The start and the end of each span.
+    #[inline(always)]
+    pub fn bounds(&self) -> (&[u32], &[u32]) {
+        let starts = &self.starts.slots[..self.starts.len];
+        match self.gaps {
+            true => (starts, &self.ends.slots[..starts.len()]),
+            false => (&starts[..starts.len() - 1], &starts[1..]),
+        }
+    }
+
+    /// Whether the span that starts at `at` is the first of its piece.
+    #[inline(always)]
+    pub fn starts_piece(&self, at: usize) -> bool {
+        !self.cuts.get(at) && (at > 0 || !self.continues)
+    }
+
+    pub fn is_whole_piece(&self, start: usize, end: usize) -> bool {
+        self.starts_piece(start) && !self.cuts.get(end)
+    }
+
+    /// Takes over the pieces of the general splitter, each as one span.
+    pub fn adopt(&mut self, pieces: &mut Pieces, edges: Edges) {
+        std::mem::swap(&mut self.padded, &mut pieces.text.text);
+        std::mem::swap(&mut self.origins, &mut pieces.text.origins);
+        self.starts.swap(&mut pieces.starts);
+        self.ends.swap(&mut pieces.ends);
+        self.finish_text(edges, true);
+    }
+
+    fn finish_text(&mut self, edges: Edges, gaps: bool) {
+        const ZEROS: &str = match str::from_utf8(&[0; PADDING]) {
+            Ok(zeros) => zeros,
+            Err(_) => unreachable!(),
+        };
+        self.cuts.reset(self.padded.len());
+        self.padded.push_str(ZEROS);
+        self.continues = edges.continues == Edges::IN_PIECE;
+        self.gaps = gaps;
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Split {
+    Regex(Rule),
+    Words(Isolate),
+    /// The whole text is one piece.
+    Nowhere,
+    AtMarkers,
+    SpacedWords,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Scanner {
+    split: Split,
+    prefix: Prepend,
+    /// Spaces are left in the spans, and stand for `▁`.
+    pub spaces_are_markers: bool,
+}
+
+impl Scanner {
+    /// The scanner for these pre-tokenizers, if they are a shape that it knows.
+    pub fn new(steps: &[PreTokenizer], raw_bytes: bool) -> Option<Self> {
+        use PreTokenizer::{Bert, ByteLevel, Digits, Metaspace, WhitespaceSplit};
+        const GPT2: PreTokenizer = ByteLevel {
+            add_prefix_space: false,
+            use_regex: true,
+        };
+        const BYTES: PreTokenizer = ByteLevel {
+            add_prefix_space: false,
+            use_regex: false,
+        };
+        let words = |punctuation| {
+            Split::Words(Isolate {
+                punctuation,
+                ideographs: false,
+            })
+        };
+        let (split, prefix) = match (steps, raw_bytes) {
+            (
+                [
+                    ByteLevel {
+                        add_prefix_space,
+                        use_regex,
+                    },
+                ],
+                true,
+            ) => (
+                if *use_regex {
+                    Split::Regex(Rule::GPT2)
+                } else {
+                    Split::Nowhere
+                },
+                if *add_prefix_space {
+                    Prepend::Always
+                } else {
+                    Prepend::Never
+                },
+            ),
+            ([Digits { individual: true }, last], true) if *last == GPT2 => {
+                (Split::Regex(Rule::GPT2_AFTER_DIGITS), Prepend::Never)
+            }
+            ([splits @ .., last], true) if *last == BYTES => {
+                (Split::Regex(rule_of(splits)?), Prepend::Never)
+            }
+            ([Bert], false) => (words(true), Prepend::Never),
+            ([WhitespaceSplit], false) => (words(false), Prepend::Never),
+            ([], false) => (Split::Nowhere, Prepend::Never),
+            (
+                [
+                    Metaspace {
+                        replacement: '▁',
+                        prepend,
+                        split,
+                    },
+                ],
+                false,
+            ) => (
+                if *split {
+                    Split::AtMarkers
+                } else {
+                    Split::Nowhere
+                },
+                *prepend,
+            ),
+            (
+                [
+                    WhitespaceSplit,
+                    Metaspace {
+                        replacement: '▁',
+                        prepend: Prepend::Always,
+                        ..
+                    },
+                ],
+                false,
+            ) => (Split::SpacedWords, Prepend::Always),
+            _ => return None,
+        };
+        let spaces_are_markers = matches!(steps.last(), Some(Metaspace { .. }));
+        Some(Self {
+            split,
+            prefix,
+            spaces_are_markers,
+        })
+    }
+
+    /// Takes over from BERT's normalizer the setting apart of ideographs, if it can.
+    pub fn isolate_ideographs(&mut self) -> bool {
+        let Split::Words(isolate) = &mut self.split else {
+            return false;
+        };
+        isolate.ideographs = true;
+        true
+    }
+
+    /// Whether each span that starts with a space starts a piece.
+    pub fn splits_at_spaces(&self) -> bool {
+        matches!(self.split, Split::AtMarkers | Split::SpacedWords)
+    }
+
+    /// Finds the spans of `view`, which is not empty. False if it needs the general splitter.
+    /// `is_first` says that it starts at the very first character of the caller's text.
+    #[inline]
+    pub fn scan(
+        &self,
+        view: View,
+        edges: Edges,
+        is_first: bool,
+        joints: Option<&Joints>,
+        out: &mut Spans,
+    ) -> bool {
+        self.scan_on(Backend::chosen(), view, (edges, is_first), joints, out)
+    }
+
+    #[inline]
+    fn scan_on(
+        &self,
+        backend: Backend,
+        view: View,
+        (edges, is_first): (Edges, bool),
+        joints: Option<&Joints>,
+        out: &mut Spans,
+    ) -> bool {
+        out.padded.clear();
+        out.origins.clear();
+        let spaced = self.split == Split::SpacedWords;
+        let fresh = edges.continues <= 1 || spaced && edges.continues != Edges::IN_PIECE;
+        let wanted = self.prefix == Prepend::Always || self.prefix == Prepend::First && is_first;
+        let marked =
+            || view.text.starts_with(' ') || self.spaces_are_markers && view.text.starts_with('▁');
+        if wanted && fresh && !marked() {
+            out.padded.push(' ');
+            let first = view.origins.first();
+            out.origins.extend(
+                first.map(|&[start, end]| {
+                    [start, if self.spaces_are_markers { start } else { end }]
+                }),
+            );
+        }
+        out.padded.push_str(view.text);
+        out.origins.extend_from_slice(view.origins);
+        if spaced {
+            // The space is dropped, and the `▁` that it stands for comes from nowhere.
+            for at in (1..out.origins.len()).filter(|&at| out.padded.as_bytes()[at - 1] == b' ') {
+                out.origins[at - 1] = [out.origins[at][0]; 2];
+            }
+        }
+        out.finish_text(edges, spaced || matches!(self.split, Split::Words(_)));
+        backend.run(Scan {
+            split: self.split,
+            joints,
+            out,
+        })
+    }
+}
+
+/// Sets `out` to a span as the model sees it, where spaces stand for `▁`.
+#[inline]
+pub fn with_markers(span: &str, out: &mut String) {
+    out.clear();
+    let mut done = 0;
+    for at in (0..span.len()).filter(|&at| span.as_bytes()[at] == b' ') {
+        out.push_str(&span[done..at]);
+        out.push('▁');
+        done = at + 1;
+    }
+    out.push_str(&span[done..]);
+}
+
+/// The rule for a run of regex splits that each keep their matches apart.
+fn rule_of(splits: &[PreTokenizer]) -> Option<Rule> {
+    fn regex(step: &PreTokenizer, matches_everything: bool) -> Option<(&str, bool)> {
+        let PreTokenizer::Split {
+            pattern,
+            behavior,
+            invert,
+        } = step
+        else {
+            return None;
+        };
+        let drops_the_rest = (*behavior, *invert) == (Behavior::Removed, true);
+        match pattern {
+            _ if *behavior != Behavior::Isolated && !(drops_the_rest && matches_everything) => None,
+            Pattern::Oniguruma(source) => Some((source, true)),
+            Pattern::Tiktoken(source) => Some((source, false)),
+            Pattern::Literal(_) => None,
+        }
+    }
+    if let [only] = splits {
+        let (source, oniguruma) = regex(only, true)?;
+        return Rule::of(source, oniguruma);
+    }
+    let sources = splits
+        .iter()
+        .map(|step| regex(step, false).map(|found| found.0));
+    sources
+        .eq(known::DEEPSEEK.map(Some))
+        .then_some(Rule::DEEPSEEK)
+}
+
+struct Scan<'a> {
+    split: Split,
+    joints: Option<&'a Joints>,
+    out: &'a mut Spans,
+}
+
+impl Job for Scan<'_> {
+    type Output = bool;
+
+    #[inline(always)]
+    fn run<B: Block>(self) -> bool {
+        let out = self.out;
+        let (padded, len) = (out.padded.as_bytes(), out.padded.len() - PADDING);
+        let (starts, ends) = (&mut out.piece_starts, &mut out.piece_ends);
+        starts.reset(len);
+        if out.gaps {
+            ends.reset(len);
+        }
+        match self.split {
+            Split::Regex(rule) => {
+                if !regex::scan::<B>(rule, &out.padded[..len], padded, starts, &mut out.fixes) {
+                    return false;
+                }
+            }
+            Split::Words(isolate) => words::words::<B>(isolate, padded, starts, ends),
+            Split::Nowhere => {}
+            Split::AtMarkers => words::at_markers::<B>(padded, starts),
+            Split::SpacedWords => {
+                if !words::spaced_words::<B>(padded, starts, ends) {
+                    return false;
+                }
+                if padded[0] != b' ' {
+                    starts.set(0);
+                }
+            }
+        }
+        if !out.gaps {
+            starts.set(0);
+            starts.set(len);
+        }
+        // Words with gaps between them are short, and mostly WordPiece's, which cannot be cut.
+        if let Some(joints) = self
+            .joints
+            .filter(|_| !matches!(self.split, Split::Words(_)))
+        {
+            let fine = !matches!(self.split, Split::Regex(_));
+            cut::<B>(joints, padded, starts, fine, out.gaps, &mut out.cuts);
+        }
+        out.starts.flatten::<B>(starts, &out.cuts);
+        if out.gaps {
+            out.ends.flatten::<B>(ends, &out.cuts);
+        }
+        true
+    }
+}
+
+/// Finds the cuts inside pieces: between dense characters and, if `fine`, wherever a word starts
+/// or ends. With `gaps`, a space can only start a piece or be dropped.
+#[inline(always)]
+fn cut<B: Block>(
+    joints: &Joints,
+    padded: &[u8],
+    starts: &Bitmap,
+    fine: bool,
+    gaps: bool,
+    cuts: &mut Bitmap,
+) {
+    let [mut dense_carry, mut letter_carry] = [Carry::default(); 2];
+    for (index, (starts, cuts)) in starts.0.iter().zip(&mut cuts.0).enumerate() {
+        let at = Cursor::<B>::new(padded, index);
+        let dense = at.block.within(*DENSE_LEADS.start(), *DENSE_LEADS.end());
+        let both_dense = dense & dense_carry.shifted(dense, 3);
+        for i in ones(both_dense & !starts) {
+            let window = padded[index * 64 + i - 3..].first_chunk().expect("padded");
+            *cuts |= (!joints.joins_dense(u64::from_le_bytes(*window)) as u64) << i;
+        }
+        if fine {
+            let letter = at.ascii_letter() | at.block.within(0x80, 0xE1);
+            let within_word = letter & letter_carry.after(letter);
+            let dropped = if gaps { at.block.equal(b' ') } else { 0 };
+            for i in
+                ones(at.valid & !(within_word | at.continuation() | both_dense | dropped | starts))
+            {
+                let position = index * 64 + i;
+                *cuts |= (!joints.joins_bytes(padded[position - 1], padded[position]) as u64) << i;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

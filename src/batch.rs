@@ -1,0 +1,167 @@
+//! Many texts, or one long one, on all cores.
+
+use std::ops::Range;
+
+use crate::engine::{Order, Sampling};
+use crate::memory::reserve_large;
+use crate::parallel::{Control, ordered};
+use crate::{Encoder, Options, Part, Result, Text, Tokenizer};
+
+/// Units of text in a task: enough to dwarf handing it over, and few enough that its ids are still
+/// in the CPU's cache when they are copied out.
+const TASK: usize = 48 << 10;
+/// What a text costs before its first byte, in units.
+const OVERHEAD: usize = 32;
+
+/// Row `i` is `ids[bounds[i]..bounds[i + 1]]`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Batch {
+    pub ids: Vec<u32>,
+    pub bounds: Vec<i64>,
+}
+
+enum Task<'a> {
+    Texts(Range<usize>),
+    Part(Part<'a>),
+}
+
+#[derive(Default)]
+struct Done {
+    ids: Vec<u32>,
+    /// The number of ids, which are not kept when only counting.
+    count: usize,
+    /// The count at the end of each text that ends in this task.
+    ends: Vec<usize>,
+    weight: usize,
+}
+
+fn weight(text: Text) -> usize {
+    text.len() + OVERHEAD
+}
+
+impl Tokenizer {
+    pub fn encode_batch(
+        &self,
+        texts: &[Text],
+        options: &Options,
+        control: Control,
+    ) -> Result<Batch> {
+        self.run_batch(texts, options, control, true)
+    }
+
+    /// The number of ids of each text.
+    pub fn count_batch(
+        &self,
+        texts: &[Text],
+        options: &Options,
+        control: Control,
+    ) -> Result<Vec<i64>> {
+        let bounds = self.run_batch(texts, options, control, false)?.bounds;
+        Ok(bounds.windows(2).map(|row| row[1] - row[0]).collect())
+    }
+
+    fn run_batch(
+        &self,
+        texts: &[Text],
+        options: &Options,
+        control: Control,
+        keep_ids: bool,
+    ) -> Result<Batch> {
+        let total: usize = texts.iter().copied().map(weight).sum();
+        let mut batch = Batch {
+            ids: Vec::new(),
+            bounds: Vec::with_capacity(texts.len() + 1),
+        };
+        batch.bounds.push(0);
+        let (mut count, mut weight_done) = (0, 0);
+        let consume = |done: &mut Done| {
+            weight_done += done.weight;
+            batch
+                .bounds
+                .extend(done.ends.iter().map(|end| (count + end) as i64));
+            count += done.count;
+            if batch.ids.capacity() - batch.ids.len() < done.ids.len() {
+                // Guess the whole from the rate so far. Pages that stay unused cost nothing.
+                let rest =
+                    count as f64 / weight_done as f64 * total.saturating_sub(weight_done) as f64;
+                reserve_large(&mut batch.ids, done.ids.len() + (1.5 * rest) as usize);
+            }
+            batch.ids.extend_from_slice(&done.ids);
+            Ok(())
+        };
+        let encoder = || self.encoder().under(control);
+        let work = |encoder: &mut Encoder, task, done: &mut Done| {
+            done.ids.clear();
+            done.ends.clear();
+            (done.count, done.weight) = (0, 0);
+            let mut add = |part: Part, options: &Options| {
+                if keep_ids {
+                    encoder.encode_part(part, options, &mut done.ids)?;
+                    done.count = done.ids.len();
+                } else {
+                    done.count += encoder.count_part(part, options)?;
+                }
+                done.weight += weight(part.text);
+                done.ends
+                    .extend((!part.edges.open_end).then_some(done.count));
+                Ok(())
+            };
+            match task {
+                Task::Part(part) => add(part, options),
+                Task::Texts(mut rows) => rows.try_for_each(|row| match options.sampling {
+                    None => add(Part::whole(texts[row]), options),
+                    Some(Sampling { alpha, seed }) => {
+                        // Each row has a seed of its own, whichever thread takes it.
+                        let seed =
+                            seed.wrapping_add((row as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15));
+                        add(
+                            Part::whole(texts[row]),
+                            &Options {
+                                sampling: Some(Sampling { alpha, seed }),
+                                ..options.clone()
+                            },
+                        )
+                    }
+                }),
+            }
+        };
+        let tasks = self.tasks(texts, options).map(Ok);
+        ordered(control.at_most(total / TASK), tasks, encoder, work, consume)?;
+        batch.ids.shrink_to_fit();
+        Ok(batch)
+    }
+
+    /// Short texts in groups, and long ones in parts.
+    fn tasks<'a>(
+        &'a self,
+        texts: &'a [Text],
+        options: &Options,
+    ) -> impl Iterator<Item = Task<'a>> + Send {
+        let divisible = options.max_length.is_none()
+            && options.sampling.is_none()
+            && !matches!(options.special, crate::Special::Within(_));
+        let is_long = move |text: Text| divisible && text.len() >= 2 * TASK;
+        let (mut next, mut parts) = (0, None);
+        std::iter::from_fn(move || {
+            if let Some(part) = parts.as_mut().and_then(Iterator::next) {
+                return Some(Task::Part(part));
+            }
+            let (first, text) = (next, *texts.get(next)?);
+            next += 1;
+            if is_long(text) {
+                return parts
+                    .insert(self.parts(Part::whole(text), TASK, Order::Any))
+                    .next()
+                    .map(Task::Part);
+            }
+            let mut size = weight(text);
+            while let Some(&text) = texts
+                .get(next)
+                .filter(|&&text| size < TASK && !is_long(text))
+            {
+                (size, next) = (size + weight(text), next + 1);
+            }
+            Some(Task::Texts(first..next))
+        })
+    }
+}

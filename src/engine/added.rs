@@ -1,0 +1,297 @@
+//! Added tokens: found before anything else, some in the raw text and some in the normalized.
+
+use std::ops::Range;
+use std::sync::{LazyLock, OnceLock};
+
+use foldhash::{HashMap, HashSet};
+use regex_automata::MatchKind;
+use regex_automata::util::prefilter::Prefilter;
+
+use crate::aligned::{Edges, View};
+use crate::normalize::Normalizers;
+use crate::spec::AddedToken;
+use crate::trie::Trie;
+use crate::unicode::CharSet;
+use crate::{Error, Result};
+
+/// Which special tokens a call lets the text spell.
+#[derive(Clone, Debug, Default)]
+pub enum Special {
+    /// None: their spellings are ordinary text.
+    #[default]
+    Text,
+    Parse,
+    /// None, and a spelling is an error.
+    Raise,
+    /// Those with these ids, in rising order.
+    Only(Vec<u32>),
+    /// Any that lies within one of these ranges of characters, which are in order.
+    Within(Vec<Range<u32>>),
+}
+
+impl Special {
+    /// Whether the text may yield this special token wherever it stands.
+    pub(super) fn allows(&self, id: u32) -> bool {
+        match self {
+            Self::Parse => true,
+            Self::Only(ids) => ids.binary_search(&id).is_ok(),
+            _ => false,
+        }
+    }
+
+    fn matches(&self, token: &AddedToken, found: View) -> bool {
+        match (self, found.origins.first().zip(found.origins.last())) {
+            _ if !token.special => true,
+            (Self::Raise, _) => true,
+            (Self::Within(ranges), Some((first, last))) => {
+                let range = ranges.get(ranges.partition_point(|range| range.end <= first[0]));
+                range.is_some_and(|range| range.start <= first[0] && last[1] <= range.end)
+            }
+            _ => self.allows(token.id),
+        }
+    }
+}
+
+pub(super) struct Added {
+    pub raw: Matcher,
+    pub normalized: Matcher,
+    /// Each token's place in the list, by id. Of two with one id, the first.
+    pub by_id: HashMap<u32, usize>,
+    /// Bounds the ids of special tokens, so that most ids need no lookup.
+    special_ids: Range<u32>,
+    controls: HashSet<u32>,
+}
+
+impl Added {
+    /// `unk` is not a control token, even if it is special.
+    pub fn new(tokens: &[AddedToken], normalizers: &Normalizers, unk: Option<u32>) -> Result<Self> {
+        let (mut raw, mut normalized) = (Vec::new(), Vec::new());
+        let mut scratch = Default::default();
+        for token in tokens {
+            if token.normalized {
+                let view = normalizers.apply(
+                    View::untracked(&token.content),
+                    Edges::default(),
+                    &mut scratch,
+                )?;
+                normalized.push((view.text.to_owned(), token.clone()));
+            } else {
+                raw.push((token.content.clone(), token.clone()));
+            }
+        }
+        let specials = tokens
+            .iter()
+            .filter(|token| token.special && Some(token.id) != unk);
+        let ids = specials.map(|token| token.id);
+        Ok(Self {
+            raw: Matcher::new(raw),
+            normalized: Matcher::new(normalized),
+            by_id: tokens
+                .iter()
+                .enumerate()
+                .rev()
+                .map(|(i, token)| (token.id, i))
+                .collect(),
+            special_ids: ids.clone().min().unwrap_or(0)
+                ..ids.clone().max().map_or(0, |id| id.saturating_add(1)),
+            controls: ids.collect(),
+        })
+    }
+
+    #[inline(always)]
+    pub fn is_control(&self, id: u32) -> bool {
+        self.special_ids.contains(&id) && self.controls.contains(&id)
+    }
+}
+
+pub(super) struct Matcher {
+    /// Each token with the spelling that it is matched by.
+    tokens: Vec<(String, AddedToken)>,
+    any_ordinary: bool,
+    finder: OnceLock<Option<Finder>>,
+    neighbours: OnceLock<Neighbours>,
+}
+
+struct Finder {
+    /// Finds the first few bytes of any token. Those are few, so it can use vector instructions.
+    heads: Prefilter,
+    trie: Trie,
+}
+
+/// The characters beside which a cut could disturb a match.
+#[derive(Default)]
+struct Neighbours {
+    inside: HashSet<[char; 2]>,
+    lasts: HashSet<char>,
+    /// The first character, and the second if there is one.
+    heads: HashSet<(char, Option<char>)>,
+    firsts: HashSet<char>,
+    strips_left: bool,
+    strips_right: bool,
+}
+
+pub(super) enum Found<'a> {
+    /// Text between tokens, not empty.
+    Text(View<'a>, Edges),
+    Token(&'a AddedToken, View<'a>),
+}
+
+impl Matcher {
+    fn new(mut tokens: Vec<(String, AddedToken)>) -> Self {
+        tokens.retain(|token| !token.0.is_empty());
+        Self {
+            any_ordinary: tokens.iter().any(|token| !token.1.special),
+            tokens,
+            finder: OnceLock::new(),
+            neighbours: OnceLock::new(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.tokens.is_empty()
+    }
+
+    #[cold]
+    fn build_finder(&self) -> Option<Finder> {
+        let spellings = self.tokens.iter().map(|token| token.0.as_str());
+        let mut heads: Vec<_> = spellings
+            .clone()
+            .map(|s| &s.as_bytes()[..s.len().min(4)])
+            .collect();
+        heads.sort_unstable();
+        heads.dedup_by(|later, earlier| later.starts_with(earlier));
+        Some(Finder {
+            heads: Prefilter::new(MatchKind::LeftmostFirst, &heads)?,
+            trie: Trie::new(spellings.zip(0..)).ok()?,
+        })
+    }
+
+    /// Visits the tokens in `view`, leftmost and longest first, and the text between them.
+    #[inline(always)]
+    pub fn split<'a>(
+        &'a self,
+        view: View<'a>,
+        edges: Edges,
+        special: &Special,
+        mut visit: impl FnMut(Found<'a>) -> Result<()>,
+    ) -> Result<()> {
+        let idle = self.tokens.is_empty() || !self.any_ordinary && matches!(special, Special::Text);
+        let mut search = Search {
+            view,
+            special,
+            from: 0,
+            done: 0,
+            space_end: 0,
+        };
+        loop {
+            let done = search.done;
+            let found = if idle { None } else { self.next(&mut search)? };
+            let end = found
+                .as_ref()
+                .map_or(view.text.len(), |found| found.1.start);
+            if done < end {
+                let continues = if done == 0 { edges.continues } else { 0 };
+                let open_end = edges.open_end && found.is_none();
+                visit(Found::Text(
+                    view.slice(done..end),
+                    Edges {
+                        continues,
+                        open_end,
+                    },
+                ))?;
+            }
+            let Some((token, range)) = found else {
+                return Ok(());
+            };
+            visit(Found::Token(token, view.slice(range)))?;
+        }
+    }
+
+    fn next(&self, search: &mut Search) -> Result<Option<(&AddedToken, Range<usize>)>> {
+        static WORD: LazyLock<CharSet> = LazyLock::new(|| CharSet::new(r"\w"));
+        let finder = self.finder.get_or_init(|| self.build_finder()).as_ref();
+        let finder =
+            finder.ok_or_else(|| Error::limit("the list of added tokens", "what a trie holds"))?;
+        let (view, text) = (search.view, search.view.text);
+        while let Some(head) = finder
+            .heads
+            .find(text.as_bytes(), (search.from..text.len()).into())
+        {
+            let candidates = finder.trie.prefixes(&text[head.start..]);
+            let candidates = candidates
+                .map(|(len, i)| (&self.tokens[i as usize].1, head.start..head.start + len));
+            let allowed = candidates
+                .filter(|(token, range)| search.special.matches(token, view.slice(range.clone())));
+            let Some((token, Range { mut start, mut end })) = allowed.last() else {
+                search.from = head.start + 1;
+                continue;
+            };
+            search.from = end;
+            let is_word = |c| WORD.contains(c);
+            if token.single_word
+                && (text[..start].ends_with(is_word) || text[end..].starts_with(is_word))
+            {
+                continue;
+            }
+            if token.special && matches!(search.special, Special::Raise) {
+                return Err(Error::SpecialToken(token.content.clone()));
+            }
+            if token.lstrip {
+                start = search.done
+                    + text
+                        .get(search.done..start)
+                        .map_or(0, |before| before.trim_end().len());
+            }
+            if token.rstrip {
+                let from = end.max(search.space_end);
+                end = text.len() - text[from..].trim_start().len();
+                search.space_end = end;
+            }
+            if start < end {
+                search.done = end;
+                return Ok(Some((token, start..end)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether a cut between `a` and `b` could be inside a match or beside one, or in the spaces
+    /// that one takes. `c` follows `b`, where that is known.
+    pub fn disturbed_by_cut(&self, a: char, b: char, c: Option<char>) -> bool {
+        let near = self.neighbours.get_or_init(|| {
+            let mut near = Neighbours::default();
+            for (spelling, token) in &self.tokens {
+                let chars: Vec<_> = spelling.chars().collect();
+                near.inside
+                    .extend(chars.windows(2).map(|pair| [pair[0], pair[1]]));
+                near.lasts.extend(chars.last());
+                near.firsts.insert(chars[0]);
+                near.heads.insert((chars[0], chars.get(1).copied()));
+                near.strips_left |= token.lstrip;
+                near.strips_right |= token.rstrip;
+            }
+            near
+        });
+        let may_start = c.is_none() && near.firsts.contains(&b)
+            || near.heads.contains(&(b, c))
+            || near.heads.contains(&(b, None));
+        // Where `c` is unknown, the spaces may go to a token, but the text before them stays whole.
+        let may_be_taken = c.is_some_and(|c| c.is_whitespace() || near.firsts.contains(&c));
+        near.inside.contains(&[a, b])
+            || near.lasts.contains(&a)
+            || may_start
+            || a.is_whitespace() && (near.strips_left || near.strips_right)
+            || b.is_whitespace() && near.strips_left && may_be_taken
+    }
+}
+
+struct Search<'a> {
+    view: View<'a>,
+    special: &'a Special,
+    /// Where the next token may start.
+    from: usize,
+    /// The end of the last token, with the spaces that it took.
+    done: usize,
+    /// The end of the last run of spaces that was skipped, so that none is read twice.
+    space_end: usize,
+}

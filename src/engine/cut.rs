@@ -1,0 +1,166 @@
+//! Safe cuts: places where encoding the halves apart equals encoding the whole, whatever stands
+//! before and after. Windows, threads on one long text, streams and early stops all use them.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::Tokenizer;
+use crate::aligned::Edges;
+use crate::pretokenize::Seam;
+use crate::spec::Model;
+use crate::text::Text;
+
+/// A stretch of a text between safe cuts.
+#[derive(Clone, Copy, Debug)]
+pub struct Part<'a> {
+    pub text: Text<'a>,
+    pub edges: Edges,
+}
+
+impl<'a> Part<'a> {
+    pub fn whole(text: Text<'a>) -> Self {
+        Self {
+            text,
+            edges: Edges::default(),
+        }
+    }
+
+    pub fn split_at(self, cut: Cut) -> (Self, Self) {
+        let (head, tail) = (
+            self.text.slice(0..cut.at),
+            self.text.slice(cut.at..self.text.len()),
+        );
+        (
+            Self {
+                text: head,
+                edges: Edges {
+                    open_end: true,
+                    ..self.edges
+                },
+            },
+            Self {
+                text: tail,
+                edges: Edges {
+                    continues: cut.continues,
+                    ..self.edges
+                },
+            },
+        )
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Cut {
+    pub at: usize,
+    /// For the [`Edges`] of the text after the cut.
+    pub continues: u8,
+}
+
+/// What the half after a cut may need from the half before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// Nothing, so that different threads can take them.
+    Any,
+    /// One encoder takes them in turn, carrying over a running score or an open UNK.
+    InTurn,
+}
+
+/// Pairs of characters that are never cut between, so that a text with no cut is quick to cross.
+#[derive(Default)]
+pub(super) struct Hopeless(OnceLock<Box<[AtomicU64]>>);
+
+impl Tokenizer {
+    /// `part` in parts of at least `size` units, and not much more where the text has cuts.
+    pub fn parts<'a>(
+        &'a self,
+        part: Part<'a>,
+        size: usize,
+        order: Order,
+    ) -> impl Iterator<Item = Part<'a>> + Send {
+        let mut rest = Some(part);
+        std::iter::from_fn(move || {
+            let part = rest.take()?;
+            // A last part far smaller than the others would not repay its cut.
+            let last = part.text.len().saturating_sub(size / 4);
+            let Some(cut) = (size..last).find_map(|at| self.cut_after(part.text, at, order)) else {
+                return Some(part);
+            };
+            let (head, tail) = part.split_at(cut);
+            rest = Some(tail);
+            Some(head)
+        })
+    }
+
+    /// The last safe cut in `text` after the unit `floor`, whatever follows the text.
+    pub fn last_cut(&self, text: Text, floor: usize, order: Order) -> Option<Cut> {
+        (floor..text.len())
+            .rev()
+            .find_map(|at| self.cut_after(text, at, order))
+    }
+
+    /// The cut after the character at `at`, if the two characters after it show it to be safe.
+    #[inline]
+    fn cut_after(&self, text: Text, at: usize, order: Order) -> Option<Cut> {
+        const SLOT_BITS: u32 = 12;
+        let (a, at) = text.char_at(at)?;
+        let (b, next) = text.char_at(at)?;
+        let key = 1 << 63 | (order as u64) << 48 | (a as u64) << 24 | b as u64;
+        let slots = self
+            .hopeless
+            .0
+            .get_or_init(|| bytemuck::zeroed_slice_box(1 << SLOT_BITS));
+        let slot = &slots[(key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - SLOT_BITS)) as usize];
+        if slot.load(Relaxed) == key {
+            return None;
+        }
+        let continues = self.judge(a, b, text.char_at(next)?.0, order);
+        // If even a plain letter after the pair does not help, nothing is likely to.
+        if continues.is_none() && self.judge(a, b, 'q', order).is_none() {
+            slot.store(key, Relaxed);
+        }
+        Some(Cut {
+            at,
+            continues: continues?,
+        })
+    }
+
+    fn judge(&self, a: char, b: char, c: char, order: Order) -> Option<u8> {
+        if let Model::Dictionary(dictionary) = &self.spec.model {
+            let safe = if order == Order::Any {
+                dictionary.seam(a, b)
+            } else {
+                !dictionary.crossable(a, b)
+            };
+            return safe.then_some(Edges::IN_PIECE);
+        }
+        if self.added.raw.disturbed_by_cut(a, b, Some(c)) {
+            return None;
+        }
+        let c_normalized = self.spec.normalizers.is_empty().then_some(c);
+        let mut verdicts = self.normalizers.seam(a, b, c)?.into_iter().map(|[a, b]| {
+            match self.pre_tokenizers.seam(a, b) {
+                _ if self.added.normalized.disturbed_by_cut(a, b, c_normalized) => None,
+                Seam::Unsafe => None,
+                Seam::Between(continues) => Some(continues),
+                Seam::Inside([a, b]) => self.can_cut_piece(a, b, order).then_some(Edges::IN_PIECE),
+            }
+        });
+        let first = verdicts.next()?;
+        verdicts.all(|verdict| verdict == first).then_some(first?)
+    }
+
+    fn can_cut_piece(&self, a: char, b: char, order: Order) -> bool {
+        let halves_stand_alone = match &self.spec.model {
+            // A half that happens to be a token would be looked up whole.
+            Model::Bpe(bpe) => !bpe.ignore_merges,
+            // Rounding in Unigram's running score can decide a tie.
+            _ => order == Order::InTurn,
+        };
+        halves_stand_alone
+            && self
+                .model
+                .joints
+                .as_ref()
+                .is_some_and(|joints| !joints.joins(a, b))
+    }
+}

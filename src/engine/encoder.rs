@@ -1,0 +1,355 @@
+//! One thread's use of a tokenizer: it walks a text window by window.
+
+use std::sync::MutexGuard;
+
+use super::front::{Event, Front, Request};
+use super::probe::{Back, Run};
+use super::sink::{Encoding, Offsets, Sink};
+use super::{Order, Part, Special, Tokenizer};
+use crate::aligned::Edges;
+use crate::model::{Policy, Sampler};
+use crate::parallel::Control;
+use crate::spec::Model;
+use crate::text::Text;
+use crate::{Error, Result};
+
+/// In units of the text. A window and all that is derived from it stay in the CPU's cache.
+const WINDOW: usize = 16 << 10;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Put the template's tokens, such as `[CLS]` and `[SEP]`, around the text's.
+    pub add_special_tokens: bool,
+    pub special: Special,
+    /// Keep the first tokens, so that there are at most this many with the template's.
+    pub max_length: Option<usize>,
+    pub sampling: Option<Sampling>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            add_special_tokens: true,
+            special: Special::Text,
+            max_length: None,
+            sampling: None,
+        }
+    }
+}
+
+/// A random segmentation in place of the best one.
+#[derive(Clone, Copy, Debug)]
+pub struct Sampling {
+    /// BPE: the chance of dropping a merge. Unigram: the power that probabilities are raised to.
+    pub alpha: f64,
+    pub seed: u64,
+}
+
+/// What passes from one part of a text to the next.
+#[derive(Clone, Debug, Default)]
+pub struct Progress {
+    /// Characters so far, while origins are tracked.
+    position: u32,
+    /// Unigram's running score.
+    score: f64,
+    /// The last token was an UNK that unknown characters still fold into.
+    in_unk: bool,
+    sampler: Option<Sampler>,
+}
+
+#[derive(Default)]
+pub(super) struct Worker {
+    front: Front,
+    back: Back,
+    ids: Vec<u32>,
+}
+
+/// Borrows a cache and scratch space from its tokenizer.
+pub struct Encoder<'t> {
+    tokenizer: &'t Tokenizer,
+    pooled: Option<MutexGuard<'t, Option<Box<Worker>>>>,
+    own: Option<Box<Worker>>,
+    pub progress: Progress,
+    interrupted: &'t (dyn Fn() -> bool + Sync),
+}
+
+impl Tokenizer {
+    /// Never waits: a lock that was held at a `fork` stays held for ever in the child.
+    pub fn encoder(&self) -> Encoder<'_> {
+        Encoder {
+            tokenizer: self,
+            pooled: self.workers.iter().find_map(|slot| slot.try_lock().ok()),
+            own: None,
+            progress: Progress::default(),
+            interrupted: &|| false,
+        }
+    }
+
+    /// How many of the text's own tokens `options.max_length` leaves room for.
+    fn room(&self, options: &Options) -> Result<usize> {
+        let (max_length, [before, after]) = (
+            options.max_length.unwrap_or(usize::MAX),
+            self.frame(options),
+        );
+        let frame = before.len() + after.len();
+        max_length.checked_sub(frame).ok_or_else(|| {
+            Error::Invalid(format!(
+                "max_length={max_length} is less than the template's {frame} special tokens"
+            ))
+        })
+    }
+
+    fn sampler(&self, Sampling { alpha, seed }: Sampling) -> Result<Sampler> {
+        let problem = match self.spec.model {
+            Model::Bpe(_) if !(0.0..=1.0).contains(&alpha) => "for BPE, sample is a probability",
+            Model::Unigram(_) if !(0.0..=f64::MAX).contains(&alpha) => {
+                "sample must be finite and not negative"
+            }
+            Model::Bpe(_) | Model::Unigram(_) => {
+                return Ok(Sampler {
+                    alpha,
+                    rng: fastrand::Rng::with_seed(seed),
+                });
+            }
+            _ => "only BPE and Unigram can sample",
+        };
+        Err(Error::Invalid(format!("sample={alpha}: {problem}")))
+    }
+}
+
+impl<'t> Encoder<'t> {
+    /// Makes this encoder ask, after each window, whether to give up.
+    pub fn under(self, control: Control<'t>) -> Self {
+        Self {
+            interrupted: control.interrupted,
+            ..self
+        }
+    }
+
+    /// Appends the ids of `text`.
+    pub fn encode(&mut self, text: Text, options: &Options, out: &mut Vec<u32>) -> Result<()> {
+        self.encode_part(Part::whole(text), options, out)
+    }
+
+    /// Appends the ids of a part, with the template's if it starts or ends its text.
+    pub fn encode_part(&mut self, part: Part, options: &Options, out: &mut Vec<u32>) -> Result<()> {
+        let (room, [before, after]) = (self.tokenizer.room(options)?, self.frame(part, options));
+        out.extend_from_slice(before);
+        let end = out.len().saturating_add(room);
+        self.walk(part, options, room, out, |out| out.len() < end)?;
+        out.truncate(end);
+        out.extend_from_slice(after);
+        Ok(())
+    }
+
+    /// The number of ids that `encode` gives. With `max_length`, it too stops early.
+    pub fn count(&mut self, text: Text, options: &Options) -> Result<usize> {
+        self.count_part(Part::whole(text), options)
+    }
+
+    pub fn count_part(&mut self, part: Part, options: &Options) -> Result<usize> {
+        let (room, [before, after]) = (self.tokenizer.room(options)?, self.frame(part, options));
+        let frame = before.len() + after.len();
+        let (mut ids, mut count) = (std::mem::take(&mut self.worker().0.ids), 0);
+        self.walk(part, options, room, &mut ids, |ids| {
+            count += ids.drain(..).len();
+            count < room
+        })?;
+        self.worker().0.ids = ids;
+        Ok(frame + count.min(room))
+    }
+
+    /// The ids of `text` with their offsets and word numbers.
+    pub fn tokenize(&mut self, text: Text, options: &Options) -> Result<Encoding> {
+        let mut encoding = self.tokenize_bare(text, options, self.tokenizer.room(options)?)?;
+        encoding.finish(self.tokenizer, self.tokenizer.frame(options));
+        Ok(encoding)
+    }
+
+    /// The first `most` tokens of `text`, with no template and their offsets not yet trimmed.
+    pub fn tokenize_bare(
+        &mut self,
+        text: Text,
+        options: &Options,
+        most: usize,
+    ) -> Result<Encoding> {
+        let mut sink = Offsets::new(self.tokenizer, most.min(text.len() / 2 + 8));
+        // One token more, since an UNK at the end of a window may yet grow.
+        self.walk(Part::whole(text), options, most, &mut sink, |sink| {
+            sink.out.ids.len() <= most
+        })?;
+        sink.out.truncate(most);
+        Ok(sink.out)
+    }
+
+    /// Visits the pieces that the model would be given, and no added token.
+    pub fn pieces(
+        &mut self,
+        part: Part,
+        special: &Special,
+        mut visit: impl FnMut(&[u8]),
+    ) -> Result<()> {
+        let tokenizer = self.tokenizer;
+        let request = Request {
+            tokenizer,
+            special,
+            joints: None,
+            offsets: false,
+        };
+        let markers = tokenizer
+            .scanner
+            .is_some_and(|scanner| scanner.spaces_are_markers);
+        let (front, mut marked) = (&mut self.worker().0.front, String::new());
+        for window in tokenizer.parts(part, WINDOW, Order::Any) {
+            front.run(request, window, &mut 0, &mut |event| {
+                match event {
+                    Event::Spans(spans, _) => {
+                        let (starts, ends) = spans.bounds();
+                        for piece in starts
+                            .iter()
+                            .zip(ends)
+                            .map(|(&start, &end)| start as usize..end as usize)
+                        {
+                            if markers {
+                                crate::split::with_markers(&spans.padded()[piece], &mut marked);
+                                visit(marked.as_bytes());
+                            } else {
+                                visit(&spans.padded().as_bytes()[piece]);
+                            }
+                        }
+                    }
+                    Event::Invalid(bytes) => visit(bytes),
+                    Event::Added(..) | Event::Unsplit(_) => {}
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    fn frame(&self, part: Part, options: &Options) -> [&'t [u32]; 2] {
+        let [before, after] = self.tokenizer.frame(options);
+        [
+            if part.edges.continues == 0 {
+                before
+            } else {
+                &[]
+            },
+            if part.edges.open_end { &[] } else { after },
+        ]
+    }
+
+    fn worker(&mut self) -> (&mut Worker, &mut Progress) {
+        let slot = self.pooled.as_deref_mut().unwrap_or(&mut self.own);
+        (slot.get_or_insert_default(), &mut self.progress)
+    }
+
+    /// Sends `part` to `sink`, for as long as `more` says so after each window. About `wanted`
+    /// tokens will be enough.
+    fn walk<S: Sink>(
+        &mut self,
+        part: Part,
+        options: &Options,
+        wanted: usize,
+        sink: &mut S,
+        mut more: impl FnMut(&mut S) -> bool,
+    ) -> Result<()> {
+        let (tokenizer, interrupted, special) =
+            (self.tokenizer, self.interrupted, &options.special);
+        let (Worker { front, back, .. }, progress) = self.worker();
+        if part.edges.continues == 0 {
+            let sampler = options
+                .sampling
+                .map(|sampling| tokenizer.sampler(sampling))
+                .transpose()?;
+            *progress = Progress {
+                sampler,
+                ..Progress::default()
+            };
+        }
+        let Progress {
+            position,
+            score,
+            in_unk,
+            sampler,
+        } = progress;
+        let joints = tokenizer
+            .model
+            .joints
+            .as_ref()
+            .filter(|_| tokenizer.is_cached(sampler.is_some()));
+        let request = Request {
+            tokenizer,
+            special,
+            joints,
+            offsets: S::OFFSETS,
+        };
+        // Where windows are cut must not change what a seed gives.
+        let size = if sampler.is_some() {
+            WINDOW
+        } else {
+            wanted.saturating_mul(5).clamp(64, WINDOW)
+        };
+        for window in tokenizer.parts(part, size, Order::InTurn) {
+            front.run(request, window, position, &mut |event| {
+                match (event, &tokenizer.spec.model) {
+                    (Event::Spans(spans, Edges { open_end, .. }), _) => {
+                        let mut run = Run {
+                            tokenizer,
+                            spans,
+                            special,
+                            sampler: sampler.as_mut(),
+                            score: *score,
+                            scored: 0,
+                        };
+                        back.run(&mut run, sink)?;
+                        *score = if open_end {
+                            back.final_score(&mut run)?
+                        } else {
+                            0.0
+                        };
+                    }
+                    (Event::Added(token, matched), _) => sink.added(token, matched),
+                    (Event::Unsplit(view), Model::Dictionary(dictionary)) => {
+                        let (unk, mut open) = (dictionary.folded_unk(), *in_unk);
+                        dictionary.encode(view.text, |id, start, end| {
+                            let is_unk = Some(id) == unk;
+                            sink.word(id, start == 0 && open && is_unk, view, start..end);
+                            open = is_unk;
+                        });
+                        *in_unk = open;
+                    }
+                    (Event::Unsplit(_), _) => {
+                        unreachable!("only a dictionary's text is left unsplit")
+                    }
+                    (Event::Invalid(bytes), _) => {
+                        let (banned, mut tokens) = (|id| tokenizer.bans(id, special), Vec::new());
+                        let mut policy = Policy {
+                            banned: Some(&banned),
+                            sampler: None,
+                        };
+                        if S::OFFSETS {
+                            return Err(Error::Invalid(
+                                "bytes that are not UTF-8 have no offsets".into(),
+                            ));
+                        }
+                        tokenizer.model.encode_invalid(
+                            &tokenizer.spec.vocab,
+                            bytes,
+                            &mut policy,
+                            &mut tokens,
+                        )?;
+                        sink.ids().extend(tokens.iter().map(|token| token.id));
+                    }
+                }
+                Ok(())
+            })?;
+            if !more(sink) {
+                break;
+            } else if window.edges.open_end && interrupted() {
+                return Err(Error::Interrupted);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,150 @@
+//! From a window of text to added tokens and spans: all that comes before the cache.
+
+use super::added::{Found, Special};
+use super::{Part, Tokenizer};
+use crate::aligned::{Edges, Origin, View};
+use crate::joints::Joints;
+use crate::pretokenize::Pieces;
+use crate::spec::{AddedToken, Model};
+use crate::split::Spans;
+use crate::{Error, Result, normalize};
+
+/// Positions in a window are 32-bit, with room for normalizing to lengthen it.
+const MAX_WINDOW: usize = 1 << 29;
+
+#[derive(Default)]
+pub struct Front {
+    utf8: Vec<u8>,
+    origins: Vec<Origin>,
+    normalized: normalize::Scratch,
+    pieces: Pieces,
+    spans: Spans,
+}
+
+pub enum Event<'a> {
+    Added(&'a AddedToken, View<'a>),
+    Spans(&'a Spans, Edges),
+    /// All of the window, for a dictionary.
+    Unsplit(View<'a>),
+    /// Bytes that are not UTF-8, which are a piece of their own.
+    Invalid(&'a [u8]),
+}
+
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub tokenizer: &'a Tokenizer,
+    pub special: &'a Special,
+    /// Where pieces may be cut into spans.
+    pub joints: Option<&'a Joints>,
+    pub offsets: bool,
+}
+
+impl Front {
+    /// `position` counts the characters before the window, while origins are tracked.
+    #[inline(always)]
+    pub fn run(
+        &mut self,
+        request: Request,
+        window: Part,
+        position: &mut u32,
+        visit: &mut impl FnMut(Event) -> Result<()>,
+    ) -> Result<()> {
+        let Request {
+            tokenizer, special, ..
+        } = request;
+        if window.text.len() > MAX_WINDOW {
+            return Err(Error::limit(
+                "a stretch of text with no safe cut in it",
+                "512 Mi characters",
+            ));
+        }
+        let text = match window.text.to_str(&mut self.utf8) {
+            Ok(text) => text,
+            Err(bytes) => return self.run_invalid(request, bytes, window.edges, position, visit),
+        };
+        let at_start = window.edges.continues == 0;
+        self.origins.clear();
+        if request.offsets
+            || matches!(special, Special::Within(_))
+            || at_start && tokenizer.asks_for_first
+        {
+            if *position as usize + window.text.len() > u32::MAX as usize {
+                return Err(Error::limit("a text with offsets", "4 Gi characters"));
+            }
+            *position = window.text.origins(text, *position, &mut self.origins);
+        }
+        let whole = View {
+            text,
+            origins: &self.origins,
+        };
+        if let Model::Dictionary(_) = tokenizer.spec.model {
+            return visit(Event::Unsplit(whole));
+        }
+        let (pieces, spans) = (&mut self.pieces, &mut self.spans);
+        tokenizer
+            .added
+            .raw
+            .split(whole, window.edges, special, |found| {
+                let (view, edges) = match found {
+                    Found::Token(token, view) => return visit(Event::Added(token, view)),
+                    Found::Text(view, edges) => (
+                        tokenizer
+                            .normalizers
+                            .apply(view, edges, &mut self.normalized)?,
+                        edges,
+                    ),
+                };
+                tokenizer
+                    .added
+                    .normalized
+                    .split(view, edges, special, |found| {
+                        let (view, edges) = match found {
+                            Found::Token(token, view) => return visit(Event::Added(token, view)),
+                            Found::Text(view, edges) => (view, edges),
+                        };
+                        let is_first = at_start
+                            && view
+                                .origins
+                                .first()
+                                .map_or(view.text.as_ptr() == text.as_ptr(), |origin| {
+                                    origin[0] == 0
+                                });
+                        if !tokenizer.scanner.is_some_and(|scanner| {
+                            scanner.scan(view, edges, is_first, request.joints, spans)
+                        }) {
+                            tokenizer.pre_tokenizers.split(view, edges, pieces)?;
+                            spans.adopt(pieces, edges);
+                        }
+                        visit(Event::Spans(spans, edges))
+                    })
+            })
+    }
+
+    #[cold]
+    fn run_invalid(
+        &mut self,
+        request: Request,
+        bytes: &[u8],
+        edges: Edges,
+        position: &mut u32,
+        visit: &mut impl FnMut(Event) -> Result<()>,
+    ) -> Result<()> {
+        let mut continues = edges.continues;
+        for chunk in bytes.utf8_chunks() {
+            let open_end = edges.open_end || !chunk.invalid().is_empty();
+            let valid = Part {
+                text: chunk.valid().into(),
+                edges: Edges {
+                    continues,
+                    open_end,
+                },
+            };
+            self.run(request, valid, position, visit)?;
+            if !chunk.invalid().is_empty() {
+                visit(Event::Invalid(chunk.invalid()))?;
+            }
+            continues = Edges::IN_PIECE - 1;
+        }
+        Ok(())
+    }
+}

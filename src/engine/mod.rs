@@ -1,0 +1,178 @@
+//! The compiled tokenizer and its one encode loop.
+//!
+//! A text is cut into windows (`cut`). `front` turns a window into added tokens and spans; `probe`
+//! finds each span in the `cache` or runs the model on it; a `sink` takes what comes out.
+
+mod added;
+mod cache;
+mod cut;
+mod encoder;
+mod front;
+mod probe;
+mod sink;
+
+use std::borrow::Cow;
+use std::sync::Mutex;
+
+pub use added::Special;
+pub use cut::{Cut, Order, Part};
+pub use encoder::{Encoder, Options, Progress, Sampling};
+pub use sink::Encoding;
+
+use crate::decode::Decoder;
+use crate::normalize::Normalizers;
+use crate::pretokenize::PreTokenizers;
+use crate::spec::{AddedToken, Model, Normalizer, PreTokenizer, Prepend, Slot, Spec};
+use crate::split::Scanner;
+use crate::{Error, Result, model};
+
+/// Immutable, and shared by any number of threads.
+pub struct Tokenizer {
+    spec: Spec,
+    added: added::Added,
+    normalizers: Normalizers,
+    scanner: Option<Scanner>,
+    pre_tokenizers: PreTokenizers,
+    model: model::Model,
+    decoder: Decoder,
+    /// The ids that the template puts before and after a single text.
+    frame: [Vec<u32>; 2],
+    /// A step asks whether a piece starts at the caller's first character, and only origins tell.
+    asks_for_first: bool,
+    hopeless: cut::Hopeless,
+    workers: Box<[Mutex<Option<Box<encoder::Worker>>>]>,
+}
+
+impl Tokenizer {
+    pub fn new(spec: Spec) -> Result<Self> {
+        let raw_bytes = spec.vocab.is_byte_level();
+        let mut scanner = Scanner::new(&spec.pre_tokenizers, raw_bytes);
+        let mut steps = Cow::from(&spec.normalizers[..]);
+        // The scanner can set ideographs apart without the copy that padding them with spaces takes.
+        if let (
+            [
+                Normalizer::Bert {
+                    handle_chinese_chars: true,
+                    ..
+                },
+            ],
+            Model::WordPiece(_),
+        ) = (&*steps, &spec.model)
+            && !spec.added.iter().any(|token| token.normalized)
+            && scanner.as_mut().is_some_and(Scanner::isolate_ideographs)
+            && let [
+                Normalizer::Bert {
+                    handle_chinese_chars,
+                    ..
+                },
+            ] = &mut steps.to_mut()[..]
+        {
+            *handle_chinese_chars = false;
+        }
+        let normalizers = Normalizers::new(&steps)?;
+        let prepends_first = |step: &_| {
+            matches!(
+                step,
+                PreTokenizer::Metaspace {
+                    prepend: Prepend::First,
+                    ..
+                }
+            )
+        };
+        Ok(Self {
+            added: added::Added::new(&spec.added, &normalizers, unk(&spec))?,
+            normalizers,
+            scanner,
+            pre_tokenizers: PreTokenizers::new(&spec.pre_tokenizers, raw_bytes)?,
+            model: model::Model::new(&spec)?,
+            decoder: Decoder::new(&spec)?,
+            frame: frame(&spec.template.single)?,
+            asks_for_first: spec.pre_tokenizers.iter().any(prepends_first)
+                && (scanner.is_none() || !spec.normalizers.is_empty()),
+            hopeless: Default::default(),
+            workers: (0..crate::parallel::cores() + 2)
+                .map(|_| Mutex::default())
+                .collect(),
+            spec,
+        })
+    }
+
+    pub fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    pub fn decoder(&self) -> &Decoder {
+        &self.decoder
+    }
+
+    /// The id that stands for unknown text, if the model has one.
+    pub fn unk(&self) -> Option<u32> {
+        unk(&self.spec)
+    }
+
+    pub fn added_token(&self, id: u32) -> Option<&AddedToken> {
+        Some(&self.spec.added[*self.added.by_id.get(&id)?])
+    }
+
+    /// The token as the vocabulary's file spells it.
+    pub fn token(&self, id: u32) -> Option<Cow<'_, str>> {
+        match (&self.spec.model, self.added_token(id)) {
+            (_, Some(added)) => Some(added.content.as_str().into()),
+            (Model::Dictionary(dictionary), None) => dictionary.word(id),
+            _ => self.spec.vocab.spelled(id),
+        }
+    }
+
+    pub fn id(&self, token: &str) -> Option<u32> {
+        let added = self.spec.added.iter().find(|added| added.content == token);
+        added
+            .map(|added| added.id)
+            .or_else(|| match &self.spec.model {
+                Model::Dictionary(dictionary) => dictionary.id(token),
+                _ => self.spec.vocab.id_of_spelled(token),
+            })
+    }
+
+    /// One past the highest id; for a dictionary, whose ids need not be dense, its size.
+    pub fn vocab_size(&self) -> usize {
+        let added = self.spec.added.iter().map(|token| token.id + 1);
+        match &self.spec.model {
+            Model::Dictionary(dictionary) => dictionary.size(),
+            _ => added.fold(self.spec.vocab.id_bound(), u32::max) as usize,
+        }
+    }
+
+    /// The ids that go before and after a text under `options`.
+    pub fn frame(&self, options: &Options) -> [&[u32]; 2] {
+        self.frame.each_ref().map(|ids| {
+            if options.add_special_tokens {
+                &ids[..]
+            } else {
+                &[]
+            }
+        })
+    }
+}
+
+fn unk(spec: &Spec) -> Option<u32> {
+    match &spec.model {
+        Model::Bpe(model) => model.unk,
+        Model::WordPiece(model) => model.unk,
+        Model::Unigram(model) => model.unk,
+        Model::WordLevel { unk } => *unk,
+        Model::Dictionary(dictionary) => Some(dictionary.unk()),
+    }
+}
+
+fn frame(template: &[Slot]) -> Result<[Vec<u32>; 2]> {
+    let id = |slot: &Slot| match slot {
+        Slot::Token { id, .. } => Some(*id),
+        Slot::Text { .. } => None,
+    };
+    let sides = template
+        .split(|slot| id(slot).is_none())
+        .map(|side| side.iter().filter_map(id).collect());
+    sides.collect::<Vec<_>>().try_into().map_err(|_| {
+        Error::Unsupported("the template for a single text must hold that text exactly once".into())
+    })
+}

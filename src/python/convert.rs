@@ -1,0 +1,218 @@
+//! Python's arguments to ours, and our ids to Python's lists.
+#![allow(unsafe_code)]
+
+use std::ptr::null_mut;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use pyo3::ffi;
+use pyo3::prelude::*;
+use pyo3::types::string::PyStringData;
+use pyo3::types::{PyBytes, PyList, PyString};
+
+use super::exception;
+use super::shard::arrow;
+use crate::engine::Sampling;
+use crate::{Error, Options, Special, Text, Tokenizer};
+
+pub fn type_error(object: &Bound<PyAny>, expected: &str) -> PyErr {
+    let found = object
+        .get_type()
+        .name()
+        .map_or_else(|_| String::new(), |name| name.to_string());
+    exception(
+        object.py(),
+        "InvalidTypeError",
+        (format!("expected {expected}, not {found}"),),
+    )
+}
+
+/// Borrows a `str` as CPython stores it. Asking for UTF-8 would convert it on this thread alone,
+/// and leave a second copy attached to the string.
+#[inline]
+pub fn text<'a>(object: &'a Bound<PyAny>) -> PyResult<Text<'a>> {
+    if let Ok(string) = object.cast::<PyString>() {
+        // SAFETY: this reads a C bit field, laid out as PyO3 expects on every platform that we
+        // build for. A string is immutable, so the borrow outlasts releasing the GIL.
+        return Ok(match unsafe { string.data() }? {
+            PyStringData::Ucs1(units) => Text::Latin1(units),
+            PyStringData::Ucs2(units) => Text::Ucs2(units),
+            PyStringData::Ucs4(units) => Text::Ucs4(units),
+        });
+    }
+    let bytes = object
+        .cast::<PyBytes>()
+        .map_err(|_| type_error(object, "str or bytes"))?;
+    Ok(Text::Bytes(bytes.as_bytes()))
+}
+
+/// Keeps the texts of a batch alive, whatever other threads do to the caller's list.
+pub enum Texts<'py> {
+    Objects(Vec<Bound<'py, PyAny>>),
+    Arrow(Vec<arrow::Strings>),
+}
+
+impl<'py> Texts<'py> {
+    pub fn new(texts: &Bound<'py, PyAny>) -> PyResult<Self> {
+        if let Ok(list) = texts.cast_exact::<PyList>() {
+            return Ok(Self::Objects(list.iter().collect()));
+        }
+        // A data frame or a column of a data frame has this interface too, but needs PyArrow for it.
+        if !texts.hasattr(pyo3::intern!(texts.py(), "iloc"))?
+            && let Some(arrays) = arrow::import(texts)?
+        {
+            return Ok(Self::Arrow(arrays));
+        }
+        let items = texts.try_iter().ok().filter(|_| text(texts).is_err());
+        let items = items.ok_or_else(|| type_error(texts, "a list of texts"))?;
+        items.collect::<PyResult<_>>().map(Self::Objects)
+    }
+
+    pub fn borrow(&self) -> PyResult<Vec<Text<'_>>> {
+        match self {
+            Self::Arrow(arrays) => Ok(arrow::texts(arrays)?.into_iter().map(Text::Utf8).collect()),
+            Self::Objects(objects) => {
+                let row = |(row, object)| {
+                    text(object)
+                        .map_err(|_| type_error(object, &format!("str or bytes in row {row}")))
+                };
+                objects.iter().enumerate().map(row).collect()
+            }
+        }
+    }
+}
+
+/// A size that the caller gave.
+pub fn size(name: &str, value: i64) -> crate::Result<usize> {
+    usize::try_from(value)
+        .map_err(|_| Error::Invalid(format!("{name} must not be negative, but is {value}")))
+}
+
+/// The keywords that every encoding call has.
+#[inline]
+pub fn options(
+    tokenizer: &Tokenizer,
+    add_special_tokens: bool,
+    special: Option<&Bound<PyAny>>,
+    max_length: Option<i64>,
+) -> PyResult<Options> {
+    Ok(Options {
+        add_special_tokens,
+        special: special.map_or(Ok(Special::Text), |special| {
+            special_mode(tokenizer, special)
+        })?,
+        max_length: max_length
+            .map(|value| size("max_length", value))
+            .transpose()?,
+        sampling: None,
+    })
+}
+
+#[inline]
+pub fn sampling(sample: Option<f64>, seed: Option<u64>) -> Option<Sampling> {
+    sample.map(|alpha| Sampling {
+        alpha,
+        seed: seed.unwrap_or_else(random_seed),
+    })
+}
+
+/// Mixes in the process id, since the children of a `fork` share their generator's state.
+fn random_seed() -> u64 {
+    fastrand::u64(..) ^ fastrand::Rng::with_seed(std::process::id().into()).u64(..)
+}
+
+#[inline]
+fn special_mode(tokenizer: &Tokenizer, special: &Bound<PyAny>) -> PyResult<Special> {
+    const EXPECTED: &str = r#""text", "parse", "raise" or a set of special tokens"#;
+    if let Ok(mode) = special.cast::<PyString>() {
+        return match mode.to_str()? {
+            "text" => Ok(Special::Text),
+            "parse" => Ok(Special::Parse),
+            "raise" => Ok(Special::Raise),
+            other => Err(Error::Invalid(format!(
+                "special must be {EXPECTED}, not {other:?}"
+            )))?,
+        };
+    }
+    let mut ids = Vec::new();
+    for name in special
+        .try_iter()
+        .map_err(|_| type_error(special, EXPECTED))?
+    {
+        let name = name?;
+        let name = name
+            .cast::<PyString>()
+            .map_err(|_| type_error(&name, "a special token's name"))?
+            .to_string_lossy();
+        let token = tokenizer
+            .spec()
+            .added
+            .iter()
+            .find(|token| token.special && token.content == name);
+        ids.push(
+            token
+                .ok_or_else(|| Error::Invalid(format!("{name:?} is not a special token")))?
+                .id,
+        );
+    }
+    ids.sort_unstable();
+    Ok(Special::Only(ids))
+}
+
+/// One Python int for each id, made when it is first needed, so that a list only takes references.
+pub struct Ints {
+    bound: u32,
+    table: OnceLock<Box<[AtomicPtr<ffi::PyObject>]>>,
+}
+
+impl Ints {
+    pub fn new(bound: u32) -> Self {
+        Self {
+            bound,
+            table: OnceLock::new(),
+        }
+    }
+
+    /// A dictionary's ids are signed, and no other id reaches the sign bit.
+    pub fn list<'py>(&self, py: Python<'py>, ids: &[u32]) -> PyResult<Bound<'py, PyList>> {
+        let table = self
+            .table
+            .get_or_init(|| bytemuck::zeroed_slice_box(self.bound as usize));
+        // SAFETY: the list is new, and each of its slots is given one owned reference before
+        // anything else sees it. The table owns a reference to each int that it points to.
+        unsafe {
+            let list =
+                Bound::from_owned_ptr_or_err(py, ffi::PyList_New(ids.len() as ffi::Py_ssize_t))?;
+            for (index, &id) in ids.iter().enumerate() {
+                let slot = table.get(id as usize);
+                let mut int = slot.map_or(null_mut(), |slot| slot.load(Ordering::Acquire));
+                if int.is_null() {
+                    int = (id as i32).into_pyobject(py)?.into_ptr();
+                    if slot.is_some_and(|slot| {
+                        slot.compare_exchange(null_mut(), int, Ordering::Release, Ordering::Relaxed)
+                            .is_ok()
+                    }) {
+                        ffi::Py_INCREF(int);
+                    }
+                } else {
+                    ffi::Py_INCREF(int);
+                }
+                ffi::PyList_SET_ITEM(list.as_ptr(), index as ffi::Py_ssize_t, int);
+            }
+            Ok(list.cast_into_unchecked())
+        }
+    }
+}
+
+impl Drop for Ints {
+    fn drop(&mut self) {
+        if let Some(table) = self.table.take() {
+            // SAFETY: each pointer is null or an owned reference, and the thread is attached.
+            Python::try_attach(|_| {
+                table
+                    .into_iter()
+                    .for_each(|int| unsafe { ffi::Py_XDECREF(int.into_inner()) })
+            });
+        }
+    }
+}

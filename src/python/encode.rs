@@ -1,0 +1,230 @@
+//! The tokenizer's encoding methods.
+#![allow(clippy::too_many_arguments)] // They are Python's keywords.
+
+use std::cell::Cell;
+
+use numpy::PyArray1;
+use pyo3::prelude::*;
+use pyo3::types::{PyList, PyString};
+
+use super::convert::{self, Texts, options, sampling};
+use super::results::{PyBatch, PyEncoding};
+use super::{PyTokenizer, detached};
+use crate::parallel::Control;
+use crate::{Options, Result, Special, Text};
+
+/// Below this many units a call takes less time than getting the GIL back can.
+const KEEP_GIL: usize = 32 << 10;
+
+/// Runs `job` on this much text, without the GIL unless that is little.
+#[inline]
+pub fn sized<T: Send>(
+    py: Python,
+    units: usize,
+    job: impl FnOnce(Control) -> Result<T> + Send,
+) -> PyResult<T> {
+    match units < KEEP_GIL {
+        true => Ok(job(Control {
+            threads: 1,
+            interrupted: &|| false,
+        })?),
+        false => detached(py, None, job),
+    }
+}
+
+impl PyTokenizer {
+    #[inline]
+    fn encode_to_list<'py>(
+        &self,
+        py: Python<'py>,
+        text: Text,
+        options: &Options,
+    ) -> PyResult<Bound<'py, PyList>> {
+        thread_local!(static IDS: Cell<Vec<u32>> = const { Cell::new(Vec::new()) });
+        if text.len() >= KEEP_GIL {
+            let batch = detached(py, None, |control| {
+                self.inner.encode_batch(&[text], options, control)
+            })?;
+            return self.ints.list(py, &batch.ids);
+        }
+        let mut ids = IDS.take();
+        ids.clear();
+        self.inner.encoder().encode(text, options, &mut ids)?;
+        let list = self.ints.list(py, &ids);
+        IDS.set(ids);
+        list
+    }
+
+    /// With a limit, counting stops one past it.
+    fn counting(&self, options: Options, limit: Option<i64>) -> Result<(Options, usize)> {
+        let past = limit
+            .map(|limit| convert::size("limit", limit))
+            .transpose()?
+            .map(|limit| limit + 1);
+        let frame = self.inner.frame(&options).map(<[_]>::len).iter().sum();
+        let max_length = [options.max_length, past.map(|past| past.max(frame))]
+            .into_iter()
+            .flatten()
+            .min();
+        Ok((
+            Options {
+                max_length,
+                ..options
+            },
+            past.unwrap_or(usize::MAX),
+        ))
+    }
+}
+
+#[pymethods]
+impl PyTokenizer {
+    /// The ids of `text`, as a list.
+    #[pyo3(signature = (text, *, add_special_tokens=true, special=None, max_length=None, sample=None, seed=None))]
+    #[pyo3(
+        text_signature = "($self, text, *, add_special_tokens=True, special='text', max_length=None, sample=None, seed=None)"
+    )]
+    fn encode<'py>(
+        &self,
+        text: &Bound<'py, PyAny>,
+        add_special_tokens: bool,
+        special: Option<&Bound<PyAny>>,
+        max_length: Option<i64>,
+        sample: Option<f64>,
+        seed: Option<u64>,
+    ) -> PyResult<Bound<'py, PyList>> {
+        let mut options = options(&self.inner, add_special_tokens, special, max_length)?;
+        options.sampling = sampling(sample, seed);
+        self.encode_to_list(text.py(), convert::text(text)?, &options)
+    }
+
+    /// The ids of `text`, where special tokens count only within the `trusted` (start, end) ranges.
+    #[pyo3(signature = (text, trusted, *, add_special_tokens, max_length=None))]
+    fn _encode_trusted<'py>(
+        &self,
+        text: &Bound<'py, PyString>,
+        trusted: Vec<(u32, u32)>,
+        add_special_tokens: bool,
+        max_length: Option<i64>,
+    ) -> PyResult<Bound<'py, PyList>> {
+        let mut options = options(&self.inner, add_special_tokens, None, max_length)?;
+        options.special =
+            Special::Within(trusted.into_iter().map(|(start, end)| start..end).collect());
+        self.encode_to_list(text.py(), convert::text(text)?, &options)
+    }
+
+    /// The ids of many texts, encoded on all cores, as a `Batch`.
+    #[pyo3(signature = (texts, *, threads=None, add_special_tokens=true, special=None, max_length=None, sample=None, seed=None))]
+    #[pyo3(
+        text_signature = "($self, texts, *, threads=None, add_special_tokens=True, special='text', max_length=None, sample=None, seed=None)"
+    )]
+    fn encode_batch(
+        &self,
+        texts: &Bound<PyAny>,
+        threads: Option<i64>,
+        add_special_tokens: bool,
+        special: Option<&Bound<PyAny>>,
+        max_length: Option<i64>,
+        sample: Option<f64>,
+        seed: Option<u64>,
+    ) -> PyResult<PyBatch> {
+        let mut options = options(&self.inner, add_special_tokens, special, max_length)?;
+        options.sampling = sampling(sample, seed);
+        let held = Texts::new(texts)?;
+        let rows = held.borrow()?;
+        let batch = detached(texts.py(), threads, |control| {
+            self.inner.encode_batch(&rows, &options, control)
+        })?;
+        Ok(PyBatch::new(batch, self.ints.clone()))
+    }
+
+    /// `len(encode(text))`. With `limit`, stops at `limit + 1`.
+    #[pyo3(signature = (text, *, add_special_tokens=true, special=None, max_length=None, limit=None))]
+    #[pyo3(
+        text_signature = "($self, text, *, add_special_tokens=True, special='text', max_length=None, limit=None)"
+    )]
+    fn count(
+        &self,
+        text: &Bound<PyAny>,
+        add_special_tokens: bool,
+        special: Option<&Bound<PyAny>>,
+        max_length: Option<i64>,
+        limit: Option<i64>,
+    ) -> PyResult<usize> {
+        let (options, most) = self.counting(
+            options(&self.inner, add_special_tokens, special, max_length)?,
+            limit,
+        )?;
+        let (py, text) = (text.py(), convert::text(text)?);
+        let count = match text.len() < KEEP_GIL {
+            true => self.inner.encoder().count(text, &options)?,
+            false => detached(py, None, |control| {
+                self.inner.count_batch(&[text], &options, control)
+            })?[0] as usize,
+        };
+        Ok(count.min(most))
+    }
+
+    /// `count` of each text, on all cores, as an int64 array.
+    #[pyo3(signature = (texts, *, threads=None, add_special_tokens=true, special=None, max_length=None, limit=None))]
+    #[pyo3(
+        text_signature = "($self, texts, *, threads=None, add_special_tokens=True, special='text', max_length=None, limit=None)"
+    )]
+    fn count_batch<'py>(
+        &self,
+        texts: &Bound<'py, PyAny>,
+        threads: Option<i64>,
+        add_special_tokens: bool,
+        special: Option<&Bound<PyAny>>,
+        max_length: Option<i64>,
+        limit: Option<i64>,
+    ) -> PyResult<Bound<'py, PyArray1<i64>>> {
+        let (options, most) = self.counting(
+            options(&self.inner, add_special_tokens, special, max_length)?,
+            limit,
+        )?;
+        let held = Texts::new(texts)?;
+        let rows = held.borrow()?;
+        let counts = detached(texts.py(), threads, |control| {
+            self.inner.count_batch(&rows, &options, control)
+        })?;
+        Ok(PyArray1::from_iter(
+            texts.py(),
+            counts
+                .into_iter()
+                .map(|count| (count as usize).min(most) as i64),
+        ))
+    }
+
+    /// The ids of `text` with their tokens, offsets and word ids, as an `Encoding`.
+    #[pyo3(signature = (text, *, add_special_tokens=true, special=None, max_length=None, sample=None, seed=None))]
+    #[pyo3(
+        text_signature = "($self, text, *, add_special_tokens=True, special='text', max_length=None, sample=None, seed=None)"
+    )]
+    fn tokenize(
+        &self,
+        text: &Bound<PyAny>,
+        add_special_tokens: bool,
+        special: Option<&Bound<PyAny>>,
+        max_length: Option<i64>,
+        sample: Option<f64>,
+        seed: Option<u64>,
+    ) -> PyResult<PyEncoding> {
+        let mut options = options(&self.inner, add_special_tokens, special, max_length)?;
+        options.sampling = sampling(sample, seed);
+        let string = text
+            .cast::<PyString>()
+            .map_err(|_| convert::type_error(text, "str"))?;
+        let units = convert::text(text)?;
+        let encoding = sized(text.py(), units.len(), |control| {
+            self.inner
+                .encoder()
+                .under(control)
+                .tokenize(units, &options)
+        })?;
+        Ok(PyEncoding {
+            encoding,
+            tokenizer: Self::share(self),
+            text: string.clone().unbind(),
+        })
+    }
+}

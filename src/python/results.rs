@@ -1,0 +1,203 @@
+//! What `encode_batch` and `tokenize` return.
+
+use std::sync::Arc;
+
+use numpy::ndarray::ArrayView1;
+use numpy::{Element, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1};
+use pyo3::prelude::*;
+use pyo3::types::{PyCapsule, PyList, PySlice, PyString, PyTuple};
+
+use super::convert::Ints;
+use super::shard::arrow;
+use super::{PyTokenizer, exception};
+use crate::batch::Batch;
+use crate::spec::Model;
+use crate::{Encoding, Error};
+
+/// The ids of many texts in one flat array. Row `i` is `ids[offsets[i]:offsets[i + 1]]`.
+#[pyclass(name = "Batch", module = "huozi._core", frozen, sequence)]
+pub struct PyBatch {
+    pub batch: Arc<Batch>,
+    ints: Arc<Ints>,
+}
+
+impl PyBatch {
+    pub fn new(batch: Batch, ints: Arc<Ints>) -> Self {
+        Self {
+            batch: Arc::new(batch),
+            ints,
+        }
+    }
+
+    fn row(&self, row: usize) -> &[u32] {
+        &self.batch.ids[self.batch.bounds[row] as usize..self.batch.bounds[row + 1] as usize]
+    }
+
+    /// A read-only array over `items`, which belong to `owner`.
+    #[allow(unsafe_code)]
+    fn view<'py, T: Element>(owner: &Bound<'py, Self>, items: &[T]) -> Bound<'py, PyArray1<T>> {
+        // SAFETY: a batch never changes, and the array keeps it alive.
+        let array = unsafe {
+            PyArray1::borrow_from_array(&ArrayView1::from(items), owner.clone().into_any())
+        };
+        array.readwrite().make_nonwriteable();
+        array
+    }
+}
+
+#[pymethods]
+impl PyBatch {
+    #[new]
+    fn from_arrays(ids: PyReadonlyArray1<i32>, offsets: PyReadonlyArray1<i64>) -> PyResult<Self> {
+        let ids: Vec<_> = ids.as_array().iter().map(|&id| id as u32).collect();
+        let bounds = offsets.as_array().to_vec();
+        if bounds.first() != Some(&0)
+            || bounds.last() != Some(&(ids.len() as i64))
+            || !bounds.is_sorted()
+        {
+            Err(Error::Invalid(
+                "offsets must rise from 0 to the number of ids".into(),
+            ))?;
+        }
+        Ok(Self::new(Batch { ids, bounds }, Arc::new(Ints::new(0))))
+    }
+
+    fn __getnewargs__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyTuple>> {
+        (Self::ids(this), Self::offsets(this)).into_pyobject(this.py())
+    }
+
+    /// Every row's ids, one row after another, as int32. Not a copy.
+    #[getter]
+    fn ids<'py>(this: &Bound<'py, Self>) -> Bound<'py, PyArray1<i32>> {
+        Self::view(this, bytemuck::cast_slice(&this.get().batch.ids))
+    }
+
+    /// Where each row starts in `ids`, and where the last ends, as int64. Not a copy.
+    #[getter]
+    fn offsets<'py>(this: &Bound<'py, Self>) -> Bound<'py, PyArray1<i64>> {
+        Self::view(this, &this.get().batch.bounds)
+    }
+
+    #[getter]
+    fn lengths<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<i64>> {
+        PyArray1::from_iter(py, self.batch.bounds.windows(2).map(|row| row[1] - row[0]))
+    }
+
+    fn __len__(&self) -> usize {
+        self.batch.bounds.len() - 1
+    }
+
+    fn __getitem__<'py>(
+        this: &Bound<'py, Self>,
+        index: isize,
+    ) -> PyResult<Bound<'py, PyArray1<i32>>> {
+        let rows = this.get().__len__();
+        let row = if index < 0 {
+            rows.checked_add_signed(index)
+        } else {
+            Some(index as usize)
+        };
+        let Some(row) = row.filter(|&row| row < rows) else {
+            return Err(exception(
+                this.py(),
+                "OutOfRangeError",
+                (format!("row {index} of a batch of {rows}"),),
+            ));
+        };
+        Ok(Self::view(this, bytemuck::cast_slice(this.get().row(row))))
+    }
+
+    /// The rows as lists of ints.
+    fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyList>>> {
+        (0..self.__len__())
+            .map(|row| self.ints.list(py, self.row(row)))
+            .collect()
+    }
+
+    #[pyo3(signature = (requested_schema=None))]
+    fn __arrow_c_array__<'py>(
+        &self,
+        py: Python<'py>,
+        requested_schema: Option<Bound<PyAny>>,
+    ) -> PyResult<(Bound<'py, PyCapsule>, Bound<'py, PyCapsule>)> {
+        // The interface lets a producer answer with its own type.
+        drop(requested_schema);
+        arrow::export(py, self.batch.clone(), |batch| {
+            (bytemuck::cast_slice(&batch.ids), &batch.bounds)
+        })
+    }
+
+    fn __repr__(&self) -> String {
+        format!(
+            "<Batch of {} texts, {} ids>",
+            self.__len__(),
+            self.batch.ids.len()
+        )
+    }
+}
+
+/// The tokens of one text, and where each came from.
+#[pyclass(name = "Encoding", module = "huozi._core", frozen)]
+pub struct PyEncoding {
+    pub encoding: Encoding,
+    pub tokenizer: PyTokenizer,
+    pub text: Py<PyString>,
+}
+
+#[pymethods]
+impl PyEncoding {
+    #[getter]
+    fn ids<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
+        self.tokenizer.ints.list(py, &self.encoding.ids)
+    }
+
+    #[getter]
+    fn tokens<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let tokenizer = &*self.tokenizer.inner;
+        let is_dictionary = matches!(tokenizer.spec().model, Model::Dictionary(_));
+        let token = |index: usize| {
+            let (id, [start, end]) = (self.encoding.ids[index], self.encoding.offsets[index]);
+            // Words of a dictionary may share an id, so only the text says which one it was.
+            if is_dictionary && Some(id) != tokenizer.unk() {
+                return self.text.bind(py).get_item(PySlice::new(
+                    py,
+                    start as isize,
+                    end as isize,
+                    1,
+                ));
+            }
+            Ok(PyString::new(py, &self.encoding.token(tokenizer, index)).into_any())
+        };
+        (0..self.__len__()).map(token).collect()
+    }
+
+    /// An n x 2 int64 array: token `i` came from `text[offsets[i, 0]:offsets[i, 1]]`.
+    #[getter]
+    fn offsets<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<i64>>> {
+        let flat = self
+            .encoding
+            .offsets
+            .as_flattened()
+            .iter()
+            .map(|&at| at as i64);
+        PyArray1::from_iter(py, flat).reshape([self.__len__(), 2])
+    }
+
+    /// The number of the word that each token is in; None for the template's tokens.
+    #[getter]
+    fn word_ids(&self) -> Vec<Option<u32>> {
+        self.encoding
+            .words
+            .iter()
+            .map(|&word| (word != Encoding::NO_WORD).then_some(word))
+            .collect()
+    }
+
+    fn __len__(&self) -> usize {
+        self.encoding.ids.len()
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<Encoding of {} tokens>", self.__len__())
+    }
+}

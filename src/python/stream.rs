@@ -1,0 +1,90 @@
+//! `Tokenizer.encode_stream`.
+
+use pyo3::prelude::*;
+use pyo3::types::PyList;
+
+use super::encode::sized;
+use super::{PyTokenizer, convert};
+use crate::stream::EncodeStream;
+
+/// Encodes a text that arrives in parts. Together, the ids equal those of one call.
+#[pyclass(name = "EncodeStream", module = "huozi._core")]
+pub struct PyEncodeStream {
+    tokenizer: PyTokenizer,
+    stream: EncodeStream,
+}
+
+#[pymethods]
+impl PyTokenizer {
+    /// An `EncodeStream`, for a text that arrives in parts.
+    #[pyo3(signature = (*, add_special_tokens=true, special=None))]
+    #[pyo3(text_signature = "($self, *, add_special_tokens=True, special='text')")]
+    fn encode_stream(
+        &self,
+        add_special_tokens: bool,
+        special: Option<&Bound<PyAny>>,
+    ) -> PyResult<PyEncodeStream> {
+        let options = convert::options(&self.inner, add_special_tokens, special, None)?;
+        Ok(PyEncodeStream {
+            tokenizer: Self::share(self),
+            stream: EncodeStream::new(options),
+        })
+    }
+}
+
+impl PyEncodeStream {
+    fn rest(&self, py: Python) -> PyResult<Vec<u32>> {
+        let mut ids = Vec::new();
+        sized(py, self.stream.pending(), |control| {
+            self.stream.rest(&self.tokenizer.inner, control, &mut ids)
+        })?;
+        Ok(ids)
+    }
+}
+
+#[pymethods]
+impl PyEncodeStream {
+    /// Takes more text (`str`, or `bytes` cut anywhere), and returns the ids that are now decided.
+    fn feed<'py>(&mut self, part: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyList>> {
+        let (py, text, mut ids) = (part.py(), convert::text(part)?, Vec::new());
+        sized(py, text.len(), |control| {
+            self.stream
+                .feed(&self.tokenizer.inner, text, control, &mut ids)
+        })?;
+        self.tokenizer.ints.list(py, &ids)
+    }
+
+    /// Returns the remaining ids, and leaves the stream ready for a new text.
+    fn finish<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
+        let ids = self.rest(py)?;
+        self.stream.reset();
+        self.tokenizer.ints.list(py, &ids)
+    }
+
+    /// The number of ids in all, were the text to end here.
+    fn count(&self, py: Python) -> PyResult<usize> {
+        Ok(self.stream.emitted() + self.rest(py)?.len())
+    }
+
+    /// How many bytes of UTF-8 are held back.
+    #[getter]
+    fn pending(&self) -> usize {
+        self.stream.pending()
+    }
+
+    /// A stream that goes on from here independently.
+    fn copy(&self) -> Self {
+        Self {
+            tokenizer: PyTokenizer::share(&self.tokenizer),
+            stream: self.stream.clone(),
+        }
+    }
+
+    fn __copy__(&self) -> Self {
+        self.copy()
+    }
+
+    fn __deepcopy__(&self, _memo: &Bound<PyAny>) -> Self {
+        self.copy()
+    }
+}
