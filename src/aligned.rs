@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::{Error, Result, alphabet};
+
 /// A range of characters in the caller's string.
 pub type Origin = [u32; 2];
 
@@ -23,6 +25,18 @@ impl<'a> View<'a> {
             origins: self.origins.get(range).unwrap_or_default(),
         }
     }
+
+    /// Where the bytes of a range that is not empty came from, if that is tracked.
+    #[inline]
+    pub fn origin(self, range: Range<usize>) -> Option<Origin> {
+        let first = self.origins.get(range.start)?;
+        Some([first[0], self.origins[range.end - 1][1]])
+    }
+
+    /// The origin of text that is put in front: it has no source, so it is empty.
+    pub fn origin_before(self) -> Option<Origin> {
+        self.origins.first().map(|&[start, _]| [start, start])
+    }
 }
 
 /// The owned form of a [`View`].
@@ -39,6 +53,72 @@ impl Aligned {
             origins: &self.origins,
         }
     }
+
+    pub fn clear(&mut self) {
+        self.truncate(0);
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        self.text.truncate(len);
+        self.origins.truncate(len);
+    }
+
+    #[inline]
+    pub fn push(&mut self, view: View) {
+        self.text.push_str(view.text);
+        if !view.origins.is_empty() {
+            self.origins.extend_from_slice(view.origins);
+        }
+    }
+
+    #[inline]
+    pub fn push_str(&mut self, text: &str, origin: Option<Origin>) {
+        self.text.push_str(text);
+        self.attribute(origin);
+    }
+
+    #[inline]
+    pub fn push_char(&mut self, c: char, origin: Option<Origin>) {
+        self.text.push(c);
+        self.attribute(origin);
+    }
+
+    /// Gives `origin` to the bytes that have none yet.
+    #[inline]
+    fn attribute(&mut self, origin: Option<Origin>) {
+        if let Some(origin) = origin {
+            self.origins.resize(self.text.len(), origin);
+        }
+    }
+
+    /// Appends `view` with each byte written in the byte-level alphabet.
+    pub fn push_spelled(&mut self, view: View) {
+        for (at, byte) in view.text.bytes().enumerate() {
+            self.push_char(alphabet::CHARS[byte as usize], view.origin(at..at + 1));
+        }
+    }
+
+    /// Appends `view` with the character `to` in place of each space.
+    pub fn push_with_spaces_as(&mut self, view: View, to: char) {
+        let mut copied = 0;
+        for at in memchr::memchr_iter(b' ', view.text.as_bytes()) {
+            self.push(view.slice(copied..at));
+            copied = at + 1;
+            self.push_char(to, view.origin(at..copied));
+        }
+        self.push(view.slice(copied..view.text.len()));
+    }
+}
+
+/// Refuses text that steps have blown up from `before` bytes to `after`. A chain of replacements
+/// can double it at each step; the most that any Unicode form does is 11 times.
+#[inline]
+pub fn check_growth(before: usize, after: usize) -> Result<()> {
+    if after > before.saturating_mul(64).saturating_add(1 << 16) {
+        let what = "the text that the tokenizer's steps make";
+        return Err(Error::limit(what, "64 times its source, plus 64 KiB"));
+    }
+    Ok(())
 }
 
 /// Whether a view's ends are those of its segment (the text between added tokens), or safe cuts.

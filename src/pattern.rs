@@ -1,4 +1,25 @@
 //! Patterns, each matched as its own format's library would.
+//!
+//! A regex runs on that library's engine, unless [`Shape`] shows that an automaton, which is faster
+//! and never backtracks, must find the same matches.
+
+mod shape;
+
+use std::ops::Range;
+use std::sync::{LazyLock, OnceLock};
+
+use memchr::memmem::Finder;
+use regex_automata::{Anchored, Input, meta};
+
+use crate::split::known;
+use crate::{Error, Result};
+use shape::Shape;
+
+/// The longest regex, in bytes.
+pub const MAX_REGEX_LEN: usize = 1 << 16;
+
+/// The words of the `Whitespace` pre-tokenizer.
+pub const WORDS: &str = r"\w+|[^\w\s]+";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Pattern {
@@ -7,4 +28,207 @@ pub enum Pattern {
     Oniguruma(String),
     /// A regex that goes with a rank file.
     Tiktoken(String),
+}
+
+/// A compiled [`Pattern`], or a class of characters that match one at a time.
+pub enum Matcher {
+    Literal(String, Box<Finder<'static>>),
+    Class(fn(char) -> bool),
+    Regex(Box<Regex>),
+}
+
+impl Matcher {
+    pub fn new(pattern: &Pattern) -> Result<Self> {
+        let (source, oniguruma) = match pattern {
+            Pattern::Literal(text) if !text.is_empty() => return Ok(Self::literal(text)),
+            Pattern::Literal(source) | Pattern::Oniguruma(source) => (source.as_str(), true),
+            // The same splits, without the possessive repeats that an automaton lacks.
+            Pattern::Tiktoken(source) if source == known::R50K => (known::GPT2, false),
+            Pattern::Tiktoken(source) if source == known::CL100K => (known::CL100K_PORTABLE, false),
+            Pattern::Tiktoken(source) => (source.as_str(), false),
+        };
+        if source.len() > MAX_REGEX_LEN {
+            let what = format!("a regex of {} bytes", source.len());
+            return Err(Error::limit(what, MAX_REGEX_LEN));
+        }
+        use known::*;
+        let common = [GPT2, CL100K_PORTABLE, LLAMA3, QWEN, O200K, TEKKEN];
+        // These read the same in both dialects.
+        let portable = common.contains(&source) || DEEPSEEK.contains(&source);
+        let regex = Regex {
+            source: source.to_owned(),
+            oniguruma: oniguruma && !portable,
+            shape: OnceLock::new(),
+            engine: OnceLock::new(),
+        };
+        if !portable && source != WORDS {
+            regex.engine()?;
+        }
+        Ok(Self::Regex(Box::new(regex)))
+    }
+
+    /// `text` is not empty.
+    pub fn literal(text: &str) -> Self {
+        Self::Literal(text.to_owned(), Box::new(Finder::new(text).into_owned()))
+    }
+
+    /// Reports each match, from left to right. Empty text has none, as in tokenizers.
+    #[inline]
+    pub fn each(
+        &self,
+        text: &str,
+        mut found: impl FnMut(Range<usize>) -> Result<()>,
+    ) -> Result<()> {
+        match self {
+            Self::Literal(literal, finder) => finder
+                .find_iter(text.as_bytes())
+                .try_for_each(|at| found(at..at + literal.len())),
+            Self::Class(holds) => text
+                .match_indices(holds)
+                .try_for_each(|(at, c)| found(at..at + c.len())),
+            Self::Regex(regex) => {
+                let engine = regex.engine()?;
+                let (mut from, mut last_end) = (0, None);
+                while from <= text.len() && !text.is_empty() {
+                    let next = engine.find(text, from);
+                    let Some(range) = next.map_err(|cause| regex.gave_up(cause))? else {
+                        break;
+                    };
+                    if range.is_empty() && last_end == Some(range.end) {
+                        from += text[from..].chars().next().map_or(1, char::len_utf8);
+                    } else {
+                        (from, last_end) = (range.end, Some(range.end));
+                        found(range)?;
+                    }
+                }
+                Ok(())
+            }
+        }
+    }
+
+    /// Whether any text with `a` before `b` has the same matches when it is cut between them.
+    pub fn separates(&self, a: char, b: char) -> bool {
+        match self {
+            Self::Literal(text, _) => !text.chars().zip(text.chars().skip(1)).any(|p| p == (a, b)),
+            Self::Class(_) => true,
+            Self::Regex(regex) => regex.shape().is_some_and(|shape| shape.separates(a, b)),
+        }
+    }
+
+    /// The answers that "is this `c` inside a match?" can have, whatever stands around it.
+    pub fn covers(&self, c: char) -> &'static [bool] {
+        let (may, must) = match self {
+            Self::Literal(text, _) => (text.contains(c), text.chars().eq([c])),
+            Self::Class(holds) => (holds(c), holds(c)),
+            Self::Regex(regex) => regex.shape().map_or((true, false), |shape| shape.covers(c)),
+        };
+        match (may, must) {
+            (_, true) => &[true],
+            (true, _) => &[false, true],
+            _ => &[false],
+        }
+    }
+}
+
+pub struct Regex {
+    source: String,
+    oniguruma: bool,
+    shape: OnceLock<Option<Shape>>,
+    engine: OnceLock<Result<Engine, String>>,
+}
+
+/// The regexes that mean the same to Oniguruma as to the Rust crates, but for a few characters in
+/// `\w`. Left out are anchors, flags, nested classes, stacked repeats and most named classes.
+static SHARED_SYNTAX: LazyLock<onig::Regex> = LazyLock::new(|| {
+    let grammar = r"(?x)
+        (?<escape> \\ (?: [sSdDwWrntf] | x\{\h+\} | u\h{4} | [!-/:;=?@\[-^`{-~]
+            | [pP]\{ (?: [LMNPSZC][a-z]? | Han | Hiragana | Katakana | Hangul | Latin ) \} ) ){0}
+        \A (?> \g<escape> | \\z | [^\\\[\](){}*+?^$] | \(\?[:=!>] | \((?![?*]) | \)
+            | \[ \^?+ (?> \g<escape> | (?!&&|--|~~) [^\[\]\\] )+ \]
+            | (?> [*+?][?+]? | \{\d+(?:,\d*)?\} ) (?![*+?{])
+            | \(\?i: (?: 's\|'t\|'re\|'ve\|'m\|'ll\|'d | \[sdmt\]\|ll\|ve\|re ) \) )*+ \z";
+    onig::Regex::new(grammar).expect("the grammar is valid")
+});
+
+impl Regex {
+    fn shape(&self) -> Option<&Shape> {
+        let readable = || !self.oniguruma || SHARED_SYNTAX.is_match(&self.source);
+        let parse = || readable().then(|| Shape::new(&self.source))?;
+        self.shape.get_or_init(parse).as_ref()
+    }
+
+    fn engine(&self) -> Result<&Engine> {
+        let engine = self.engine.get_or_init(|| self.compile()).as_ref();
+        engine.map_err(|problem| Error::format(format!("regex {:?}", self.source), problem))
+    }
+
+    fn compile(&self) -> Result<Engine, String> {
+        let has_words = self.source.contains(r"\w") || self.source.contains(r"\W");
+        if !(self.oniguruma && has_words)
+            && let Some(patterns) = self.shape().and_then(Shape::regular)
+            && let Ok(automaton) = meta::Regex::new_many(patterns)
+        {
+            Ok(Engine::Automaton(automaton))
+        } else if self.oniguruma {
+            let regex = onig::Regex::new(&self.source);
+            regex.map(Engine::Oniguruma).map_err(|e| e.to_string())
+        } else {
+            let regex = fancy_regex::Regex::new(&self.source);
+            regex.map(Engine::Fancy).map_err(|e| e.to_string())
+        }
+    }
+
+    #[cold]
+    fn gave_up(&self, cause: String) -> Error {
+        let what = format!("matching the regex {:?}", self.source);
+        Error::limit(what, format!("its engine ({cause})"))
+    }
+}
+
+enum Engine {
+    /// Its second pattern, if any, is `\s+`, and stands for `\s+(?!\S)|\s+`.
+    Automaton(meta::Regex),
+    Oniguruma(onig::Regex),
+    Fancy(fancy_regex::Regex),
+}
+
+impl Engine {
+    fn find(&self, text: &str, from: usize) -> Result<Option<Range<usize>>, String> {
+        match self {
+            Self::Automaton(regex) => {
+                // Most matches start where the last ended, and then need no search for their start.
+                let input = Input::new(text).range(from..);
+                let adjacent = regex.search(&input.clone().anchored(Anchored::Yes));
+                Ok(adjacent.or_else(|| regex.search(&input)).map(|found| {
+                    let Range { start, end } = found.range();
+                    if found.pattern().as_usize() == 0 || end == text.len() {
+                        return start..end;
+                    }
+                    match text[start..end].char_indices().next_back() {
+                        Some((last @ 1.., _)) => start..start + last,
+                        _ => start..end,
+                    }
+                }))
+            }
+            Self::Oniguruma(regex) => {
+                let mut region = onig::Region::new();
+                let (options, limits) = (onig::SearchOptions::SEARCH_OPTION_NONE, <_>::default());
+                let to = text.len();
+                let at =
+                    regex.search_with_param(text, from, to, options, Some(&mut region), limits);
+                let found = at.map_err(|e| e.to_string())?.and_then(|_| region.pos(0));
+                match found.map(|(start, end)| start..end) {
+                    // `\K` in a look-behind can move a match's start back over the last match.
+                    Some(range) if range.start < from || text.get(range.clone()).is_none() => {
+                        Err("a match is not a slice of the remaining text".to_owned())
+                    }
+                    range => Ok(range),
+                }
+            }
+            Self::Fancy(regex) => {
+                let found = regex.find_from_pos(text, from).map_err(|e| e.to_string())?;
+                Ok(found.map(|found| found.start().max(from)..found.end()))
+            }
+        }
+    }
 }

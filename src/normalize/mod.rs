@@ -1,32 +1,284 @@
 //! Normalizers.
 
-use crate::Result;
-use crate::aligned::{Edges, View};
-use crate::spec::Normalizer;
+mod charsmap;
+mod forms;
+mod local;
+mod sentencepiece;
 
-pub struct Normalizers;
+use std::mem;
+
+use crate::Result;
+use crate::aligned::{Aligned, Edges, View, check_growth};
+use crate::pattern::{Matcher, Pattern};
+use crate::spec::Normalizer;
+use charsmap::Precompiled;
+use forms::{Bert, Form, PerChar};
+use local::{Local, Rule};
+use sentencepiece::SentencePiece;
+
+pub struct Normalizers {
+    steps: Vec<Step>,
+}
 
 #[derive(Default)]
-pub struct Scratch;
+pub struct Scratch {
+    done: Aligned,
+    next: Aligned,
+    spare: Aligned,
+}
+
+enum Step {
+    Local(Local),
+    Spell,
+    Strip {
+        left: bool,
+        right: bool,
+    },
+    Prepend(String),
+    /// The usual `Replace`, of a space by one character.
+    SpacesAs(char),
+    Replace(Replace),
+    SentencePiece(SentencePiece),
+}
+
+struct Replace {
+    matcher: Matcher,
+    content: String,
+    /// The content's origin is the match's last character, as in tokenizers, and not all of it.
+    narrow: bool,
+}
+
+/// The characters at a cut, `a | b c`, as far as they are known.
+#[derive(Clone, Copy, PartialEq)]
+struct Around {
+    a: char,
+    b: char,
+    c: Option<char>,
+}
 
 impl Normalizers {
-    pub fn new(_steps: &[Normalizer]) -> Result<Self> {
-        Ok(Self)
+    pub fn new(normalizers: &[Normalizer]) -> Result<Self> {
+        fn local(rule: impl Rule + 'static) -> Step {
+            Step::Local(Local::new(Box::new(rule)))
+        }
+        let mut steps = Vec::new();
+        for normalizer in normalizers {
+            let step = match *normalizer {
+                Normalizer::Bert {
+                    clean_text,
+                    handle_chinese_chars,
+                    strip_accents,
+                    lowercase,
+                } => local(Bert {
+                    clean_text,
+                    pad_ideographs: handle_chinese_chars,
+                    strip_accents: strip_accents.unwrap_or(lowercase),
+                    lowercase,
+                }),
+                Normalizer::Nfc => local(Form::Nfc),
+                Normalizer::Nfd => local(Form::Nfd),
+                Normalizer::Nfkc => local(Form::Nfkc),
+                Normalizer::Nfkd => local(Form::Nfkd),
+                Normalizer::Lowercase => local(PerChar::Lowercase),
+                Normalizer::StripAccents => local(PerChar::StripAccents),
+                Normalizer::Nmt => local(PerChar::Nmt),
+                Normalizer::ByteLevel => Step::Spell,
+                Normalizer::Strip { left, right } => Step::Strip { left, right },
+                Normalizer::Prepend(ref prefix) => Step::Prepend(prefix.clone()),
+                Normalizer::Replace {
+                    ref pattern,
+                    ref content,
+                } => match (pattern, content.parse()) {
+                    (Pattern::Literal(text), Ok(c)) if text == " " => Step::SpacesAs(c),
+                    _ => Step::Replace(Replace {
+                        matcher: Matcher::new(pattern)?,
+                        content: content.clone(),
+                        narrow: false,
+                    }),
+                },
+                Normalizer::Precompiled(ref blob) => local(Precompiled::new(blob)?),
+                Normalizer::SentencePiece(ref options) => {
+                    Step::SentencePiece(SentencePiece::new(options)?)
+                }
+            };
+            steps.push(step);
+        }
+        Ok(Self { steps })
+    }
+
+    /// Keeps the origins that tokenizers gives to replacements. They may not cover their source,
+    /// but they decide where a `Metaspace` that prepends only to the first piece does so.
+    pub fn before_first_metaspace(mut self) -> Self {
+        for step in &mut self.steps {
+            if let Step::Replace(replace) = step {
+                replace.narrow = true;
+            }
+        }
+        self
     }
 
     /// The normalized text: `view` itself where nothing changes.
+    #[inline]
     pub fn apply<'a>(
         &self,
         view: View<'a>,
-        _edges: Edges,
-        _scratch: &'a mut Scratch,
+        edges: Edges,
+        scratch: &'a mut Scratch,
     ) -> Result<View<'a>> {
-        Ok(view)
+        let (mut done, mut next) = (&mut scratch.done, &mut scratch.next);
+        let mut changed = false;
+        for step in &self.steps {
+            let input = if changed { done.view() } else { view };
+            next.clear();
+            if !input.text.is_empty()
+                && step.apply(input, edges, view.text.len(), &mut scratch.spare, next)?
+            {
+                check_growth(view.text.len(), next.text.len())?;
+                mem::swap(&mut done, &mut next);
+                changed = true;
+            }
+        }
+        Ok(if changed { done.view() } else { view })
     }
 
     /// Whether the halves of any text with `a | b c` in it normalize apart as they do together.
     /// If so, every pair of characters that can then stand on the two sides of the cut.
-    pub fn seam(&self, a: char, b: char, _c: char) -> Option<Vec<[char; 2]>> {
-        Some(vec![[a, b]])
+    pub fn seam(&self, a: char, b: char, c: char) -> Option<Vec<[char; 2]>> {
+        let mut cases = vec![Around { a, b, c: Some(c) }];
+        for step in &self.steps {
+            for case in mem::take(&mut cases) {
+                step.seam(case, &mut |after| {
+                    if !cases.contains(&after) {
+                        cases.push(after);
+                    }
+                })?;
+            }
+        }
+        Some(cases.iter().map(|case| [case.a, case.b]).collect())
+    }
+}
+
+impl Step {
+    /// Writes to `out`, which is empty, unless it returns false: then nothing changes.
+    #[inline]
+    fn apply(
+        &self,
+        view: View,
+        edges: Edges,
+        source_len: usize,
+        spare: &mut Aligned,
+        out: &mut Aligned,
+    ) -> Result<bool> {
+        match *self {
+            Self::Local(ref local) => return Ok(local.apply(view, out)),
+            Self::Replace(ref replace) => return replace.apply(view, source_len, out),
+            Self::SentencePiece(ref step) => return Ok(step.apply(view, edges, spare, out)),
+            Self::Spell => out.push_spelled(view),
+            Self::SpacesAs(c) => out.push_with_spaces_as(view, c),
+            Self::Prepend(_) if edges.continues > 0 => return Ok(false),
+            Self::Prepend(ref prefix) => {
+                out.push_str(prefix, view.origin_before());
+                out.push(view);
+            }
+            Self::Strip { left, right } => {
+                let mut kept = 0..view.text.len();
+                if right && !edges.open_end {
+                    kept.end = view.text.trim_end().len();
+                }
+                if left && edges.continues == 0 {
+                    kept.start = kept.end - view.text[..kept.end].trim_start().len();
+                }
+                if kept.len() == view.text.len() {
+                    return Ok(false);
+                }
+                out.push(view.slice(kept));
+            }
+        }
+        Ok(true)
+    }
+
+    /// Reports what can stand at a cut after this step; `None` if the cut is unsafe.
+    fn seam(&self, around: Around, report: &mut dyn FnMut(Around)) -> Option<()> {
+        let Around { a, b, c } = around;
+        let per_char = |map: &dyn Fn(char) -> String| {
+            let mut right = map(b);
+            right.extend(c.map(map));
+            Around::of(&map(a), &right)
+        };
+        report(match *self {
+            Self::Local(ref local) => local.seam(around)?,
+            Self::Replace(ref replace) => return replace.seam(around, report),
+            Self::SentencePiece(ref step) => step.seam(around)?,
+            Self::Spell => per_char(&|c| crate::alphabet::spell(c.to_string().as_bytes()))?,
+            Self::SpacesAs(space) => per_char(&|c| if c == ' ' { space } else { c }.into())?,
+            Self::Prepend(_) => around,
+            // Each half must hold something at which stripping stops.
+            Self::Strip { left, right } => {
+                let c = c.filter(|c| !right || !c.is_whitespace());
+                if left && a.is_whitespace() || right && b.is_whitespace() && c.is_none() {
+                    return None;
+                }
+                Around { a, b, c }
+            }
+        });
+        Some(())
+    }
+}
+
+impl Around {
+    /// From text that surely ends the left half and text that surely starts the right.
+    fn of(left: &str, right: &str) -> Option<Self> {
+        let mut right = right.chars();
+        Some(Self {
+            a: left.chars().next_back()?,
+            b: right.next()?,
+            c: right.next(),
+        })
+    }
+}
+
+impl Replace {
+    fn apply(&self, view: View, source_len: usize, out: &mut Aligned) -> Result<bool> {
+        let (mut copied, mut changed) = (0, false);
+        self.matcher.each(view.text, |found| {
+            // Of a run of spaces, only the last counts as a source.
+            let origin = match found.end.checked_sub(1) {
+                _ if view.origins.is_empty() => None,
+                None => view.origin_before(),
+                Some(last) if self.narrow => view.origin(last..found.end),
+                Some(last) => {
+                    let solid = view.text[found.clone()].trim_start().len();
+                    view.origin(last.min(found.end - solid)..found.end)
+                }
+            };
+            out.push(view.slice(copied..found.start));
+            out.push_str(&self.content, origin);
+            (copied, changed) = (found.end, true);
+            check_growth(source_len, out.text.len())
+        })?;
+        if changed {
+            out.push(view.slice(copied..view.text.len()));
+        }
+        Ok(changed)
+    }
+
+    fn seam(&self, Around { a, b, c }: Around, report: &mut dyn FnMut(Around)) -> Option<()> {
+        self.matcher.separates(a, b).then_some(())?;
+        let written = |c: char, matched| {
+            if matched {
+                self.content.clone()
+            } else {
+                c.into()
+            }
+        };
+        let c = c.filter(|&c| self.matcher.covers(c) == [false]);
+        for &left in self.matcher.covers(a) {
+            for &right in self.matcher.covers(b) {
+                let mut after = Around::of(&written(a, left), &written(b, right))?;
+                after.c = after.c.or(c);
+                report(after);
+            }
+        }
+        Some(())
     }
 }

@@ -1,10 +1,20 @@
 //! Every pre-tokenizer, in its general form. The vector scanner in `split` does the common ones.
 
-use crate::Result;
-use crate::aligned::{Aligned, Edges, View};
-use crate::spec::PreTokenizer;
+mod scripts;
 
-pub struct PreTokenizers;
+use std::mem;
+use std::ops::Range;
+
+use crate::aligned::{Aligned, Edges, View, check_growth};
+use crate::pattern::{Matcher, Pattern, WORDS};
+use crate::spec::{Behavior, PreTokenizer, Prepend};
+use crate::split::known;
+use crate::unicode::is_bert_punctuation;
+use crate::{Error, Result, alphabet};
+
+pub struct PreTokenizers {
+    stages: Vec<Stage>,
+}
 
 /// Piece `i` is `text[starts[i]..ends[i]]`. Pieces are not empty, and stand in order.
 #[derive(Default)]
@@ -12,6 +22,8 @@ pub struct Pieces {
     pub text: Aligned,
     pub starts: Vec<u32>,
     pub ends: Vec<u32>,
+    /// What the stage at work reads.
+    earlier: (Aligned, Vec<u32>, Vec<u32>),
 }
 
 /// What the pre-tokenizers make of a cut between two characters.
@@ -25,19 +37,334 @@ pub enum Seam {
     Inside([char; 2]),
 }
 
+/// Each stage works on every piece that the one before it made.
+enum Stage {
+    Rewrite(Rewrite),
+    Cut(Cut),
+}
+
+enum Rewrite {
+    /// Writes spaces as `space`, and puts one before a piece that starts without. A first piece gets
+    /// none once `Edges::continues` reaches `level`.
+    Spaces {
+        space: char,
+        prepend: Prepend,
+        level: u8,
+    },
+    Spell,
+}
+
+enum Cut {
+    Split(Split),
+    Every(usize),
+    Scripts,
+}
+
+struct Split {
+    matcher: Matcher,
+    behavior: Behavior,
+    invert: bool,
+}
+
+/// `Edges::continues` counts steps in a byte.
+const MAX_STEPS: usize = 250;
+
 impl PreTokenizers {
     /// With `raw_bytes`, the final `ByteLevel` step leaves the bytes unspelled.
-    pub fn new(_steps: &[PreTokenizer], _raw_bytes: bool) -> Result<Self> {
-        Ok(Self)
+    pub fn new(steps: &[PreTokenizer], raw_bytes: bool) -> Result<Self> {
+        if steps.len() > MAX_STEPS {
+            return Err(Error::limit("the number of pre-tokenizers", MAX_STEPS));
+        }
+        let mut stages = Vec::new();
+        for (level, step) in (2..).zip(steps) {
+            lower(step, level, &mut stages)?;
+        }
+        if raw_bytes {
+            stages.pop_if(|last| matches!(last, Stage::Rewrite(Rewrite::Spell)));
+        }
+        Ok(Self { stages })
     }
 
     /// Replaces the content of `out` with the pieces of `view`.
-    pub fn split(&self, _view: View, _edges: Edges, _out: &mut Pieces) -> Result<()> {
+    pub fn split(&self, view: View, edges: Edges, out: &mut Pieces) -> Result<()> {
+        let Pieces {
+            text,
+            starts,
+            ends,
+            earlier: (old_text, old_starts, old_ends),
+        } = out;
+        text.clear();
+        starts.clear();
+        ends.clear();
+        if view.text.is_empty() {
+            return Ok(());
+        }
+        text.push(view);
+        starts.push(0);
+        ends.push(length(text)?);
+        for stage in &self.stages {
+            mem::swap(starts, old_starts);
+            mem::swap(ends, old_ends);
+            starts.clear();
+            ends.clear();
+            let pieces = old_starts.iter().zip(&*old_ends);
+            let pieces = pieces.map(|(&start, &end)| start as usize..end as usize);
+            match stage {
+                Stage::Rewrite(rewrite) => {
+                    mem::swap(text, old_text);
+                    text.clear();
+                    for piece in pieces {
+                        let continues = if piece.start == 0 { edges.continues } else { 0 };
+                        starts.push(length(text)?);
+                        rewrite.apply(old_text.view().slice(piece), continues, text);
+                        ends.push(length(text)?);
+                    }
+                    check_growth(view.text.len(), text.text.len())?;
+                }
+                Stage::Cut(cut) => {
+                    for piece in pieces {
+                        let base = piece.start;
+                        cut.apply(&text.text[piece], |part| {
+                            if !part.is_empty() {
+                                starts.push((base + part.start) as u32);
+                                ends.push((base + part.end) as u32);
+                            }
+                        })?;
+                    }
+                }
+            }
+        }
         Ok(())
     }
 
     /// Judges a cut between two normalized characters, whatever stands around them.
-    pub fn seam(&self, _a: char, _b: char) -> Seam {
-        Seam::Unsafe
+    pub fn seam(&self, mut a: char, mut b: char) -> Seam {
+        // `in_doubt`: a piece may or may not have ended here. That is harmless if a later stage
+        // surely ends one, and none prepends before it.
+        let (mut continues, mut in_doubt) = (1, false);
+        for stage in &self.stages {
+            match stage {
+                &Stage::Rewrite(Rewrite::Spaces {
+                    space,
+                    prepend,
+                    level,
+                }) => {
+                    [a, b] = [a, b].map(|c| if c == ' ' { space } else { c });
+                    if prepend != Prepend::Never && b != space {
+                        if in_doubt {
+                            return Seam::Unsafe;
+                        }
+                        continues = level;
+                    }
+                }
+                Stage::Rewrite(Rewrite::Spell) => {
+                    let last = a.encode_utf8(&mut [0; 4]).as_bytes()[a.len_utf8() - 1];
+                    let first = b.encode_utf8(&mut [0; 4]).as_bytes()[0];
+                    [a, b] = [last, first].map(|byte| alphabet::CHARS[byte as usize]);
+                }
+                Stage::Cut(cut) => match cut.outcomes(a, b) {
+                    None => return Seam::Unsafe,
+                    Some(Outcomes { joined: false, .. }) => return Seam::Between(continues),
+                    Some(Outcomes { parted, .. }) => in_doubt |= parted,
+                },
+            }
+        }
+        if in_doubt {
+            return Seam::Unsafe;
+        }
+        Seam::Inside([a, b])
+    }
+}
+
+fn length(text: &Aligned) -> Result<u32> {
+    u32::try_from(text.text.len()).map_err(|_| Error::limit("text with no safe cut", "4 GiB"))
+}
+
+fn lower(step: &PreTokenizer, level: u8, stages: &mut Vec<Stage>) -> Result<()> {
+    use Behavior::*;
+    let split = |matcher, behavior, invert| {
+        Stage::Cut(Cut::Split(Split {
+            matcher,
+            behavior,
+            invert,
+        }))
+    };
+    let class = |holds, behavior| split(Matcher::Class(holds), behavior, false);
+    let literal = |c: char, behavior| split(Matcher::literal(&c.to_string()), behavior, false);
+    let regex = |source: &str| Matcher::new(&Pattern::Tiktoken(source.to_owned()));
+    let spaces = |space, prepend| {
+        Stage::Rewrite(Rewrite::Spaces {
+            space,
+            prepend,
+            level,
+        })
+    };
+    match *step {
+        PreTokenizer::Bert => stages.extend([
+            class(char::is_whitespace, Removed),
+            class(is_bert_punctuation, Isolated),
+        ]),
+        PreTokenizer::ByteLevel {
+            add_prefix_space,
+            use_regex,
+        } => {
+            if add_prefix_space {
+                stages.push(spaces(' ', Prepend::Always));
+            }
+            if use_regex {
+                stages.push(split(regex(known::GPT2)?, Isolated, false));
+            }
+            stages.push(Stage::Rewrite(Rewrite::Spell));
+        }
+        PreTokenizer::Delimiter(c) => stages.push(literal(c, Removed)),
+        PreTokenizer::Digits { individual: true } => stages.push(class(char::is_numeric, Isolated)),
+        PreTokenizer::Digits { .. } => stages.push(class(char::is_numeric, Contiguous)),
+        PreTokenizer::FixedLength(0) => Err(Error::format("FixedLength", "the length is 0"))?,
+        PreTokenizer::FixedLength(length) => stages.push(Stage::Cut(Cut::Every(length))),
+        PreTokenizer::Metaspace {
+            replacement,
+            prepend,
+            split,
+        } => {
+            stages.push(spaces(replacement, prepend));
+            stages.extend(split.then(|| literal(replacement, MergedWithNext)));
+        }
+        PreTokenizer::Punctuation(behavior) => stages.push(class(is_bert_punctuation, behavior)),
+        PreTokenizer::Split {
+            ref pattern,
+            behavior,
+            invert,
+        } => stages.push(split(Matcher::new(pattern)?, behavior, invert)),
+        PreTokenizer::UnicodeScripts => stages.push(Stage::Cut(Cut::Scripts)),
+        PreTokenizer::Whitespace => stages.push(split(regex(WORDS)?, Removed, true)),
+        PreTokenizer::WhitespaceSplit => stages.push(class(char::is_whitespace, Removed)),
+    }
+    Ok(())
+}
+
+impl Rewrite {
+    fn apply(&self, piece: View, continues: u8, out: &mut Aligned) {
+        let Self::Spaces {
+            space,
+            prepend,
+            level,
+        } = *self
+        else {
+            return out.push_spelled(piece);
+        };
+        let wanted = match prepend {
+            Prepend::Always => true,
+            Prepend::First => piece.origin_before() == Some([0, 0]),
+            Prepend::Never => false,
+        };
+        if wanted && continues < level && !piece.text.starts_with([' ', space]) {
+            // `ByteLevel` trims offsets later, and counts on its space having a width.
+            let origin = if space == ' ' {
+                piece.origin(0..1)
+            } else {
+                piece.origin_before()
+            };
+            out.push_char(space, origin);
+        }
+        match space {
+            ' ' => out.push(piece),
+            _ => out.push_with_spaces_as(piece, space),
+        }
+    }
+}
+
+/// What can become of two neighbouring characters.
+#[derive(Default)]
+struct Outcomes {
+    joined: bool,
+    parted: bool,
+}
+
+impl Cut {
+    fn apply(&self, text: &str, mut emit: impl FnMut(Range<usize>)) -> Result<()> {
+        let mut from_each = |starts: &mut dyn Iterator<Item = usize>| {
+            starts.chain([text.len()]).reduce(|start, end| {
+                emit(start..end);
+                end
+            })
+        };
+        match self {
+            Self::Split(split) => return split.apply(text, emit),
+            Self::Every(length) => {
+                from_each(&mut text.char_indices().step_by(*length).map(|c| c.0))
+            }
+            Self::Scripts => from_each(&mut scripts::starts(text)),
+        };
+        Ok(())
+    }
+
+    /// `None` if a cut between them may change the pieces elsewhere.
+    fn outcomes(&self, a: char, b: char) -> Option<Outcomes> {
+        let mut outcomes = Outcomes::default();
+        let mut note = |joined: bool| {
+            outcomes.joined |= joined;
+            outcomes.parted |= !joined;
+        };
+        match self {
+            Self::Split(split) if split.matcher.separates(a, b) => {
+                let covers_b = split.matcher.covers(b);
+                for &left in split.matcher.covers(a) {
+                    for &right in covers_b {
+                        // Unmatched neighbours are in one span.
+                        note(match (left, right) {
+                            (false, false) => !split.removes(false),
+                            _ => split.joins(left, right),
+                        });
+                    }
+                }
+            }
+            Self::Scripts => note(scripts::of(a)? == scripts::of(b)?),
+            _ => return None,
+        }
+        Some(outcomes)
+    }
+}
+
+impl Split {
+    /// Whether two spans in a row make one piece, given which of them are matches.
+    #[inline]
+    fn joins(&self, left: bool, right: bool) -> bool {
+        let (left, right) = (left != self.invert, right != self.invert);
+        match self.behavior {
+            Behavior::Removed | Behavior::Isolated => false,
+            Behavior::MergedWithPrevious => right && !left,
+            Behavior::MergedWithNext => left && !right,
+            Behavior::Contiguous => left == right,
+        }
+    }
+
+    #[inline]
+    fn removes(&self, matched: bool) -> bool {
+        self.behavior == Behavior::Removed && matched != self.invert
+    }
+
+    fn apply(&self, text: &str, mut emit: impl FnMut(Range<usize>)) -> Result<()> {
+        let (mut piece, mut last_matched) = (0..0, false);
+        let mut span = |range: Range<usize>, matched| {
+            if !self.joins(last_matched, matched) {
+                emit(piece.clone());
+                piece.start = [range.start, range.end][self.removes(matched) as usize];
+            }
+            (piece.end, last_matched) = (range.end, matched);
+        };
+        let mut done = 0;
+        self.matcher.each(text, |found| {
+            if done < found.start {
+                span(done..found.start, false);
+            }
+            done = found.end;
+            span(found, true);
+            Ok(())
+        })?;
+        if done < text.len() {
+            span(done..text.len(), false);
+        }
+        emit(piece);
+        Ok(())
     }
 }
