@@ -1,12 +1,433 @@
 //! Ids to text.
+//!
+//! A chain of stages takes one token at a time and is exact for every decoder. Away from the start
+//! of a text and from loose bytes, what it writes for a token is always the same: a table has that.
 
-use crate::{Result, Spec};
+mod chain;
+mod stream;
 
-pub struct Decoder;
+use std::borrow::Cow;
+use std::sync::OnceLock;
+
+use foldhash::HashMap;
+
+use crate::aligned::{Edges, View};
+use crate::normalize::{Normalizers, Scratch};
+use crate::spec::{self, Model, Normalizer};
+use crate::vocab::Kind;
+use crate::{Error, Result, Spec, alphabet};
+use chain::{Memory, Output, REPLACEMENT, Stage};
+pub use stream::DecodeStream;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    pub skip_special_tokens: bool,
+    pub skip_unknown: bool,
+    /// Leave bytes that are not UTF-8 as they are, even where the format has a rule for them.
+    pub raw: bool,
+}
+
+pub struct Decoder {
+    source: Source,
+    stages: Vec<Stage>,
+    tables: OnceLock<Result<Tables, String>>,
+}
+
+/// The first step, which knows more of a token than its text.
+enum Source {
+    Text,
+    Bytes,
+    /// The flags by id, and the symbol that ends each flagged token.
+    EndOfWord(Vec<bool>, Vec<u8>),
+    SentencePiece {
+        unk_surface: String,
+        /// The first piece loses a leading space.
+        strips_first: bool,
+        /// So does each piece until one has text.
+        strips_all: bool,
+    },
+}
+
+struct Tables {
+    added: HashMap<u32, Added>,
+    /// By id, a token's output in a steady state, with its length in the last byte.
+    steady: Vec<[u8; 16]>,
+}
+
+/// The length of an entry whose token must go through the chain.
+const CHAINED: u8 = u8::MAX;
+
+struct Added {
+    text: String,
+    special: bool,
+    /// The text is written in the byte-level alphabet.
+    spelled: bool,
+}
+
+/// Where decoding stands, between two ids.
+#[derive(Clone)]
+pub struct State {
+    options: Options,
+    source: Memory,
+    memories: Vec<Memory>,
+    /// What the next token becomes depends on that token alone.
+    steady: bool,
+}
 
 impl Decoder {
     /// Checks the decoders. Tables are built on first use, so loading does not pay for them.
-    pub fn new(_spec: &Spec) -> Result<Self> {
-        Ok(Self)
+    pub fn new(spec: &Spec) -> Result<Self> {
+        let (source, stages) = match (&spec.model, spec.decoders.as_deref()) {
+            (Model::Dictionary(_), _) => (Source::Text, Vec::new()),
+            (_, None) => (Source::Text, vec![Stage::Join(None)]),
+            (_, Some([spec::Decoder::ByteLevel, rest @ ..])) => {
+                (Source::Bytes, chain::lower(rest, true)?)
+            }
+            (model, Some([spec::Decoder::EndOfWord(flags), rest @ ..])) => {
+                let symbol = match model {
+                    Model::Bpe(bpe) => bpe.end_of_word.and_then(|id| spec.vocab.get(id)),
+                    _ => None,
+                };
+                let source = Source::EndOfWord(flags.clone(), symbol.unwrap_or_default().into());
+                (source, chain::lower(rest, true)?)
+            }
+            (
+                _,
+                Some(
+                    [
+                        spec::Decoder::SentencePiece {
+                            unk_surface,
+                            add_dummy_prefix,
+                            remove_extra_whitespaces,
+                            denormalizer,
+                        },
+                        rest @ ..,
+                    ],
+                ),
+            ) => {
+                let mut stages = Vec::new();
+                if let Some(rules) = denormalizer {
+                    let steps = Normalizers::new(&[Normalizer::SentencePiece(rules.clone())])?;
+                    stages.extend([Stage::Gather, Stage::Denormalize(steps)]);
+                }
+                stages.extend(chain::lower(rest, true)?);
+                let source = Source::SentencePiece {
+                    unk_surface: unk_surface.clone(),
+                    strips_first: *add_dummy_prefix || *remove_extra_whitespaces,
+                    strips_all: *remove_extra_whitespaces,
+                };
+                (source, stages)
+            }
+            (_, Some(decoders)) => (Source::Text, chain::lower(decoders, false)?),
+        };
+        // Each stage calls the next.
+        if stages.len() > 1000 {
+            return Err(Error::limit("the number of decoding steps", 1000));
+        }
+        Ok(Self {
+            source,
+            stages,
+            tables: OnceLock::new(),
+        })
     }
+
+    /// The text of `ids`. Here and below, `spec` is the one that this decoder was made from.
+    pub fn decode<T: Copy + Into<i64>>(
+        &self,
+        spec: &Spec,
+        ids: &[T],
+        options: Options,
+    ) -> Result<String> {
+        let (mut state, mut bytes) = (self.start(options), Vec::new());
+        self.feed(spec, &mut state, ids, &mut bytes)?;
+        self.finish(state, &mut bytes)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    pub fn start(&self, options: Options) -> State {
+        let mut state = State {
+            options,
+            source: Memory::default(),
+            memories: vec![Memory::default(); self.stages.len()],
+            steady: false,
+        };
+        state.steady = self.is_steady(&state);
+        state
+    }
+
+    /// Appends the bytes that `ids` decide.
+    #[inline]
+    pub fn feed<T: Copy + Into<i64>>(
+        &self,
+        spec: &Spec,
+        state: &mut State,
+        mut ids: &[T],
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        let tables = self
+            .tables
+            .get_or_init(|| self.build_tables(spec).map_err(|e| e.to_string()));
+        let tables = tables
+            .as_ref()
+            .map_err(|problem| Error::format("added tokens", problem))?;
+        loop {
+            if state.steady {
+                ids = &ids[copy_steady(&tables.steady, ids, out)..];
+            }
+            let Some(&id) = ids.split_off_first() else {
+                return Ok(());
+            };
+            self.step(spec, &tables.added, state, id.into(), out)?;
+        }
+    }
+
+    /// Appends what is still held back.
+    pub fn finish(&self, mut state: State, bytes: &mut Vec<u8>) -> Result<()> {
+        let out = &mut Output {
+            bytes,
+            repair: !state.options.raw,
+        };
+        if let Source::SentencePiece { .. } = self.source {
+            self.release_bytes(&mut state, true, out)?;
+        }
+        chain::finish(&self.stages, &mut state.memories, out)
+    }
+
+    fn is_steady(&self, state: &State) -> bool {
+        let starts_apart = matches!(self.source, Source::SentencePiece { .. });
+        (state.source.started || !starts_apart)
+            && state.source.held.is_empty()
+            && (self.stages.iter().zip(&state.memories)).all(|(stage, m)| stage.is_steady(m))
+    }
+
+    fn step(
+        &self,
+        spec: &Spec,
+        added: &HashMap<u32, Added>,
+        state: &mut State,
+        id: i64,
+        bytes: &mut Vec<u8>,
+    ) -> Result<()> {
+        let added = u32::try_from(id).ok().and_then(|id| added.get(&id));
+        let Some((token, kind)) = self.token(spec, id, added) else {
+            return if state.options.skip_unknown {
+                Ok(())
+            } else {
+                Err(Error::UnknownId(id))
+            };
+        };
+        if state.options.skip_special_tokens && added.is_some_and(|added| added.special) {
+            return Ok(());
+        }
+        let out = &mut Output {
+            bytes,
+            repair: !state.options.raw,
+        };
+        match &self.source {
+            Source::Text | Source::Bytes => self.pass(state, &token, out)?,
+            Source::EndOfWord(flags, symbol) => {
+                if state.source.held.pop().is_some() {
+                    self.pass(state, b" ", out)?;
+                }
+                let ends_word = flags.get(id as usize) == Some(&true);
+                let word = token.strip_suffix(&symbol[..]).filter(|_| ends_word);
+                self.pass(state, word.unwrap_or(&token), out)?;
+                state.source.held.extend(ends_word.then_some(b' '));
+            }
+            Source::SentencePiece { .. } if kind == Kind::Byte => {
+                state.source.started = true;
+                state.source.held.extend(chain::fallback_byte(&token));
+                self.release_bytes(state, false, out)?;
+            }
+            Source::SentencePiece {
+                unk_surface,
+                strips_first,
+                strips_all,
+            } => {
+                self.release_bytes(state, true, out)?;
+                let mut piece = match kind {
+                    Kind::Control => &[],
+                    Kind::Unknown => unk_surface.as_bytes(),
+                    _ => &token[..],
+                };
+                const SPACE: &[u8] = "▁".as_bytes();
+                let had_text = !piece.is_empty();
+                if *strips_first && !state.source.started {
+                    piece = piece.strip_prefix(SPACE).unwrap_or(piece);
+                }
+                state.source.started |= !piece.is_empty() || had_text && !strips_all;
+                while let Some(at) = piece.windows(SPACE.len()).position(|found| found == SPACE) {
+                    self.pass(state, &piece[..at], out)?;
+                    self.pass(state, b" ", out)?;
+                    piece = &piece[at + SPACE.len()..];
+                }
+                self.pass(state, piece, out)?;
+            }
+        }
+        state.steady = self.is_steady(state);
+        Ok(())
+    }
+
+    #[inline]
+    fn pass(&self, state: &mut State, token: &[u8], out: &mut Output) -> Result<()> {
+        if self.stages.is_empty() {
+            out.bytes.extend_from_slice(token);
+            return Ok(());
+        }
+        chain::push(&self.stages, &mut state.memories, token, token.len(), out)
+    }
+
+    /// Passes on SentencePiece's byte pieces once they spell a character, or cannot. Each byte that
+    /// is in no character becomes U+FFFD.
+    fn release_bytes(&self, state: &mut State, all: bool, out: &mut Output) -> Result<()> {
+        let mut held = std::mem::take(&mut state.source.held);
+        while !held.is_empty() {
+            let (len, valid) = match str::from_utf8(&held) {
+                Ok(text) => (text.len(), true),
+                Err(error) if error.valid_up_to() > 0 => (error.valid_up_to(), true),
+                Err(error) if error.error_len().is_none() && !all => break,
+                Err(_) => (1, false),
+            };
+            let written = if valid || !out.repair {
+                &held[..len]
+            } else {
+                REPLACEMENT
+            };
+            self.pass(state, written, out)?;
+            held.drain(..len);
+        }
+        state.source.held = held;
+        Ok(())
+    }
+
+    /// What the first stage is given for `id`.
+    fn token<'a>(
+        &self,
+        spec: &'a Spec,
+        id: i64,
+        added: Option<&'a Added>,
+    ) -> Option<(Cow<'a, [u8]>, Kind)> {
+        let bytes = |text: Cow<'a, str>| match text {
+            Cow::Borrowed(text) => Cow::Borrowed(text.as_bytes()),
+            Cow::Owned(text) => Cow::Owned(text.into_bytes()),
+        };
+        if let (Model::Dictionary(words), None) = (&spec.model, added) {
+            let id = i32::try_from(id).ok()? as u32;
+            let word = if id == words.unk() {
+                REPLACEMENT.into()
+            } else {
+                bytes(words.word(id)?)
+            };
+            return Some((word, Kind::Normal));
+        }
+        let (vocab, id) = (&spec.vocab, u32::try_from(id).ok()?);
+        let (kind, wants_bytes) = (vocab.kind(id), matches!(self.source, Source::Bytes));
+        let (text, spelled) = match added {
+            // The model may have made this id, of the bytes that its spelling stands for.
+            Some(added) if !(wants_bytes && kind.is_some()) => {
+                (added.text.as_bytes().into(), added.spelled)
+            }
+            _ if vocab.is_byte_level() && !wants_bytes => (bytes(vocab.spelled(id)?), true),
+            _ => (Cow::from(vocab.get(id)?), !vocab.is_byte_level()),
+        };
+        let mut raw = Vec::new();
+        let unspelled =
+            wants_bytes && spelled && alphabet::unspell(str::from_utf8(&text).ok()?, &mut raw);
+        Some((
+            if unspelled { raw.into() } else { text },
+            kind.unwrap_or(Kind::Normal),
+        ))
+    }
+
+    #[cold]
+    fn build_tables(&self, spec: &Spec) -> Result<Tables> {
+        let added = added_tokens(spec)?;
+        let mut steady = self.start(Options::default());
+        steady.source.started = true;
+        steady
+            .memories
+            .iter_mut()
+            .for_each(|memory| memory.started = true);
+        let entry = |output: Option<&[u8]>| {
+            let mut entry = [CHAINED; 16];
+            if let Some(output) = output.filter(|output| output.len() < entry.len()) {
+                entry[..output.len()].copy_from_slice(output);
+                entry[15] = output.len() as u8;
+            }
+            entry
+        };
+        let ids = 0..if self.is_steady(&steady) {
+            spec.vocab.id_bound()
+        } else {
+            0
+        };
+        let mut table: Vec<_> = if let (Source::Bytes, true) =
+            (&self.source, spec.vocab.is_byte_level())
+        {
+            ids.map(|id| entry(spec.vocab.get(id))).collect()
+        } else {
+            let (mut state, mut output, none) = (steady.clone(), Vec::new(), HashMap::default());
+            ids.map(|id| {
+                output.clear();
+                let done = self
+                    .step(spec, &none, &mut state, id.into(), &mut output)
+                    .is_ok();
+                // A byte that is no character by itself may still be held, or have become U+FFFD.
+                let usable = done && state.steady && (output != REPLACEMENT);
+                if !usable {
+                    state.clone_from(&steady);
+                }
+                entry(usable.then_some(&output))
+            })
+            .collect()
+        };
+        for &id in added.keys() {
+            if let Some(slot) = table.get_mut(id as usize) {
+                *slot = entry(None);
+            }
+        }
+        Ok(Tables {
+            added,
+            steady: table,
+        })
+    }
+}
+
+/// An added token that is matched after normalization also decodes to its normalized form.
+fn added_tokens(spec: &Spec) -> Result<HashMap<u32, Added>> {
+    let needed = spec.added.iter().any(|token| token.normalized);
+    let normalizers = Normalizers::new(if needed { &spec.normalizers } else { &[] })?;
+    let spells = spec.normalizers.contains(&Normalizer::ByteLevel);
+    let mut scratch = Scratch::default();
+    let describe = |token: &spec::AddedToken| {
+        let mut view = View::untracked(&token.content);
+        if token.normalized {
+            view = normalizers.apply(view, Edges::default(), &mut scratch)?;
+        }
+        let added = Added {
+            text: view.text.to_owned(),
+            special: token.special,
+            spelled: token.normalized && spells,
+        };
+        Ok((token.id, added))
+    };
+    spec.added.iter().map(describe).collect()
+}
+
+/// Appends the entries of ids until one has none, and returns how many had.
+#[inline]
+fn copy_steady<T: Copy + Into<i64>>(table: &[[u8; 16]], ids: &[T], out: &mut Vec<u8>) -> usize {
+    let mut bytes = std::mem::take(out);
+    let stopped = ids.iter().position(|&id| {
+        let entry = usize::try_from(id.into()).ok().and_then(|id| table.get(id));
+        let Some(entry) = entry.filter(|entry| entry[15] != CHAINED) else {
+            return true;
+        };
+        let end = bytes.len() + entry[15] as usize;
+        bytes.extend_from_slice(entry);
+        bytes.truncate(end);
+        false
+    });
+    *out = bytes;
+    stopped.unwrap_or(ids.len())
 }

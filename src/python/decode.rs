@@ -1,7 +1,280 @@
-//! decode
+//! `decode`, `decode_bytes`, `decode_batch` and `decode_stream`.
 
+use std::ffi::CString;
+use std::sync::Arc;
+
+use numpy::PyReadonlyArray1;
+use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
+use pyo3::sync::critical_section::with_critical_section;
+use pyo3::types::{PyByteArray, PyBytes, PyInt, PyList, PyString, PyTuple};
+use pyo3::{ffi, intern};
 
-pub fn register(_module: &Bound<PyModule>) -> PyResult<()> {
-    Ok(())
+use super::{PyTokenizer, detached, exception};
+use crate::decode::{DecodeStream, Options};
+use crate::{Error, Tokenizer};
+
+/// From this many ids, a call releases the GIL; it answers Ctrl-C after each such share.
+const LONG: usize = 1 << 16;
+
+#[pymethods]
+impl PyTokenizer {
+    /// The text of `ids`. `errors` is as in `bytes.decode`; `unknown` is "raise" or "skip".
+    #[pyo3(signature = (ids, *, skip_special_tokens = false, errors = "replace", unknown = "raise"))]
+    fn decode<'py>(
+        &self,
+        ids: &Bound<'py, PyAny>,
+        skip_special_tokens: bool,
+        errors: &str,
+        unknown: &str,
+    ) -> PyResult<Bound<'py, PyString>> {
+        let options = options(skip_special_tokens, errors != "replace", unknown)?;
+        let bytes = self.bytes_of(ids.py(), &read_ids(ids, options)?, options)?;
+        text(ids.py(), &bytes, errors)
+    }
+
+    /// The bytes of `ids`, which need not be UTF-8.
+    #[pyo3(signature = (ids, *, skip_special_tokens = false, unknown = "raise"))]
+    fn decode_bytes<'py>(
+        &self,
+        ids: &Bound<'py, PyAny>,
+        skip_special_tokens: bool,
+        unknown: &str,
+    ) -> PyResult<Bound<'py, PyBytes>> {
+        let options = options(skip_special_tokens, true, unknown)?;
+        let bytes = self.bytes_of(ids.py(), &read_ids(ids, options)?, options)?;
+        Ok(PyBytes::new(ids.py(), &bytes))
+    }
+
+    /// The text of each row of a `Batch`, a two-dimensional array or a sequence of sequences.
+    #[pyo3(signature = (batch, *, skip_special_tokens = false, errors = "replace", unknown = "raise"))]
+    fn decode_batch<'py>(
+        &self,
+        batch: &Bound<'py, PyAny>,
+        skip_special_tokens: bool,
+        errors: &str,
+        unknown: &str,
+    ) -> PyResult<Vec<Bound<'py, PyString>>> {
+        let py = batch.py();
+        let options = options(skip_special_tokens, errors != "replace", unknown)?;
+        let decode = |ids: &[i64]| {
+            py.check_signals()?;
+            text(py, &self.bytes_of(py, ids, options)?, errors)
+        };
+        let (Some(ids), Some(offsets)) = (batch.getattr_opt("ids")?, batch.getattr_opt("offsets")?)
+        else {
+            let rows = batch
+                .try_iter()
+                .map_err(|_| wrong_type("a batch must be a sequence of rows", batch))?;
+            return rows.map(|row| decode(&read_ids(&row?, options)?)).collect();
+        };
+        let (ids, bounds) = (
+            read_ids(&ids, options)?,
+            read_ids(&offsets, Options::default())?,
+        );
+        let row = |bounds: &[i64]| {
+            let row = ids
+                .get(bounds[0] as usize..bounds[1] as usize)
+                .ok_or_else(|| {
+                    Error::Invalid(format!(
+                        "the offsets {bounds:?} are not a row of the batch's ids"
+                    ))
+                });
+            decode(row?)
+        };
+        bounds.windows(2).map(row).collect()
+    }
+
+    /// A stream that goes on from `prompt_ids`, and ends before the first string of `stop`.
+    #[pyo3(signature = (prompt_ids = None, *, skip_special_tokens = false, unknown = "raise", stop = None))]
+    fn decode_stream(
+        &self,
+        prompt_ids: Option<&Bound<PyAny>>,
+        skip_special_tokens: bool,
+        unknown: &str,
+        stop: Option<&Bound<PyAny>>,
+    ) -> PyResult<PyDecodeStream> {
+        let options = options(skip_special_tokens, false, unknown)?;
+        let prompt = prompt_ids.map_or(Ok(Vec::new()), |ids| read_ids(ids, options))?;
+        let stops = stop.map_or(Ok(Vec::new()), |stop| {
+            let stops = stop.extract().map(|one| vec![one]);
+            let stops =
+                stops.or_else(|_: PyErr| stop.try_iter()?.map(|one| one?.extract()).collect());
+            stops.map_err(|_: PyErr| wrong_type("stop must be a str or several", stop))
+        })?;
+        let tokenizer = self.inner.clone();
+        let stream = DecodeStream::new(
+            tokenizer.decoder(),
+            tokenizer.spec(),
+            &prompt,
+            stops,
+            options,
+        )?;
+        Ok(PyDecodeStream {
+            tokenizer,
+            stream,
+            options,
+        })
+    }
+}
+
+impl PyTokenizer {
+    fn bytes_of(&self, py: Python, ids: &[i64], options: Options) -> PyResult<Vec<u8>> {
+        let (decoder, spec) = (self.inner.decoder(), self.inner.spec());
+        let mut bytes = Vec::with_capacity(ids.len() * 6 + 16);
+        let mut state = decoder.start(options);
+        if ids.len() < LONG {
+            decoder.feed(spec, &mut state, ids, &mut bytes)?;
+            decoder.finish(state, &mut bytes)?;
+        } else {
+            detached(py, None, |control| {
+                for share in ids.chunks(LONG) {
+                    decoder.feed(spec, &mut state, share, &mut bytes)?;
+                    control.check()?;
+                }
+                decoder.finish(state, &mut bytes)
+            })?;
+        }
+        Ok(bytes)
+    }
+}
+
+/// Turns ids into text as they arrive. The text returned, joined, equals that of `decode`.
+#[pyclass(name = "DecodeStream", module = "huozi._core")]
+struct PyDecodeStream {
+    tokenizer: Arc<Tokenizer>,
+    stream: DecodeStream,
+    options: Options,
+}
+
+#[pymethods]
+impl PyDecodeStream {
+    /// The text that one id, or several, complete. It is never half a character.
+    #[pyo3(signature = (ids, /))]
+    fn feed<'py>(&mut self, ids: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyString>> {
+        let (decoder, spec) = (self.tokenizer.decoder(), self.tokenizer.spec());
+        let text = if ids.is_instance_of::<PyInt>() || ids.try_iter().is_err() {
+            self.stream
+                .feed(decoder, spec, &[read_id(ids, self.options)?])?
+        } else {
+            self.stream
+                .feed(decoder, spec, &read_ids(ids, self.options)?)?
+        };
+        Ok(PyString::new(ids.py(), text))
+    }
+
+    /// The text that was held back. The next id starts a new text.
+    fn finish(&mut self) -> PyResult<&str> {
+        Ok(self.stream.finish(self.tokenizer.decoder())?)
+    }
+
+    /// Whether a stop string has come.
+    #[getter]
+    fn stopped(&self) -> bool {
+        self.stream.stopped()
+    }
+}
+
+fn options(skip_special_tokens: bool, raw: bool, unknown: &str) -> PyResult<Options> {
+    if !matches!(unknown, "raise" | "skip") {
+        let problem = format!(r#"unknown must be "raise" or "skip", not {unknown:?}"#);
+        return Err(Error::Invalid(problem).into());
+    }
+    Ok(Options {
+        skip_special_tokens,
+        skip_unknown: unknown == "skip",
+        raw,
+    })
+}
+
+fn text<'py>(py: Python<'py>, bytes: &[u8], errors: &str) -> PyResult<Bound<'py, PyString>> {
+    let errors = CString::new(errors)?;
+    #[allow(unsafe_code)]
+    // SAFETY: both pointers outlive the call, which returns a new `str`, or null with an error set.
+    unsafe {
+        let text =
+            ffi::PyUnicode_DecodeUTF8(bytes.as_ptr().cast(), bytes.len() as _, errors.as_ptr());
+        Ok(Bound::from_owned_ptr_or_err(py, text)?.cast_into_unchecked())
+    }
+}
+
+fn wrong_type(rule: &str, value: &Bound<PyAny>) -> PyErr {
+    let name = value
+        .get_type()
+        .name()
+        .map_or(String::new(), |name| name.to_string());
+    exception(
+        value.py(),
+        "InvalidTypeError",
+        (format!("{rule}, not {name}"),),
+    )
+}
+
+#[inline]
+fn read_id(id: &Bound<PyAny>, options: Options) -> PyResult<i64> {
+    id.extract().or_else(|error: PyErr| {
+        if !error.is_instance_of::<PyOverflowError>(id.py()) {
+            Err(wrong_type("an id must be an int", id))
+        } else if options.skip_unknown {
+            Ok(i64::MAX)
+        } else {
+            Err(exception(
+                id.py(),
+                "UnknownIdError",
+                (format!("id {id} is not in the vocabulary"),),
+            ))
+        }
+    })
+}
+
+fn read_ids(ids: &Bound<PyAny>, options: Options) -> PyResult<Vec<i64>> {
+    if let Some(ids) = ids.cast_exact::<PyList>().ok().and_then(read_plain_list) {
+        return Ok(ids);
+    }
+    // Only an object with this attribute can be an array; asking NumPy would import it.
+    if !ids.is_instance_of::<PyTuple>() && ids.hasattr(intern!(ids.py(), "__array_interface__"))? {
+        if let Ok(array) = ids.extract::<PyReadonlyArray1<i32>>() {
+            return Ok(array.as_array().iter().map(|&id| id.into()).collect());
+        } else if let Ok(array) = ids.extract::<PyReadonlyArray1<i64>>() {
+            return Ok(array.as_array().to_vec());
+        }
+    }
+    let is_text = ids.is_instance_of::<PyString>()
+        || ids.is_instance_of::<PyBytes>()
+        || ids.is_instance_of::<PyByteArray>();
+    let items = ids.try_iter().ok().filter(|_| !is_text);
+    let items = items.ok_or_else(|| wrong_type("ids must be a sequence of ints", ids))?;
+    let read = |(count, id): (usize, PyResult<Bound<PyAny>>)| {
+        if count % LONG == 0 {
+            ids.py().check_signals()?;
+        }
+        read_id(&id?, options)
+    };
+    items.enumerate().map(read).collect()
+}
+
+/// The items of a list that holds only ints of 64 bits, read without touching a reference count.
+fn read_plain_list(list: &Bound<PyList>) -> Option<Vec<i64>> {
+    with_critical_section(list, || {
+        let mut plain = true;
+        #[allow(unsafe_code)]
+        // SAFETY: the index is in range, and the list keeps its items: no Python code runs here,
+        // since only an exact `int` is converted.
+        let read = |index| unsafe {
+            let (item, mut overflow) = (ffi::PyList_GET_ITEM(list.as_ptr(), index as _), 0);
+            if ffi::PyLong_CheckExact(item) == 0 {
+                plain = false;
+                return 0;
+            }
+            let id = ffi::PyLong_AsLongLongAndOverflow(item, &mut overflow);
+            plain &= overflow == 0;
+            id
+        };
+        let ids = (0..list.len()).map(read).collect();
+        plain.then_some(ids)
+    })
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_class::<PyDecodeStream>()
 }
