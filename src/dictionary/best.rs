@@ -37,7 +37,11 @@ impl<F: Fn(u32) -> i64> Judge for Exact<F> {
 }
 
 impl Dictionary {
-    pub(super) fn encode_best(&self, text: &str, tokens: &mut Tokens<impl FnMut(u32, usize)>) {
+    pub(super) fn encode_best(
+        &self,
+        text: &str,
+        tokens: &mut Tokens<impl FnMut(u32, usize, usize)>,
+    ) {
         let (mut lattice, mut path, mut start) = (Lattice::default(), Vec::new(), 0);
         while start < text.len() {
             let end = self.next_cut(text, start + PART);

@@ -1,9 +1,11 @@
 //! A dictionary as flat bytes that can be used where they lie. `docs/dictionaries.md` has the layout.
 
+use std::sync::OnceLock;
+
 use bytemuck::{Pod, Zeroable, bytes_of, cast_slice};
 
 use super::filter::Filter;
-use super::{Dictionary, Rules, Strategy, Totals};
+use super::{Base, Dictionary, Rules, Strategy, Totals};
 use crate::trie::{Array, SharedBytes, Trie};
 use crate::{Error, Result};
 
@@ -18,8 +20,8 @@ struct Header {
     fold_unk: u8,
     unk_id: u32,
     totals: Totals,
-    /// In bytes: frequencies, pairs, nodes, alphabet, UNK key. In this order they need no padding.
-    sections: [u64; 5],
+    /// In bytes: frequencies, pairs, nodes, alphabet, tags, UNK key. This order needs no padding.
+    sections: [u64; 6],
 }
 
 impl Dictionary {
@@ -33,6 +35,7 @@ impl Dictionary {
             cast_slice(&self.base.pairs.0),
             cast_slice(self.base.trie.nodes()),
             cast_slice(self.base.trie.alphabet()),
+            &self.base.tags,
             self.rules.unk.as_bytes(),
         ];
         let header = Header {
@@ -61,7 +64,7 @@ impl Dictionary {
             return Err(Error::Unsupported(problem + " needs a later huozi"));
         }
         let mut end = range.start + size_of::<Header>();
-        let [frequencies, pairs, nodes, alphabet, unk] = header.sections.map(|len| {
+        let [frequencies, pairs, nodes, alphabet, tags, unk] = header.sections.map(|len| {
             let start = end;
             end = end.saturating_add(len.try_into().unwrap_or(usize::MAX));
             start..end
@@ -74,10 +77,14 @@ impl Dictionary {
                 fold_unk: header.fold_unk != 0,
             };
             let alphabet = Array::<u32>::within(bytes, alphabet)?.to_vec();
-            let trie = Trie::from_parts(alphabet, Array::within(bytes, nodes)?)?;
-            let frequencies = Array::within(bytes, frequencies)?;
-            let pairs = Filter(Array::within(bytes, pairs)?);
-            (end == range.end).then(|| Self::of(rules, header.totals, trie, frequencies, pairs))
+            let base = Base {
+                trie: Trie::from_parts(alphabet, Array::within(bytes, nodes)?)?,
+                tags: Array::within(bytes, tags)?,
+                frequencies: Array::within(bytes, frequencies)?,
+                pairs: Filter(Array::within(bytes, pairs)?),
+                words: OnceLock::new(),
+            };
+            (end == range.end).then(|| Self::of(rules, header.totals, base))
         };
         open().ok_or_else(damaged)
     }

@@ -1,15 +1,11 @@
 //! Longest match.
-//!
-//! Walking the trie token by token waits for a cache miss and then mispredicts where the word
-//! ends. So the first steps are taken for every character of a block, with no branch and with
-//! their misses overlapping. That decides the short words, which are nearly all of
-//! Chinese, and only the others are walked.
 
 use std::hint::select_unpredictable;
 
+use super::block::{BLOCK, Block};
 use super::links::Links;
-use super::{BLOCK, Dictionary, Tokens};
-use crate::trie::{NONE, State, Walk, Walker};
+use super::{Dictionary, Tokens};
+use crate::trie::{NONE, State, Walk};
 
 /// The longest word at some place, or else one unknown character.
 pub struct Match {
@@ -57,128 +53,57 @@ impl Match {
     }
 }
 
-/// The most characters of a word that are looked up ahead.
-const DEPTH: usize = 6;
-
-/// Some characters of a text, and a few more to look ahead at.
-struct Block {
-    symbols: [u32; BLOCK + DEPTH],
-    offsets: [u32; BLOCK + DEPTH],
-    /// The longest word at each: its value and its length in characters, or 0 if it takes a walk.
-    words: [(u32, u32); BLOCK],
-    /// How far the lookup from each has come, and which lookups may go on.
-    nodes: [State; BLOCK],
-    live: [u8; BLOCK],
-}
-
-impl Block {
-    fn new() -> Self {
-        Self {
-            symbols: [0; _],
-            offsets: [0; _],
-            words: [(0, 0); _],
-            nodes: [State {
-                value: 0,
-                ..State::DEAD
-            }; _],
-            live: [0; _],
+/// Returns where it stopped.
+#[inline(never)]
+fn match_each(trie: impl Walk, text: &str, mut push: impl FnMut(u32, usize)) -> usize {
+    let (mut start, mut waste) = (0, 0);
+    while start < text.len() {
+        let found = Match::at(trie, text, start);
+        start = found.end;
+        push(found.value, start);
+        if found.wastes(&mut waste) {
+            break;
         }
     }
-
-    /// Returns the number of characters read.
-    #[inline(never)]
-    fn read(&mut self, trie: Walker, text: &str, start: usize) -> usize {
-        let mut rest = text[start..].chars();
-        for at in 0..BLOCK + DEPTH {
-            self.offsets[at] = (text.len() - rest.as_str().len()) as u32;
-            let Some(c) = rest.next() else {
-                self.symbols[at] = 0;
-                return at;
-            };
-            self.symbols[at] = trie.symbol(c);
-        }
-        BLOCK + DEPTH
-    }
-
-    /// Loads and compaction have loops of their own. Where a processor does not let a load pass a
-    /// store whose address is not yet known, as in many virtual machines, one loop would make the
-    /// cache misses queue up.
-    #[inline(never)]
-    fn look_up(&mut self, trie: Walker, count: usize) {
-        let Self {
-            symbols,
-            words,
-            nodes,
-            live,
-            ..
-        } = self;
-        let count = count.min(BLOCK);
-        for at in 0..count {
-            let one = trie.first(symbols[at]);
-            let two = trie.hop(one, symbols[at + 1]);
-            let value = select_unpredictable(two.value == NONE, one.value, two.value);
-            words[at] = (value, 1 + (two.value != NONE) as u32);
-            (nodes[at], live[at]) = (two, at as u8);
-        }
-        let mut left = count;
-        for len in 3.. {
-            for index in 0..std::mem::take(&mut left).min(BLOCK) {
-                let at = live[index];
-                live[left % BLOCK] = at;
-                left += (nodes[at as usize].base != 0) as usize;
-            }
-            // In an alphabet, most lookups go on, and most of those start in the middle of a word.
-            if left == 0 || left > count / 2 || len > DEPTH {
-                break;
-            }
-            for at in live[..left].iter().map(|&at| at as usize) {
-                let node = trie.hop(nodes[at], symbols[at + len - 1]);
-                let word =
-                    select_unpredictable(node.value == NONE, words[at], (node.value, len as u32));
-                (nodes[at], words[at]) = (node, word);
-            }
-        }
-        for &at in &live[..left] {
-            words[at as usize].1 = 0;
-        }
-    }
+    start
 }
 
 impl Dictionary {
     #[inline(always)]
-    pub(super) fn encode_longest(&self, text: &str, tokens: &mut Tokens<impl FnMut(u32, usize)>) {
-        let stop = if self.patch.is_empty() {
-            self.blocks(text, tokens, |_, _| false)
+    pub(super) fn encode_longest(
+        &self,
+        text: &str,
+        tokens: &mut Tokens<impl FnMut(u32, usize, usize)>,
+    ) {
+        let mut push = |value, end| tokens.push(value, end);
+        // Blocks pay where words are short and the trie is too large for the cache.
+        let stop = if self.base.trie.alphabet().len() > 1000 && text.len() > 48 {
+            self.match_blocks(text, &mut push)
+        } else if self.patch.is_empty() {
+            match_each(self.base.trie.walker(), text, &mut push)
         } else {
-            self.blocks(text, tokens, |a, b| self.patch.affects(a, b))
+            match_each(self.trie(), text, &mut push)
         };
         if stop < text.len() {
-            self.follow_links(text, stop, false, |value, end| tokens.push(value, end));
+            self.follow_links(text, stop, false, push);
         }
     }
 
-    /// Returns where it stopped. `patched` says whether the base alone can be wrong about a word.
-    #[inline(always)]
-    fn blocks(
-        &self,
-        text: &str,
-        tokens: &mut Tokens<impl FnMut(u32, usize)>,
-        patched: impl Fn(u32, u32) -> bool,
-    ) -> usize {
-        let trie = self.base.trie.walker();
-        let mut block = Block::new();
-        let (mut start, mut waste) = (0, 0);
+    /// As `match_each`, but it walks only where a block's lookups leave the word open.
+    #[inline(never)]
+    fn match_blocks(&self, text: &str, mut push: impl FnMut(u32, usize)) -> usize {
+        let (trie, starts) = (self.base.trie.walker(), self.patch.starts());
+        let (mut block, mut start, mut waste) = (Block::new(), 0, 0);
         while start < text.len() {
-            let count = block.read(trie, text, start).min(BLOCK);
-            block.look_up(trie, count);
-            let mut at = 0;
+            let (count, mut at) = (block.read(&self.base, text, start).min(BLOCK), 0);
             while at < count {
                 let (value, len) = block.words[at];
-                let patched = patched(block.symbols[at], block.symbols[at + 1]);
+                let (first, second) = (block.symbols[at], block.symbols[at + 1]);
+                let patched = starts.is_some_and(|starts| starts.holds(first, second));
                 if len != 0 && !patched {
                     at += len as usize;
                     start = block.offsets[at] as usize;
-                    tokens.push(value, start);
+                    push(value, start);
                     continue;
                 }
                 let found = match patched {
@@ -186,7 +111,7 @@ impl Dictionary {
                     true => Match::at(self.trie(), text, start),
                 };
                 (at, start) = (at + found.chars, found.end);
-                tokens.push(found.value, start);
+                push(found.value, start);
                 if found.wastes(&mut waste) {
                     return start;
                 }

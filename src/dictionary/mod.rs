@@ -4,6 +4,7 @@
 //! the words added and removed since it was built.
 
 mod best;
+mod block;
 mod filter;
 mod image;
 mod links;
@@ -84,6 +85,8 @@ impl Totals {
 #[derive(Debug)]
 struct Base {
     trie: Trie,
+    /// The low byte of each node's parent. It refutes most steps from a twelfth of the memory.
+    tags: Array<u8>,
     /// By slot, for `Strategy::Likeliest` only.
     frequencies: Array<f64>,
     /// The symbols of neighbours in any word.
@@ -114,28 +117,17 @@ impl Dictionary {
                 frequencies[node.slot as usize] = entry.frequency;
             }
         }
-        Ok(Self::of(
-            rules,
-            totals,
-            trie,
-            Array::Owned(frequencies),
-            pairs,
-        ))
-    }
-
-    fn of(
-        rules: Rules,
-        totals: Totals,
-        trie: Trie,
-        frequencies: Array<f64>,
-        pairs: Filter,
-    ) -> Self {
         let base = Base {
+            tags: Array::Owned(trie.nodes().iter().map(|node| node.parent as u8).collect()),
             trie,
-            frequencies,
+            frequencies: Array::Owned(frequencies),
             pairs,
             words: OnceLock::new(),
         };
+        Ok(Self::of(rules, totals, base))
+    }
+
+    fn of(rules: Rules, totals: Totals, base: Base) -> Self {
         Self {
             rules,
             totals,
@@ -155,17 +147,19 @@ impl Dictionary {
     }
 
     /// Calls `emit(id, start, end)`, in bytes, for each token of `text`, which is under 4 GiB.
-    pub fn encode(&self, text: &str, mut emit: impl FnMut(u32, usize, usize)) {
-        let mut start = 0;
-        let mut tokens = Tokens::new(self.rules.fold_unk, |value, end| {
-            emit(self.rules.flip(value), start, end);
-            start = end;
-        });
+    pub fn encode(&self, text: &str, emit: impl FnMut(u32, usize, usize)) {
+        let mut tokens = Tokens {
+            mask: self.rules.flip(0),
+            fold: self.rules.fold_unk,
+            start: 0,
+            end: 0,
+            emit,
+        };
         match self.rules.strategy {
             Strategy::Longest => self.encode_longest(text, &mut tokens),
             _ => self.encode_best(text, &mut tokens),
         }
-        tokens.finish();
+        tokens.close_unknown();
     }
 
     /// Whether a word may hold `a` and then `b`. If not, any text may be cut between them, though
@@ -319,46 +313,31 @@ impl Dictionary {
     }
 }
 
-/// The number of tokens handed on at a time, and of characters looked up at a time.
-const BLOCK: usize = 256;
-
-/// Folds runs of unknown characters without a branch, and hands on each token's value and end.
+/// Takes each token's value and end, folds unknown characters, and passes on ids and spans.
 struct Tokens<F> {
+    mask: u32,
     fold: bool,
-    held: [(u32, u32); BLOCK],
-    len: usize,
-    /// Whether the last token held is an UNK that may grow.
-    growing: bool,
+    /// Unknown characters not yet passed on.
+    start: usize,
+    end: usize,
     emit: F,
 }
 
-impl<F: FnMut(u32, usize)> Tokens<F> {
-    fn new(fold: bool, emit: F) -> Self {
-        Self {
-            fold,
-            held: [(NONE, 0); BLOCK],
-            len: 0,
-            growing: false,
-            emit,
-        }
-    }
-
+impl<F: FnMut(u32, usize, usize)> Tokens<F> {
     #[inline(always)]
     fn push(&mut self, value: u32, end: usize) {
-        let folds = self.fold & (value == NONE);
-        let mut place = self.len - (folds & self.growing) as usize;
-        if place >= BLOCK {
-            self.finish();
-            place = 0;
+        if value != NONE || !self.fold {
+            self.close_unknown();
+            (self.emit)(value ^ self.mask, self.end, end);
+            self.start = end;
         }
-        self.held[place] = (value, end as u32);
-        (self.len, self.growing) = (place + 1, folds);
+        self.end = end;
     }
 
     #[inline(always)]
-    fn finish(&mut self) {
-        for &(value, end) in &self.held[..self.len] {
-            (self.emit)(value, end as usize);
+    fn close_unknown(&mut self) {
+        if self.start < self.end {
+            (self.emit)(NONE ^ self.mask, self.start, self.end);
         }
     }
 }

@@ -16,9 +16,8 @@ const FOREIGN: u32 = 1 << 31;
 
 /// The kinds of key in the filter, marked by bits that the keys themselves hardly use.
 const EDGE: u64 = 0;
-const START: u64 = 1 << 30;
 const PAIR: u64 = 1 << 62;
-const WEIGHT: u64 = START | PAIR;
+const WEIGHT: u64 = 1 << 30;
 
 #[derive(Clone, Debug, Default)]
 pub struct Patch {
@@ -31,6 +30,36 @@ pub struct Patch {
     pub added: Words,
     /// Spares nearly all steps a look in the maps.
     filter: Filter,
+    starts: Option<Box<Starts>>,
+}
+
+/// How the changed words start, in the base's symbols. It is asked once a token, so it is a
+/// plainer filter than `Filter`.
+#[derive(Clone, Debug)]
+pub struct Starts([u64; 4096]);
+
+impl Starts {
+    #[inline(always)]
+    fn place(first: u32, second: Option<u32>) -> (usize, u32) {
+        let bit = first
+            .wrapping_mul(162_013)
+            .wrapping_add(second.unwrap_or(NONE));
+        (bit as usize / 64 % 4096, bit % 64)
+    }
+
+    fn insert(&mut self, first: u32, second: Option<u32>) {
+        let (word, bit) = Self::place(first, second);
+        self.0[word] |= 1 << bit;
+    }
+
+    /// Whether a changed word may start a text that starts with these two.
+    #[inline(always)]
+    pub fn holds(&self, first: u32, second: u32) -> bool {
+        let places = [Some(second), None].map(|second| Self::place(first, second));
+        places
+            .iter()
+            .any(|&(word, bit)| self.0[word] >> bit & 1 != 0)
+    }
 }
 
 impl Patch {
@@ -56,11 +85,8 @@ impl Patch {
         self.filter.holds(PAIR | Filter::pair(a as u32, b as u32))
     }
 
-    /// Whether a changed word may start a text that starts with these symbols of the base.
-    #[inline(always)]
-    pub fn affects(&self, first: u32, second: u32) -> bool {
-        let starts = |second| self.filter.holds(START | Filter::pair(first, second));
-        starts(second) | starts(FOREIGN)
+    pub fn starts(&self) -> Option<&Starts> {
+        self.starts.as_deref()
     }
 
     pub(super) fn set(&mut self, base: &Base, word: &str, value: u32, frequency: Option<f64>) {
@@ -68,11 +94,8 @@ impl Patch {
             self.filter = Filter::new(1 << 15);
         }
         let mut symbols = word.chars().map(|c| base.trie.walker().symbol(c));
-        let start = Filter::pair(
-            symbols.next().unwrap_or(0),
-            symbols.next().unwrap_or(FOREIGN),
-        );
-        self.filter.insert(START | start);
+        let starts = self.starts.get_or_insert_with(|| Box::new(Starts([0; _])));
+        starts.insert(symbols.next().unwrap_or(0), symbols.next());
         let (mut parent, mut rest) = (State::ROOT, word.chars().peekable());
         while let Some(c) = rest.next() {
             let trie = self.over(base);

@@ -41,6 +41,15 @@ pub struct Cell<S> {
     offset: u32,
 }
 
+impl<S> Cell<S> {
+    #[inline(always)]
+    fn offer(&mut self, judge: &mut impl Judge<Score = S>, before: S, key: State, len: usize) {
+        let leads = judge.offer(&mut self.score, before, key, len == 1);
+        self.value = select_unpredictable(leads, key.value, self.value);
+        self.len = select_unpredictable(leads, len as u32, self.len);
+    }
+}
+
 /// Memory for searches, linear in the longest text so far.
 pub struct Lattice<S> {
     cells: Vec<Cell<S>>,
@@ -81,18 +90,13 @@ impl<S: Copy> Lattice<S> {
         for start in 0..cells.len() - 1 {
             J::rebase(&mut cells[start..=reach]);
             let before = cells[start].score;
-            let mut offer = |cell: &mut Cell<S>, key: State, len: usize| {
-                let leads = judge.offer(&mut cell.score, before, key, len == 1);
-                cell.value = select_unpredictable(leads, key.value, cell.value);
-                cell.len = select_unpredictable(leads, len as u32, cell.len);
-            };
             let (mut key, mut end) = (trie.first(cells[start].symbol), start + 1);
-            offer(&mut cells[end], key, 1);
+            cells[end].offer(judge, before, key, 1);
             while let Some(longer) = trie.step(key, cells[end].symbol)
                 && end + 1 < cells.len()
             {
                 (key, end) = (longer, end + 1);
-                offer(&mut cells[end], key, end - start);
+                cells[end].offer(judge, before, key, end - start);
             }
             reach = reach.max(end);
         }

@@ -171,25 +171,6 @@ pub struct Walker<'a> {
     nodes: &'a [Node],
 }
 
-impl Walker<'_> {
-    /// A step that gives a leaf with no value if it fails. It does not branch on that, so that the cache
-    /// misses of many hops overlap.
-    #[inline(always)]
-    pub fn hop(self, from: State, symbol: u32) -> State {
-        let slot = from.base.wrapping_add(symbol);
-        let Some(node) = self.nodes.get(slot as usize) else {
-            return State::DEAD;
-        };
-        // All ones or all zeros. A comparison here is compiled to a branch around the loads.
-        let found = (((node.parent ^ from.slot) as u64).wrapping_sub(1) >> 32) as u32;
-        State {
-            slot,
-            base: node.base & found,
-            value: node.value | !found,
-        }
-    }
-}
-
 impl Walk for Walker<'_> {
     #[inline(always)]
     fn symbol(self, c: char) -> u32 {
