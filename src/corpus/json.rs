@@ -7,6 +7,8 @@ use std::borrow::Cow;
 
 use serde::de::{Deserialize, IgnoredAny};
 
+use crate::simd::{Backend, Block, Job};
+
 /// The bytes of the field `name`, unescaped into `scratch`. They may not be UTF-8.
 pub fn field<'s>(
     line: &[u8],
@@ -41,8 +43,8 @@ fn eat(rest: &mut &[u8], token: &[u8]) -> Option<()> {
 
 fn object(rest: &mut &[u8], name: &str, scratch: &mut Vec<u8>) -> Option<Field> {
     // Unescaping never lengthens a string.
-    if scratch.len() < rest.len() + STRIDE {
-        scratch.resize(rest.len() + STRIDE, 0);
+    if scratch.len() < rest.len() + WINDOW {
+        scratch.resize(rest.len() + WINDOW, 0);
     }
     let (mut field, mut kept) = (Field::Missing, 0);
     eat(rest, b"{")?;
@@ -85,53 +87,115 @@ fn skip_value(rest: &mut &[u8]) -> Option<()> {
     Some(())
 }
 
-const STRIDE: usize = 64;
+/// A vector of input, and room to copy a whole vector from any place in it.
+const WINDOW: usize = 128;
+
+/// The byte that a backslash and this character stand for, or 0.
+static SIMPLE: [u8; 256] = table(br#"ntrbf"\/"#, b"\n\t\r\x08\x0c\"\\/", 0);
+static HEX: [u8; 256] = table(
+    b"0123456789abcdefABCDEF",
+    &[
+        0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 10, 11, 12, 13, 14, 15,
+    ],
+    u8::MAX,
+);
+
+const fn table(keys: &[u8], values: &[u8], otherwise: u8) -> [u8; 256] {
+    let (mut table, mut i) = ([otherwise; 256], 0);
+    while i < keys.len() {
+        table[keys[i] as usize] = values[i];
+        i += 1;
+    }
+    table
+}
 
 /// Unescapes from after a string's opening quote through its closing one, and returns the length.
 fn string(rest: &mut &[u8], out: &mut [u8]) -> Option<usize> {
-    let mut len = 0;
-    loop {
-        let plain = rest
-            .iter()
-            .position(|&b| b == b'"' || b == b'\\' || b < b' ')?;
-        out[len..][..plain].copy_from_slice(&rest[..plain]);
-        len += plain;
-        *rest = &rest[plain..];
-        if let Some(after) = rest.strip_prefix(b"\"") {
-            *rest = after;
-            return Some(len);
+    Backend::chosen().run(Unescape { rest, out })
+}
+
+struct Unescape<'a, 'b> {
+    rest: &'a mut &'b [u8],
+    out: &'a mut [u8],
+}
+
+impl Job for Unescape<'_, '_> {
+    type Output = Option<usize>;
+
+    /// One mask finds a vector's escapes. Each run between them is copied as a whole vector, whose
+    /// excess the next copy overwrites.
+    #[inline(always)]
+    fn run<B: Block>(self) -> Option<usize> {
+        let Self { rest, out } = self;
+        let mut len = 0;
+        loop {
+            // Zeros are control characters, so an unclosed string fails where the line ends.
+            let mut padded;
+            let window = match rest.first_chunk::<WINDOW>() {
+                Some(window) => window,
+                None => {
+                    padded = [0; WINDOW];
+                    padded[..rest.len()].copy_from_slice(rest);
+                    &padded
+                }
+            };
+            let target = out[len..].first_chunk_mut::<WINDOW>()?;
+            let block = B::load(window.first_chunk()?);
+            let mut special = block.equal(b'"') | block.equal(b'\\') | block.within(0, 0x1f);
+            let (mut from, mut written) = (0, 0);
+            let stopped = loop {
+                target[written & 63..][..64].copy_from_slice(&window[from & 63..][..64]);
+                let at = special.trailing_zeros() as usize;
+                written += at - from;
+                from = at;
+                let simple = SIMPLE[usize::from(window[at + 1])];
+                if special == 0 || window[at] != b'\\' || simple == 0 {
+                    break special != 0;
+                }
+                target[written] = simple;
+                (from, written) = (at + 2, written + 1);
+                special &= !(3 << at);
+                if from >= 64 {
+                    break false;
+                }
+            };
+            len += written;
+            *rest = &rest[from..];
+            if !stopped {
+                continue;
+            }
+            if let Some(after) = rest.strip_prefix(b"\"") {
+                *rest = after;
+                return Some(len);
+            }
+            // Text outside ASCII is often nothing but such escapes.
+            let mut next = Some(character(rest)?);
+            while let Some(found) = next {
+                len += found.encode_utf8(&mut out[len..]).len();
+                next = character(rest);
+            }
         }
-        let (character, used) = escape(rest)?;
-        len += character.encode_utf8(&mut out[len..]).len();
-        *rest = &rest[used..];
     }
 }
 
-/// The character that `text` starts by escaping, and the bytes that takes.
-fn escape(text: &[u8]) -> Option<(char, usize)> {
-    let unit = |text: &[u8]| {
-        let digits = text.strip_prefix(b"\\u")?.get(..4)?;
-        digits.iter().try_fold(0, |unit, &digit| {
-            Some(unit << 4 | char::from(digit).to_digit(16)?)
-        })
-    };
-    let simple = match text.strip_prefix(b"\\")?.first()? {
-        b'n' => '\n',
-        b't' => '\t',
-        b'r' => '\r',
-        b'b' => '\x08',
-        b'f' => '\x0c',
-        same @ (b'"' | b'\\' | b'/') => char::from(*same),
-        _ => {
-            let (mut point, mut used) = (unit(text)?, 6);
-            if (0xd800..0xdc00).contains(&point)
-                && let Some(low @ 0xdc00..0xe000) = unit(&text[6..])
-            {
-                (point, used) = (0x10000 + ((point - 0xd800) << 10) + (low - 0xdc00), 12);
-            }
-            // A lone surrogate is U+FFFD here as in any other text.
-            return Some((char::from_u32(point).unwrap_or('\u{fffd}'), used));
-        }
-    };
-    Some((simple, 2))
+/// Takes a `\u` escape, or the two that make a surrogate pair.
+#[inline(always)]
+fn character(rest: &mut &[u8]) -> Option<char> {
+    let mut point = code_unit(rest)?;
+    *rest = &rest[6..];
+    if (0xd800..0xdc00).contains(&point)
+        && let Some(low @ 0xdc00..0xe000) = code_unit(rest)
+    {
+        point = 0x10000 + ((point - 0xd800) << 10) + (low - 0xdc00);
+        *rest = &rest[6..];
+    }
+    // A lone surrogate is U+FFFD here as in any other text.
+    Some(char::from_u32(point).unwrap_or('\u{fffd}'))
+}
+
+#[inline(always)]
+fn code_unit(text: &[u8]) -> Option<u32> {
+    let digits: &[u8; 4] = text.strip_prefix(b"\\u")?.first_chunk()?;
+    let [a, b, c, d] = digits.map(|digit| u32::from(HEX[usize::from(digit)]));
+    (a | b | c | d < 16).then_some(a << 12 | b << 8 | c << 4 | d)
 }

@@ -13,7 +13,9 @@ use serde::{Deserialize, Serialize};
 
 pub use reader::Blocks;
 
-use crate::{Error, Result};
+use crate::aligned::Edges;
+use crate::engine::Cut;
+use crate::{Error, Part, Result};
 
 /// What a document is in a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,8 +60,8 @@ pub struct Corpus {
     pub open_parquet: fn(&Span, &str) -> Result<Columns>,
 }
 
-/// The last place at which the start of a long text may be parted from what follows, or 0.
-pub type Cut<'a> = &'a (dyn Fn(&str) -> usize + Sync);
+/// The last place at which the start of a long text may be parted from what follows.
+pub type Cutter<'a> = &'a (dyn Fn(&str) -> Option<Cut> + Sync);
 
 /// A place between two blocks.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -78,7 +80,7 @@ impl Corpus {
     }
 
     /// With `cut`, a long text file comes in several blocks rather than being held whole.
-    pub fn blocks<'a>(self: &Arc<Self>, cut: Option<Cut<'a>>) -> Blocks<'a> {
+    pub fn blocks<'a>(self: &Arc<Self>, cut: Option<Cutter<'a>>) -> Blocks<'a> {
         Blocks::new(self.clone(), Position::default(), cut)
     }
 }
@@ -99,6 +101,8 @@ pub struct Block {
     pub continued: bool,
     /// The block's one document goes on in the next block.
     pub continues: bool,
+    /// What the cut before the block said of the text after it.
+    context: u8,
 }
 
 /// A record that holds no document.
@@ -139,6 +143,18 @@ fn newlines(bytes: &[u8]) -> u64 {
 impl Block {
     pub fn span(&self) -> &Span {
         &self.corpus.spans[self.start.span]
+    }
+
+    /// A document of this block, as the encoder must see it if it was cut from a longer one.
+    pub fn part<'t>(&self, text: &'t str) -> Part<'t> {
+        let edges = Edges {
+            continues: self.context,
+            open_end: self.continues,
+        };
+        Part {
+            text: text.into(),
+            edges,
+        }
     }
 
     /// Hands on each document, stopping at a bad record. Keep `scratch` from block to block.

@@ -5,7 +5,8 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::{Block, Columns, Content, Corpus, Cut, Kind, Position, Span, newlines};
+use super::{Block, Columns, Content, Corpus, Cutter, Kind, Position, Span, newlines};
+use crate::engine::Cut;
 use crate::{Error, Result};
 
 /// Small enough that a block, its text and its ids stay in a core's cache.
@@ -16,7 +17,7 @@ const MAX_RECORD: usize = 1 << 30;
 
 pub struct Blocks<'a> {
     corpus: Arc<Corpus>,
-    cut: Option<Cut<'a>>,
+    cut: Option<Cutter<'a>>,
     position: Position,
     source: Option<Source>,
 }
@@ -28,7 +29,7 @@ enum Source {
 
 impl<'a> Blocks<'a> {
     /// The blocks from `position`, which must lie between documents.
-    pub fn new(corpus: Arc<Corpus>, position: Position, cut: Option<Cut<'a>>) -> Self {
+    pub fn new(corpus: Arc<Corpus>, position: Position, cut: Option<Cutter<'a>>) -> Self {
         Self {
             corpus,
             cut,
@@ -59,6 +60,10 @@ impl<'a> Blocks<'a> {
                 None => self.open(span)?,
             };
             let start = self.position;
+            let context = match &source {
+                Source::Stream(stream) => stream.context,
+                Source::Table(_) => 0,
+            };
             let read = match &mut source {
                 Source::Table(columns) => columns.next().transpose()?.map(|(column, consumed)| {
                     self.position.offset += column.rows() as u64;
@@ -92,6 +97,7 @@ impl<'a> Blocks<'a> {
                 consumed,
                 continued: span.kind == Kind::Text && start.offset > 0,
                 continues,
+                context,
             }));
         }
         Ok(None)
@@ -164,6 +170,8 @@ struct Stream {
     /// Read, but after the end of the last block.
     carry: Vec<u8>,
     finished: bool,
+    /// From the last cut in a text file.
+    context: u8,
     /// How much to read before looking for a place to end the block.
     wanted: usize,
 }
@@ -207,11 +215,12 @@ impl Stream {
             consumed,
             carry: Vec::new(),
             finished: text && skip > 0,
+            context: 0,
             wanted: if text { WHOLE_TEXT } else { BLOCK },
         })
     }
 
-    fn next(&mut self, span: &Span, cut: Option<Cut>) -> Result<Option<Vec<u8>>> {
+    fn next(&mut self, span: &Span, cut: Option<Cutter>) -> Result<Option<Vec<u8>>> {
         if self.finished {
             return Ok(None);
         }
@@ -224,7 +233,10 @@ impl Stream {
             let end = match (span.kind, cut) {
                 _ if self.finished => return Ok(Some(bytes)),
                 (Kind::Text, None) => 0,
-                (Kind::Text, Some(cut)) => cut_text(&bytes, cut),
+                (Kind::Text, Some(cut)) => cut_text(&bytes, cut).map_or(0, |cut| {
+                    self.context = cut.continues;
+                    cut.at
+                }),
                 _ => memchr::memrchr(b'\n', &bytes).map_or(0, |at| at + 1),
             };
             if end > 0 {
@@ -243,10 +255,13 @@ impl Stream {
 }
 
 /// Damaged text is passed on whole, for the parser to report.
-fn cut_text(bytes: &[u8], cut: Cut) -> usize {
+fn cut_text(bytes: &[u8], cut: Cutter) -> Option<Cut> {
     match simdutf8::compat::from_utf8(bytes) {
         Ok(text) => cut(text),
         Err(error) if error.error_len().is_none() => cut_text(&bytes[..error.valid_up_to()], cut),
-        Err(_) => bytes.len(),
+        Err(_) => Some(Cut {
+            at: bytes.len(),
+            continues: 0,
+        }),
     }
 }
