@@ -1,14 +1,109 @@
-//! shard
+//! Sharding tasks, and the system calls that Python has no portable form of.
 
 #[path = "arrow.rs"]
 pub mod arrow;
 #[path = "corpus.rs"]
 pub mod corpus;
 
+use std::fs::{File, TryLockError};
+use std::path::PathBuf;
+
+use numpy::PyArray1;
+use numpy::ndarray::ArrayView1;
 use pyo3::prelude::*;
 
-use super::exception;
+use super::{PyTokenizer, detached, exception};
+use crate::shard::Task;
+use crate::{Error, Result};
+
+/// Runs or resumes one task. Settings and result are JSON.
+#[pyfunction]
+fn shard_task(
+    py: Python,
+    tokenizer: &PyTokenizer,
+    corpus: &corpus::PyCorpus,
+    settings: &str,
+    folder: PathBuf,
+    threads: Option<i64>,
+    progress: Py<PyAny>,
+) -> PyResult<String> {
+    let task = Task {
+        tokenizer: &tokenizer.inner,
+        corpus: corpus.0.clone(),
+        settings: serde_json::from_str(settings).map_err(|e| Error::Invalid(e.to_string()))?,
+        folder,
+    };
+    let mut raised = None;
+    let report = |done| {
+        raised = Python::attach(|py| progress.call1(py, (done,)).err());
+        raised.as_ref().map_or(Ok(()), |_| Err(Error::Interrupted))
+    };
+    let state = detached(py, threads, |control| task.run(control, report));
+    raised.map_or_else(|| Ok(state?.to_json()), Err)
+}
+
+/// The lowest and highest id that the tokenizer can give.
+#[pyfunction]
+fn id_range(tokenizer: &PyTokenizer) -> (i32, i32) {
+    crate::shard::id_range(tokenizer.inner.spec())
+}
+
+#[pyfunction]
+fn write_atomically(path: PathBuf, content: &[u8]) -> Result<()> {
+    crate::files::write_atomically(&path, content)
+}
+
+/// A lock on a file, which the system releases if the process dies.
+#[pyclass(module = "huozi._core", frozen)]
+struct FileLock(File, PathBuf);
+
+#[pymethods]
+impl FileLock {
+    #[new]
+    fn new(path: PathBuf) -> Result<Self> {
+        let file = File::options()
+            .append(true)
+            .create(true)
+            .open(&path)
+            .map_err(Error::io(&path))?;
+        Ok(Self(file, path))
+    }
+
+    /// False if another process holds it.
+    fn acquire(&self) -> Result<bool> {
+        match self.0.try_lock() {
+            Err(TryLockError::Error(error)) => Err(Error::io(&self.1)(error)),
+            outcome => Ok(outcome.is_ok()),
+        }
+    }
+
+    fn release(&self) -> Result<()> {
+        self.0.unlock().map_err(Error::io(&self.1))
+    }
+}
+
+#[pyclass(module = "huozi._core", frozen)]
+struct Mapping(memmap2::Mmap);
+
+/// A file's bytes. Unlike `numpy.memmap` this keeps no file open, and shards outnumber descriptors.
+#[pyfunction]
+#[allow(unsafe_code)]
+fn map_file(py: Python, path: PathBuf) -> PyResult<Bound<PyArray1<u8>>> {
+    // SAFETY: a finished shard is never written again.
+    let map = File::open(&path).and_then(|file| unsafe { memmap2::Mmap::map(&file) });
+    let owner = Bound::new(py, Mapping(map.map_err(Error::io(&path))?))?;
+    let bytes = ArrayView1::from(&owner.get().0[..]);
+    // SAFETY: the array keeps `owner` alive, whose mapping never moves, and is made read-only.
+    let array = unsafe { PyArray1::borrow_from_array(&bytes, owner.clone().into_any()) };
+    array.call_method1("setflags", (false,))?;
+    Ok(array)
+}
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(shard_task, module)?)?;
+    module.add_function(wrap_pyfunction!(map_file, module)?)?;
+    module.add_function(wrap_pyfunction!(id_range, module)?)?;
+    module.add_function(wrap_pyfunction!(write_atomically, module)?)?;
+    module.add_class::<FileLock>()?;
     corpus::register(module)
 }

@@ -1,0 +1,188 @@
+"""Plans a sharding job as independent tasks and runs them."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import enum
+import hashlib
+import json
+import os
+import stat
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from huozi import _core, cluster, corpus
+from huozi.errors import FormatError, InvalidTypeError, InvalidValueError
+from huozi.sharding.folder import Folder
+from huozi.sharding.reading import Shards
+from huozi.tokenizer import Tokenizer
+
+# The types that each format's readers take, narrowest first. nanoGPT never reads single bytes.
+DTYPES = {
+    "npy": ("uint8", "int8", "uint16", "int16", "uint32", "int32"),
+    "bin": ("uint16", "int16", "uint32", "int32"),
+    "megatron": ("uint16", "int32"),
+}
+SHARD_TOKENS = 100_000_000
+
+
+class Declared(enum.Enum):
+    EOS = "the tokenizer's declared EOS"
+
+
+def shard(
+    tok: Tokenizer,
+    inputs: corpus.Inputs,
+    out: corpus.Path,
+    *,
+    format: str = "npy",
+    field: str = "text",
+    read_as: str | None = None,
+    eod: str | int | Declared | None = Declared.EOS,
+    bod: str | int | None = None,
+    shard_tokens: int = SHARD_TOKENS,
+    validation: float = 0.0,
+    on_error: str = "fail",
+    engine: str = "local",
+    threads: int | None = None,
+    task_bytes: int | None = None,
+    progress: Callable[[int, int], object] | None = None,
+) -> Shards:
+    """Encodes corpus files into shards in the folder `out`, resuming if it holds a stopped run.
+
+    Each document is followed by `eod` and preceded by `bod`: a token, an id or `None`. `validation`
+    is the share of documents to hold out. `progress` is called with the bytes of input done and
+    their total. Returns the training split.
+    """
+    if not isinstance(tok, Tokenizer):
+        raise InvalidTypeError(f"tok must be a huozi.Tokenizer, not {tok!r}")
+    if format not in DTYPES:
+        raise InvalidValueError(f"format must be one of {', '.join(DTYPES)}, not {format!r}")
+    if on_error not in ("fail", "skip"):
+        raise InvalidValueError(f"on_error must be 'fail' or 'skip', not {on_error!r}")
+    if not isinstance(validation, int | float) or not 0 <= validation < 1:
+        raise InvalidValueError(f"validation must be a share from 0 up to 1, not {validation!r}")
+    cluster.check_engine(engine)
+    shard_tokens = _count("shard_tokens", shard_tokens)
+    if task_bytes is None:
+        # A task's last shard is short, so a task should fill several.
+        task_bytes = max(2**30, 16 * shard_tokens)
+    (lowest, highest), eos = _core.id_range(tok), tok.roles.get("eos")
+    if eod is Declared.EOS and eos is None:
+        raise InvalidValueError(
+            "the tokenizer declares no EOS: name the token that ends a document (eod=, --eod), "
+            "or ask for none (eod=None, --eod none)"
+        )
+    options = {
+        "format": format,
+        "dtype": next(name for name in DTYPES[format] if _holds(name, lowest, highest)),
+        "field": field,
+        "bod": _id(tok, bod),
+        "eod": eos if eod is Declared.EOS else _id(tok, eod),
+        "shard_tokens": shard_tokens,
+        "validation": float(validation),
+        "task_bytes": _count("task_bytes", task_bytes),
+    }
+    files = [
+        file._replace(path=os.path.abspath(file.path)) for file in corpus.find(inputs, read_as)
+    ]
+    job = {
+        "tokenizer": {"sha256": hashlib.sha256(_core.to_bytes(tok)).hexdigest()},
+        "options": options,
+        "inputs": [_fingerprint(file) for file in files],
+    }
+    with Folder(Path(os.path.abspath(out))).claimed(job) as folder:
+        finished = folder.is_finished()
+        if not finished:
+            tasks = corpus.tasks(files, task_bytes)
+            settings = json.dumps({**options, "skip_bad": on_error == "skip"})
+            runner = _Runner(tok, field, settings, folder.work, threads if engine == "local" else 1)
+            results = _run(runner, tasks, engine, progress or (lambda done, total: None))
+            for file, before in zip(files, job["inputs"], strict=True):
+                if _fingerprint(file) != before:
+                    raise FormatError(f"{file.path} changed while it was being read")
+            folder.finish(job, tasks, results)
+        shards = Shards(folder.path)
+        if finished:
+            shards.verify()
+    if shards.manifest["rejected"] and on_error == "fail":
+        raise FormatError(f"the input has bad records, listed in {folder.path / 'rejects.jsonl'}")
+    return shards
+
+
+def _count(name: str, value: float) -> int:
+    if not isinstance(value, int | float) or not 1 <= value < 2**63 or value != int(value):
+        raise InvalidValueError(f"{name} must be a positive whole number, not {value!r}")
+    return int(value)
+
+
+def _holds(dtype: str, lowest: int, highest: int) -> bool:
+    size = 2 ** int(dtype.partition("int")[2])
+    start = 0 if dtype.startswith("u") else -size // 2
+    return bool(start <= lowest and highest < start + size)
+
+
+def _id(tok: Tokenizer, token: str | int | None) -> int | None:
+    if token is None:
+        return None
+    if isinstance(token, bool) or not isinstance(token, str | int):
+        raise InvalidTypeError(f"expected a token, an id or None, not {token!r}")
+    found = tok.token_to_id(token) if isinstance(token, str) else token
+    if found is None or tok.id_to_token(found) is None:
+        raise InvalidValueError(f"the token {token!r} is not in the vocabulary")
+    return found
+
+
+def _fingerprint(file: corpus.Span) -> dict[str, Any]:
+    status = os.stat(file.path)
+    if not stat.S_ISREG(status.st_mode):
+        raise InvalidValueError(f"{file.path} is not a regular file, so a run could not resume")
+    return {
+        "path": file.path,
+        "read_as": file.kind,
+        "bytes": status.st_size,
+        "modified_ns": status.st_mtime_ns,
+    }
+
+
+@dataclasses.dataclass
+class _Runner:
+    """What every task shares."""
+
+    tok: Tokenizer
+    field: str
+    settings: str
+    work: Path
+    threads: int | None
+    progress: Callable[[int], object] = int
+
+    def __call__(self, task: tuple[int, list[corpus.Span]]) -> str:
+        number, spans = task
+        if not self.work.is_dir():
+            raise InvalidValueError(f"a worker cannot see {self.work}: storage must be shared")
+        files, folder = corpus.native(spans, self.field), self.work / str(number)
+        return _core.shard_task(self.tok, files, self.settings, folder, self.threads, self.progress)
+
+
+def _run(
+    runner: _Runner,
+    tasks: list[list[corpus.Span]],
+    engine: str,
+    progress: Callable[[int, int], object],
+) -> list[dict[str, Any]]:
+    sizes = [sum(span.size for span in task) for task in tasks]
+    total = sum(sizes)
+    done = 0
+    results: list[dict[str, Any]] = []
+    if engine == "local":
+        runner.progress = lambda part: progress(min(done + part, total), total)
+    with contextlib.closing(
+        cluster.map_ordered(runner, enumerate(tasks), engine=engine)
+    ) as running:
+        for result, size in zip(running, sizes, strict=True):
+            results.append(json.loads(result))
+            done += size
+            progress(done, total)
+    return results
