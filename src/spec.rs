@@ -48,6 +48,42 @@ pub enum Model {
     Dictionary(Dictionary),
 }
 
+impl Model {
+    /// The id of unknown text. A dictionary keeps its own.
+    pub fn unk(&self) -> Option<u32> {
+        match self {
+            Self::Bpe(Bpe { unk, .. })
+            | Self::WordPiece(WordPiece { unk, .. })
+            | Self::Unigram(Unigram { unk, .. })
+            | Self::WordLevel { unk } => *unk,
+            Self::Dictionary(_) => None,
+        }
+    }
+
+    pub fn byte_fallback(&self) -> bool {
+        matches!(
+            self,
+            Self::Bpe(Bpe {
+                byte_fallback: true,
+                ..
+            }) | Self::Unigram(Unigram {
+                byte_fallback: true,
+                ..
+            })
+        )
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Bpe(_) => "BPE",
+            Self::WordPiece(_) => "WordPiece",
+            Self::Unigram(_) => "Unigram",
+            Self::WordLevel { .. } => "WordLevel",
+            Self::Dictionary(_) => "Dictionary",
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Bpe {
     pub merges: Merges,
@@ -218,6 +254,19 @@ pub enum Slot {
         index: u8,
         type_id: u32,
     },
+}
+
+impl Template {
+    /// The ids of the tokens that it adds.
+    pub fn ids(&self) -> impl Iterator<Item = u32> {
+        self.single
+            .iter()
+            .chain(&self.pair)
+            .filter_map(|slot| match slot {
+                Slot::Token { id, .. } => Some(*id),
+                Slot::Text { .. } => None,
+            })
+    }
 }
 
 impl Default for Template {

@@ -1,10 +1,11 @@
 //! Added tokens, and the ids that they get.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::node::Node;
 use super::tables::Names;
-use crate::spec::AddedToken;
+use crate::spec::{AddedToken, Merges, Model, Normalizer};
+use crate::vocab::{Kind, Vocab};
 use crate::{Error, Result, Spec};
 
 pub fn special(content: impl Into<String>, id: u32) -> AddedToken {
@@ -17,7 +18,7 @@ pub fn special(content: impl Into<String>, id: u32) -> AddedToken {
 }
 
 pub fn read(node: &Node) -> Result<AddedToken> {
-    let special = node.get_or("special", false)?;
+    let special = node.get_or("special", false)? || node.get_or("control", false)?;
     Ok(AddedToken {
         content: node.get("content")?,
         id: node.get_or("id", 0)?,
@@ -29,12 +30,44 @@ pub fn read(node: &Node) -> Result<AddedToken> {
     })
 }
 
-/// Adds tokens as tokenizers does, whatever ids they claim: one that is known keeps its id and
-/// takes the new options, and the others are numbered from `next`.
-pub fn add(spec: &mut Spec, tokens: Vec<AddedToken>, mut next: u32) -> Result<()> {
+pub fn read_list(node: Node) -> Result<Vec<AddedToken>> {
+    match node.present() {
+        Some(list) => list.items()?.iter().map(read).collect(),
+        None => Ok(Vec::new()),
+    }
+}
+
+pub fn id_of(spec: &Spec, token: &str) -> Option<u32> {
+    let added = spec.added.iter().find(|added| added.content == token);
+    added
+        .map(|added| added.id)
+        .or_else(|| spec.vocab.id_of_spelled(token))
+}
+
+pub fn token_of(spec: &Spec, id: u32) -> Option<String> {
+    let added = spec.added.iter().find(|added| added.id == id);
+    added
+        .map(|added| added.content.clone())
+        .or_else(|| spec.vocab.spelled(id).map(String::from))
+}
+
+/// One past the highest id.
+pub fn id_bound(spec: &Spec) -> u32 {
+    let bounds = spec.added.iter().map(|token| token.id.saturating_add(1));
+    bounds.fold(spec.vocab.id_bound(), u32::max)
+}
+
+/// Adds tokens, asking `choose` for the id of each, given the id that its text has in the
+/// vocabulary. One that was added before keeps its id and takes the new options.
+fn add(
+    spec: &mut Spec,
+    tokens: Vec<AddedToken>,
+    mut choose: impl FnMut(&AddedToken, Option<u32>, &Vocab) -> u32,
+) -> Result<()> {
     let mut names = Names::new(&spec.vocab);
     let contents = spec.added.iter().map(|token| token.content.clone());
     let mut places: HashMap<String, usize> = contents.zip(0..).collect();
+    let mut taken: HashSet<u32> = spec.added.iter().map(|token| token.id).collect();
     for mut token in tokens.into_iter().filter(|token| !token.content.is_empty()) {
         if let Some(&place) = places.get(&token.content) {
             let old = &mut spec.added[place];
@@ -42,19 +75,117 @@ pub fn add(spec: &mut Spec, tokens: Vec<AddedToken>, mut next: u32) -> Result<()
             *old = token;
             continue;
         }
-        if let Some(id) = names.id(&token.content) {
-            token.id = id;
-        } else if let Some(owner) = spec.vocab.spelled(next) {
-            let problem = format!(
-                "{:?} would get id {next}, which {owner:?} has",
-                token.content
-            );
-            return Err(Error::format("added_tokens", problem));
-        } else {
-            (token.id, next) = (next, next + 1);
+        let known = names.id(&token.content);
+        let id = choose(&token, known, &spec.vocab);
+        if !taken.insert(id) || (known != Some(id) && spec.vocab.get(id).is_some()) {
+            let owner = token_of(spec, id).unwrap_or_default();
+            let problem = format!("{:?} would get id {id}, which {owner:?} has", token.content);
+            return Err(Error::format("added tokens", problem));
         }
         places.insert(token.content.clone(), spec.added.len());
-        spec.added.push(token);
+        spec.added.push(AddedToken { id, ..token });
     }
     Ok(())
+}
+
+/// Adds tokens as tokenizers 0.23 does, whatever ids they claim: new ones count from `next`.
+pub fn number(spec: &mut Spec, tokens: Vec<AddedToken>, next: u32) -> Result<()> {
+    let mut free = next..;
+    add(spec, tokens, |_, known, _| {
+        known.or_else(|| free.next()).unwrap_or(next)
+    })
+}
+
+/// Adds tokens with the ids that they claim.
+pub fn declare(spec: &mut Spec, tokens: Vec<AddedToken>) -> Result<()> {
+    add(spec, tokens, |token, _, _| token.id)
+}
+
+pub fn with_tokens(spec: &Spec, tokens: Vec<AddedToken>) -> Result<Spec> {
+    if tokens.iter().any(|token| token.content.is_empty()) {
+        return Err(Error::Invalid("a token cannot be empty".into()));
+    }
+    let (mut spec, mut next) = (spec.clone(), id_bound(spec));
+    add(&mut spec, tokens, |token, known, vocab| {
+        // In the byte alphabet "é" spells the byte 0xE9, whose id would not decode to the letter.
+        let same = known.filter(|&id| vocab.get(id) == Some(token.content.as_bytes()));
+        next += same.is_none() as u32;
+        same.unwrap_or(next - 1)
+    })?;
+    super::checked(spec)
+}
+
+/// Removes added tokens and the model's own. The others keep their ids.
+pub fn without_tokens(old: &Spec, tokens: &[String]) -> Result<Spec> {
+    let mut names = Names::new(&old.vocab);
+    let added: HashMap<&str, u32> = old
+        .added
+        .iter()
+        .map(|token| (&*token.content, token.id))
+        .collect();
+    let mut gone = HashSet::new();
+    for token in tokens {
+        let fail = |problem| Error::Invalid(format!("the token {token:?} {problem}"));
+        let id = added.get(&**token).copied().or_else(|| names.id(token));
+        let id = id.ok_or_else(|| fail("is not in the vocabulary"))?;
+        if old.template.ids().any(|used| used == id) || is_needed(old, id) {
+            return Err(fail("is needed to encode text"));
+        }
+        gone.insert(id);
+    }
+    let tokens: HashSet<&String> = tokens.iter().collect();
+    let mut spec = old.clone();
+    spec.added.retain(|token| !tokens.contains(&token.content));
+    spec.metadata.roles.retain(|_, id| !gone.contains(id));
+    // An added token that shares its id with an ordinary token only stops being matched first.
+    for token in old.added.iter().filter(|token| !token.special) {
+        gone.remove(&token.id);
+    }
+    spec.vocab = Vocab::new(old.vocab.is_byte_level());
+    for (id, token, kind) in old.vocab.iter().filter(|entry| !gone.contains(&entry.0)) {
+        spec.vocab.insert(id, token, kind)?;
+    }
+    let bound = spec.vocab.id_bound() as usize;
+    match &mut spec.model {
+        Model::Unigram(model) => model.scores.truncate(bound),
+        Model::Bpe(model) => match &mut model.merges {
+            Merges::Listed(merges) => {
+                merges.retain(|merge| !merge.iter().any(|id| gone.contains(id)))
+            }
+            Merges::ByScore(scores) => scores.truncate(bound),
+            Merges::ById => {}
+        },
+        _ => {}
+    }
+    for step in &mut spec.normalizers {
+        if let Normalizer::SentencePiece(step) = step {
+            step.verbatim.retain(|piece| !tokens.contains(piece));
+        }
+    }
+    Ok(spec)
+}
+
+/// UNK, bytes, and the symbols that BPE starts from. Without one, text would be lost.
+fn is_needed(spec: &Spec, id: u32) -> bool {
+    let Some(token) = spec.vocab.spelled(id) else {
+        return false;
+    };
+    if spec
+        .added
+        .iter()
+        .any(|token| token.id == id && !token.special)
+    {
+        return false;
+    }
+    let is_byte =
+        spec.vocab.kind(id) == Some(Kind::Byte) || token.starts_with("<0x") && token.len() == 6;
+    let is_symbol = match &spec.model {
+        Model::Bpe(bpe) => {
+            let bare = token.strip_prefix(&bpe.prefix).unwrap_or(&token);
+            let bare = bare.strip_suffix(&bpe.suffix).unwrap_or(bare);
+            bare.chars().count() == 1 || bpe.end_of_word == Some(id)
+        }
+        _ => false,
+    };
+    is_symbol || is_byte && spec.model.byte_fallback() || spec.model.unk() == Some(id)
 }

@@ -1,13 +1,18 @@
 //! Reading `tokenizer.json`.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::node::{self, Node};
-use super::tables::{Entries, Pairs, check_distinct};
+use super::tables::{Entries, Pairs, check_distinct, missing_bytes};
 use super::{added, steps};
-use crate::spec::{Bpe, Merges, Model, PreTokenizer, Unigram, WordPiece};
-use crate::vocab::Vocab;
+use crate::pattern::Pattern;
+use crate::spec::{Behavior, Bpe, Merges, Model, PreTokenizer, Prepend, Unigram, WordPiece};
+use crate::split::known;
 use crate::{Result, Spec};
 
 /// Only what `flatten` collects becomes a `Value`; the large tables are read in one pass.
@@ -31,12 +36,58 @@ pub fn read(text: &str) -> Result<Spec> {
     let file: File = node::parse(text)?;
     let root = Node::new(&file.rest, "");
     let version = root.get_or("version", "1.0")?;
-    if version != "1.0" {
-        return Err(root.at("version").unsupported(format!("{version:?}")));
+    let mut pre_tokenizers = steps::pre_tokenizers(root.at("pre_tokenizer"))?;
+    match version {
+        "1.0" => {}
+        "2.0" => {
+            let byte_level = Node::new(&file.model.options, "model").get_or("byte_level", false)?;
+            fold_version_2(&mut pre_tokenizers, root.at("piece_normalizer"), byte_level)?;
+        }
+        _ => return Err(root.at("version").unsupported(format!("{version:?}"))),
     }
-    let pre_tokenizers = steps::pre_tokenizers(root.at("pre_tokenizer"))?;
     let mut spec = model(file.model, ends_in_bytes(&pre_tokenizers))?;
     spec.pre_tokenizers = pre_tokenizers;
+    read_around(&root, &mut spec)?;
+    let tokens = added::read_list(root.at("added_tokens"))?;
+    if version == "1.0" {
+        let next = spec.vocab.len() as u32;
+        added::number(&mut spec, tokens, next)?;
+    } else {
+        added::declare(&mut spec, tokens)?;
+    }
+
+    let mut roles = root.get_or::<BTreeMap<&str, &str>>("role_to_token", BTreeMap::new())?;
+    if let Some(pad) = root.at("padding").get("pad_token")? {
+        roles.entry("pad_token").or_insert(pad);
+    }
+    for (role, token) in roles {
+        let role = role.trim_end_matches("_token").to_owned();
+        let id = added::id_of(&spec, token);
+        spec.metadata.roles.extend(id.map(|id| (role, id)));
+    }
+    spec.metadata
+        .roles
+        .extend(spec.model.unk().map(|id| ("unk".into(), id)));
+    Ok(spec)
+}
+
+/// Reads what a live tokenizer printed. Its scores are rounded correctly, to the numbers that it
+/// holds, where `read` makes the small errors that tokenizers makes on loading a file.
+pub fn read_printed(text: &str) -> Result<Spec> {
+    type Object<'a> = BTreeMap<String, &'a RawValue>;
+    let mut spec = read(text)?;
+    if let Model::Unigram(model) = &mut spec.model {
+        let fields: Object = node::parse(node::parse::<Object>(text)?["model"].get())?;
+        let entries: Vec<(IgnoredAny, &RawValue)> = node::parse(fields["vocab"].get())?;
+        for (score, (_, digits)) in model.scores.iter_mut().zip(entries) {
+            *score = digits.get().parse().unwrap_or(*score);
+        }
+    }
+    Ok(spec)
+}
+
+/// The fields that huozi's own format reads as `tokenizer.json` does.
+pub fn read_around(root: &Node, spec: &mut Spec) -> Result<()> {
     spec.normalizers = steps::normalizers(root.at("normalizer"))?;
     spec.template = steps::template(root.at("post_processor"))?;
     spec.decoders = root
@@ -44,22 +95,62 @@ pub fn read(text: &str) -> Result<Spec> {
         .present()
         .map(steps::decoders)
         .transpose()?;
-    spec.metadata.truncation = root.get("truncation")?;
-    spec.metadata.padding = root.get("padding")?;
-    if let Some(tokens) = root.at("added_tokens").present() {
-        let tokens = tokens
-            .items()?
-            .iter()
-            .map(added::read)
-            .collect::<Result<_>>()?;
-        let next = spec.vocab.len() as u32;
-        added::add(&mut spec, tokens, next)?;
+    let settings = |key| root.get::<Option<serde_json::Map<_, _>>>(key);
+    spec.metadata.truncation = settings("truncation")?.map(Value::Object);
+    spec.metadata.padding = settings("padding")?.map(Value::Object);
+    Ok(())
+}
+
+/// tokenizers 1.0 takes `ByteLevel` and `Metaspace` apart, into a piece normalizer that runs first,
+/// a split and a flag on the model. This puts them together again.
+fn fold_version_2(steps: &mut Vec<PreTokenizer>, piece: Node, byte_level: bool) -> Result<()> {
+    let isolating = |pattern, behavior| PreTokenizer::Split {
+        pattern,
+        behavior,
+        invert: false,
+    };
+    let gpt2 = isolating(Pattern::Tiktoken(known::GPT2.into()), Behavior::Isolated);
+    let use_regex = byte_level && steps.pop_if(|step| *step == gpt2).is_some();
+    let kind = piece.get("type")?;
+    match kind {
+        None if piece.value.is_null() => {}
+        Some("PrefixSpace") if byte_level && steps.is_empty() => {}
+        Some("Metaspace") => {
+            let (replacement, prepend): (char, _) =
+                (piece.get("replacement")?, piece.get("prepend")?);
+            let marks = isolating(
+                Pattern::Literal(replacement.into()),
+                Behavior::MergedWithNext,
+            );
+            let split = steps.first() == Some(&marks);
+            steps.splice(
+                ..split as usize,
+                [PreTokenizer::Metaspace {
+                    replacement,
+                    prepend,
+                    split,
+                }],
+            );
+            match piece.get("whitespace_match")? {
+                "only_space" => {}
+                "any_unicode" if split && prepend == Prepend::Always => {
+                    steps.insert(0, PreTokenizer::WhitespaceSplit)
+                }
+                other => return Err(piece.unsupported(format!("{other} with these steps"))),
+            }
+        }
+        _ => return Err(piece.unsupported(format!("{} with these steps", piece.value))),
     }
-    Ok(spec)
+    let add_prefix_space = kind == Some("PrefixSpace");
+    steps.extend(byte_level.then_some(PreTokenizer::ByteLevel {
+        add_prefix_space,
+        use_regex,
+    }));
+    Ok(())
 }
 
 /// Whether the last step is the only `ByteLevel`.
-fn ends_in_bytes(steps: &[PreTokenizer]) -> bool {
+pub fn ends_in_bytes(steps: &[PreTokenizer]) -> bool {
     let byte_level = |step: &PreTokenizer| matches!(step, PreTokenizer::ByteLevel { .. });
     steps.iter().position(byte_level).map(|at| at + 1) == Some(steps.len())
 }
@@ -86,10 +177,7 @@ fn model(file: ModelFile, ends_in_bytes: bool) -> Result<Spec> {
     }
     let vocab = file.vocab.vocab(false)?;
     let model = if let Some(scores) = file.vocab.scores {
-        let unk: Option<u32> = node.get("unk_id")?;
-        if let Some(id) = unk.filter(|&id| id >= vocab.id_bound()) {
-            return Err(node.at("unk_id").error(format!("no token has id {id}")));
-        }
+        let unk = node.get("unk_id")?;
         Model::Unigram(Unigram {
             scores,
             unk,
@@ -104,7 +192,7 @@ fn model(file: ModelFile, ends_in_bytes: bool) -> Result<Spec> {
             _ => Model::WordPiece(WordPiece {
                 unk,
                 prefix: node.get("continuing_subword_prefix")?,
-                max_chars: node.get("max_input_chars_per_word")?,
+                max_chars: node.get_or("max_input_chars_per_word", 100)?,
             }),
         }
     };
@@ -121,9 +209,6 @@ fn bpe(node: &Node, file: &ModelFile, ends_in_bytes: bool) -> Result<Spec> {
         dropout: node.get("dropout")?,
         ..Bpe::default()
     };
-    if bpe.dropout.is_some_and(|p| !(0.0..=1.0).contains(&p)) {
-        return Err(node.at("dropout").error("it must be from 0 to 1"));
-    }
     let bare = bpe.prefix.is_empty() && bpe.suffix.is_empty();
     let vocab = file
         .vocab
@@ -134,19 +219,13 @@ fn bpe(node: &Node, file: &ModelFile, ends_in_bytes: bool) -> Result<Spec> {
     bpe.merges = Merges::Listed(pairs.resolve(&vocab, &bpe.prefix)?);
     if let Some(unk) = node.get("unk_token")? {
         bpe.unk = vocab.id_of_spelled(unk);
-        if bpe.unk.is_none() && !covers_bytes(&vocab, bpe.byte_fallback) {
+        if bpe.unk.is_none()
+            && missing_bytes(&vocab, bpe.byte_fallback).is_none_or(|bytes| !bytes.is_empty())
+        {
             return Err(node
                 .at("unk_token")
                 .error(format!("{unk:?} is not in the vocabulary")));
         }
     }
     Ok(Spec::new(vocab, Model::Bpe(bpe)))
-}
-
-/// Whether every byte has a token, so that UNK is never needed.
-pub fn covers_bytes(vocab: &Vocab, byte_fallback: bool) -> bool {
-    (0..=255u8).all(|byte| match byte_fallback {
-        true => vocab.id(format!("<0x{byte:02X}>").as_bytes()).is_some(),
-        false => vocab.id(&[byte]).is_some(),
-    })
 }

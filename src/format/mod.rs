@@ -1,53 +1,245 @@
 //! File formats, read into a [`Spec`] and written from one. `docs/formats.md` describes them.
 
 mod added;
+mod describe;
+mod export;
+mod folder;
 mod json;
+mod merges;
+mod native;
 mod node;
 mod ranks;
 mod sentencepiece;
 mod steps;
 mod tables;
 
+use std::collections::HashSet;
+use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-pub use ranks::RankOptions;
+pub use added::{with_tokens, without_tokens};
+pub use describe::summary;
+pub use folder::MODEL_FILES;
+pub use merges::listed as merges;
+pub use native::write as to_bytes;
+pub use ranks::{ENCODINGS, split_regex};
 
+use crate::files::write_atomically;
+use crate::spec::{Merges, Model};
+use crate::trie::SharedBytes;
+use crate::vocab::{MAX_IDS, Vocab};
 use crate::{Error, Result, Spec};
 
 /// Some fifteen times the largest tokenizer file in use.
-pub const MAX_FILE_BYTES: u64 = 512 << 20;
+const MAX_FILE_BYTES: u64 = 512 << 20;
 
-/// Reads a tokenizer's file, whose format is told by its content.
-pub fn load(path: &Path, options: &RankOptions) -> Result<Spec> {
-    parse(&read_file(path)?, options).map_err(in_file(path))
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Huozi,
+    TokenizerJson,
+    Ranks,
+    SentencePiece,
+    Tekken,
+    VocabJson,
+    VocabTxt,
 }
 
-pub fn parse(data: &[u8], options: &RankOptions) -> Result<Spec> {
-    let text = without_bom(data);
-    if sentencepiece::recognises(data) {
-        sentencepiece::read(data)
-    } else if text.trim_ascii_start().starts_with(b"{") {
-        json::read(utf8(text)?)
-    } else {
-        ranks::read(text, options)
+impl Format {
+    fn of(data: &[u8]) -> Result<Self> {
+        let text = without_bom(data).trim_ascii_start();
+        let holds = |part: &str| memchr::memmem::find(text, part.as_bytes()).is_some();
+        let unknown = |hint: &str| Err(Error::format("not a tokenizer", hint));
+        Ok(match () {
+            _ if data.starts_with(native::MAGIC) => Self::Huozi,
+            _ if sentencepiece::recognises(data) => Self::SentencePiece,
+            _ if tables::starts_with_id(text) => Self::VocabJson,
+            _ if text.starts_with(b"{") && holds("\"default_num_special_tokens\"") => Self::Tekken,
+            _ if text.starts_with(b"{") => Self::TokenizerJson,
+            _ if ranks::recognises(text) => Self::Ranks,
+            _ if holds("[UNK]") => Self::VocabTxt,
+            _ if text.is_empty() => return unknown("the file is empty"),
+            _ if text.starts_with(b"#version") => {
+                return unknown("these are merges; load the vocab.json beside them");
+            }
+            _ if text.starts_with(b"version https://git-lfs") => {
+                return unknown("this is a Git LFS pointer to the real file");
+            }
+            _ => {
+                return unknown(
+                    "line 1 starts no UTF-8 JSON, rank file, SentencePiece model or vocab.txt",
+                );
+            }
+        })
     }
 }
 
-fn read_file(path: &Path) -> Result<Vec<u8>> {
-    let file = std::fs::File::open(path).map_err(Error::io(path))?;
-    let mut size = file.metadata().map_err(Error::io(path))?.len();
+/// What some files do not say about themselves.
+#[derive(Default)]
+pub struct LoadOptions {
+    /// Of a rank file: a regex, or the name of a well-known one.
+    pub split: Option<String>,
+    pub special_tokens: Option<Vec<(String, u32)>>,
+    /// Tells apart the known encodings that share a rank file.
+    pub encoding: Option<String>,
+    /// Of a `vocab.txt`.
+    pub lowercase: Option<bool>,
+}
+
+/// The file that holds the vocabulary of a folder (or `path`, if it is a file), and its format.
+pub fn locate(path: &Path) -> Result<(PathBuf, Format)> {
+    let file = folder::model_file(path)?;
+    let format = Format::of((*open(&file)?).as_ref()).map_err(in_file(&file))?;
+    Ok((file, format))
+}
+
+/// Reads a model's folder, or a file whose format is told by its content.
+pub fn load(path: &Path, options: &LoadOptions) -> Result<Spec> {
+    let file = folder::model_file(path)?;
+    let shared = open(&file)?;
+    let data = (*shared).as_ref();
+    let format = Format::of(data).map_err(in_file(&file))?;
+    if format != Format::Ranks && (options.split.is_some() || options.special_tokens.is_some()) {
+        return Err(in_file(&file)(Error::Invalid(
+            "split and special_tokens are only for rank files".into(),
+        )));
+    }
+    if format != Format::VocabTxt && options.lowercase.is_some() {
+        return Err(in_file(&file)(Error::Invalid(
+            "lowercase is only for a vocab.txt".into(),
+        )));
+    }
+    // These two files are only half of a tokenizer, so their folder is read even when they are named.
+    let half = file.ends_with("vocab.txt") || file.ends_with("vocab.json");
+    let config = match file.parent().filter(|_| half || file != path) {
+        Some(folder) => folder::Config::read(folder)?,
+        None => folder::Config::default(),
+    };
+    let text = || utf8(without_bom(data));
+    let read = || match format {
+        Format::Huozi => native::read(&shared),
+        Format::TokenizerJson => json::read(text()?),
+        Format::Ranks => ranks::read(without_bom(data), options),
+        Format::SentencePiece => sentencepiece::read(data),
+        Format::Tekken => ranks::read_tekken(text()?),
+        Format::VocabJson => folder::read_vocab_json(text()?, &file, &config),
+        Format::VocabTxt => folder::read_vocab_txt(text()?, options.lowercase, &config),
+    };
+    let mut spec = read().map_err(in_file(&file))?;
+    config.apply(&mut spec, format).map_err(in_file(path))?;
+    checked(spec).map_err(in_file(&file))
+}
+
+/// Reads what `to_bytes` wrote.
+pub fn from_bytes(data: Vec<u8>) -> Result<Spec> {
+    checked(native::read(&(Arc::new(data) as SharedBytes))?)
+}
+
+/// Reads what a tokenizer of the tokenizers library gives as its JSON.
+pub fn from_json(text: &str) -> Result<Spec> {
+    checked(json::read_printed(text)?)
+}
+
+/// Takes the arguments of tiktoken's `Encoding`.
+pub fn from_ranks(vocab: Vocab, regex: &str, specials: &[(String, u32)]) -> Result<Spec> {
+    let specials = specials.iter().map(|(name, id)| added::special(name, *id));
+    checked(ranks::assemble(vocab, regex, specials.collect(), &[])?)
+}
+
+/// Writes one file in the format of that name, or for "folder" the files that transformers reads.
+pub fn save(spec: &Spec, path: &Path, format: &str) -> Result<()> {
+    let (target, content) = match format {
+        "huozi" => ("huozi's format", native::write(spec)),
+        "huggingface" | "folder" => ("tokenizer.json", export::write(spec)),
+        "tiktoken" => ("a rank file", ranks::write(spec)),
+        "sentencepiece" => ("a SentencePiece model", sentencepiece::write(spec)),
+        _ => return Err(Error::Invalid(format!("there is no format {format:?}"))),
+    };
+    let content = content.map_err(|error| match error {
+        Error::Unsupported(what) => Error::Unsupported(format!("{target} cannot express {what}")),
+        other => other,
+    })?;
+    match format {
+        "folder" => folder::write(spec, path, &content),
+        _ => write_atomically(path, &content),
+    }
+}
+
+/// Refuses ids that lead nowhere, so that the engine may index by them.
+fn checked(spec: Spec) -> Result<Spec> {
+    let all_in = |field: &str, known: &dyn Fn(u32) -> bool, ids: &mut dyn Iterator<Item = u32>| {
+        let stray = ids.filter(|&id| !known(id)).next();
+        stray.map_or(Ok(()), |id| {
+            Err(Error::format(field, format!("no token has id {id}")))
+        })
+    };
+    if let Some(token) = spec.added.iter().find(|token| token.id >= MAX_IDS) {
+        return Err(Error::limit(
+            format!("the id of {:?}", token.content),
+            MAX_IDS - 1,
+        ));
+    }
+    let added: HashSet<u32> = spec.added.iter().map(|token| token.id).collect();
+    let in_vocab = |id| spec.vocab.kind(id).is_some();
+    all_in(
+        "post_processor",
+        &|id| in_vocab(id) || added.contains(&id),
+        &mut spec.template.ids(),
+    )?;
+    all_in("model.unk_id", &in_vocab, &mut spec.model.unk().into_iter())?;
+    let scores = match &spec.model {
+        Model::Unigram(model) => Some(model.scores.len()),
+        Model::Bpe(model) => {
+            if model
+                .dropout
+                .is_some_and(|chance| !(0.0..=1.0).contains(&chance))
+            {
+                return Err(Error::format("model.dropout", "it must be from 0 to 1"));
+            }
+            all_in(
+                "model.end_of_word",
+                &in_vocab,
+                &mut model.end_of_word.into_iter(),
+            )?;
+            match &model.merges {
+                Merges::ByScore(scores) => Some(scores.len()),
+                _ => None,
+            }
+        }
+        _ => None,
+    };
+    if scores.is_some_and(|count| count != spec.vocab.id_bound() as usize) {
+        return Err(Error::format(
+            "model",
+            "there must be one score for each id",
+        ));
+    }
+    Ok(spec)
+}
+
+/// Maps a file, which is several times quicker than copying it to fresh memory. A pipe is read.
+#[allow(unsafe_code)]
+fn open(path: &Path) -> Result<SharedBytes> {
+    let file = File::open(path).map_err(Error::io(path))?;
+    let about = file.metadata().map_err(Error::io(path))?;
     let mut data = Vec::new();
-    if size <= MAX_FILE_BYTES {
-        // A pipe has no size until it is read.
-        data.reserve(size as usize);
-        let read = file.take(MAX_FILE_BYTES + 1).read_to_end(&mut data);
-        size = read.map_err(Error::io(path))? as u64;
+    if !about.is_file() {
+        (&file)
+            .take(MAX_FILE_BYTES + 1)
+            .read_to_end(&mut data)
+            .map_err(Error::io(path))?;
     }
-    if size > MAX_FILE_BYTES {
+    if about.len().max(data.len() as u64) > MAX_FILE_BYTES {
         return Err(Error::limit(path.display(), "512 MiB"));
     }
-    Ok(data)
+    if !about.is_file() {
+        return Ok(Arc::new(data));
+    }
+    // SAFETY: huozi replaces files by renaming, so the mapped bytes stay as they are. That no other
+    // program rewrites a file while it is open is a documented condition of loading.
+    let map = unsafe { memmap2::MmapOptions::new().populate().map(&file) };
+    Ok(Arc::new(map.map_err(Error::io(path))?))
 }
 
 /// For `map_err`: puts the file's name in front of an error about its content.

@@ -60,6 +60,16 @@ impl<'a> Node<'a> {
         Ok(list.iter().enumerate().map(item).collect())
     }
 
+    /// An object's fields; none for any other value.
+    pub fn fields(&self) -> Vec<(&'a str, Self)> {
+        let keys = self
+            .value
+            .as_object()
+            .into_iter()
+            .flat_map(|object| object.keys());
+        keys.map(|key| (key.as_str(), self.at(key))).collect()
+    }
+
     pub fn error(&self, problem: impl ToString) -> Error {
         Error::format(&self.path, problem)
     }

@@ -1,23 +1,21 @@
-//! tiktoken's rank files: a token in base64 and its id on each line.
+//! tiktoken's rank files, with a token in base64 and its id on each line, and Mistral's
+//! `tekken.json`, which wraps the same ranks.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use super::added::special;
-use super::tables::check_distinct;
+use super::tables::{check_distinct, missing_bytes};
+use super::{LoadOptions, describe, merges, node};
 use crate::pattern::Pattern;
-use crate::spec::{AddedToken, Behavior, Bpe, Decoder, Model, PreTokenizer};
+use crate::spec::{AddedToken, Behavior, Bpe, Decoder, Merges, Metadata, Model, PreTokenizer};
 use crate::split::known;
 use crate::vocab::{Kind, Vocab};
 use crate::{Error, Result, Spec};
-
-/// What a rank file does not say about itself.
-#[derive(Default)]
-pub struct RankOptions {
-    /// A regex, or the name of a well-known one.
-    pub split: Option<String>,
-    pub special_tokens: Option<Vec<(String, u32)>>,
-}
 
 pub struct Encoding {
     pub name: &'static str,
@@ -104,24 +102,66 @@ impl Encoding {
     }
 }
 
-pub fn read(data: &[u8], options: &RankOptions) -> Result<Spec> {
+/// Looks a few lines in, so that the error for a damaged first line names it.
+pub fn recognises(data: &[u8]) -> bool {
+    let lines = data.trim_ascii_start().split(|&byte| byte == b'\n');
+    lines
+        .take(4)
+        .any(|line| entry(line.trim_ascii(), &mut Vec::new()).is_some())
+}
+
+pub fn read(data: &[u8], options: &LoadOptions) -> Result<Spec> {
     let vocab = parse(data)?;
-    let known = ENCODINGS.iter().find(|known| known.tokens == vocab.len());
     let hash = |data: &[u8]| format!("{:x}", Sha256::digest(data));
-    let known =
-        known.filter(|known| hash(data) == known.sha256 || hash(&lines(&vocab)) == known.sha256);
+    let named = |known: &&Encoding| {
+        options
+            .encoding
+            .as_deref()
+            .is_none_or(|name| name == known.name)
+    };
+    let known = ENCODINGS
+        .iter()
+        .filter(named)
+        .find(|known| known.tokens == vocab.len());
+    let known = known
+        .filter(|known| hash(data) == known.sha256 || hash(&lines(vocab.iter())) == known.sha256);
     if known.is_none() {
         check_distinct(&vocab)?;
     }
-    let Some(split) = options.split.as_deref().or(known.map(|known| known.split)) else {
-        let problem = "these ranks are not of a known encoding, so split= must give their regex";
-        return Err(Error::Invalid(problem.into()));
+    let split = match (options.split.as_deref(), known) {
+        (Some("gpt2" | "r50k" | "p50k"), _) => known::R50K,
+        (Some("cl100k"), _) => known::CL100K,
+        (Some("o200k"), _) => known::O200K,
+        (Some("llama3"), _) => known::LLAMA3,
+        (Some("qwen" | "default"), _) => known::QWEN,
+        // As a regex, a mistyped name would match nothing and so drop every text.
+        (Some(name), _)
+            if name
+                .bytes()
+                .all(|byte| byte == b'_' || byte.is_ascii_alphanumeric()) =>
+        {
+            let names = "default, gpt2, cl100k, o200k, llama3, qwen";
+            return Err(Error::Invalid(format!(
+                "split must be a regex or one of {names}, not {name:?}"
+            )));
+        }
+        (Some(regex), _) => regex,
+        (None, Some(known)) => known.split,
+        (None, None) => {
+            let problem = "these are not all the ranks of a known encoding, so split must be given";
+            return Err(Error::Invalid(problem.into()));
+        }
     };
     let specials = match &options.special_tokens {
         Some(given) => given.iter().map(|(name, id)| special(name, *id)).collect(),
         None => known.map(Encoding::special_tokens).unwrap_or_default(),
     };
-    assemble(vocab, split, specials)
+    let roles = [
+        ("eos", "<|endoftext|>"),
+        ("bos", "<|begin_of_text|>"),
+        ("eos", "<|end_of_text|>"),
+    ];
+    assemble(vocab, split, specials, &roles)
 }
 
 fn parse(data: &[u8]) -> Result<Vocab> {
@@ -154,36 +194,53 @@ fn entry(line: &[u8], token: &mut Vec<u8>) -> Option<u32> {
     str::from_utf8(&rank[1..]).ok()?.parse().ok()
 }
 
-fn lines(vocab: &Vocab) -> Vec<u8> {
+fn lines<'a>(tokens: impl Iterator<Item = (u32, &'a [u8], Kind)>) -> Vec<u8> {
     let line = |(id, token, _)| format!("{} {id}\n", BASE64_STANDARD.encode(token));
-    vocab.iter().map(line).collect::<String>().into()
+    tokens.map(line).collect::<String>().into()
 }
 
 /// The tokenizer that tiktoken makes of ranks, a regex and special tokens.
-pub fn assemble(vocab: Vocab, split: &str, specials: Vec<AddedToken>) -> Result<Spec> {
-    if let Some(byte) = (0..=255u8).find(|&byte| vocab.id(&[byte]).is_none()) {
+pub fn assemble(
+    vocab: Vocab,
+    split: &str,
+    specials: Vec<AddedToken>,
+    roles: &[(&str, &str)],
+) -> Result<Spec> {
+    if let Some(byte) = missing_bytes(&vocab, false).unwrap_or_default().first() {
         return Err(Error::format(
             "ranks",
             format!("the byte 0x{byte:02X} has no token"),
         ));
     }
+    let mut seen = HashSet::new();
     for AddedToken { content, id, .. } in &specials {
-        if content.is_empty()
-            || vocab
-                .get(*id)
-                .is_some_and(|token| token != content.as_bytes())
-        {
-            let problem =
-                format!("the special token {content:?} is empty, or its id {id} is taken");
-            return Err(Error::Invalid(problem));
-        }
+        let problem = match vocab.get(*id) {
+            _ if content.is_empty() => "is empty".into(),
+            _ if !seen.insert(content) => "is given twice".into(),
+            Some(token) if token != content.as_bytes() => format!("has id {id}, which is a rank"),
+            _ => continue,
+        };
+        return Err(Error::Invalid(format!(
+            "the special token {content:?} {problem}"
+        )));
     }
+    let role = |&(role, name): &(&str, &str)| {
+        Some((
+            role.into(),
+            specials.iter().find(|token| token.content == name)?.id,
+        ))
+    };
+    let metadata = Metadata {
+        roles: roles.iter().filter_map(role).collect(),
+        ..Metadata::default()
+    };
     let bpe = Bpe {
         ignore_merges: true,
         ..Bpe::default()
     };
     Ok(Spec {
         added: specials,
+        metadata,
         pre_tokenizers: vec![
             PreTokenizer::Split {
                 pattern: Pattern::Tiktoken(split.into()),
@@ -198,4 +255,191 @@ pub fn assemble(vocab: Vocab, split: &str, specials: Vec<AddedToken>) -> Result<
         decoders: Some(vec![Decoder::ByteLevel]),
         ..Spec::new(vocab, Model::Bpe(bpe))
     })
+}
+
+#[derive(Deserialize)]
+struct Tekken<'a> {
+    config: TekkenConfig,
+    #[serde(borrow)]
+    vocab: Vec<TekkenToken<'a>>,
+    special_tokens: Option<Vec<TekkenSpecial>>,
+}
+
+#[derive(Deserialize)]
+struct TekkenConfig {
+    pattern: String,
+    default_vocab_size: u32,
+    default_num_special_tokens: u16,
+}
+
+#[derive(Deserialize)]
+struct TekkenToken<'a> {
+    rank: u32,
+    #[serde(borrow)]
+    token_bytes: Cow<'a, str>,
+}
+
+#[derive(Deserialize)]
+struct TekkenSpecial {
+    rank: u32,
+    token_str: String,
+}
+
+/// The special tokens of files up to version 7, which do not list them.
+const TEKKEN_SPECIALS: &str = "<unk> <s> </s> [INST] [/INST] [AVAILABLE_TOOLS] [/AVAILABLE_TOOLS] \
+    [TOOL_RESULTS] [/TOOL_RESULTS] [TOOL_CALLS] [IMG] <pad> [IMG_BREAK] [IMG_END] [PREFIX] \
+    [MIDDLE] [SUFFIX] [SYSTEM_PROMPT] [/SYSTEM_PROMPT] [TOOL_CONTENT]";
+
+/// The special tokens take the first ids, and the ranks follow, up to the size that is declared.
+pub fn read_tekken(text: &str) -> Result<Spec> {
+    let Tekken {
+        config,
+        vocab: tokens,
+        special_tokens,
+    } = node::parse(text)?;
+    let first = u32::from(config.default_num_special_tokens);
+    let count = config.default_vocab_size.checked_sub(first);
+    let tokens = count.and_then(|count| tokens.get(..count as usize));
+    let tokens = tokens
+        .ok_or_else(|| Error::format("config.default_vocab_size", "it does not fit vocab"))?;
+    let mut vocab = Vocab::new(true);
+    for (token, rank) in tokens.iter().zip(0..) {
+        let bytes = BASE64_STANDARD
+            .decode(&*token.token_bytes)
+            .ok()
+            .filter(|_| token.rank == rank);
+        let fail = || Error::format(format!("vocab[{rank}]"), "its rank or token_bytes is wrong");
+        vocab.insert(first + rank, &bytes.ok_or_else(fail)?, Kind::Normal)?;
+    }
+    check_distinct(&vocab)?;
+    let mut specials: Vec<_> = match special_tokens {
+        Some(listed) => listed
+            .into_iter()
+            .map(|token| special(token.token_str, token.rank))
+            .collect(),
+        None => TEKKEN_SPECIALS
+            .split(' ')
+            .zip(0..)
+            .map(|(name, id)| special(name, id))
+            .collect(),
+    };
+    if let Some((token, place)) = specials
+        .iter()
+        .zip(0..)
+        .find(|(token, place)| token.id != *place)
+    {
+        return Err(Error::format(
+            format!("special_tokens[{place}]"),
+            format!("its rank is {}", token.id),
+        ));
+    }
+    specials
+        .extend((specials.len() as u32..first).map(|id| special(format!("<SPECIAL_{id}>"), id)));
+    let roles = [
+        ("unk", "<unk>"),
+        ("bos", "<s>"),
+        ("eos", "</s>"),
+        ("pad", "<pad>"),
+    ];
+    assemble(vocab, &config.pattern, specials, &roles)
+}
+
+/// The regex with which tiktoken splits text as `spec` does.
+pub fn split_regex(spec: &Spec) -> Option<&str> {
+    let (
+        &PreTokenizer::ByteLevel {
+            add_prefix_space: false,
+            use_regex,
+        },
+        before,
+    ) = spec.pre_tokenizers.split_last()?
+    else {
+        return None;
+    };
+    match (before, use_regex) {
+        ([], true) => Some(known::R50K),
+        ([], false) => Some(r"[\s\S]+"),
+        (
+            [
+                PreTokenizer::Split {
+                    pattern,
+                    behavior,
+                    invert,
+                },
+            ],
+            false,
+        ) => {
+            let regex = match pattern {
+                Pattern::Tiktoken(regex) => regex,
+                Pattern::Oniguruma(regex) if describe::portable(regex) => regex,
+                _ => return None,
+            };
+            // tiktoken drops what the regex does not match.
+            let alike = match behavior {
+                Behavior::Isolated => describe::MATCHING_ALL.contains(&&**regex),
+                _ => *behavior == Behavior::Removed && *invert,
+            };
+            alike.then_some(regex)
+        }
+        _ => None,
+    }
+}
+
+/// The ranks alone: tiktoken takes the regex and the special tokens as arguments.
+pub fn write(spec: &Spec) -> Result<Vec<u8>> {
+    let refuse = |what: String| Err(Error::Unsupported(what));
+    let (Model::Bpe(bpe), true) = (&spec.model, spec.vocab.is_byte_level()) else {
+        return refuse(format!("{} that is not byte-level", spec.model.name()));
+    };
+    describe::refuse_extras(spec)?;
+    if !spec.normalizers.is_empty() {
+        return refuse(format!(
+            "the normalizer {}",
+            describe::kinds(&spec.normalizers, describe::normalizer)
+        ));
+    }
+    if split_regex(spec).is_none() {
+        let steps = describe::kinds(&spec.pre_tokenizers, describe::pre_tokenizer);
+        return refuse(format!("the pre-tokenizer {steps} as one regex"));
+    }
+    let specials: HashSet<u32> = spec.added.iter().map(|token| token.id).collect();
+    let mut ranks = Vocab::new(true);
+    for (id, token, kind) in spec
+        .vocab
+        .iter()
+        .filter(|entry| !specials.contains(&entry.0))
+    {
+        if kind != Kind::Normal {
+            return refuse(format!(
+                "the token {:?}, which is not bytes",
+                String::from_utf8_lossy(token)
+            ));
+        }
+        ranks.insert(id, token, kind)?;
+    }
+    if let Some(byte) = missing_bytes(&ranks, false).unwrap_or_default().first() {
+        return refuse(format!(
+            "a vocabulary with no token for the byte 0x{byte:02X}"
+        ));
+    }
+    if let Merges::Listed(_) = bpe.merges {
+        let effective = merges::effective(&spec.vocab, &bpe.merges)?;
+        merges::refuse_difference(
+            &ranks,
+            &effective,
+            &merges::effective(&ranks, &Merges::ById)?,
+        )?;
+        // tiktoken looks each whole piece up, which would find a token that no merge reaches.
+        let reached: HashSet<u32> = effective.iter().map(|merge| merge[2]).collect();
+        let stray = ranks
+            .iter()
+            .find(|(id, token, _)| token.len() > 1 && !reached.contains(id));
+        if let (Some((id, ..)), false) = (stray, bpe.ignore_merges) {
+            return refuse(format!(
+                "the token {:?}, which no merge makes",
+                ranks.spelled(id).unwrap_or_default()
+            ));
+        }
+    }
+    Ok(lines(ranks.iter()))
 }

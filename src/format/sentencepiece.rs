@@ -1,10 +1,13 @@
 //! SentencePiece's `.model`: a protocol buffer, of which only the fields that encode are declared.
 
+use std::collections::HashMap;
+
 use prost::Message;
 
 use super::added::special;
-use super::json::covers_bytes;
-use super::tables::check_distinct;
+use super::tables::{check_distinct, missing_bytes};
+use super::{describe, merges};
+use crate::pattern::Pattern;
 use crate::spec::{self, Bpe, Decoder, Merges, Model, Normalizer, PreTokenizer, Prepend, Unigram};
 use crate::vocab::{Kind, Vocab};
 use crate::{Error, Result, Spec};
@@ -80,6 +83,15 @@ struct NormalizerSpec {
 }
 
 impl NormalizerSpec {
+    fn new(step: &spec::SentencePieceNormalizer, escape_whitespaces: bool) -> Self {
+        Self {
+            precompiled_charsmap: step.charsmap.clone(),
+            add_dummy_prefix: Some(step.add_dummy_prefix),
+            remove_extra_whitespaces: Some(step.remove_extra_whitespaces),
+            escape_whitespaces: Some(escape_whitespaces),
+        }
+    }
+
     fn step(self) -> spec::SentencePieceNormalizer {
         spec::SentencePieceNormalizer {
             add_dummy_prefix: self.add_dummy_prefix(),
@@ -90,7 +102,7 @@ impl NormalizerSpec {
     }
 }
 
-const ESCAPE_SPACES: PreTokenizer = PreTokenizer::Metaspace {
+pub const ESCAPE_SPACES: PreTokenizer = PreTokenizer::Metaspace {
     replacement: '▁',
     prepend: Prepend::Never,
     split: false,
@@ -187,7 +199,9 @@ fn vocab(pieces: &[Piece], byte_fallback: bool) -> Result<Vocab> {
     }
     check_distinct(&vocab)?;
     let bytes = vocab.iter().filter(|entry| entry.2 == Kind::Byte).count();
-    if bytes != 256 * byte_fallback as usize || byte_fallback && !covers_bytes(&vocab, true) {
+    if bytes != 256 * byte_fallback as usize
+        || missing_bytes(&vocab, byte_fallback).is_some_and(|bytes| !bytes.is_empty())
+    {
         let problem = "the byte pieces must be <0x00> to <0xFF> with it, and absent without it";
         return Err(Error::format("trainer_spec.byte_fallback", problem));
     }
@@ -224,4 +238,210 @@ fn model(pieces: &[Piece], trainer: &TrainerSpec, unk: Option<u32>) -> Result<Mo
         WORD => refuse("WORD"),
         other => refuse(&other.to_string()),
     }
+}
+
+/// How `tokenizer.json` writes spaces as `▁`.
+pub fn escape_spaces() -> Normalizer {
+    Normalizer::Replace {
+        pattern: Pattern::Literal(" ".into()),
+        content: "▁".into(),
+    }
+}
+
+/// Refuses a Unigram model that tokenizers and sentencepiece would search differently. One adds
+/// scores in 64 bits and can match any piece; the other adds in 32 and matches only text pieces.
+pub fn refuse_other_search(
+    vocab: &Vocab,
+    scores: &[f64],
+    is_text: impl Fn(u32) -> bool,
+) -> Result<()> {
+    let text_scores = vocab
+        .iter()
+        .filter(|entry| is_text(entry.0))
+        .map(|entry| scores[entry.0 as usize]);
+    if text_scores
+        .clone()
+        .any(|score| (score * 128.0).fract() != 0.0)
+    {
+        let what =
+            "these Unigram scores, whose sums tokenizers and sentencepiece round differently";
+        return Err(Error::Unsupported(what.into()));
+    }
+    let lowest = text_scores.fold(0.0, f64::min);
+    let could_win = |&(id, piece, _): &(u32, &[u8], Kind)| {
+        !is_text(id) && scores[id as usize] >= lowest * piece.len() as f64
+    };
+    vocab
+        .iter()
+        .find(could_win)
+        .map_or(Ok(()), |(_, piece, _)| {
+            let piece = String::from_utf8_lossy(piece);
+            Err(Error::Unsupported(format!(
+                "the piece {piece:?}, which only tokenizers matches in text"
+            )))
+        })
+}
+
+pub fn write(spec: &Spec) -> Result<Vec<u8>> {
+    let refuse = |what: String| Err(Error::Unsupported(what));
+    if spec.vocab.is_byte_level() {
+        return refuse("byte-level BPE, whose tokens may be parts of characters".into());
+    }
+    let mut pieces = pieces(spec)?;
+    let is_text = |id: u32| pieces[id as usize].kind() == 1;
+    let (model_type, scores): (_, Vec<f32>) = match &spec.model {
+        Model::Unigram(model) => {
+            if !model.sentencepiece {
+                refuse_other_search(&spec.vocab, &model.scores, is_text)?;
+            }
+            (
+                UNIGRAM,
+                model.scores.iter().map(|&score| score as f32).collect(),
+            )
+        }
+        Model::Bpe(model) => (BPE, bpe_scores(&spec.vocab, model)?),
+        other => return refuse(format!("a {} model", other.name())),
+    };
+    describe::refuse_extras(spec)?;
+    for (piece, score) in pieces.iter_mut().zip(scores) {
+        piece.score = Some(score);
+    }
+    let bare = spec::SentencePieceNormalizer::default();
+    let (step, escaped) = match &spec.normalizers[..] {
+        [] => (bare, false),
+        [Normalizer::SentencePiece(step)] => (step.clone(), false),
+        [escape] if *escape == escape_spaces() => (bare, true),
+        [Normalizer::Prepend(mark), escape] if mark == "▁" && *escape == escape_spaces() => (
+            spec::SentencePieceNormalizer {
+                add_dummy_prefix: true,
+                ..bare
+            },
+            true,
+        ),
+        steps => {
+            return refuse(format!(
+                "the normalizer {}",
+                describe::kinds(steps, describe::normalizer)
+            ));
+        }
+    };
+    let escaped = match &spec.pre_tokenizers[..] {
+        [] => escaped,
+        [ESCAPE_SPACES] => true,
+        steps => {
+            return refuse(format!(
+                "the pre-tokenizer {}",
+                describe::kinds(steps, describe::pre_tokenizer)
+            ));
+        }
+    };
+    let (unk_surface, denormalizer) = match spec.decoders.as_deref() {
+        Some(
+            [
+                Decoder::SentencePiece {
+                    unk_surface,
+                    denormalizer,
+                    ..
+                },
+            ],
+        ) => (Some(unk_surface.clone()), denormalizer.as_ref()),
+        _ => (None, None),
+    };
+    let piece = |id: Option<&u32>| Some(pieces.get(*id? as usize)?.piece.clone());
+    let role = |name| piece(spec.metadata.roles.get(name));
+    let trainer = TrainerSpec {
+        model_type: Some(model_type),
+        vocab_size: pieces.len() as u32,
+        treat_whitespace_as_suffix: step.whitespace_as_suffix,
+        byte_fallback: spec.model.byte_fallback(),
+        unk_surface,
+        unk_piece: piece(spec.model.unk().as_ref()),
+        bos_piece: role("bos"),
+        eos_piece: role("eos"),
+        pad_piece: role("pad"),
+    };
+    let data = ModelProto {
+        pieces,
+        trainer_spec: Some(trainer),
+        normalizer_spec: Some(NormalizerSpec::new(&step, escaped)),
+        denormalizer_spec: denormalizer.map(|step| NormalizerSpec::new(step, false)),
+    }
+    .encode_to_vec();
+    // The reader holds sentencepiece's rules about pieces.
+    read(&data).map_err(|error| Error::Unsupported(format!("this vocabulary ({error})")))?;
+    Ok(data)
+}
+
+/// A piece for each id, without its score.
+fn pieces(spec: &Spec) -> Result<Vec<Piece>> {
+    let added: HashMap<u32, &str> = spec
+        .added
+        .iter()
+        .map(|token| (token.id, &*token.content))
+        .collect();
+    let bound = added
+        .keys()
+        .fold(spec.vocab.id_bound(), |bound, id| bound.max(id + 1));
+    let piece = |id| {
+        let text = spec
+            .vocab
+            .spelled(id)
+            .or_else(|| added.get(&id).map(|&text| text.into()));
+        let piece = text
+            .ok_or_else(|| Error::Unsupported(format!("the gap at id {id}")))?
+            .into_owned();
+        if piece.contains('\0') {
+            return Err(Error::Unsupported(format!(
+                "the piece {piece:?}, which holds a NUL"
+            )));
+        }
+        let is_byte = piece.len() == 6 && piece.starts_with("<0x") && piece.ends_with('>');
+        let kind = match spec.vocab.kind(id) {
+            _ if spec.model.unk() == Some(id) => Kind::Unknown,
+            _ if added.contains_key(&id) => Kind::Control,
+            Some(Kind::Normal) if is_byte && spec.model.byte_fallback() => Kind::Byte,
+            kind => kind.unwrap_or(Kind::Normal),
+        };
+        let kind = KINDS
+            .iter()
+            .zip(1..)
+            .find(|known| *known.0 == kind)
+            .map(|known| known.1);
+        Ok(Piece {
+            piece,
+            score: Some(0.0),
+            kind: kind.filter(|&kind| kind != 1),
+        })
+    };
+    (0..bound).map(piece).collect()
+}
+
+/// Scores by which sentencepiece merges as `model` does.
+fn bpe_scores(vocab: &Vocab, model: &Bpe) -> Result<Vec<f32>> {
+    let features = [
+        (!model.prefix.is_empty(), "continuing_subword_prefix"),
+        (
+            !model.suffix.is_empty() || model.end_of_word.is_some(),
+            "an end-of-word mark",
+        ),
+        (model.ignore_merges, "ignore_merges"),
+        (
+            !model.fuse_unk && !model.byte_fallback,
+            "BPE without fuse_unk",
+        ),
+    ];
+    if let Some((_, name)) = features.iter().find(|feature| feature.0) {
+        return Err(Error::Unsupported(name.to_string()));
+    }
+    if let Merges::ByScore(scores) = &model.merges {
+        return Ok(scores.clone());
+    }
+    let effective = merges::effective(vocab, &model.merges)?;
+    let mut scores = vec![-(effective.len() as f32); vocab.id_bound() as usize];
+    for (rank, merge) in effective.iter().enumerate() {
+        scores[merge[2] as usize] = -(rank as f32);
+    }
+    let by_score = merges::effective(vocab, &Merges::ByScore(scores.clone()))?;
+    merges::refuse_difference(vocab, &effective, &by_score)?;
+    Ok(scores)
 }

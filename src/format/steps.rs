@@ -1,11 +1,14 @@
-//! Reading the steps around a model, as `tokenizer.json` writes them.
+//! Reading the steps around a model, as `tokenizer.json` writes them in either of its versions.
+//! huozi's own format writes them alike, and adds the types that start with `huozi.`.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::node::Node;
 use crate::Result;
 use crate::pattern::Pattern;
-use crate::spec::{Behavior, Decoder, Normalizer, PreTokenizer, Prepend, Slot, Template};
+use crate::spec::{
+    Behavior, Decoder, Normalizer, PreTokenizer, Prepend, SentencePieceNormalizer, Slot, Template,
+};
 
 /// Old files leave out `type`; a step is then told by a field that only it has.
 type Telltales = &'static [(&'static str, &'static str)];
@@ -70,7 +73,18 @@ fn normalizer(kind: &str, node: &Node) -> Result<Normalizer> {
             content: node.get("content")?,
         },
         "Precompiled" => Normalizer::Precompiled(charsmap(node)?),
+        "huozi.SentencePiece" => Normalizer::SentencePiece(sentencepiece(node)?),
         _ => return Err(node.unsupported(format!("the type {kind:?}"))),
+    })
+}
+
+fn sentencepiece(node: &Node) -> Result<SentencePieceNormalizer> {
+    Ok(SentencePieceNormalizer {
+        charsmap: charsmap(node)?,
+        add_dummy_prefix: node.get("add_dummy_prefix")?,
+        remove_extra_whitespaces: node.get("remove_extra_whitespaces")?,
+        whitespace_as_suffix: node.get("whitespace_as_suffix")?,
+        verbatim: node.get("verbatim")?,
     })
 }
 
@@ -101,12 +115,11 @@ fn pre_tokenizer(kind: &str, node: &Node) -> Result<PreTokenizer> {
             prepend: prepend(node)?,
             split: node.get_or("split", true)?,
         },
-        "Punctuation" if !node.has("behavior") => PreTokenizer::Punctuation(Behavior::Isolated),
-        "Punctuation" => PreTokenizer::Punctuation(node.get("behavior")?),
+        "Punctuation" => PreTokenizer::Punctuation(node.get_or("behavior", Behavior::Isolated)?),
         "Split" => PreTokenizer::Split {
             pattern: pattern(node)?,
-            behavior: node.get("behavior")?,
-            invert: node.get("invert")?,
+            behavior: node.get_or("behavior", Behavior::Isolated)?,
+            invert: node.get_or("invert", false)?,
         },
         "UnicodeScripts" => PreTokenizer::UnicodeScripts,
         "Whitespace" => PreTokenizer::Whitespace,
@@ -152,16 +165,40 @@ fn decoder(kind: &str, node: &Node) -> Result<Decoder> {
             prefix: node.get("prefix")?,
             cleanup: node.get("cleanup")?,
         },
+        "huozi.EndOfWord" => Decoder::EndOfWord(
+            node.get::<&str>("flags")?
+                .bytes()
+                .map(|flag| flag == b'1')
+                .collect(),
+        ),
+        "huozi.SentencePiece" => Decoder::SentencePiece {
+            unk_surface: node.get("unk_surface")?,
+            add_dummy_prefix: node.get("add_dummy_prefix")?,
+            remove_extra_whitespaces: node.get("remove_extra_whitespaces")?,
+            denormalizer: node
+                .at("denormalizer")
+                .present()
+                .as_ref()
+                .map(sentencepiece)
+                .transpose()?,
+        },
         _ => return Err(node.unsupported(format!("the type {kind:?}"))),
     })
 }
 
 fn pattern(step: &Node) -> Result<Pattern> {
     let node = step.at("pattern");
-    match () {
-        _ if node.has("String") => node.get("String").map(Pattern::Literal),
-        _ if node.has("Regex") => node.get("Regex").map(Pattern::Oniguruma),
-        _ => Err(node.error("a String or a Regex is expected")),
+    if node.has("String") {
+        return node.get("String").map(Pattern::Literal);
+    }
+    let regex = node.at("Regex");
+    if !regex.value.is_object() {
+        return regex.read().map(Pattern::Oniguruma);
+    }
+    match regex.get("syntax")? {
+        "oniguruma" => regex.get("pattern").map(Pattern::Oniguruma),
+        "fancy_regex" => regex.get("pattern").map(Pattern::Tiktoken),
+        other => Err(regex.unsupported(format!("the syntax {other:?}"))),
     }
 }
 
@@ -221,22 +258,31 @@ pub fn frame(cls: u32, sep: u32, roberta: bool) -> (Vec<Slot>, Vec<Slot>) {
 fn slots(processor: &Node, form: &str) -> Result<Vec<Slot>> {
     let mut slots = Vec::new();
     for piece in processor.at(form).items()? {
-        if let Some(text) = piece.at("Sequence").present() {
-            let index = match text.get("id")? {
-                "A" => 0,
-                "B" if form == "pair" => 1,
-                other => return Err(text.error(format!("there is no text {other:?}"))),
-            };
-            let type_id = text.get("type_id")?;
-            slots.push(Slot::Text { index, type_id });
-        } else {
-            let token = piece.at("SpecialToken");
-            let type_id = token.get("type_id")?;
-            let ids: Vec<u32> = processor
-                .at("special_tokens")
-                .at(token.get("id")?)
-                .get("ids")?;
-            slots.extend(ids.into_iter().map(|id| Slot::Token { id, type_id }));
+        // Version 1.0 wraps each piece and names its tokens; 2.0 gives their ids in place.
+        let wrapper = ["Sequence", "SpecialToken"]
+            .into_iter()
+            .find(|name| piece.has(name));
+        let type_id = match wrapper {
+            Some(name) => piece.at(name).get("type_id")?,
+            None => piece.get_or("type_id", 0)?,
+        };
+        let (text, ids) = match wrapper {
+            Some("Sequence") => (Some(piece.at("Sequence").get("id")?), Vec::new()),
+            Some(name) => (
+                None,
+                processor
+                    .at("special_tokens")
+                    .at(piece.at(name).get("id")?)
+                    .get("ids")?,
+            ),
+            None if piece.has("seq") => (Some(piece.get("seq")?), Vec::new()),
+            None => (None, piece.get::<Vec<u32>>("ids")?),
+        };
+        match text {
+            None => slots.extend(ids.into_iter().map(|id| Slot::Token { id, type_id })),
+            Some("A") => slots.push(Slot::Text { index: 0, type_id }),
+            Some("B") if form == "pair" => slots.push(Slot::Text { index: 1, type_id }),
+            Some(other) => return Err(piece.error(format!("there is no text {other:?}"))),
         }
     }
     Ok(slots)

@@ -119,9 +119,24 @@ impl<'de> Visitor<'de> for Scored<'_> {
     }
 }
 
+/// Whether `json` starts as `{"token": id`.
+pub fn starts_with_id(json: &[u8]) -> bool {
+    let rest = json.strip_prefix(b"{").unwrap_or_default();
+    let mut keys = serde_json::Deserializer::from_slice(rest).into_iter::<String>();
+    let rest = keys
+        .next()
+        .and_then(|key| key.ok())
+        .map(|_| &rest[keys.byte_offset()..]);
+    let value = rest.and_then(|rest| rest.trim_ascii_start().strip_prefix(b":"));
+    value
+        .and_then(|value| value.trim_ascii_start().first())
+        .is_some_and(u8::is_ascii_digit)
+}
+
 impl Entries {
     pub fn vocab(&self, byte_level: bool) -> Result<Vocab> {
         let mut vocab = Vocab::new(byte_level);
+        vocab.reserve(self.ids.len(), self.tokens.text.len());
         for (token, &id) in self.tokens.iter().zip(&self.ids) {
             vocab.insert_spelled(id, token)?;
         }
@@ -244,15 +259,20 @@ impl<'a> Names<'a> {
 
 /// Refuses a vocabulary that gives a token two ids.
 pub fn check_distinct(vocab: &Vocab) -> Result<()> {
-    for (id, token, kind) in vocab.iter() {
-        if let Some(other) = vocab
-            .id(token)
-            .filter(|&other| other != id && kind != Kind::Literal)
-        {
-            let token = vocab.spelled(id).unwrap_or_default();
-            let problem = format!("{token:?} has two ids, {id} and {other}");
-            return Err(Error::format("vocabulary", problem));
-        }
-    }
-    Ok(())
+    vocab.repeated().map_or(Ok(()), |[first, second]| {
+        let token = vocab.spelled(first).unwrap_or_default();
+        Err(Error::format(
+            "vocabulary",
+            format!("{token:?} has two ids, {first} and {second}"),
+        ))
+    })
+}
+
+/// The bytes that have no token of their own. `None` if the model has no tokens for bytes.
+pub fn missing_bytes(vocab: &Vocab, byte_fallback: bool) -> Option<Vec<u8>> {
+    let missing = |&byte: &u8| match byte_fallback {
+        true => vocab.id(format!("<0x{byte:02X}>").as_bytes()).is_none(),
+        false => vocab.id(&[byte]).is_none(),
+    };
+    (byte_fallback || vocab.is_byte_level()).then(|| (0..=255).filter(missing).collect())
 }

@@ -1,27 +1,158 @@
-//! Loading and saving.
+//! Loading, saving, and tokenizers made from others.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
 use super::PyTokenizer;
-use crate::format::{self, RankOptions};
+use crate::Result;
+use crate::format::{self, LoadOptions};
+use crate::spec::AddedToken;
+use crate::vocab::{Kind, Vocab};
 
 #[pyfunction]
-#[pyo3(signature = (path, split=None, special_tokens=None))]
-fn load_file(
+#[pyo3(signature = (path, split=None, special_tokens=None, encoding=None, lowercase=None))]
+fn load_path(
     py: Python,
     path: PathBuf,
     split: Option<String>,
     special_tokens: Option<Vec<(String, u32)>>,
-) -> PyResult<PyTokenizer> {
-    let options = RankOptions {
+    encoding: Option<String>,
+    lowercase: Option<bool>,
+) -> Result<PyTokenizer> {
+    let options = LoadOptions {
         split,
         special_tokens,
+        encoding,
+        lowercase,
     };
-    Ok(py.detach(|| PyTokenizer::compile(format::load(&path, &options)?))?)
+    py.detach(|| PyTokenizer::compile(format::load(&path, &options)?))
+}
+
+#[pyfunction]
+fn locate(path: PathBuf) -> Result<(std::ffi::OsString, String)> {
+    let (file, format) = format::locate(&path)?;
+    Ok((file.into(), format!("{format:?}")))
+}
+
+#[pyfunction]
+fn save(py: Python, tokenizer: &PyTokenizer, path: PathBuf, format: &str) -> Result<()> {
+    py.detach(|| format::save(tokenizer.inner.spec(), &path, format))
+}
+
+#[pyfunction]
+fn write_atomically(path: PathBuf, content: &[u8]) -> Result<()> {
+    crate::files::write_atomically(&path, content)
+}
+
+#[pyfunction]
+fn to_bytes(py: Python, tokenizer: &PyTokenizer) -> Result<Vec<u8>> {
+    py.detach(|| format::to_bytes(tokenizer.inner.spec()))
+}
+
+#[pyfunction]
+fn from_bytes(py: Python, data: &[u8]) -> Result<PyTokenizer> {
+    py.detach(|| PyTokenizer::compile(format::from_bytes(data.to_vec())?))
+}
+
+#[pyfunction]
+fn from_json(py: Python, text: &str) -> Result<PyTokenizer> {
+    py.detach(|| PyTokenizer::compile(format::from_json(text)?))
+}
+
+#[pyfunction]
+fn from_ranks(
+    ranks: &Bound<PyDict>,
+    pattern: &str,
+    special_tokens: Vec<(String, u32)>,
+) -> PyResult<PyTokenizer> {
+    let mut vocab = Vocab::new(true);
+    for (token, id) in ranks {
+        vocab.insert(id.extract()?, token.extract()?, Kind::Normal)?;
+    }
+    Ok(ranks
+        .py()
+        .detach(|| PyTokenizer::compile(format::from_ranks(vocab, pattern, &special_tokens)?))?)
+}
+
+#[pyfunction]
+fn split_regex(tokenizer: &PyTokenizer) -> Option<&str> {
+    format::split_regex(tokenizer.inner.spec())
+}
+
+#[pyfunction]
+fn describe(tokenizer: &PyTokenizer) -> String {
+    format::summary(tokenizer.inner.spec()).to_string()
+}
+
+#[pyfunction]
+fn merges(py: Python, tokenizer: &PyTokenizer) -> Result<Vec<(String, String)>> {
+    let spec = tokenizer.inner.spec();
+    let token = |id| spec.vocab.spelled(id).unwrap_or_default().into_owned();
+    py.detach(|| {
+        Ok(format::merges(spec)?
+            .iter()
+            .map(|merge| (token(merge[0]), token(merge[1])))
+            .collect())
+    })
+}
+
+#[pyfunction]
+fn roles(tokenizer: &PyTokenizer) -> BTreeMap<String, u32> {
+    tokenizer.inner.spec().metadata.roles.clone()
+}
+
+#[pyfunction]
+fn chat_templates(tokenizer: &PyTokenizer) -> BTreeMap<String, String> {
+    tokenizer.inner.spec().metadata.chat_templates.clone()
+}
+
+/// `options` are special, normalized, lstrip, rstrip and single_word.
+#[pyfunction]
+fn with_tokens(
+    py: Python,
+    tokenizer: &PyTokenizer,
+    tokens: Vec<String>,
+    options: [bool; 5],
+) -> Result<PyTokenizer> {
+    let [special, normalized, lstrip, rstrip, single_word] = options;
+    let token = |content| AddedToken {
+        content,
+        id: 0,
+        special,
+        normalized,
+        lstrip,
+        rstrip,
+        single_word,
+    };
+    let tokens = tokens.into_iter().map(token).collect();
+    py.detach(|| PyTokenizer::compile(format::with_tokens(tokenizer.inner.spec(), tokens)?))
+}
+
+#[pyfunction]
+fn without_tokens(py: Python, tokenizer: &PyTokenizer, tokens: Vec<String>) -> Result<PyTokenizer> {
+    py.detach(|| PyTokenizer::compile(format::without_tokens(tokenizer.inner.spec(), &tokens)?))
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(load_file, module)?)
+    module.add("MODEL_FILES", format::MODEL_FILES)?;
+    let hashes = format::ENCODINGS.map(|known| (known.name, known.sha256));
+    module.add("RANK_FILE_HASHES", BTreeMap::from(hashes))?;
+    module.add_function(wrap_pyfunction!(load_path, module)?)?;
+    module.add_function(wrap_pyfunction!(locate, module)?)?;
+    module.add_function(wrap_pyfunction!(save, module)?)?;
+    module.add_function(wrap_pyfunction!(write_atomically, module)?)?;
+    module.add_function(wrap_pyfunction!(to_bytes, module)?)?;
+    module.add_function(wrap_pyfunction!(from_bytes, module)?)?;
+    module.add_function(wrap_pyfunction!(from_json, module)?)?;
+    module.add_function(wrap_pyfunction!(from_ranks, module)?)?;
+    module.add_function(wrap_pyfunction!(split_regex, module)?)?;
+    module.add_function(wrap_pyfunction!(describe, module)?)?;
+    module.add_function(wrap_pyfunction!(merges, module)?)?;
+    module.add_function(wrap_pyfunction!(roles, module)?)?;
+    module.add_function(wrap_pyfunction!(chat_templates, module)?)?;
+    module.add_function(wrap_pyfunction!(with_tokens, module)?)?;
+    module.add_function(wrap_pyfunction!(without_tokens, module)?)
 }

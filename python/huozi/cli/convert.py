@@ -1,0 +1,58 @@
+"""`huozi convert`."""
+
+from __future__ import annotations
+
+import json
+
+import click
+
+from huozi import _core, saving
+from huozi.cli.common import tokenizer_option
+from huozi.loading import load
+
+
+def _name_and_id(
+    _: click.Context, __: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, int] | None:
+    parts = [pair.rpartition("=") for pair in pairs]
+    if not all(name and number.isdecimal() for name, _, number in parts):
+        raise click.BadParameter("write a token and its id, as in '<|endoftext|>=50256'")
+    return {name: int(number) for name, _, number in parts} or None
+
+
+@click.command()
+@tokenizer_option
+@click.argument("output", type=click.Path())
+@click.option(
+    "--format",
+    "format_",
+    type=click.Choice(list(saving.FORMAT_OF_SUFFIX.values())),
+    help="By default, told by the suffix of OUTPUT. A path without one is a folder.",
+)
+@click.option("--split", metavar="REGEX", help="The split of a rank file that is not well known.")
+@click.option(
+    "--special-token",
+    "special_tokens",
+    multiple=True,
+    metavar="TOKEN=ID",
+    callback=_name_and_id,
+    help="A special token of a rank file. May be repeated.",
+)
+def convert(
+    tokenizer: str,
+    output: str,
+    format_: str | None,
+    split: str | None,
+    special_tokens: dict[str, int] | None,
+) -> None:
+    """Save a tokenizer as OUTPUT, if that format gives the same ids.
+
+    A rank file has no place for the split and the special tokens, so they are printed as JSON.
+    """
+    format_ = saving.format_of(output, format_)
+    tok = load(tokenizer, split=split, special_tokens=special_tokens)
+    saving.save(tok, output, format_)
+    if format_ == "tiktoken":
+        about = json.loads(_core.describe(tok))
+        specials = {token["content"]: token["id"] for token in about["added_tokens"]}
+        click.echo(json.dumps({"split": _core.split_regex(tok), "special_tokens": specials}))

@@ -1,0 +1,135 @@
+//! Turning one way of ranking merges into another.
+//!
+//! Wherever a token arises in a text, the merges inside it happen in the order in which they happen
+//! when it stands alone. So each token has at most one merge that ever makes it: the last one when
+//! its own text is merged. Rules with the same such merges, in the same order, give the same ids.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use crate::spec::{Merges, Model};
+use crate::vocab::{Kind, Vocab};
+use crate::{Error, Result, Spec};
+
+/// Merging a token alone is quadratic.
+const MAX_TOKEN_BYTES: usize = 1 << 14;
+
+/// A tokenizer's `[left, right, merged]` rules, as it lists them or as its ranks imply them.
+pub fn listed(spec: &Spec) -> Result<Cow<'_, [[u32; 3]]>> {
+    Ok(match &spec.model {
+        Model::Bpe(model) => match &model.merges {
+            Merges::Listed(merges) => merges.into(),
+            ranked => effective(&spec.vocab, ranked)?.into(),
+        },
+        _ => Cow::default(),
+    })
+}
+
+/// The merges that can happen, in order. Of those with equal scores, the longest comes first.
+pub fn effective(vocab: &Vocab, merges: &Merges) -> Result<Vec<[u32; 3]>> {
+    let pairs: HashMap<_, _, foldhash::fast::RandomState> = match merges {
+        Merges::Listed(merges) => merges
+            .iter()
+            .map(|merge| (merge[0], merge[1]))
+            .zip(0u32..)
+            .collect(),
+        _ => HashMap::default(),
+    };
+    let rank = |text: &[u8], cut: usize| {
+        let id = || {
+            vocab
+                .id(text)
+                .filter(|&id| vocab.kind(id) == Some(Kind::Normal))
+        };
+        Some(match merges {
+            Merges::Listed(_) => {
+                f64::from(*pairs.get(&(vocab.id(&text[..cut])?, vocab.id(&text[cut..])?))?)
+            }
+            Merges::ById => f64::from(id()?),
+            Merges::ByScore(scores) => -f64::from(scores[id()? as usize]),
+        })
+    };
+    let mut found = Vec::new();
+    for (id, token, _) in vocab.iter().filter(|entry| entry.2 == Kind::Normal) {
+        if token.len() > MAX_TOKEN_BYTES {
+            return Err(Error::limit(
+                format!("the length of token {id}"),
+                "16 KiB for conversion",
+            ));
+        }
+        let starts_symbol = |&at: &usize| vocab.is_byte_level() || token[at] & 0xC0 != 0x80;
+        let cuts = (0..token.len())
+            .filter(starts_symbol)
+            .chain([token.len()])
+            .collect();
+        let Some((rank, cut)) = last_merge(token, cuts, rank) else {
+            continue;
+        };
+        let (Some(left), Some(right)) = (vocab.id(&token[..cut]), vocab.id(&token[cut..])) else {
+            let token = vocab.spelled(id).unwrap_or_default();
+            return Err(Error::Unsupported(format!(
+                "the token {token:?}, a character of which has no token"
+            )));
+        };
+        found.push((rank, token.len(), [left, right, id]));
+    }
+    found.sort_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(&a.1)));
+    Ok(found.into_iter().map(|entry| entry.2).collect())
+}
+
+/// The rank and place of the merge that completes `token`, whose symbols lie between `cuts`.
+fn last_merge(
+    token: &[u8],
+    mut cuts: Vec<usize>,
+    rank: impl Fn(&[u8], usize) -> Option<f64>,
+) -> Option<(f64, usize)> {
+    let rank_at = |cuts: &[usize]| rank(&token[cuts[0]..cuts[2]], cuts[1] - cuts[0]);
+    let mut ranks: Vec<_> = cuts.windows(3).map(rank_at).collect();
+    loop {
+        let candidates = ranks
+            .iter()
+            .enumerate()
+            .filter_map(|(at, rank)| Some((at, (*rank)?)));
+        let (at, best) = candidates.min_by(|a, b| a.1.total_cmp(&b.1))?;
+        if ranks.len() == 1 {
+            return Some((best, cuts[1]));
+        }
+        cuts.remove(at + 1);
+        ranks.remove(at);
+        for near in at.saturating_sub(1)..ranks.len().min(at + 1) {
+            ranks[near] = rank_at(&cuts[near..]);
+        }
+    }
+}
+
+/// Refuses a conversion that would turn the effective merges `old` into other ones.
+pub fn refuse_difference(vocab: &Vocab, old: &[[u32; 3]], new: &[[u32; 3]]) -> Result<()> {
+    let first = (0..old.len().max(new.len())).find(|&at| old.get(at) != new.get(at));
+    first
+        .and_then(|at| new.get(at).or(old.get(at)))
+        .map_or(Ok(()), |merge| {
+            let token = vocab.spelled(merge[2]).unwrap_or_default();
+            Err(Error::Unsupported(format!(
+                "these merges: it would make {token:?} in another way or order"
+            )))
+        })
+}
+
+/// Refuses merges of equal score, which go from left to right as no list can. Runs of one
+/// character are the exception: with the longest first, they too grow from the left.
+pub fn refuse_ties(vocab: &Vocab, merges: &[[u32; 3]], scores: &[f32]) -> Result<()> {
+    let text = |merge: &[u32; 3]| vocab.spelled(merge[2]).unwrap_or_default();
+    let tied = |a: &[u32; 3], b: &[u32; 3]| scores[a[2] as usize] == scores[b[2] as usize];
+    for group in merges.chunk_by(tied).filter(|group| group.len() > 1) {
+        let [left, right, _] = group[group.len() - 1];
+        let unit = vocab.spelled(left).unwrap_or_default();
+        let is_run = |merge| text(merge).chars().all(|c| unit.starts_with(c));
+        if left != right || unit.chars().count() != 1 || !group.iter().all(is_run) {
+            let (a, b) = (text(&group[0]), text(&group[1]));
+            return Err(Error::Unsupported(format!(
+                "the equal scores of {a:?} and {b:?}"
+            )));
+        }
+    }
+    Ok(())
+}
