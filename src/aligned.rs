@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::simd::{Backend, Block, Job};
 use crate::{Error, Result, alphabet};
 
 /// A range of characters in the caller's string.
@@ -19,6 +20,7 @@ impl<'a> View<'a> {
         Self { text, origins: &[] }
     }
 
+    #[inline(always)]
     pub fn slice(self, range: Range<usize>) -> Self {
         Self {
             text: &self.text[range.clone()],
@@ -47,6 +49,7 @@ pub struct Aligned {
 }
 
 impl Aligned {
+    #[inline]
     pub fn view(&self) -> View<'_> {
         View {
             text: &self.text,
@@ -54,16 +57,18 @@ impl Aligned {
         }
     }
 
+    #[inline]
     pub fn clear(&mut self) {
         self.truncate(0);
     }
 
+    #[inline]
     pub fn truncate(&mut self, len: usize) {
         self.text.truncate(len);
         self.origins.truncate(len);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, view: View) {
         self.text.push_str(view.text);
         if !view.origins.is_empty() {
@@ -71,7 +76,7 @@ impl Aligned {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push_str(&mut self, text: &str, origin: Option<Origin>) {
         self.text.push_str(text);
         self.attribute(origin);
@@ -100,13 +105,49 @@ impl Aligned {
 
     /// Appends `view` with the character `to` in place of each space.
     pub fn push_with_spaces_as(&mut self, view: View, to: char) {
-        let mut copied = 0;
-        for at in memchr::memchr_iter(b' ', view.text.as_bytes()) {
-            self.push(view.slice(copied..at));
-            copied = at + 1;
-            self.push_char(to, view.origin(at..copied));
+        let mut word = [0; 4];
+        to.encode_utf8(&mut word);
+        let (bytes, space) = (view.text.as_bytes(), u32::from_le_bytes(word));
+        #[allow(unsafe_code)]
+        // SAFETY: the job appends UTF-8 with each space replaced by another whole character.
+        let out = unsafe { self.text.as_mut_vec() };
+        Backend::chosen().run(Respace { bytes, space, out });
+        for (&byte, &origin) in bytes.iter().zip(view.origins) {
+            let len = if byte == b' ' { to.len_utf8() } else { 1 };
+            self.origins.extend(std::iter::repeat_n(origin, len));
         }
-        self.push(view.slice(copied..view.text.len()));
+    }
+}
+
+struct Respace<'a> {
+    bytes: &'a [u8],
+    space: u32,
+    out: &'a mut Vec<u8>,
+}
+
+impl Job for Respace<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<B: Block>(self) {
+        let (mut words, mut packed) = ([0; 16], [0; 68]);
+        let (groups, rest) = self.bytes.as_chunks::<16>();
+        let mut last = [b'.'; 16];
+        last[..rest.len()].copy_from_slice(rest);
+        for group in groups.iter().chain([&last]) {
+            for (word, &byte) in words.iter_mut().zip(group) {
+                *word = if byte == b' ' {
+                    self.space
+                } else {
+                    byte.into()
+                };
+            }
+            let end = self.out.len() + B::pack(&words, &mut packed);
+            self.out.extend_from_slice(&packed[..64]);
+            self.out.truncate(end);
+        }
+        self.out
+            .truncate(self.out.len() - (last.len() - rest.len()));
     }
 }
 

@@ -3,16 +3,19 @@
 //! A regex runs on that library's engine, unless [`Shape`] shows that an automaton, which is faster
 //! and never backtracks, must find the same matches.
 
+mod automaton;
 mod shape;
 
+use std::fmt::Display;
 use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 
 use memchr::memmem::Finder;
-use regex_automata::{Anchored, Input, meta};
 
 use crate::split::known;
+use crate::unicode::CharMemo;
 use crate::{Error, Result};
+use automaton::Automaton;
 use shape::Shape;
 
 /// The longest regex, in bytes.
@@ -33,7 +36,7 @@ pub enum Pattern {
 /// A compiled [`Pattern`], or a class of characters that match one at a time.
 pub enum Matcher {
     Literal(String, Box<Finder<'static>>),
-    Class(fn(char) -> bool),
+    Class(fn(char) -> bool, CharMemo),
     Regex(Box<Regex>),
 }
 
@@ -83,26 +86,32 @@ impl Matcher {
             Self::Literal(literal, finder) => finder
                 .find_iter(text.as_bytes())
                 .try_for_each(|at| found(at..at + literal.len())),
-            Self::Class(holds) => text
-                .match_indices(holds)
+            Self::Class(holds, memo) => text
+                .match_indices(|c| memo.get(c as u32, |c| 1 + holds(c) as u8) == 2)
                 .try_for_each(|(at, c)| found(at..at + c.len())),
-            Self::Regex(regex) => {
-                let engine = regex.engine()?;
-                let (mut from, mut last_end) = (0, None);
-                while from <= text.len() && !text.is_empty() {
-                    let next = engine.find(text, from);
-                    let Some(range) = next.map_err(|cause| regex.gave_up(cause))? else {
-                        break;
-                    };
-                    if range.is_empty() && last_end == Some(range.end) {
-                        from += text[from..].chars().next().map_or(1, char::len_utf8);
-                    } else {
-                        (from, last_end) = (range.end, Some(range.end));
-                        found(range)?;
-                    }
-                }
-                Ok(())
-            }
+            Self::Regex(_) if text.is_empty() => Ok(()),
+            Self::Regex(regex) => match regex.engine()? {
+                Engine::Automaton(automaton) => automaton.each(text, found),
+                Engine::Oniguruma(engine) => regex.each(text, &mut found, &|from| {
+                    let (mut region, options) =
+                        (onig::Region::new(), onig::SearchOptions::SEARCH_OPTION_NONE);
+                    let (to, limits) = (text.len(), onig::MatchParam::default());
+                    let at = engine.search_with_param(
+                        text,
+                        from,
+                        to,
+                        options,
+                        Some(&mut region),
+                        limits,
+                    )?;
+                    Ok(at
+                        .and_then(|_| region.pos(0))
+                        .map(|(start, end)| start..end))
+                }),
+                Engine::Fancy(engine) => regex.each(text, &mut found, &|from| {
+                    Ok(engine.find_from_pos(text, from)?.map(|found| found.range()))
+                }),
+            },
         }
     }
 
@@ -110,7 +119,7 @@ impl Matcher {
     pub fn separates(&self, a: char, b: char) -> bool {
         match self {
             Self::Literal(text, _) => !text.chars().zip(text.chars().skip(1)).any(|p| p == (a, b)),
-            Self::Class(_) => true,
+            Self::Class(..) => true,
             Self::Regex(regex) => regex.shape().is_some_and(|shape| shape.separates(a, b)),
         }
     }
@@ -119,7 +128,7 @@ impl Matcher {
     pub fn covers(&self, c: char) -> &'static [bool] {
         let (may, must) = match self {
             Self::Literal(text, _) => (text.contains(c), text.chars().eq([c])),
-            Self::Class(holds) => (holds(c), holds(c)),
+            Self::Class(holds, _) => (holds(c), holds(c)),
             Self::Regex(regex) => regex.shape().map_or((true, false), |shape| shape.covers(c)),
         };
         match (may, must) {
@@ -166,9 +175,9 @@ impl Regex {
         let has_words = self.source.contains(r"\w") || self.source.contains(r"\W");
         if !(self.oniguruma && has_words)
             && let Some(patterns) = self.shape().and_then(Shape::regular)
-            && let Ok(automaton) = meta::Regex::new_many(patterns)
+            && let Some(automaton) = Automaton::new(patterns)
         {
-            Ok(Engine::Automaton(automaton))
+            Ok(Engine::Automaton(Box::new(automaton)))
         } else if self.oniguruma {
             let regex = onig::Regex::new(&self.source);
             regex.map(Engine::Oniguruma).map_err(|e| e.to_string())
@@ -178,57 +187,39 @@ impl Regex {
         }
     }
 
-    #[cold]
-    fn gave_up(&self, cause: String) -> Error {
-        let what = format!("matching the regex {:?}", self.source);
-        Error::limit(what, format!("its engine ({cause})"))
-    }
-}
-
-enum Engine {
-    /// Its second pattern, if any, is `\s+`, and stands for `\s+(?!\S)|\s+`.
-    Automaton(meta::Regex),
-    Oniguruma(onig::Regex),
-    Fancy(fancy_regex::Regex),
-}
-
-impl Engine {
-    fn find(&self, text: &str, from: usize) -> Result<Option<Range<usize>>, String> {
-        match self {
-            Self::Automaton(regex) => {
-                // Most matches start where the last ended, and then need no search for their start.
-                let input = Input::new(text).range(from..);
-                let adjacent = regex.search(&input.clone().anchored(Anchored::Yes));
-                Ok(adjacent.or_else(|| regex.search(&input)).map(|found| {
-                    let Range { start, end } = found.range();
-                    if found.pattern().as_usize() == 0 || end == text.len() {
-                        return start..end;
-                    }
-                    match text[start..end].char_indices().next_back() {
-                        Some((last @ 1.., _)) => start..start + last,
-                        _ => start..end,
-                    }
-                }))
-            }
-            Self::Oniguruma(regex) => {
-                let mut region = onig::Region::new();
-                let (options, limits) = (onig::SearchOptions::SEARCH_OPTION_NONE, <_>::default());
-                let to = text.len();
-                let at =
-                    regex.search_with_param(text, from, to, options, Some(&mut region), limits);
-                let found = at.map_err(|e| e.to_string())?.and_then(|_| region.pos(0));
-                match found.map(|(start, end)| start..end) {
-                    // `\K` in a look-behind can move a match's start back over the last match.
-                    Some(range) if range.start < from || text.get(range.clone()).is_none() => {
-                        Err("a match is not a slice of the remaining text".to_owned())
-                    }
-                    range => Ok(range),
-                }
-            }
-            Self::Fancy(regex) => {
-                let found = regex.find_from_pos(text, from).map_err(|e| e.to_string())?;
-                Ok(found.map(|found| found.start().max(from)..found.end()))
+    /// Reports what a backtracking engine finds, but no empty match where the last one ended.
+    fn each(
+        &self,
+        text: &str,
+        found: &mut dyn FnMut(Range<usize>) -> Result<()>,
+        find: &dyn Fn(usize) -> Search,
+    ) -> Result<()> {
+        let gave_up = |cause: &dyn Display| {
+            let what = format!("matching the regex {:?}", self.source);
+            Error::limit(what, format!("its engine ({cause})"))
+        };
+        let (mut from, mut last_end) = (0, None);
+        while from <= text.len()
+            && let Some(range) = find(from).map_err(|cause| gave_up(&cause))?
+        {
+            // `\K` in a look-behind can move a match's start back over the last match.
+            if range.start < from || text.get(range.clone()).is_none() {
+                return Err(gave_up(&"a match is not a slice of the remaining text"));
+            } else if range.is_empty() && last_end == Some(range.end) {
+                from += text[from..].chars().next().map_or(1, char::len_utf8);
+            } else {
+                (from, last_end) = (range.end, Some(range.end));
+                found(range)?;
             }
         }
+        Ok(())
     }
+}
+
+type Search = Result<Option<Range<usize>>, Box<dyn std::error::Error>>;
+
+enum Engine {
+    Automaton(Box<Automaton>),
+    Oniguruma(onig::Regex),
+    Fancy(fancy_regex::Regex),
 }

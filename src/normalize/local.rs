@@ -5,10 +5,10 @@
 
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Around;
 use crate::aligned::{Aligned, View};
+use crate::simd::{Backend, Block, Job, ones};
 use crate::unicode::CharMemo;
 
 pub trait Rule: Send + Sync {
@@ -60,14 +60,21 @@ pub enum Reach {
 /// A class is a `Role`, with this bit if the character changes.
 const CHANGES: u8 = 16;
 const PLAIN: u8 = Role::Free as u8;
-const BLOCK: usize = 64;
+pub const BLOCK: usize = 64;
+
+const PAGE: usize = 256;
+
+type Slots<T> = Box<[OnceLock<T>]>;
+
+fn slots<T>(count: usize) -> Slots<T> {
+    (0..count).map(|_| OnceLock::new()).collect()
+}
 
 pub struct Local {
     rule: Box<dyn Rule>,
     classes: CharMemo,
-    /// What each character below U+10000 that changes becomes: 0 if unknown, else up to three
-    /// characters of 21 bits, the first lowest, and a 1 above them.
-    outputs: Box<[AtomicU64]>,
+    /// What characters that change become, in pages that are made on first use.
+    outputs: OnceLock<Slots<Slots<Box<str>>>>,
     ascii: OnceLock<Ascii>,
 }
 
@@ -81,36 +88,76 @@ struct Ascii {
     plain: bool,
 }
 
+#[inline(always)]
 fn is_flattened(byte: u8) -> bool {
-    byte == b'\t' || byte == b'\n'
+    byte.wrapping_sub(b'\t') < 2
 }
 
 impl Ascii {
     #[inline(always)]
     fn map(self, byte: u8) -> u8 {
-        let lowered = byte | ((self.lowercase & byte.is_ascii_uppercase()) as u8) << 5;
-        if self.flatten & is_flattened(byte) {
-            b' '
-        } else {
-            lowered
-        }
+        // Arithmetic rather than branches, so that a loop over this is vectorised.
+        let upper = (byte.wrapping_sub(b'A') < 26) & self.lowercase;
+        let flat = is_flattened(byte) & self.flatten;
+        (byte | (upper as u8) << 5).max((flat as u8) * b' ')
     }
+}
 
-    /// A bit for each byte that starts a character which must be looked up.
+/// The first block of `bytes`, padded with bytes that start no character.
+#[inline(always)]
+pub fn load<B: Block>(bytes: &[u8]) -> B {
+    if let Some(block) = bytes.first_chunk() {
+        return B::load(block);
+    }
+    let mut padded = [0x80; BLOCK];
+    padded[..bytes.len()].copy_from_slice(bytes);
+    B::load(&padded)
+}
+
+struct Apply<'a> {
+    local: &'a Local,
+    view: View<'a>,
+    out: &'a mut Aligned,
+}
+
+impl Job for Apply<'_> {
+    type Output = bool;
+
     #[inline(always)]
-    fn suspects(self, block: &[u8; BLOCK]) -> u64 {
-        let flags = block.map(|byte| {
-            let control = (byte < b' ') & !is_flattened(byte) | (byte == 0x7F);
-            ((byte >= 0xC0) | control | !self.plain & byte.is_ascii()) as u8
-        });
-        let words: [u64; 8] = bytemuck::cast(flags);
-        if words.iter().fold(0, |any, word| any | word) == 0 {
-            return 0;
+    fn run<B: Block>(self) -> bool {
+        let Self { local, view, out } = self;
+        let (ascii, bytes) = (local.ascii(), view.text.as_bytes());
+        let mut progress = Progress::default();
+        let mut maps_ascii = false;
+        for base in (0..bytes.len()).step_by(BLOCK) {
+            let block: B = load(&bytes[base..]);
+            maps_ascii |= ascii.lowercase & (block.within(b'A', b'Z') != 0)
+                | ascii.flatten & (block.within(b'\t', b'\n') != 0);
+            for at in ones(local.suspects(block, &bytes[base..], ascii)) {
+                if base + at >= progress.written {
+                    local.edit(view, base + at, &mut progress, out);
+                }
+            }
         }
-        let gather = |word: u64| u64::from_le(word).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-        words
-            .iter()
-            .rfold(0, |mask, &word| mask << 8 | gather(word))
+        if progress.written == 0 && !maps_ascii {
+            return false;
+        }
+        out.push(view.slice(progress.written..bytes.len()));
+        if maps_ascii {
+            #[allow(unsafe_code)]
+            // SAFETY: only ASCII is added, changed (to ASCII) and removed, so the text stays UTF-8.
+            let written = unsafe { out.text.as_mut_vec() };
+            // Padding spares the last bytes a scalar loop.
+            let len = written.len();
+            written.extend_from_slice(&[0; BLOCK]);
+            for block in written.as_chunks_mut::<BLOCK>().0 {
+                for byte in block {
+                    *byte = ascii.map(*byte);
+                }
+            }
+            written.truncate(len);
+        }
+        true
     }
 }
 
@@ -128,7 +175,7 @@ impl Local {
         Self {
             rule,
             classes: CharMemo::default(),
-            outputs: bytemuck::zeroed_slice_box(0x1_0000),
+            outputs: OnceLock::new(),
             ascii: OnceLock::new(),
         }
     }
@@ -139,66 +186,56 @@ impl Local {
 
     /// Writes to `out`, which is empty, unless it returns false: then nothing changes.
     pub fn apply(&self, view: View, out: &mut Aligned) -> bool {
-        let ascii = self.ascii();
-        let bytes = view.text.as_bytes();
-        let mut progress = Progress::default();
-        for base in (0..bytes.len()).step_by(BLOCK) {
-            let rest = &bytes[base..];
-            let mut suspects = match (rest.first_chunk(), bytes.last_chunk()) {
-                (Some(block), _) => ascii.suspects(block),
-                (None, Some(block)) => ascii.suspects(block) >> (BLOCK - rest.len()),
-                (None, None) => {
-                    let mut block = [0x80; BLOCK];
-                    block[..rest.len()].copy_from_slice(rest);
-                    ascii.suspects(&block)
-                }
-            };
-            while suspects != 0 {
-                let at = base + suspects.trailing_zeros() as usize;
-                suspects &= suspects - 1;
-                let c = view.text[at..].chars().next().unwrap_or_default();
-                let class = self.class(c);
-                if class != PLAIN && at >= progress.written {
-                    self.edit(view, at, c, class, &mut progress, out);
-                }
-            }
+        Backend::chosen().run(Apply {
+            local: self,
+            view,
+            out,
+        })
+    }
+
+    /// A bit for each character that may need an edit in `block`, the start of `bytes`.
+    #[inline(always)]
+    fn suspects<B: Block>(&self, block: B, bytes: &[u8], ascii: Ascii) -> u64 {
+        let unusual = match ascii.plain {
+            true => block.within(0, 0x1F) & !block.within(b'\t', b'\n') | block.equal(0x7F),
+            false => block.within(0, 0x7F),
+        };
+        if block.within(0xC0, 0xFF) == 0 {
+            return unusual;
         }
-        let maps_ascii = ascii.lowercase || ascii.flatten;
-        if progress.written == 0 && !maps_ascii {
-            return false;
+        // One loop for each length, so that nothing in them is hard to predict.
+        let (mut classes, wide) = ([PLAIN; BLOCK], block.within(0xE0, 0xEF));
+        let bits = |at: usize, mask: u8| (bytes[at] & mask) as u32;
+        for at in ones(block.within(0xC0, 0xDF)) {
+            classes[at % BLOCK] = self.class(bits(at + 1, 0x3F) | bits(at, 0x1F) << 6);
         }
-        out.push(view.slice(progress.written..bytes.len()));
-        if maps_ascii {
-            #[allow(unsafe_code)]
-            // SAFETY: `map` changes only ASCII bytes, and only to ASCII, so the text stays UTF-8.
-            let written = unsafe { out.text.as_bytes_mut() };
-            written.iter_mut().for_each(|byte| *byte = ascii.map(*byte));
+        for at in ones(wide) {
+            let code = bits(at + 2, 0x3F) | bits(at + 1, 0x3F) << 6 | bits(at, 0x0F) << 12;
+            classes[at % BLOCK] = self.class(code);
         }
-        true
+        let classes = B::load(&classes);
+        let plain = classes.equal(PLAIN);
+        let resting = classes.equal(Role::AfterWide as u8) & wide << 3
+            | classes.equal(Role::Mark as u8) & (wide & plain) << 3;
+        unusual | block.within(0xF0, 0xFF) | !(plain | resting)
     }
 
     #[inline(always)]
-    fn edit(
-        &self,
-        view: View,
-        at: usize,
-        c: char,
-        class: u8,
-        progress: &mut Progress,
-        out: &mut Aligned,
-    ) {
+    fn edit(&self, view: View, at: usize, progress: &mut Progress, out: &mut Aligned) {
+        let c = view.text[at..].chars().next().unwrap_or_default();
+        let class = self.class(c.into());
         let before = || view.text[..at].chars().next_back();
         let as_alone = class & Role::Free as u8 != 0
             || class & Role::AfterWide as u8 != 0 && before().is_some_and(|a| a.len_utf8() >= 3)
-            || class & Role::Mark as u8 != 0 && before().is_some_and(|a| self.class(a) == PLAIN);
+            || class & Role::Mark as u8 != 0
+                && before().is_some_and(|a| self.class(a.into()) == PLAIN);
         if !as_alone {
             return self.rewrite_cluster(view, at, progress, out);
         }
         if class & CHANGES != 0 {
             out.push(view.slice(progress.written..at));
+            out.push_str(self.output(c), view.origin(at..at + 1));
             progress.written = at + c.len_utf8();
-            let origin = view.origin(at..at + 1);
-            self.output(c).for_each(|c| out.push_char(c, origin));
         }
     }
 
@@ -217,9 +254,9 @@ impl Local {
             .unwrap_or(progress.boundary);
         let end = (at + 1..text.len()).find(found).unwrap_or(text.len());
         if start < progress.written {
-            let written_len = |c: char| match self.class(c) & CHANGES {
+            let written_len = |c: char| match self.class(c.into()) & CHANGES {
                 0 => c.len_utf8(),
-                _ => self.output(c).map(char::len_utf8).sum(),
+                _ => self.output(c).len(),
             };
             let undone: usize = text[start..progress.written].chars().map(written_len).sum();
             out.truncate(out.text.len() - undone);
@@ -270,9 +307,8 @@ impl Local {
     }
 
     #[inline(always)]
-    fn class(&self, c: char) -> u8 {
-        self.classes
-            .get(c as u32, |c| self.classify(c, self.ascii()))
+    fn class(&self, code: u32) -> u8 {
+        self.classes.get(code, |c| self.classify(c, self.ascii()))
     }
 
     fn classify(&self, c: char, ascii: Ascii) -> u8 {
@@ -282,36 +318,20 @@ impl Local {
         } else {
             c
         };
-        if output.chars().eq([copied]) {
-            role as u8
-        } else if (c as usize) < self.outputs.len() && output.chars().count() <= 3 {
-            role as u8 | CHANGES
-        } else {
-            Role::Tangled as u8
-        }
+        role as u8
+            | if output.chars().eq([copied]) {
+                0
+            } else {
+                CHANGES
+            }
     }
 
-    /// What a character whose class has `CHANGES` becomes.
     #[inline(always)]
-    fn output(&self, c: char) -> impl Iterator<Item = char> {
-        let mut packed = match self.outputs[c as usize].load(Relaxed) {
-            0 => self.pack_output(c),
-            packed => packed,
-        };
-        std::iter::from_fn(move || {
-            let code = (packed > 1).then_some(packed as u32 & 0x1F_FFFF)?;
-            packed >>= 21;
-            char::from_u32(code)
-        })
-    }
-
-    #[cold]
-    fn pack_output(&self, c: char) -> u64 {
-        let packed = self
-            .alone(c)
-            .chars()
-            .rfold(1, |packed, c| packed << 21 | c as u64);
-        self.outputs[c as usize].store(packed, Relaxed);
-        packed
+    fn output(&self, c: char) -> &str {
+        let pages = self
+            .outputs
+            .get_or_init(|| slots(char::MAX as usize / PAGE + 1));
+        let page = pages[c as usize / PAGE].get_or_init(|| slots(PAGE));
+        page[c as usize % PAGE].get_or_init(|| self.alone(c).into())
     }
 }

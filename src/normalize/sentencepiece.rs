@@ -2,16 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use foldhash::HashSet;
-use memchr::memmem::Finder;
 
 use super::Around;
 use super::charsmap::CharsMap;
-use super::local::{Local, Reach, Role, Rule};
+use super::local::{BLOCK, Local, Reach, Role, Rule, load};
 use crate::Result;
 use crate::aligned::{Aligned, Edges, View};
+use crate::simd::{Backend, Block, Job, ones};
 use crate::spec::SentencePieceNormalizer;
 
 pub struct SentencePiece {
@@ -65,7 +64,6 @@ impl SentencePiece {
         spare: &mut Aligned,
         out: &mut Aligned,
     ) -> bool {
-        static RUN: LazyLock<Finder> = LazyLock::new(|| Finder::new("  "));
         let at_start = edges.continues == 0;
         spare.clear();
         let mut view = match &self.map {
@@ -77,23 +75,18 @@ impl SentencePiece {
             _ if self.squeeze || self.suffix || self.prefix && at_start => source,
             _ => return false,
         };
-        let skip_spaces = |view: View<'_>, from: usize| {
-            from + view.text[from..].bytes().take_while(|&b| b == b' ').count()
-        };
         if self.squeeze && at_start {
-            view = view.slice(skip_spaces(view, 0)..view.text.len());
+            let len = view.text.len();
+            view = view.slice(len - view.text.trim_start_matches(' ').len()..len);
         }
         if self.prefix && at_start {
             out.push_char(' ', view.origin_before().or(source.origin_before()));
         }
-        while self.squeeze
-            && !self.map_squeezes
-            && let Some(run) = RUN.find(view.text.as_bytes())
-        {
-            out.push(view.slice(0..run + 1));
-            view = view.slice(skip_spaces(view, run)..view.text.len());
+        if self.squeeze && !self.map_squeezes {
+            Backend::chosen().run(Squeeze { view, out });
+        } else {
+            out.push(view);
         }
-        out.push(view);
         if self.squeeze && !edges.open_end {
             out.truncate(out.text.trim_end_matches(SPACES).len());
         }
@@ -118,6 +111,36 @@ impl SentencePiece {
         };
         // Trailing spaces may be all of the right half, which then vanishes harmlessly.
         (!self.squeeze || !SPACES.contains(&around.a)).then_some(Around { c: None, ..around })
+    }
+}
+
+/// Appends `view` without the spaces that follow a space.
+struct Squeeze<'a> {
+    view: View<'a>,
+    out: &'a mut Aligned,
+}
+
+impl Job for Squeeze<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<B: Block>(self) {
+        let Self { view, out } = self;
+        let (mut kept_from, mut last_spaces, mut last_extra) = (0, 0, 0);
+        // Going one past the end closes a run that reaches it.
+        for base in (0..view.text.len() + 1).step_by(BLOCK) {
+            let spaces = load::<B>(&view.text.as_bytes()[base..]).equal(b' ');
+            let extra = spaces & (spaces << 1 | last_spaces >> 63);
+            let after_extra = extra << 1 | last_extra >> 63;
+            for at in ones(extra ^ after_extra) {
+                match extra >> at & 1 {
+                    1 => out.push(view.slice(kept_from..base + at)),
+                    _ => kept_from = base + at,
+                }
+            }
+            (last_spaces, last_extra) = (spaces, extra);
+        }
+        out.push(view.slice(kept_from..view.text.len()));
     }
 }
 

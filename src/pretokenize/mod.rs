@@ -9,7 +9,7 @@ use crate::aligned::{Aligned, Edges, View, check_growth};
 use crate::pattern::{Matcher, Pattern, WORDS};
 use crate::spec::{Behavior, PreTokenizer, Prepend};
 use crate::split::known;
-use crate::unicode::is_bert_punctuation;
+use crate::unicode::{CharMemo, is_bert_punctuation};
 use crate::{Error, Result, alphabet};
 
 pub struct PreTokenizers {
@@ -189,7 +189,8 @@ fn lower(step: &PreTokenizer, level: u8, stages: &mut Vec<Stage>) -> Result<()> 
             invert,
         }))
     };
-    let class = |holds, behavior| split(Matcher::Class(holds), behavior, false);
+    let class =
+        |holds, behavior| split(Matcher::Class(holds, CharMemo::default()), behavior, false);
     let literal = |c: char, behavior| split(Matcher::literal(&c.to_string()), behavior, false);
     let regex = |source: &str| Matcher::new(&Pattern::Tiktoken(source.to_owned()));
     let spaces = |space, prepend| {
@@ -266,9 +267,10 @@ impl Rewrite {
             };
             out.push_char(space, origin);
         }
-        match space {
-            ' ' => out.push(piece),
-            _ => out.push_with_spaces_as(piece, space),
+        if space != ' ' && piece.text.bytes().any(|byte| byte == b' ') {
+            out.push_with_spaces_as(piece, space);
+        } else {
+            out.push(piece);
         }
     }
 }

@@ -10,6 +10,7 @@ use pyo3::sync::critical_section::with_critical_section;
 use pyo3::types::{PyByteArray, PyBytes, PyInt, PyList, PyString, PyTuple};
 use pyo3::{ffi, intern};
 
+use super::convert::type_error;
 use super::{PyTokenizer, detached, exception};
 use crate::decode::{DecodeStream, Options};
 use crate::{Error, Tokenizer};
@@ -65,7 +66,7 @@ impl PyTokenizer {
         else {
             let rows = batch
                 .try_iter()
-                .map_err(|_| wrong_type("a batch must be a sequence of rows", batch))?;
+                .map_err(|_| type_error(batch, "a Batch or a sequence of rows"))?;
             return rows.map(|row| decode(&read_ids(&row?, options)?)).collect();
         };
         let (ids, bounds) = (
@@ -100,7 +101,7 @@ impl PyTokenizer {
             let stops = stop.extract().map(|one| vec![one]);
             let stops =
                 stops.or_else(|_: PyErr| stop.try_iter()?.map(|one| one?.extract()).collect());
-            stops.map_err(|_: PyErr| wrong_type("stop must be a str or several", stop))
+            stops.map_err(|_: PyErr| type_error(stop, "stop to be a str or several"))
         })?;
         let tokenizer = self.inner.clone();
         let stream = DecodeStream::new(
@@ -198,23 +199,11 @@ fn text<'py>(py: Python<'py>, bytes: &[u8], errors: &str) -> PyResult<Bound<'py,
     }
 }
 
-fn wrong_type(rule: &str, value: &Bound<PyAny>) -> PyErr {
-    let name = value
-        .get_type()
-        .name()
-        .map_or(String::new(), |name| name.to_string());
-    exception(
-        value.py(),
-        "InvalidTypeError",
-        (format!("{rule}, not {name}"),),
-    )
-}
-
 #[inline]
 fn read_id(id: &Bound<PyAny>, options: Options) -> PyResult<i64> {
     id.extract().or_else(|error: PyErr| {
         if !error.is_instance_of::<PyOverflowError>(id.py()) {
-            Err(wrong_type("an id must be an int", id))
+            Err(type_error(id, "an id to be an int"))
         } else if options.skip_unknown {
             Ok(i64::MAX)
         } else {
@@ -243,7 +232,7 @@ fn read_ids(ids: &Bound<PyAny>, options: Options) -> PyResult<Vec<i64>> {
         || ids.is_instance_of::<PyBytes>()
         || ids.is_instance_of::<PyByteArray>();
     let items = ids.try_iter().ok().filter(|_| !is_text);
-    let items = items.ok_or_else(|| wrong_type("ids must be a sequence of ints", ids))?;
+    let items = items.ok_or_else(|| type_error(ids, "a sequence of ids"))?;
     let read = |(count, id): (usize, PyResult<Bound<PyAny>>)| {
         if count % LONG == 0 {
             ids.py().check_signals()?;
