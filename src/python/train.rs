@@ -1,7 +1,189 @@
-//! train
+//! Training. `huozi.training` has checked the arguments.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::PyBytes;
 
-pub fn register(_module: &Bound<PyModule>) -> PyResult<()> {
-    Ok(())
+use super::shard::corpus::PyCorpus;
+use super::{PyTokenizer, convert, detached};
+use crate::train::{self, Algorithm, Job, Measure, Options, Trainer, Words};
+use crate::{Error, Result, Tokenizer};
+
+/// `huozi.training.Plan`.
+#[derive(FromPyObject)]
+struct Plan<'py> {
+    algorithm: String,
+    base: Option<PyRef<'py, PyTokenizer>>,
+    vocab_size: usize,
+    split: Option<String>,
+    specials: Vec<(String, Vec<String>)>,
+    score: String,
+    byte_fallback: bool,
+    unit: u64,
+    min_count: Option<u64>,
+    max_token_length: Option<usize>,
+    max_words: Option<usize>,
+    threads: Option<i64>,
+}
+
+impl Plan<'_> {
+    fn algorithm(&self) -> Result<Algorithm> {
+        Ok(match (&self.base, &*self.algorithm, &*self.score) {
+            (Some(base), ..) => Algorithm::Extend(base.inner.clone()),
+            (_, "bpe", _) => Algorithm::Bpe,
+            (_, "classic-bpe", _) => Algorithm::ClassicBpe,
+            (_, "wordpiece", "gain") => Algorithm::WordPiece(Measure::Gain),
+            (_, "wordpiece", "pmi") => Algorithm::WordPiece(Measure::Pmi),
+            (_, "unigram", _) => Algorithm::Unigram {
+                byte_fallback: self.byte_fallback,
+            },
+            (_, name, score) => {
+                return Err(Error::Invalid(format!(
+                    "no algorithm {name:?} with score {score:?}"
+                )));
+            }
+        })
+    }
+}
+
+/// One run: words are added, and then `finish` trains on them.
+#[pyclass(name = "Training", module = "huozi._core", frozen)]
+struct PyTraining {
+    trainer: Trainer,
+    splitter: Tokenizer,
+    words: Mutex<Words>,
+    threads: Option<i64>,
+    done: AtomicU64,
+    total: AtomicU64,
+}
+
+impl PyTraining {
+    fn run<T: Send>(
+        &self,
+        py: Python,
+        step: impl FnOnce(&mut Words, Job) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        detached(py, self.threads, |control| {
+            let mut words = self.words.lock().unwrap_or_else(PoisonError::into_inner);
+            step(
+                &mut words,
+                Job {
+                    control,
+                    done: &self.done,
+                    total: &self.total,
+                },
+            )
+        })
+    }
+}
+
+#[pymethods]
+impl PyTraining {
+    #[new]
+    fn new(plan: Plan) -> Result<Self> {
+        let trainer = Trainer::new(Options {
+            algorithm: plan.algorithm()?,
+            vocab_size: plan.vocab_size,
+            split: plan.split,
+            specials: plan.specials,
+            unit: plan.unit,
+            min_count: plan.min_count,
+            max_token_length: plan.max_token_length,
+        })?;
+        Ok(Self {
+            splitter: trainer.splitter()?,
+            trainer,
+            words: Words::new(plan.max_words).into(),
+            threads: plan.threads,
+            done: 0.into(),
+            total: 0.into(),
+        })
+    }
+
+    /// The bytes of files read, and 0; once `finish` is under way, its steps done and their total.
+    #[getter]
+    fn progress(&self) -> (u64, u64) {
+        (self.done.load(Relaxed), self.total.load(Relaxed))
+    }
+
+    /// `times` says how often each text occurs, if not once.
+    #[pyo3(signature = (texts, weight, times=Vec::new()))]
+    fn add_texts(
+        &self,
+        py: Python,
+        texts: Vec<Bound<PyAny>>,
+        weight: u64,
+        times: Vec<u64>,
+    ) -> PyResult<()> {
+        let texts = texts
+            .iter()
+            .zip(times.into_iter().chain(std::iter::repeat(1)));
+        let texts = texts
+            .map(|(text, times)| Ok((convert::text(text)?, times)))
+            .collect::<PyResult<Vec<_>>>()?;
+        self.run(py, |words, job| {
+            words.add_texts(&self.splitter, &texts, weight, job)
+        })
+    }
+
+    fn add_corpus(
+        &self,
+        py: Python,
+        corpus: &PyCorpus,
+        by_line: bool,
+        weight: u64,
+    ) -> PyResult<()> {
+        let corpus = Arc::clone(&corpus.0);
+        self.run(py, |words, job| {
+            words.add_corpus(&self.splitter, &corpus, by_line, weight, job)
+        })
+    }
+
+    /// Adds another run's `counted`, which came from `size` bytes of files.
+    fn add_counted(
+        &self,
+        py: Python,
+        counted: Vec<(PyBackedBytes, u64)>,
+        weight: u64,
+        size: u64,
+    ) -> PyResult<()> {
+        self.done.fetch_add(size, Relaxed);
+        let counted = counted.iter().map(|(word, count)| (&**word, *count));
+        self.run(py, |words, _| words.add_counted(counted, weight))
+    }
+
+    /// Hands over the words so far, in order of first appearance.
+    fn counted<'py>(&self, py: Python<'py>) -> PyResult<Vec<(Bound<'py, PyBytes>, u64)>> {
+        let words = self.run(py, |words, _| Ok(std::mem::take(words)))?;
+        Ok(words
+            .iter()
+            .map(|(word, count)| (PyBytes::new(py, word), count))
+            .collect())
+    }
+
+    fn finish(&self, py: Python) -> PyResult<PyTokenizer> {
+        self.done.store(0, Relaxed);
+        self.total.store(1, Relaxed);
+        self.run(py, |words, job| {
+            PyTokenizer::compile(self.trainer.train(std::mem::take(words), job)?)
+        })
+    }
+}
+
+#[pyfunction]
+fn old_ids(
+    py: Python,
+    extended: &PyTokenizer,
+    base: &PyTokenizer,
+) -> Result<BTreeMap<u32, Vec<u32>>> {
+    py.detach(|| train::old_ids(&extended.inner, &base.inner))
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_class::<PyTraining>()?;
+    module.add_function(wrap_pyfunction!(old_ids, module)?)
 }

@@ -1,0 +1,79 @@
+"""`huozi train`."""
+
+from __future__ import annotations
+
+import json
+import warnings
+from typing import Any
+
+import click
+
+from huozi import cluster, corpus, training
+from huozi.cli.common import json_option, printable
+from huozi.loading import load
+
+_ONLY_FROM_SCRATCH = ("vocab_size", "algorithm", "split", "score", "byte_fallback")
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True)
+@click.option("-o", "--out", required=True, metavar="PATH", help="Where the tokenizer is saved.")
+@click.option("--format", metavar="NAME", help="As for convert.  [default: by the suffix]")
+@click.option("-a", "--algorithm", type=click.Choice(training.ALGORITHMS), help="[default: bpe]")
+@click.option("-n", "--vocab-size", type=int, help="Special tokens included.  [default: 32000]")
+@click.option("--split", metavar="NAME|REGEX", help="gpt2, cl100k, o200k, whitespace or none.")
+@click.option("--special", multiple=True, metavar="[ROLE=]TOKEN", help="Such as 'eos=</s>'.")
+@click.option("--score", type=click.Choice(training.SCORES), help="For wordpiece.")
+@click.option("--byte-fallback/--no-byte-fallback", default=None, help="For unigram.")
+@click.option("--extend", "base", metavar="TOKENIZER", help="Add to this BPE tokenizer instead.")
+@click.option("--new-tokens", type=int, help="With --extend.  [default: 5000]")
+@click.option("--weight", "weights", type=float, multiple=True, help="Once for each of FILES.")
+@click.option("--min-frequency", type=int, help="The fewest occurrences that make a token.")
+@click.option("--max-token-length", type=int, help="In bytes for bpe, else in characters.")
+@click.option("--max-words", type=int, help="Caps memory by forgetting rare words.")
+@click.option("--field", help="The JSON field or Parquet column of the text.  [default: text]")
+@click.option("--read-as", type=click.Choice(corpus.KINDS), help="Overrides the files' suffixes.")
+@click.option("--engine", type=click.Choice(cluster.ENGINES), help="Where words are counted.")
+@click.option("--threads", type=int, help="[default: every core]")
+@json_option
+def train(
+    out: str,
+    format: str | None,
+    base: str | None,
+    special: tuple[str, ...],
+    as_json: bool,
+    **given: Any,
+) -> None:
+    """Train a tokenizer on corpus files, globs or folders, or extend one."""
+    options = {name: value for name, value in given.items() if value not in (None, ())}
+    if base is None and "new_tokens" in options:
+        raise click.UsageError("--new-tokens goes with --extend; use --vocab-size")
+    if base is not None and (special or options.keys() & _ONLY_FROM_SCRATCH):
+        raise click.UsageError("--extend keeps the tokenizer's own set-up; use --new-tokens")
+    if options.get("split") == "none":
+        options["split"] = None
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", training.ShortVocabularyWarning)
+        if base is None:
+            tokenizer = training.train(special_tokens=_specials(special), **options)
+        else:
+            tokenizer = training.extend(load(base), **options)
+    for warning in caught:
+        click.echo(f"huozi: {printable(str(warning.message))}", err=True)
+    tokenizer.save(out, format=format)
+    report = {"path": out, "vocab_size": tokenizer.vocab_size}
+    click.echo(
+        json.dumps(report) if as_json else f"{printable(out)}: {tokenizer.vocab_size:,} tokens"
+    )
+
+
+def _specials(given: tuple[str, ...]) -> dict[str, str | list[str]]:
+    """As `train` takes them: a token without a role goes in a list, under a key of its own."""
+    specials: dict[str, str | list[str]] = {}
+    for number, text in enumerate(given):
+        role, equals, token = text.partition("=")
+        if not (equals and role.isidentifier()):
+            specials[str(number)] = [text]
+        elif specials.setdefault(role, token) != token:
+            raise click.UsageError(f"--special gives the role {role} to two tokens")
+    return specials

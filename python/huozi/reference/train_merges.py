@@ -1,0 +1,106 @@
+"""The trainers that merge. Each round counts every pair again, and merges the best everywhere."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice, pairwise
+
+Pair = tuple[int, int]
+Corpus = list[tuple[list[int], int]]
+"""Each distinct word as token ids, with its count."""
+
+
+def train_bpe(word_counts: Mapping[bytes, int], merges: int) -> list[tuple[bytes, bytes]]:
+    """Byte-level BPE: the most frequent pair, and of equals the one with the lowest ids."""
+    printable = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+    alphabet = printable + [byte for byte in range(256) if byte not in printable]  # GPT-2's order
+    tokens = [bytes([byte]) for byte in alphabet]
+    corpus = [([alphabet.index(byte) for byte in word], n) for word, n in word_counts.items()]
+
+    def most_frequent(pairs: Counter[Pair]) -> Pair:
+        return max(sorted(pairs), key=lambda pair: pairs[pair])
+
+    rules = []
+    for left, right in islice(_merges(corpus, len(tokens), most_frequent), merges):
+        rules.append((tokens[left], tokens[right]))
+        tokens.append(tokens[left] + tokens[right])
+    return rules
+
+
+def train_classic_bpe(word_counts: Mapping[str, int], merges: int) -> list[tuple[str, str]]:
+    """Characters and `</w>`: the most frequent pair, and of equals the one met first."""
+    tokens = [*sorted(set("".join(word_counts))), "</w>"]
+    corpus = [([*map(tokens.index, [*word, "</w>"])], n) for word, n in word_counts.items()]
+
+    def most_frequent(pairs: Counter[Pair]) -> Pair:
+        return max(pairs, key=lambda pair: pairs[pair])
+
+    rules = []
+    for left, right in islice(_merges(corpus, len(tokens), most_frequent), merges):
+        rules.append((tokens[left], tokens[right]))
+        tokens.append(tokens[left] + tokens[right])
+    return rules
+
+
+def train_wordpiece(word_counts: Mapping[str, int], size: int, score: str = "gain") -> list[str]:
+    """Up to `size` tokens: the best-scoring pair, and of equals the one with the lowest ids."""
+    spelled = {word: [word[0], *(f"##{char}" for char in word[1:])] for word in word_counts}
+    tokens = sorted(set("".join(word_counts)))
+    tokens += sorted({symbol for symbols in spelled.values() for symbol in symbols[1:]})
+    corpus = [([*map(tokens.index, spelled[word])], n) for word, n in word_counts.items()]
+    measure = {"gain": _gain, "pmi": _pmi}[score]
+
+    def likeliest(pairs: Counter[Pair]) -> Pair:
+        counts: Counter[int] = Counter()
+        for word, n in corpus:
+            for token in word:
+                counts[token] += n
+        return max(sorted(pairs), key=lambda pair: measure(pair, pairs[pair], counts))
+
+    for left, right in islice(_merges(corpus, len(tokens), likeliest), size - len(tokens)):
+        tokens.append(tokens[left] + tokens[right].removeprefix("##"))
+    return tokens
+
+
+def _pmi(pair: Pair, together: int, counts: Counter[int]) -> tuple[float, ...]:
+    """P(ab) / (P(a) P(b)), less the factor that all pairs share."""
+    return (together / (counts[pair[0]] * counts[pair[1]]),)
+
+
+def _gain(pair: Pair, together: int, counts: Counter[int]) -> tuple[float, ...]:
+    """The change in log-likelihood, which is sum(n ln n) - N ln N over counts n with sum N.
+
+    N is rounded up to eight leading bits. Pairs that gain nothing come last, by count.
+    """
+    step = 2 ** max(0, counts.total().bit_length() - 8)
+    length = -(-counts.total() // step) * step
+    lost = sum(_fall(counts[token], together * pair.count(token)) for token in set(pair))
+    gain = together * math.log(together) + _fall(length, together) - lost
+    return (gain, 0) if gain > 0 else (0, together)
+
+
+def _fall(n: int, by: int) -> float:
+    """n ln n - (n - by) ln(n - by), arranged to keep its precision."""
+    return n * math.log(n) if by >= n else by * math.log(n) - (n - by) * math.log1p(-by / n)
+
+
+def _merges(corpus: Corpus, new_id: int, best: Callable[[Counter[Pair]], Pair]) -> Iterator[Pair]:
+    """Merges in `corpus` until no pair is left."""
+    while True:
+        pairs: Counter[Pair] = Counter()
+        for word, n in corpus:
+            for pair in pairwise(word):
+                pairs[pair] += n
+        if not pairs:
+            return
+        pair = best(pairs)
+        yield pair
+        for word, _ in corpus:
+            at = 0
+            while at < len(word):
+                if tuple(word[at : at + 2]) == pair:
+                    word[at : at + 2] = [new_id]
+                at += 1
+        new_id += 1

@@ -1,0 +1,221 @@
+//! Unigram's expectation-maximisation, and the pruning between its rounds.
+
+use std::sync::Mutex;
+
+use super::cells::{BOUNDARY, Cells};
+use super::seeds::{NO_PIECE, Piece, Seeds};
+use crate::Result;
+use crate::parallel::{self, Control};
+
+/// Scores are multiples of one over this. Their sums are then exact in sentencepiece's 32-bit floats
+/// and in tokenizers' 64-bit ones, so both break ties alike.
+const SCORE_STEPS: f64 = 128.0;
+/// Counts and losses are rounded to one over this, so that pieces which tie do so despite float noise.
+const COUNT_STEPS: f64 = 256.0;
+/// About how many cells are one task.
+const TASK: u32 = 1 << 12;
+
+pub struct Lattice<'a> {
+    pub cells: &'a Cells,
+    pub pieces: Vec<Piece>,
+    /// How often each piece is expected to be used.
+    pub counts: Vec<f64>,
+    longest: Vec<u32>,
+    /// The weight of one occurrence.
+    unit: f64,
+    /// Expectations are summed as integers, in any order, after this scaling up.
+    scale: f64,
+}
+
+struct Edge {
+    piece: u32,
+    from: u32,
+    to: u32,
+    /// The chance that a path through `from` takes this edge.
+    share: f64,
+}
+
+#[derive(Default)]
+struct Scratch {
+    edges: Vec<Edge>,
+    /// By place: first the log-probability of the rest of the word, then the flow that arrives.
+    nodes: Vec<f64>,
+}
+
+impl<'a> Lattice<'a> {
+    pub fn new(cells: &'a Cells, seeds: Seeds, unit: u64) -> Self {
+        let characters = seeds
+            .pieces
+            .iter()
+            .zip(&seeds.coverage)
+            .filter(|(piece, _)| piece.len == 1);
+        let length: u64 = characters.map(|(_, count)| count).sum();
+        let mut lattice = Self {
+            cells,
+            counts: seeds
+                .coverage
+                .iter()
+                .map(|&covered| covered as f64 / unit as f64)
+                .collect(),
+            pieces: seeds.pieces,
+            longest: seeds.longest,
+            unit: unit as f64,
+            scale: 2f64.powi(length.leading_zeros() as i32 - 2),
+        };
+        lattice.maximise();
+        lattice
+    }
+
+    /// One round of EM.
+    pub fn improve(&mut self, control: Control) -> Result<()> {
+        let last = self.cells.end() - 1;
+        let boundary = |from: u32| (from.min(last)..).find(|&at| self.cells.symbol(at) == BOUNDARY);
+        let mut start = 0;
+        let tasks = std::iter::from_fn(|| {
+            let end = boundary(start + TASK).filter(|_| start < last)?;
+            Some(Ok((std::mem::replace(&mut start, end), end)))
+        });
+        let control = control.at_most((last / TASK) as usize);
+        let tallies: Vec<_> = (0..control.threads)
+            .map(|_| Mutex::new(vec![0; self.pieces.len()]))
+            .collect();
+        let claim = || loop {
+            if let Some(tally) = tallies.iter().find_map(|tally| tally.try_lock().ok()) {
+                return (tally, Scratch::default());
+            }
+        };
+        parallel::ordered(
+            control,
+            tasks,
+            claim,
+            |(tally, scratch), (start, end), ()| {
+                self.expect(start, end, scratch, tally);
+                Ok(())
+            },
+            |()| Ok(()),
+        )?;
+        let tallies: Vec<_> = tallies.into_iter().flat_map(Mutex::into_inner).collect();
+        for (piece, count) in self.counts.iter_mut().enumerate() {
+            let sum: i64 = tallies.iter().map(|tally| tally[piece]).sum();
+            let steps = (sum as f64 / self.scale / self.unit * COUNT_STEPS).round_ties_even();
+            *count = steps.max(1.0) / COUNT_STEPS;
+        }
+        self.maximise();
+        Ok(())
+    }
+
+    fn maximise(&mut self) {
+        let total: f64 = self.counts.iter().sum();
+        for (piece, count) in self.pieces.iter_mut().zip(&self.counts) {
+            piece.score =
+                (((count / total).ln() * SCORE_STEPS).round_ties_even() / SCORE_STEPS) as f32;
+        }
+    }
+
+    /// The pieces that start at `place`, longest first.
+    #[inline(always)]
+    fn starting(&self, place: u32) -> impl Iterator<Item = (u32, Piece)> {
+        let mut next = self.longest[place as usize];
+        std::iter::from_fn(move || {
+            let piece = *self.pieces.get(next as usize)?;
+            Some((std::mem::replace(&mut next, piece.shorter), piece))
+        })
+    }
+
+    /// Adds the expected uses of each piece in the words between two boundaries.
+    fn expect(&self, start: u32, end: u32, scratch: &mut Scratch, tally: &mut [i64]) {
+        let Scratch { edges, nodes } = scratch;
+        edges.clear();
+        nodes.clear();
+        nodes.resize((end - start) as usize + 1, 0.0);
+        for from in (0..end - start).rev() {
+            let (first, mut best) = (edges.len(), f64::NEG_INFINITY);
+            for (id, piece) in self.starting(start + from) {
+                let to = from + piece.len;
+                let share = piece.score as f64 + nodes[to as usize];
+                best = best.max(share);
+                edges.push(Edge {
+                    piece: id,
+                    from,
+                    to,
+                    share,
+                });
+            }
+            nodes[from as usize] = match &mut edges[first..] {
+                [] => 0.0,
+                [only] => std::mem::replace(&mut only.share, 1.0),
+                rivals => {
+                    rivals
+                        .iter_mut()
+                        .for_each(|edge| edge.share = (edge.share - best).exp());
+                    let sum: f64 = rivals.iter().map(|edge| edge.share).sum();
+                    rivals.iter_mut().for_each(|edge| edge.share /= sum);
+                    best + sum.ln()
+                }
+            };
+        }
+        nodes.fill(0.0);
+        for place in (start..end).filter(|&place| self.cells.symbol(place) == BOUNDARY) {
+            nodes[(place - start) as usize + 1] = self.cells.weight(place + 1) as f64 * self.scale;
+        }
+        for edge in edges.iter().rev() {
+            let flow = nodes[edge.from as usize] * edge.share;
+            nodes[edge.to as usize] += flow;
+            tally[edge.piece as usize] += flow as i64;
+        }
+    }
+
+    /// The fall in log-likelihood if each use of a piece of several characters went to the best other
+    /// way of spelling it. `total` is the sum of the counts.
+    pub fn loss(&self, id: usize, total: f64, best: &mut Vec<(f32, u32)>) -> f64 {
+        let Piece { place, len, .. } = self.pieces[id];
+        best.clear();
+        best.resize(len as usize + 1, (0.0, NO_PIECE));
+        for from in (0..len).rev() {
+            let mut winner = (f32::NEG_INFINITY, NO_PIECE);
+            let fits = |(_, piece): &(u32, Piece)| piece.len < len && from + piece.len <= len;
+            for (other, piece) in self.starting(place + from).filter(fits) {
+                let score = piece.score + best[(from + piece.len) as usize].0;
+                if score > winner.0 {
+                    winner = (score, other);
+                }
+            }
+            best[from as usize] = winner;
+        }
+        let count = self.counts[id];
+        let (mut at, mut parts, mut instead) = (0, 0.0, 0.0);
+        while at < len {
+            let other = best[at as usize].1 as usize;
+            instead += (self.counts[other] + count).ln();
+            parts += 1.0;
+            at += self.pieces[other].len;
+        }
+        instead -= parts * (total + count * (parts - 1.0)).ln();
+        (count * ((count / total).ln() - instead) * COUNT_STEPS).round_ties_even() / COUNT_STEPS
+    }
+
+    /// Removes the pieces flagged. Characters must stay.
+    pub fn remove(&mut self, removed: &[bool]) {
+        // What each piece's places get instead: itself under its new number, or a prefix of it.
+        let mut heirs: Vec<u32> = Vec::with_capacity(removed.len());
+        let heir = |heirs: &[u32], id: u32| heirs.get(id as usize).copied().unwrap_or(NO_PIECE);
+        let mut kept = 0;
+        for (id, &removed) in removed.iter().enumerate() {
+            let shorter = heir(&heirs, self.pieces[id].shorter);
+            heirs.push(if removed { shorter } else { kept as u32 });
+            if !removed {
+                self.pieces[kept] = Piece {
+                    shorter,
+                    ..self.pieces[id]
+                };
+                self.counts[kept] = self.counts[id];
+                kept += 1;
+            }
+        }
+        self.pieces.truncate(kept);
+        self.counts.truncate(kept);
+        self.longest
+            .iter_mut()
+            .for_each(|id| *id = heir(&heirs, *id));
+    }
+}

@@ -1,0 +1,241 @@
+//! More merges for an existing BPE tokenizer.
+//!
+//! The words start out as the old model cuts them, and the new merges rank after all the old ones.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+
+use super::cells::Cells;
+use super::merger::Order;
+use super::merges::char_count;
+use super::{BYTES_ONLY, Job, Trainer, Words, split_step};
+use crate::spec::{Behavior, Bpe, Decoder, Merges, Model, PreTokenizer};
+use crate::unicode::is_continuation;
+use crate::vocab::{Kind, Vocab};
+use crate::{Error, Options, Result, Spec, Text, Tokenizer};
+
+fn bpe(spec: &Spec) -> Result<&Bpe> {
+    match &spec.model {
+        Model::Bpe(bpe) => Ok(bpe),
+        _ => Err(Error::Unsupported(
+            "only a BPE tokenizer can be extended".into(),
+        )),
+    }
+}
+
+/// A SentencePiece model has no splitter, yet none of its tokens spans two words. Nor may new ones.
+pub(super) fn pre_tokenizers(base: &Spec) -> Result<Vec<PreTokenizer>> {
+    let mut steps = base.pre_tokenizers.clone();
+    if !base.vocab.is_byte_level() && bpe(base)?.suffix.is_empty() {
+        steps.push(split_step("[▁ ]+", Behavior::MergedWithNext));
+    }
+    Ok(steps)
+}
+
+/// A BPE model that gains tokens.
+struct Growing {
+    vocab: Vocab,
+    bpe: Bpe,
+    /// For a model that merges by score: the last one given.
+    lowest: f32,
+}
+
+impl Growing {
+    fn new(base: &Spec) -> Result<Self> {
+        let (vocab, bpe) = (base.vocab.clone(), bpe(base)?.clone());
+        let lowest = match &bpe.merges {
+            Merges::ByScore(scores) => scores.iter().copied().fold(0.0, f32::min),
+            _ => 0.0,
+        };
+        Ok(Self { vocab, bpe, lowest })
+    }
+
+    fn push(&mut self, id: u32, token: &[u8], halves: Option<[u32; 2]>) -> Result<()> {
+        match &mut self.bpe.merges {
+            Merges::Listed(merges) => merges.extend(halves.map(|[left, right]| [left, right, id])),
+            Merges::ById => {}
+            Merges::ByScore(scores) => {
+                self.lowest = self.lowest.next_down().min(self.lowest - 1.0);
+                scores.resize(id as usize + 1, self.lowest);
+            }
+        }
+        self.vocab.insert(id, token, Kind::Normal)
+    }
+
+    /// The model alone, which takes each text as one piece.
+    fn compile(self) -> Result<Tokenizer> {
+        let mut spec = Spec::new(self.vocab, Model::Bpe(self.bpe));
+        spec.pre_tokenizers
+            .extend(spec.vocab.is_byte_level().then_some(BYTES_ONLY));
+        Tokenizer::new(spec)
+    }
+}
+
+/// The starting symbols that have no token, each with the tokens that having one would save.
+fn missing_symbols(vocab: &Vocab, bpe: &Bpe, words: &Words) -> Vec<(Reverse<u64>, Vec<u8>)> {
+    let (mut missing, mut symbol) = (HashMap::<Vec<u8>, u64>::default(), Vec::new());
+    for (word, count) in words.iter() {
+        let mut at = 0;
+        for unit in word.chunk_by(|_, &next| !vocab.is_byte_level() && is_continuation(next)) {
+            symbol.clear();
+            symbol.extend(bpe.prefix.bytes().filter(|_| at > 0));
+            symbol.extend(unit);
+            at += unit.len();
+            symbol.extend(bpe.suffix.bytes().filter(|_| at == word.len()));
+            if vocab.id(&symbol).is_none() {
+                *missing.entry(symbol.clone()).or_default() +=
+                    count * (unit.len() as u64 - 1).max(1);
+            }
+        }
+    }
+    let mut missing: Vec<_> = missing
+        .into_iter()
+        .map(|(symbol, saved)| (Reverse(saved), symbol))
+        .collect();
+    missing.sort_unstable();
+    missing
+}
+
+impl Trainer {
+    pub(super) fn extend(&self, tokenizer: &Tokenizer, words: Words, job: Job) -> Result<Spec> {
+        let (base, room) = (tokenizer.spec(), self.options.vocab_size);
+        let (old, old_bound) = (bpe(base)?, base.vocab.id_bound());
+
+        // Merges are learned as if every character had a token. Such tokens then compete with them.
+        let mut missing = missing_symbols(&base.vocab, old, &words);
+        missing.retain(|(_, symbol)| !self.reserved.contains(symbol));
+        let mut draft = Growing::new(base)?;
+        for (id, (_, symbol)) in (old_bound..).zip(&missing) {
+            draft.push(id, symbol, None)?;
+        }
+        let mut vocab = draft.vocab.clone();
+        let model = draft.compile()?;
+        let mut encoder = model.encoder().under(job.control);
+        let cells = Cells::new(words, job.control, |word, out| {
+            encoder.encode(Text::Bytes(word), &Options::default(), out)
+        })?;
+        let (mut counts, mut learned) = (Vec::new(), HashSet::default());
+        let plain = |id| {
+            let is_added = id < old_bound && tokenizer.added_token(id).is_some();
+            base.vocab.kind(id).is_none_or(|kind| kind == Kind::Normal) && !is_added
+        };
+        let merges = self.learn(
+            &mut vocab,
+            cells,
+            Order::Count,
+            room,
+            job,
+            |count, left, right| {
+                let token = [left.1, right.1.strip_prefix(old.prefix.as_bytes())?].concat();
+                let length = if base.vocab.is_byte_level() {
+                    token.len()
+                } else {
+                    char_count(&token)
+                };
+                let is_new =
+                    model.spec().vocab.id(&token).is_none() && learned.insert(token.clone());
+                (is_new && plain(left.0) && plain(right.0) && self.allows(&token, length)).then(
+                    || {
+                        counts.push(count);
+                        token
+                    },
+                )
+            },
+        )?;
+
+        // A character saves no less than any merge that it is in, so it comes first.
+        let min_count = self.options.min_count.unwrap_or(1);
+        let characters = (old_bound..)
+            .zip(&missing)
+            .map(|(id, (saved, _))| (*saved, id, None));
+        let merges = merges
+            .iter()
+            .zip(counts)
+            .map(|(&[left, right, id], count)| (Reverse(count), id, Some([left, right])));
+        let mut chosen: Vec<_> = characters
+            .filter(|entry| entry.0.0 >= min_count)
+            .chain(merges)
+            .collect();
+        chosen.sort_unstable();
+        chosen.truncate(room);
+
+        let (mut spec, mut grown) = (base.clone(), Growing::new(base)?);
+        if let Merges::Listed(_) = old.merges {
+            // tokenizers would renumber an added token that the model does not hold.
+            for token in base
+                .added
+                .iter()
+                .filter(|token| base.vocab.kind(token.id).is_none())
+            {
+                grown.vocab.insert_spelled(token.id, &token.content)?;
+            }
+        }
+        let mut ids: Vec<u32> = (0..vocab.id_bound()).collect();
+        for (id, (_, symbol, halves)) in (tokenizer.vocab_size() as u32..).zip(chosen) {
+            ids[symbol as usize] = id;
+            let halves = halves.map(|halves| halves.map(|half| ids[half as usize]));
+            grown.push(id, vocab.get(symbol).unwrap_or_default(), halves)?;
+            if let Some([Decoder::EndOfWord(ends), ..]) = spec.decoders.as_deref_mut() {
+                ends.resize(id as usize, false);
+                ends.push(halves.is_some_and(|[_, right]| ends[right as usize]));
+            }
+        }
+        (spec.vocab, spec.model) = (grown.vocab, Model::Bpe(grown.bpe));
+        Ok(spec)
+    }
+}
+
+/// For each token that `extended` has and `base` lacks, the ids of `base` that it stands for.
+pub fn old_ids(extended: &Tokenizer, base: &Tokenizer) -> Result<BTreeMap<u32, Vec<u32>>> {
+    let (spec, bound) = (extended.spec(), base.vocab_size() as u32);
+    let mut bare = Growing::new(base.spec())?;
+    if let Some(id) = (0..bound).find(|&id| base.token(id) != extended.token(id)) {
+        return Err(Error::Invalid(format!(
+            "the tokenizer does not extend that one: id {id} differs"
+        )));
+    }
+    let halves: HashMap<_, _> = match &bpe(spec)?.merges {
+        Merges::Listed(merges) => merges
+            .iter()
+            .map(|&[left, right, id]| (id, [left, right]))
+            .collect(),
+        _ => HashMap::default(),
+    };
+    let (prefix, suffix) = (
+        std::mem::take(&mut bare.bpe.prefix),
+        std::mem::take(&mut bare.bpe.suffix),
+    );
+    bare.bpe.end_of_word = None;
+    let (model, mut found) = (bare.compile()?, BTreeMap::<u32, Vec<u32>>::new());
+    let options = Options {
+        add_special_tokens: false,
+        ..Options::default()
+    };
+    for id in bound..extended.vocab_size() as u32 {
+        let mut ids = Vec::new();
+        if let Some(added) = extended.added_token(id) {
+            base.encoder()
+                .encode(added.content.as_str().into(), &options, &mut ids)?;
+        } else if let Some(halves) = halves.get(&id) {
+            for half in halves {
+                ids.extend(
+                    found
+                        .get(half)
+                        .map_or(std::slice::from_ref(half), Vec::as_slice),
+                );
+            }
+        } else if let Some(token) = spec.vocab.get(id) {
+            let token = token.strip_prefix(prefix.as_bytes()).unwrap_or(token);
+            let token = token.strip_suffix(suffix.as_bytes()).unwrap_or(token);
+            model
+                .encoder()
+                .encode(Text::Bytes(token), &options, &mut ids)?;
+        } else {
+            continue;
+        }
+        found.insert(id, ids);
+    }
+    Ok(found)
+}
