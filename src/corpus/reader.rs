@@ -228,6 +228,7 @@ impl Stream {
         bytes.append(&mut self.carry);
         let mut wanted = std::mem::replace(&mut self.wanted, BLOCK);
         loop {
+            let searched = bytes.len();
             let mut more = self.reader.by_ref().take(wanted as u64);
             self.finished = more.read_to_end(&mut bytes).map_err(unreadable(span))? < wanted;
             let end = match (span.kind, cut) {
@@ -237,7 +238,7 @@ impl Stream {
                     self.context = cut.continues;
                     cut.at
                 }),
-                _ => memchr::memrchr(b'\n', &bytes).map_or(0, |at| at + 1),
+                _ => memchr::memrchr(b'\n', &bytes[searched..]).map_or(0, |at| searched + at + 1),
             };
             if end > 0 {
                 self.carry.extend_from_slice(&bytes[end..]);
@@ -248,8 +249,10 @@ impl Stream {
                 let what = format!("a record of {}", span.path.display());
                 return Err(Error::limit(what, "1 GiB"));
             }
-            // Growing by a share keeps the repeated searches linear.
-            wanted = (bytes.len() / 2).min(MAX_RECORD + 1 - bytes.len());
+            // A text is searched from its start each time, which growing by a share keeps linear.
+            if span.kind == Kind::Text {
+                wanted = (bytes.len() / 2).min(MAX_RECORD + 1 - bytes.len());
+            }
         }
     }
 }

@@ -25,6 +25,11 @@ use crate::{Encoder, Error, Options, Result, Spec, Tokenizer};
 /// The most ids that a kill may undo, unless one document is longer.
 const CHECKPOINT_IDS: u64 = 8 << 20;
 
+/// A long document is encoded in parts of this many bytes, so that its ids are narrowed while cached.
+const PART: usize = 64 << 10;
+/// Many results can wait at once, so none keeps the room that a long document took.
+const KEPT_BYTES: usize = 2 << 20;
+
 #[derive(Deserialize)]
 pub struct Settings {
     pub format: Format,
@@ -122,11 +127,12 @@ impl Task<'_> {
             },
             |encoded: &mut Encoded| {
                 self.write(encoded, &mut state, &mut last_split)?;
-                unsaved += encoded
-                    .splits
-                    .iter()
-                    .map(|split| self.ids_in(split.bytes.len()))
-                    .sum::<u64>();
+                for split in &mut encoded.splits {
+                    unsaved += self.ids_in(split.bytes.len());
+                    if split.bytes.capacity() > KEPT_BYTES {
+                        split.bytes = Vec::new();
+                    }
+                }
                 // A checkpoint lists every shard, so it must come more rarely as they pile up.
                 let listed = 256 * state.splits[0].shards.len() as u64;
                 if unsaved >= self.settings.shard_tokens.min(CHECKPOINT_IDS).max(listed) {
@@ -187,23 +193,17 @@ impl Task<'_> {
                 }
                 Err(bad) => return Err(bad.into()),
             };
-            ids.clear();
-            ids.extend(
-                settings
-                    .bod
-                    .filter(|_| !block.continued)
-                    .map(|id| id as u32),
-            );
-            encoder.encode_part(block.part(text), &options, ids)?;
-            ids.extend(
-                settings
-                    .eod
-                    .filter(|_| !block.continues)
-                    .map(|id| id as u32),
-            );
             let held_out = !block.continued && is_held_out(text, settings.validation);
             let split = &mut out.splits[usize::from(held_out)];
-            settings.dtype.append(ids, &mut split.bytes);
+            let mut store = |ids: &[u32]| settings.dtype.append(ids, &mut split.bytes);
+            let mark = |id: Option<i64>, inside: bool| id.filter(|_| !inside).map(|id| id as u32);
+            store(mark(settings.bod, block.continued).as_slice());
+            for part in self.tokenizer.parts(block.part(text), PART, Order::InTurn) {
+                ids.clear();
+                encoder.encode_part(part, &options, ids)?;
+                store(ids);
+            }
+            store(mark(settings.eod, block.continues).as_slice());
             split.ends.push(split.bytes.len());
             Ok(())
         })
