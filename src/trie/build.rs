@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use super::{Array, Node, State, Trie};
+use crate::memory::reserve_large;
 use crate::{Error, Result};
 
 /// Slots and positions in the keys are 32 bits wide, with room to spare.
@@ -15,6 +16,7 @@ pub fn build<'a>(entries: impl Iterator<Item = (&'a str, u32)>) -> Result<Trie> 
     let too_large = || Error::limit("the vocabulary", "2^30 characters or trie nodes");
     // A character is held as its code point plus one, which leaves 0 for `END`.
     let (mut cells, mut keys) = (Vec::new(), Vec::new());
+    reserve_large(&mut cells, entries.size_hint().1.unwrap_or(0).min(MAX_CELLS / 64) * 10);
     for (key, value) in entries.filter(|entry| !entry.0.is_empty()) {
         if cells.len() + key.len() > MAX_CELLS {
             return Err(too_large());
@@ -29,17 +31,13 @@ pub fn build<'a>(entries: impl Iterator<Item = (&'a str, u32)>) -> Result<Trie> 
         cells: &cells,
         symbols: &trie.symbols,
         counts: vec![0; trie.alphabet.len() + 1],
-        slots: Slots::new(trie.alphabet.len() + 1, cells.len() / 3),
-        pending: Vec::new(),
+        slots: Slots::new(trie.alphabet.len() + 1, cells.len() * 2 / 3),
+        pending: vec![(State::ROOT.slot, 0..keys.len() as u32)],
         keys,
         children: Vec::new(),
         moved: Vec::new(),
     };
-    builder.branch(State::ROOT.slot, 0..builder.keys.len() as u32);
-    // The widest families go first, so that the small ones fill the gaps that they leave.
-    let mut initials = std::mem::take(&mut builder.pending);
-    initials.sort_unstable_by_key(|(slot, keys)| (keys.len(), *slot));
-    while let Some((slot, keys)) = initials.pop().or_else(|| builder.pending.pop()) {
+    while let Some((slot, keys)) = builder.pending.pop() {
         builder.branch(slot, keys);
         if builder.slots.nodes.len() > MAX_CELLS {
             return Err(too_large());
@@ -154,7 +152,8 @@ struct Slots {
 impl Slots {
     /// The first `reserved` slots are for the root's children, so no other base is zero.
     fn new(reserved: usize, expected: usize) -> Self {
-        let mut nodes = Vec::with_capacity(reserved + expected);
+        let mut nodes = Vec::new();
+        reserve_large(&mut nodes, reserved + expected);
         nodes.resize(reserved, Node::VACANT);
         Self {
             nodes,
