@@ -3,7 +3,7 @@
 //! Scores are integers, so that no result depends on where a text was cut into parts.
 
 use super::longest::Match;
-use super::{Dictionary, Strategy, Tokens};
+use super::{Dictionary, Emit, Strategy, Tokens};
 use crate::trie::lattice::{Judge, Lattice};
 use crate::trie::{NONE, State, Walk};
 
@@ -37,11 +37,7 @@ impl<F: Fn(u32) -> i64> Judge for Exact<F> {
 }
 
 impl Dictionary {
-    pub(super) fn encode_best(
-        &self,
-        text: &str,
-        tokens: &mut Tokens<impl FnMut(u32, usize, usize)>,
-    ) {
+    pub(super) fn encode_best(&self, text: &str, tokens: &mut Tokens<impl Emit>) {
         let (mut lattice, mut path, mut start) = (Lattice::default(), Vec::new(), 0);
         while start < text.len() {
             let end = self.next_cut(text, start + PART);

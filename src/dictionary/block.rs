@@ -5,8 +5,7 @@
 
 use std::hint::select_unpredictable;
 
-use super::Base;
-use crate::trie::{NONE, Node, State, Walk};
+use crate::trie::{NONE, Node, State, Trie, Walk};
 
 /// The number of characters looked up.
 pub const BLOCK: usize = 256;
@@ -35,25 +34,25 @@ impl Block {
 
     /// Fills the block from `text[start..]`, and returns the number of characters looked up.
     #[inline(never)]
-    pub(super) fn read(&mut self, base: &Base, text: &str, start: usize) -> usize {
-        let (trie, mut rest, mut count) = (base.trie.walker(), text[start..].chars(), BLOCK);
+    pub fn read(&mut self, trie: &Trie, text: &str, start: usize) -> usize {
+        let (nodes, trie) = (trie.nodes(), trie.walker());
+        let (mut rest, mut count) = (text[start..].chars(), BLOCK);
+        let mut previous = State::DEAD;
         for at in 0..BLOCK + DEPTH {
             self.offsets[at] = (text.len() - rest.as_str().len()) as u32;
             let Some(c) = rest.next() else {
                 (self.symbols[at], count) = (0, at.min(BLOCK));
                 break;
             };
-            self.symbols[at] = trie.symbol(c);
+            let symbol = trie.symbol(c);
+            trie.prefetch(previous, symbol);
+            (self.symbols[at], previous) = (symbol, trie.first(symbol));
         }
-        let nodes = base.trie.nodes();
-        let Some(tags) = base.tags.get(..nodes.len()) else {
-            self.words.fill((NONE, 0));
-            return count;
-        };
         let mut left = 0;
         for at in 0..count {
             let one = trie.first(self.symbols[at]);
-            let two = hop(nodes, tags, one, self.symbols[at + 1]);
+            let two = hop(nodes, one, self.symbols[at + 1]);
+            trie.prefetch(two, self.symbols[at + 2]);
             let value = select_unpredictable(two.value == NONE, one.value, two.value);
             self.words[at] = (value, 1 + (two.value != NONE) as u32);
             self.live[left % BLOCK] = [at as u32, two.slot, two.base];
@@ -73,7 +72,8 @@ impl Block {
                     },
                     at as usize % BLOCK,
                 );
-                let node = hop(nodes, tags, from, self.symbols[at + len - 1]);
+                let node = hop(nodes, from, self.symbols[at + len - 1]);
+                trie.prefetch(node, self.symbols[at + len]);
                 let longer = (node.value, len as u32);
                 self.words[at] = select_unpredictable(node.value == NONE, self.words[at], longer);
                 self.live[left % BLOCK] = [at as u32, node.slot, node.base];
@@ -89,14 +89,13 @@ impl Block {
 
 /// A step that gives a leaf with no value if it fails.
 #[inline(always)]
-fn hop(nodes: &[Node], tags: &[u8], from: State, symbol: u32) -> State {
+fn hop(nodes: &[Node], from: State, symbol: u32) -> State {
     // All ones or all zeros. A comparison would be compiled to a branch around the loads.
     let equal = |a: u32, b: u32| (((a ^ b) as u64).wrapping_sub(1) >> 32) as u32;
     let slot = from.base.wrapping_add(symbol);
-    let Some(&tag) = tags.get(slot as usize) else {
+    let Some(node) = nodes.get(slot as usize) else {
         return State::DEAD;
     };
-    let node = nodes[(slot & equal(tag as u32, from.slot & 0xFF)) as usize];
     let found = equal(node.parent, from.slot);
     State {
         slot,

@@ -20,8 +20,8 @@ struct Header {
     fold_unk: u8,
     unk_id: u32,
     totals: Totals,
-    /// In bytes: frequencies, pairs, nodes, alphabet, tags, UNK key. This order needs no padding.
-    sections: [u64; 6],
+    /// In bytes: frequencies, pairs, nodes, alphabet, UNK key. In this order they need no padding.
+    sections: [u64; 5],
 }
 
 impl Dictionary {
@@ -35,7 +35,6 @@ impl Dictionary {
             cast_slice(&self.base.pairs.0),
             cast_slice(self.base.trie.nodes()),
             cast_slice(self.base.trie.alphabet()),
-            &self.base.tags,
             self.rules.unk.as_bytes(),
         ];
         let header = Header {
@@ -64,7 +63,7 @@ impl Dictionary {
             return Err(Error::Unsupported(problem + " needs a later huozi"));
         }
         let mut end = range.start + size_of::<Header>();
-        let [frequencies, pairs, nodes, alphabet, tags, unk] = header.sections.map(|len| {
+        let [frequencies, pairs, nodes, alphabet, unk] = header.sections.map(|len| {
             let start = end;
             end = end.saturating_add(len.try_into().unwrap_or(usize::MAX));
             start..end
@@ -79,7 +78,6 @@ impl Dictionary {
             let alphabet = Array::<u32>::within(bytes, alphabet)?.to_vec();
             let base = Base {
                 trie: Trie::from_parts(alphabet, Array::within(bytes, nodes)?)?,
-                tags: Array::within(bytes, tags)?,
                 frequencies: Array::within(bytes, frequencies)?,
                 pairs: Filter(Array::within(bytes, pairs)?),
                 words: OnceLock::new(),

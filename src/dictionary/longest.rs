@@ -4,7 +4,7 @@ use std::hint::select_unpredictable;
 
 use super::block::{BLOCK, Block};
 use super::links::Links;
-use super::{Dictionary, Tokens};
+use super::{Dictionary, Emit, Tokens};
 use crate::trie::{NONE, State, Walk};
 
 /// The longest word at some place, or else one unknown character.
@@ -55,12 +55,12 @@ impl Match {
 
 /// Returns where it stopped.
 #[inline(never)]
-fn match_each(trie: impl Walk, text: &str, mut push: impl FnMut(u32, usize)) -> usize {
+fn match_each(trie: impl Walk, text: &str, tokens: &mut Tokens<impl Emit>) -> usize {
     let (mut start, mut waste) = (0, 0);
     while start < text.len() {
         let found = Match::at(trie, text, start);
         start = found.end;
-        push(found.value, start);
+        tokens.push(found.value, start);
         if found.wastes(&mut waste) {
             break;
         }
@@ -70,32 +70,27 @@ fn match_each(trie: impl Walk, text: &str, mut push: impl FnMut(u32, usize)) -> 
 
 impl Dictionary {
     #[inline(always)]
-    pub(super) fn encode_longest(
-        &self,
-        text: &str,
-        tokens: &mut Tokens<impl FnMut(u32, usize, usize)>,
-    ) {
-        let mut push = |value, end| tokens.push(value, end);
+    pub(super) fn encode_longest(&self, text: &str, tokens: &mut Tokens<impl Emit>) {
         // Blocks pay where words are short and the trie is too large for the cache.
         let stop = if self.base.trie.alphabet().len() > 1000 && text.len() > 48 {
-            self.match_blocks(text, &mut push)
+            self.match_blocks(text, tokens)
         } else if self.patch.is_empty() {
-            match_each(self.base.trie.walker(), text, &mut push)
+            match_each(self.base.trie.walker(), text, tokens)
         } else {
-            match_each(self.trie(), text, &mut push)
+            match_each(self.trie(), text, tokens)
         };
         if stop < text.len() {
-            self.follow_links(text, stop, false, push);
+            self.follow_links(text, stop, false, |value, end| tokens.push(value, end));
         }
     }
 
     /// As `match_each`, but it walks only where a block's lookups leave the word open.
     #[inline(never)]
-    fn match_blocks(&self, text: &str, mut push: impl FnMut(u32, usize)) -> usize {
+    fn match_blocks(&self, text: &str, tokens: &mut Tokens<impl Emit>) -> usize {
         let (trie, starts) = (self.base.trie.walker(), self.patch.starts());
         let (mut block, mut start, mut waste) = (Block::new(), 0, 0);
         while start < text.len() {
-            let (count, mut at) = (block.read(&self.base, text, start).min(BLOCK), 0);
+            let (count, mut at) = (block.read(&self.base.trie, text, start).min(BLOCK), 0);
             while at < count {
                 let (value, len) = block.words[at];
                 let (first, second) = (block.symbols[at], block.symbols[at + 1]);
@@ -103,7 +98,7 @@ impl Dictionary {
                 if len != 0 && !patched {
                     at += len as usize;
                     start = block.offsets[at] as usize;
-                    push(value, start);
+                    tokens.push(value, start);
                     continue;
                 }
                 let found = match patched {
@@ -111,7 +106,7 @@ impl Dictionary {
                     true => Match::at(self.trie(), text, start),
                 };
                 (at, start) = (at + found.chars, found.end);
-                push(found.value, start);
+                tokens.push(found.value, start);
                 if found.wastes(&mut waste) {
                     return start;
                 }

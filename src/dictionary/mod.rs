@@ -85,8 +85,6 @@ impl Totals {
 #[derive(Debug)]
 struct Base {
     trie: Trie,
-    /// The low byte of each node's parent. It refutes most steps from a twelfth of the memory.
-    tags: Array<u8>,
     /// By slot, for `Strategy::Likeliest` only.
     frequencies: Array<f64>,
     /// The symbols of neighbours in any word.
@@ -118,7 +116,6 @@ impl Dictionary {
             }
         }
         let base = Base {
-            tags: Array::Owned(trie.nodes().iter().map(|node| node.parent as u8).collect()),
             trie,
             frequencies: Array::Owned(frequencies),
             pairs,
@@ -313,6 +310,10 @@ impl Dictionary {
     }
 }
 
+/// Takes a token's id, start and end.
+trait Emit: FnMut(u32, usize, usize) {}
+impl<F: FnMut(u32, usize, usize)> Emit for F {}
+
 /// Takes each token's value and end, folds unknown characters, and passes on ids and spans.
 struct Tokens<F> {
     mask: u32,
@@ -323,7 +324,7 @@ struct Tokens<F> {
     emit: F,
 }
 
-impl<F: FnMut(u32, usize, usize)> Tokens<F> {
+impl<F: Emit> Tokens<F> {
     #[inline(always)]
     fn push(&mut self, value: u32, end: usize) {
         if value != NONE || !self.fold {

@@ -16,7 +16,10 @@ pub fn build<'a>(entries: impl Iterator<Item = (&'a str, u32)>) -> Result<Trie> 
     let too_large = || Error::limit("the vocabulary", "2^30 characters or trie nodes");
     // A character is held as its code point plus one, which leaves 0 for `END`.
     let (mut cells, mut keys) = (Vec::new(), Vec::new());
-    reserve_large(&mut cells, entries.size_hint().1.unwrap_or(0).min(MAX_CELLS / 64) * 10);
+    reserve_large(
+        &mut cells,
+        entries.size_hint().1.unwrap_or(0).min(MAX_CELLS / 64) * 10,
+    );
     for (key, value) in entries.filter(|entry| !entry.0.is_empty()) {
         if cells.len() + key.len() > MAX_CELLS {
             return Err(too_large());

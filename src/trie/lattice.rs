@@ -79,8 +79,12 @@ impl<S: Copy> Lattice<S> {
             offset: offset as u32,
         };
         self.cells.clear();
+        let mut previous = State::DEAD;
         for (offset, c) in text.char_indices() {
-            self.cells.push(cell(offset, trie.symbol(c)));
+            let symbol = trie.symbol(c);
+            trie.prefetch(previous, symbol);
+            previous = trie.first(symbol);
+            self.cells.push(cell(offset, symbol));
         }
         // Symbol 0 stops every walk at the end of the text.
         self.cells.push(cell(text.len(), 0));

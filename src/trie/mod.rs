@@ -10,7 +10,7 @@ pub mod lattice;
 
 pub use array::{Array, SharedBytes};
 
-use crate::Result;
+use crate::{Result, simd};
 
 /// The value of a node at which no key ends.
 pub const NONE: u32 = u32::MAX;
@@ -39,6 +39,7 @@ impl State {
     /// No key starts this way. Slot 0 is always vacant.
     pub const DEAD: Self = Self::leaf(0);
 
+    #[inline(always)]
     pub const fn leaf(slot: u32) -> Self {
         Self {
             slot,
@@ -74,6 +75,10 @@ pub trait Walk: Copy {
     fn first(self, symbol: u32) -> State {
         self.step(State::ROOT, symbol).unwrap_or(State::DEAD)
     }
+
+    /// Says that this step will be taken soon.
+    #[inline(always)]
+    fn prefetch(self, _from: State, _symbol: u32) {}
 
     /// The node that spells `text`.
     fn descend(self, text: &str) -> Option<State> {
@@ -182,6 +187,13 @@ impl Walk for Walker<'_> {
         let slot = from.base.wrapping_add(symbol);
         let node = self.nodes.get(slot as usize)?;
         (node.parent == from.slot).then_some(node.at(slot))
+    }
+
+    #[inline(always)]
+    fn prefetch(self, from: State, symbol: u32) {
+        if let Some(node) = self.nodes.get(from.base.wrapping_add(symbol) as usize) {
+            simd::prefetch(node);
+        }
     }
 
     /// The first slots are kept for the root's children, and a vacant one is a dead end.
