@@ -5,6 +5,7 @@
 
 mod chain;
 mod stream;
+mod table;
 
 use std::borrow::Cow;
 use std::sync::OnceLock;
@@ -16,8 +17,9 @@ use crate::normalize::{Normalizers, Scratch};
 use crate::spec::{self, Model, Normalizer};
 use crate::vocab::Kind;
 use crate::{Error, Result, Spec, alphabet};
-use chain::{Memory, Output, REPLACEMENT, Stage};
+use chain::{Memory, Output, REPLACEMENT, Scope, Stage};
 pub use stream::DecodeStream;
+use table::{Entry, Table};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
@@ -50,12 +52,8 @@ enum Source {
 
 struct Tables {
     added: HashMap<u32, Added>,
-    /// By id, a token's output in a steady state, with its length in the last byte.
-    steady: Vec<[u8; 16]>,
+    steady: Table,
 }
-
-/// The length of an entry whose token must go through the chain.
-const CHAINED: u8 = u8::MAX;
 
 struct Added {
     text: String,
@@ -170,15 +168,19 @@ impl Decoder {
         let tables = tables
             .as_ref()
             .map_err(|problem| Error::format("added tokens", problem))?;
-        loop {
-            if state.steady {
-                ids = &ids[copy_steady(&tables.steady, ids, out)..];
-            }
-            let Some(&id) = ids.split_off_first() else {
-                return Ok(());
+        while !ids.is_empty() {
+            let (copied, chained) = match state.steady {
+                true => tables
+                    .steady
+                    .copy(ids, state.options.skip_special_tokens, out),
+                false => (0, 1),
             };
-            self.step(spec, &tables.added, state, id.into(), out)?;
+            for &id in &ids[copied..copied + chained] {
+                self.step(spec, &tables.added, state, id.into(), out)?;
+            }
+            ids = &ids[copied + chained..];
         }
+        Ok(())
     }
 
     /// Appends what is still held back.
@@ -342,54 +344,75 @@ impl Decoder {
     #[cold]
     fn build_tables(&self, spec: &Spec) -> Result<Tables> {
         let added = added_tokens(spec)?;
-        let mut steady = self.start(Options::default());
-        steady.source.started = true;
-        steady
-            .memories
-            .iter_mut()
-            .for_each(|memory| memory.started = true);
-        let entry = |output: Option<&[u8]>| {
-            let mut entry = [CHAINED; 16];
-            if let Some(output) = output.filter(|output| output.len() < entry.len()) {
-                entry[..output.len()].copy_from_slice(output);
-                entry[15] = output.len() as u8;
+        let mut steady = self.start(Options {
+            raw: true,
+            ..Options::default()
+        });
+        for memory in steady.memories.iter_mut().chain([&mut steady.source]) {
+            memory.started = true;
+        }
+        let (vocab, bytes_pass) = (&spec.vocab, self.passes_byte_tokens());
+        let (mut state, mut text) = (steady.clone(), Vec::new());
+        let mut chained = |id: u32| {
+            text.clear();
+            let done = self
+                .step(spec, &added, &mut state, id.into(), &mut text)
+                .is_ok();
+            let special = added.get(&id).is_some_and(|added| added.special);
+            if done && state.steady && vocab.kind(id) != Some(Kind::Byte) {
+                return Entry::text(&text, special);
             }
-            entry
+            let finished = self.finish(std::mem::replace(&mut state, steady.clone()), &mut text);
+            match text[..] {
+                [byte] if done && finished.is_ok() && bytes_pass && !special => Entry::byte(byte),
+                _ => Entry::ABSENT,
+            }
         };
         let ids = 0..if self.is_steady(&steady) {
-            spec.vocab.id_bound()
+            vocab.id_bound()
         } else {
             0
         };
-        let mut table: Vec<_> = if let (Source::Bytes, true) =
-            (&self.source, spec.vocab.is_byte_level())
-        {
-            ids.map(|id| entry(spec.vocab.get(id))).collect()
-        } else {
-            let (mut state, mut output, none) = (steady.clone(), Vec::new(), HashMap::default());
-            ids.map(|id| {
-                output.clear();
-                let done = self
-                    .step(spec, &none, &mut state, id.into(), &mut output)
-                    .is_ok();
-                // A byte that is no character by itself may still be held, or have become U+FFFD.
-                let usable = done && state.steady && (output != REPLACEMENT);
-                if !usable {
-                    state.clone_from(&steady);
-                }
-                entry(usable.then_some(&output))
-            })
-            .collect()
-        };
-        for &id in added.keys() {
-            if let Some(slot) = table.get_mut(id as usize) {
-                *slot = entry(None);
+        let table = if matches!(self.source, Source::Bytes) && vocab.is_byte_level() {
+            let stored = |id| {
+                vocab
+                    .get(id)
+                    .map_or(Entry::ABSENT, |bytes| Entry::text(bytes, false))
+            };
+            let mut table = Table::new(ids.clone().map(stored));
+            for &id in added.keys().filter(|id| ids.contains(id)) {
+                table.0[id as usize] = chained(id);
             }
-        }
+            table
+        } else {
+            Table::new(ids.map(chained))
+        };
         Ok(Tables {
             added,
             steady: table,
         })
+    }
+
+    /// Whether byte tokens are all that is ever held back, and come out unchanged in mid-text.
+    fn passes_byte_tokens(&self) -> bool {
+        let is_idle = |stage: &&Stage| {
+            matches!(
+                stage,
+                Stage::StripStart {
+                    scope: Scope::Text,
+                    ..
+                }
+            )
+        };
+        let mut stages = self.stages.iter().rev().skip_while(is_idle);
+        match self.source {
+            Source::SentencePiece { .. } => self.stages.is_empty(),
+            Source::Text => {
+                matches!(stages.next(), Some(Stage::ByteFallback))
+                    && stages.all(|stage| matches!(stage, Stage::Replace(..)))
+            }
+            _ => false,
+        }
     }
 }
 
@@ -412,22 +435,4 @@ fn added_tokens(spec: &Spec) -> Result<HashMap<u32, Added>> {
         Ok((token.id, added))
     };
     spec.added.iter().map(describe).collect()
-}
-
-/// Appends the entries of ids until one has none, and returns how many had.
-#[inline]
-fn copy_steady<T: Copy + Into<i64>>(table: &[[u8; 16]], ids: &[T], out: &mut Vec<u8>) -> usize {
-    let mut bytes = std::mem::take(out);
-    let stopped = ids.iter().position(|&id| {
-        let entry = usize::try_from(id.into()).ok().and_then(|id| table.get(id));
-        let Some(entry) = entry.filter(|entry| entry[15] != CHAINED) else {
-            return true;
-        };
-        let end = bytes.len() + entry[15] as usize;
-        bytes.extend_from_slice(entry);
-        bytes.truncate(end);
-        false
-    });
-    *out = bytes;
-    stopped.unwrap_or(ids.len())
 }

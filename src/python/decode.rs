@@ -13,6 +13,7 @@ use pyo3::{ffi, intern};
 use super::convert::type_error;
 use super::{PyTokenizer, detached, exception};
 use crate::decode::{DecodeStream, Options};
+use crate::simd::prefetch;
 use crate::{Error, Tokenizer};
 
 /// From this many ids, a call releases the GIL; it answers Ctrl-C after each such share.
@@ -122,7 +123,7 @@ impl PyTokenizer {
 impl PyTokenizer {
     fn bytes_of(&self, py: Python, ids: &[i64], options: Options) -> PyResult<Vec<u8>> {
         let (decoder, spec) = (self.inner.decoder(), self.inner.spec());
-        let mut bytes = Vec::with_capacity(ids.len() * 6 + 16);
+        let mut bytes = Vec::with_capacity(ids.len() * 6 + 256);
         let mut state = decoder.start(options);
         if ids.len() < LONG {
             decoder.feed(spec, &mut state, ids, &mut bytes)?;
@@ -242,25 +243,29 @@ fn read_ids(ids: &Bound<PyAny>, options: Options) -> PyResult<Vec<i64>> {
     items.enumerate().map(read).collect()
 }
 
-/// The items of a list that holds only ints of 64 bits, read without touching a reference count.
+/// The items of a list that holds only ints of a word's size, read without counting references.
+#[allow(unsafe_code)]
 fn read_plain_list(list: &Bound<PyList>) -> Option<Vec<i64>> {
+    const AHEAD: usize = 24;
     with_critical_section(list, || {
-        let mut plain = true;
-        #[allow(unsafe_code)]
-        // SAFETY: the index is in range, and the list keeps its items: no Python code runs here,
-        // since only an exact `int` is converted.
-        let read = |index| unsafe {
-            let (item, mut overflow) = (ffi::PyList_GET_ITEM(list.as_ptr(), index as _), 0);
-            if ffi::PyLong_CheckExact(item) == 0 {
-                plain = false;
-                return 0;
+        let (len, list) = (list.len(), list.as_ptr());
+        let mut ids = vec![0; len];
+        for (index, id) in ids.iter_mut().enumerate() {
+            // SAFETY: the indices are in range, and the list keeps its items: this conversion runs
+            // no Python code unless it fails, and then the list is not read again.
+            unsafe {
+                prefetch(&*ffi::PyList_GET_ITEM(
+                    list,
+                    (index + AHEAD).min(len - 1) as _,
+                ));
+                *id = ffi::PyLong_AsSsize_t(ffi::PyList_GET_ITEM(list, index as _)) as i64;
+                if *id == -1 && !ffi::PyErr_Occurred().is_null() {
+                    ffi::PyErr_Clear();
+                    return None;
+                }
             }
-            let id = ffi::PyLong_AsLongLongAndOverflow(item, &mut overflow);
-            plain &= overflow == 0;
-            id
-        };
-        let ids = (0..list.len()).map(read).collect();
-        plain.then_some(ids)
+        }
+        Some(ids)
     })
 }
 
