@@ -1,7 +1,189 @@
-//! Model inputs.
+//! Model inputs, as arrays or as lists.
 
+use numpy::{PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyList};
 
-pub fn register(_module: &Bound<PyModule>) -> PyResult<()> {
+use super::convert::{self, Texts, size, type_error};
+use super::{PyTokenizer, detached};
+use crate::inputs::{Field, Inputs, Padding, Request, Side, Truncation};
+use crate::{Error, Result, Text};
+
+const FIELDS: [(&str, Field); 7] = [
+    ("input_ids", Field::Ids),
+    ("token_type_ids", Field::TypeIds),
+    ("attention_mask", Field::AttentionMask),
+    ("special_tokens_mask", Field::SpecialTokensMask),
+    ("sequence_ids", Field::SequenceIds),
+    ("word_ids", Field::WordIds),
+    ("offsets", Field::Offsets),
+];
+const SIDES: [(&str, Side); 2] = [("left", Side::Left), ("right", Side::Right)];
+const TRUNCATIONS: [(&str, Truncation); 3] = [
+    ("longest_first", Truncation::LongestFirst),
+    ("only_first", Truncation::Only(0)),
+    ("only_second", Truncation::Only(1)),
+];
+
+fn choose<T: Copy>(keyword: &str, given: &str, choices: &[(&str, T)]) -> Result<T> {
+    let found = choices.iter().find(|choice| choice.0 == given);
+    found.map(|choice| choice.1).ok_or_else(|| {
+        let names: Vec<_> = choices.iter().map(|choice| choice.0).collect();
+        Error::Invalid(format!("{keyword} must be one of {names:?}, not {given:?}"))
+    })
+}
+
+/// Keeps a batch alive: its texts, or each row's words.
+fn hold<'py>(texts: &Bound<'py, PyAny>, split_words: bool) -> PyResult<Vec<Texts<'py>>> {
+    if !split_words {
+        return Ok(vec![Texts::new(texts)?]);
+    }
+    let rows = texts.try_iter();
+    let rows = rows.map_err(|_| type_error(texts, "lists of words"))?;
+    rows.map(|words| Texts::new(&words?)).collect()
+}
+
+fn borrow<'a>(held: &'a [Texts]) -> PyResult<Vec<Vec<Text<'a>>>> {
+    held.iter().map(Texts::borrow).collect()
+}
+
+fn rows<'a>(texts: &'a [Vec<Text<'a>>], split_words: bool) -> Vec<&'a [Text<'a>]> {
+    match split_words {
+        true => texts.iter().map(Vec::as_slice).collect(),
+        false => texts.iter().flat_map(|texts| texts.chunks(1)).collect(),
+    }
+}
+
+/// `Tokenizer.__call__`, which documents the keywords. `pad_to` is None for the longest window.
+/// Only lists may differ in length.
+#[pyfunction]
+#[pyo3(signature = (
+    tokenizer, texts, pairs, fields, *, lists, add_special_tokens, special, split_words,
+    threads=None, max_length=None, truncation="longest_first", truncation_side="right", stride=None,
+    pad_to=Some(0), pad_to_multiple_of=None, side="right", pad_id=None, pad_type_id=0,
+))]
+#[allow(clippy::too_many_arguments)] // They are Python's keywords.
+fn model_inputs<'py>(
+    tokenizer: &PyTokenizer,
+    texts: &Bound<'py, PyAny>,
+    pairs: Option<&Bound<'py, PyAny>>,
+    fields: Vec<String>,
+    lists: bool,
+    add_special_tokens: bool,
+    special: &Bound<PyAny>,
+    split_words: bool,
+    threads: Option<i64>,
+    max_length: Option<i64>,
+    truncation: &str,
+    truncation_side: &str,
+    stride: Option<i64>,
+    pad_to: Option<i64>,
+    pad_to_multiple_of: Option<i64>,
+    side: &str,
+    pad_id: Option<i32>,
+    pad_type_id: u32,
+) -> PyResult<Bound<'py, PyDict>> {
+    let (py, inner, names) = (texts.py(), &*tokenizer.inner, fields);
+    let fields = names.iter().map(|name| choose("a field", name, &FIELDS));
+    let fields = fields.collect::<Result<Vec<_>>>()?;
+    let request = Request {
+        options: convert::options(inner, add_special_tokens, Some(special), max_length)?,
+        truncation: choose("truncation", truncation, &TRUNCATIONS)?,
+        truncation_side: choose("truncation_side", truncation_side, &SIDES)?,
+        stride: stride.map(|value| size("stride", value)).transpose()?,
+        split_words,
+        places: fields.contains(&Field::WordIds) || fields.contains(&Field::Offsets),
+    };
+    let side = choose("side", side, &SIDES)?;
+    let pad_to = pad_to.map(|value| size("padding", value)).transpose()?;
+    let multiple = size("pad_to_multiple_of", pad_to_multiple_of.unwrap_or(1))?.max(1);
+    let pad_id = pad_id.map(|id| id as u32).or_else(|| inner.pad_id());
+
+    let held = (
+        hold(texts, split_words)?,
+        pairs.map_or(Ok(Vec::new()), |pairs| hold(pairs, split_words))?,
+    );
+    let (firsts, seconds) = (borrow(&held.0)?, borrow(&held.1)?);
+    let seconds = pairs.map(|_| rows(&seconds, split_words));
+    let firsts = rows(&firsts, split_words);
+    let (inputs, length, columns) = detached(py, threads, |control| {
+        let inputs = inner.inputs(&firsts, seconds.as_deref(), &request, control)?;
+        let longest = inputs.lengths().max().unwrap_or(0);
+        let length = match pad_to.unwrap_or(longest).next_multiple_of(multiple) {
+            0 if !lists && inputs.lengths().all(|len| len == longest) => longest,
+            length => length,
+        };
+        check_lengths(&inputs, length, lists, pad_id.is_some())?;
+        let padding = Padding {
+            length,
+            side,
+            id: pad_id.unwrap_or_default(),
+            type_id: pad_type_id,
+        };
+        let columns = inputs.columns(&fields, padding, control)?;
+        Ok((inputs, length, columns))
+    })?;
+
+    let (out, count) = (PyDict::new(py), inputs.rows().count());
+    for ((name, field), column) in names.iter().zip(fields).zip(columns) {
+        if lists {
+            let lengths = inputs.lengths().map(|len| len.max(length));
+            out.set_item(name, to_lists(py, tokenizer, field, &column, lengths)?)?;
+        } else {
+            let shape = &[count, length, 2][..2 + usize::from(field == Field::Offsets)];
+            out.set_item(name, PyArray1::from_vec(py, column).reshape(shape)?)?;
+        }
+    }
+    let sources = inputs.rows().map(|row| row as i64);
+    match stride {
+        Some(_) if lists => out.set_item("rows", sources.collect::<Vec<_>>())?,
+        Some(_) => out.set_item("rows", PyArray1::from_iter(py, sources))?,
+        None => {}
+    }
+    Ok(out)
+}
+
+fn check_lengths(inputs: &Inputs, length: usize, lists: bool, can_pad: bool) -> Result<()> {
+    for (row, len) in inputs.rows().zip(inputs.lengths()) {
+        let problem = match len {
+            _ if len > length && !lists => "to cut it, give max_length",
+            _ if len < length && !can_pad => "the tokenizer declares no pad token, so give pad_id",
+            _ => continue,
+        };
+        return Err(Error::Invalid(format!(
+            "row {row} has {len} tokens, and the padded length is {length}: {problem}"
+        )));
+    }
     Ok(())
+}
+
+fn to_lists<'py>(
+    py: Python<'py>,
+    tokenizer: &PyTokenizer,
+    field: Field,
+    mut column: &[i64],
+    lengths: impl Iterator<Item = usize>,
+) -> PyResult<Vec<Bound<'py, PyList>>> {
+    let mut ids = Vec::new();
+    let list = |len: usize| {
+        py.check_signals()?;
+        let values;
+        (values, column) = column.split_at(len << usize::from(field == Field::Offsets));
+        match field {
+            Field::Offsets => PyList::new(py, values.chunks(2).map(|span| (span[0], span[1]))),
+            Field::WordIds | Field::SequenceIds => {
+                PyList::new(py, values.iter().map(|&id| (id >= 0).then_some(id)))
+            }
+            _ => {
+                ids.clear();
+                ids.extend(values.iter().map(|&id| id as u32));
+                tokenizer.ints.list(py, &ids)
+            }
+        }
+    };
+    lengths.map(list).collect()
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(model_inputs, module)?)
 }
