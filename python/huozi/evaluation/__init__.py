@@ -1,0 +1,117 @@
+"""Compares tokenizers: `evaluate` measures them on corpora, and `show` draws their boundaries."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Iterable, Mapping
+from typing import TypeAlias
+
+from huozi.errors import InvalidTypeError, InvalidValueError
+from huozi.evaluation import probes
+from huozi.evaluation.measure import Meter
+from huozi.evaluation.pieces import Comparison, cut
+from huozi.evaluation.report import Report
+from huozi.evaluation.results import Fairness, Profile
+from huozi.evaluation.sample import Sample
+from huozi.loading import load
+from huozi.tokenizer import Tokenizer
+
+__all__ = ["Comparison", "Report", "evaluate", "show"]
+
+_Source: TypeAlias = Tokenizer | str | os.PathLike[str]
+_Tokenizers: TypeAlias = Mapping[str, _Source] | Iterable[_Source] | _Source
+
+WINDOW = 8192
+
+
+def evaluate(
+    tokenizers: _Tokenizers,
+    corpora: Mapping[str, Iterable[str]],
+    parallel: bool = False,
+    *,
+    base: str | None = None,
+    window: int = WINDOW,
+    threads: int | None = None,
+) -> Report:
+    """Measure each tokenizer on each corpus.
+
+    `tokenizers` maps names to tokenizers, or to what `load` takes; `corpora` maps names to
+    documents. `parallel` says that the corpora are translations of one another, document by
+    document. Each is then also compared with the corpus `base` (by default the first), in a
+    context of `window` tokens.
+    """
+    if not isinstance(corpora, Mapping):
+        kind = type(corpora).__name__
+        raise InvalidTypeError(f'corpora must be like {{"name": documents}}, not {kind}')
+    _check_names(corpora, "corpus")
+    if base is not None and not parallel:
+        raise InvalidValueError("a base corpus has a meaning only if the corpora are parallel")
+    base = next(iter(corpora)) if base is None else base
+    if base not in list(corpora):
+        raise InvalidValueError(f"the base {base!r} is not among the corpora {list(corpora)}")
+    if not hasattr(window, "__index__"):
+        raise InvalidTypeError(f"window must be an int, not {window!r}")
+    if not 0 < (window := operator.index(window)) < 2**63:
+        raise InvalidValueError(f"window must be a number of tokens above 0, not {window}")
+
+    meters = {name: Meter(tokenizer, threads) for name, tokenizer in _named(tokenizers).items()}
+    samples = {name: Sample(name, documents) for name, documents in corpora.items()}
+    lengths = {name: sample.size.documents for name, sample in samples.items()}
+    if parallel and len(set(lengths.values())) > 1:
+        raise InvalidValueError(f"parallel corpora need equally many documents, not {lengths}")
+
+    profiles = {}
+    for name, meter in meters.items():
+        results = {corpus: meter.measure(sample) for corpus, sample in samples.items()}
+        profiles[name] = Profile(
+            vocabulary_ids=meter.vocabulary_ids,
+            vocabulary_used_share=len(meter.used) / meter.vocabulary_ids,
+            corpora=results,
+            fairness={
+                corpus: _fairness(result.tokens, results[base].tokens, window)
+                for corpus, result in results.items()
+                if parallel
+            },
+            numbers=probes.numbers(meter.tokenizer),
+            code=probes.code(meter.tokenizer),
+        )
+    sizes = {name: sample.size for name, sample in samples.items()}
+    return Report(sizes, profiles, *((base, window) if parallel else (None, None)))
+
+
+def show(tokenizers: _Tokenizers, text: str) -> Comparison:
+    """The tokens of `text` under each tokenizer. Print them, or end a notebook cell on them."""
+    if not isinstance(text, str):
+        kind = type(text).__name__
+        raise InvalidTypeError(f"show takes tokenizers and then the text as a str, not as {kind}")
+    return Comparison({name: cut(each, text) for name, each in _named(tokenizers).items()})
+
+
+def _fairness(tokens: int, base_tokens: int, window: int) -> Fairness:
+    if not tokens or not base_tokens:
+        return Fairness(None, None)
+    return Fairness(tokens / base_tokens, window * base_tokens // tokens)
+
+
+def _named(given: _Tokenizers) -> dict[str, Tokenizer]:
+    """Without a mapping, a tokenizer is named by its source or its place."""
+    if not isinstance(given, Mapping):
+        sources = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
+        given = {
+            str(source) if isinstance(source, str | os.PathLike) else f"tokenizer {place}": source
+            for place, source in enumerate(sources, 1)
+        }
+    _check_names(given, "tokenizer")
+    return {
+        name: source if isinstance(source, Tokenizer) else load(source)
+        for name, source in given.items()
+    }
+
+
+def _check_names(named: Mapping[str, object], what: str) -> None:
+    if not named:
+        raise InvalidValueError(f"at least one {what} is needed")
+    for name in named:
+        if not isinstance(name, str):
+            raise InvalidTypeError(f"the name of a {what} must be a str, not {name!r}")
