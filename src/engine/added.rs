@@ -147,10 +147,6 @@ impl Matcher {
         }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.tokens.is_empty()
-    }
-
     #[cold]
     fn build_finder(&self) -> Option<Finder> {
         let spellings = self.tokens.iter().map(|token| token.0.as_str());

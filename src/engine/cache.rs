@@ -49,10 +49,15 @@ impl Entry {
     /// Eight ids, and how many of them count. `NARROW` ids take 16 bits, so that eight fit.
     #[inline(always)]
     fn unpack<const NARROW: bool>(&self) -> ([u32; 8], usize) {
-        let ids = match NARROW {
-            true => bytemuck::cast::<_, [u16; 8]>(self.ids).map(u32::from),
-            false => bytemuck::cast([self.ids, [0; 4]]),
-        };
+        let mut ids = [0; 8];
+        if NARROW {
+            let narrow: &[u16; 8] = bytemuck::cast_ref(&self.ids);
+            for i in 0..8 {
+                ids[i] = narrow[i] as u32;
+            }
+        } else {
+            ids[..4].copy_from_slice(&self.ids);
+        }
         (ids, self.count())
     }
 }

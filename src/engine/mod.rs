@@ -69,7 +69,7 @@ impl Tokenizer {
         {
             *handle_chinese_chars = false;
         }
-        let normalizers = Normalizers::new(&steps)?;
+        let mut normalizers = Normalizers::new(&steps)?;
         let prepends_first = |step: &_| {
             matches!(
                 step,
@@ -79,6 +79,10 @@ impl Tokenizer {
                 }
             )
         };
+        let prepends_first = spec.pre_tokenizers.iter().any(prepends_first);
+        if prepends_first {
+            normalizers = normalizers.before_first_metaspace();
+        }
         Ok(Self {
             added: added::Added::new(&spec.added, &normalizers, unk(&spec))?,
             normalizers,
@@ -87,7 +91,7 @@ impl Tokenizer {
             model: model::Model::new(&spec)?,
             decoder: Decoder::new(&spec)?,
             frame: frame(&spec.template.single)?,
-            asks_for_first: spec.pre_tokenizers.iter().any(prepends_first)
+            asks_for_first: prepends_first
                 && (scanner.is_none() || !spec.normalizers.is_empty()),
             hopeless: Default::default(),
             workers: (0..crate::parallel::cores() + 2)

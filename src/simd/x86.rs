@@ -29,6 +29,15 @@ pub fn run_avx512<J: Job>(job: J) -> J::Output {
     job.run::<Avx512>()
 }
 
+const INDICES: [u8; 64] = {
+    let (mut indices, mut i) = ([0; 64], 0);
+    while i < 64 {
+        indices[i] = i as u8;
+        i += 1;
+    }
+    indices
+};
+
 #[derive(Clone, Copy)]
 struct Avx512(__m512i);
 
@@ -56,7 +65,7 @@ impl Block for Avx512 {
 
     #[inline(always)]
     fn flatten(bits: u64, base: u32, out: &mut [u32; 64]) {
-        let indices = Self::load(&std::array::from_fn(|i| i as u8)).0;
+        let indices = Self::load(&INDICES).0;
         // SAFETY: only `run_avx512` names this type, and the four stores fill `out` exactly.
         unsafe {
             let found = _mm512_maskz_compress_epi8(bits, indices);
