@@ -15,12 +15,11 @@ pub fn is_dense(lead: u8) -> bool {
 
 pub const DENSE_LEADS: std::ops::RangeInclusive<u8> = 0xE3..=0xEF;
 
-/// `2^LOG` bits.
-struct Bits<const LOG: u32>(Box<[u64]>);
+struct Bits<const WORDS: usize>(Box<[u64; WORDS]>);
 
-impl<const LOG: u32> Bits<LOG> {
+impl<const WORDS: usize> Bits<WORDS> {
     fn new(value: bool) -> Self {
-        Self(vec![if value { !0 } else { 0 }; 1 << (LOG - 6)].into())
+        Self(vec![if value { !0 } else { 0 }; WORDS].try_into().expect("the right length"))
     }
 
     fn put(&mut self, index: usize, value: bool) {
@@ -30,7 +29,7 @@ impl<const LOG: u32> Bits<LOG> {
 
     #[inline(always)]
     fn get(&self, index: usize) -> bool {
-        self.0[..1 << (LOG - 6)][index / 64 % (1 << (LOG - 6))] >> (index % 64) & 1 != 0
+        self.0[index / 64 % WORDS] >> (index % 64) & 1 != 0
     }
 }
 
@@ -39,13 +38,13 @@ const PAIR_BITS: u32 = 21;
 pub struct Joints {
     byte_level: bool,
     /// By the two bytes that touch.
-    bytes: Bits<16>,
+    bytes: Bits<{ (1 << 16) / 64 }>,
     /// By a hash of two dense characters.
-    pairs: Bits<PAIR_BITS>,
+    pairs: Bits<{ (1 << PAIR_BITS) / 64 }>,
     /// Dense neighbours that are joined whatever `pairs` says. In a byte-level vocabulary, a token
     /// may hold only part of either: the key is the byte before the cut and the two after. In any
     /// other, unknown characters fuse: the key is the character after the cut.
-    exceptions: Bits<18>,
+    exceptions: Bits<{ (1 << 18) / 64 }>,
 }
 
 #[inline(always)]

@@ -1,6 +1,7 @@
 //! Byte strings as fixed-size hash keys, for the vocabulary's index and the piece cache.
 
 use std::hash::BuildHasher;
+use std::ops::Range;
 
 use foldhash::fast::RandomState;
 
@@ -26,6 +27,19 @@ static SHAPES: [[[u64; 2]; 2]; INLINE + 1] = {
 };
 
 impl Key {
+    /// The key of two ids.
+    #[inline(always)]
+    pub fn pair(left: u32, right: u32) -> Self {
+        Self([(left as u64) << 32 | right as u64, 2])
+    }
+
+    /// Whether this stands for a string that it does not hold.
+    #[inline(always)]
+    pub fn is_hash(self) -> bool {
+        self.0[1] == 1
+    }
+
+    
     /// The key of the first `len` of `bytes`, without a branch. Needs `len <= INLINE`.
     #[inline(always)]
     pub fn masked(bytes: &[u8; 16], len: usize) -> Self {
@@ -57,18 +71,33 @@ impl Default for Hasher {
 }
 
 impl Hasher {
-    /// The key of `bytes[..len]`. It is quickest when 16 bytes can be read.
+    /// The key of a string that is too long to be held.
+    #[inline(always)]
+    pub fn hashed(&self, bytes: &[u8]) -> Key {
+        Key([self.long.hash_one(bytes), 1])
+    }
+
+    /// The key of `bytes[..len]`.
     #[inline(always)]
     pub fn key(&self, bytes: &[u8], len: usize) -> Key {
-        match bytes.first_chunk() {
-            Some(head) if len <= INLINE => Key::masked(head, len),
-            _ => self.unpadded_key(&bytes[..len]),
+        self.key_within(bytes, 0..len, INLINE)
+    }
+
+    /// The key of `bytes[range]`, hashed if it is longer than `most`. It is quickest when 16 bytes
+    /// can be read.
+    #[inline(always)]
+    pub fn key_within(&self, bytes: &[u8], range: Range<usize>, most: usize) -> Key {
+        let len = range.end - range.start;
+        match bytes.get(range.start..range.start + 16).and_then(<[u8]>::first_chunk) {
+            Some(head) if len <= most => Key::masked(head, len),
+            _ => self.unpadded_key(&bytes[range], most),
         }
     }
 
-    fn unpadded_key(&self, bytes: &[u8]) -> Key {
-        if bytes.len() > INLINE {
-            return Key([self.long.hash_one(bytes), 1]);
+    #[inline(never)]
+    fn unpadded_key(&self, bytes: &[u8], most: usize) -> Key {
+        if bytes.len() > most {
+            return self.hashed(bytes);
         }
         // Two reads that overlap, since a copy of variable length would stall the load after it.
         let len = bytes.len();

@@ -9,6 +9,7 @@ mod key;
 mod memory;
 pub mod parallel;
 pub mod simd;
+mod table;
 pub mod unicode;
 
 pub mod aligned;

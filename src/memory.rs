@@ -1,16 +1,67 @@
-//! Large buffers that are quick to fill.
+//! Large buffers that are quick to fill, and to read at random.
+#![allow(unsafe_code)]
+
+use std::alloc::{Layout, handle_alloc_error};
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+
+use bytemuck::Pod;
+use memmap2::MmapMut;
+
+const HUGE_PAGE: usize = 2 << 20;
 
 /// Makes room for `more` items, on huge pages where Linux has them: fresh memory then fills some
 /// five times faster, and random reads miss the TLB less.
-#[allow(unsafe_code)]
 pub fn reserve_large<T>(buffer: &mut Vec<T>, more: usize) {
     buffer.reserve_exact(more);
     #[cfg(target_os = "linux")]
-    if let size @ 0x20_0000.. = buffer.capacity() * size_of::<T>() {
+    if let size @ HUGE_PAGE.. = buffer.capacity() * size_of::<T>() {
         // From the start of the first page, so that the mapping stays whole and can be resized.
         let lead = buffer.as_ptr().addr() % 4096;
         let page = buffer.as_mut_ptr().wrapping_byte_sub(lead);
         // SAFETY: the range covers only mapped pages, and this advice changes no content.
         unsafe { libc::madvise(page.cast(), lead + size, libc::MADV_HUGEPAGE) };
+    }
+}
+
+/// A zeroed array in a mapping of its own, for tables that are read at random.
+#[derive(Debug)]
+pub struct Zeroed<T> {
+    pages: MmapMut,
+    len: usize,
+    items: PhantomData<T>,
+}
+
+impl<T: Pod> Zeroed<T> {
+    pub fn new(len: usize) -> Self {
+        let size = (len * size_of::<T>()).max(1);
+        // Linux aligns a mapping for huge pages only if it is a whole number of them.
+        let huge = size >= HUGE_PAGE / 2;
+        let size = if huge { size.next_multiple_of(HUGE_PAGE) } else { size };
+        let pages = MmapMut::map_anon(size).unwrap_or_else(|_| handle_alloc_error(Layout::new::<T>()));
+        #[cfg(target_os = "linux")]
+        if huge {
+            // Only advice: a kernel without huge pages refuses it.
+            let _ = pages.advise(memmap2::Advice::HugePage);
+        }
+        Self { pages, len, items: PhantomData }
+    }
+}
+
+impl<T: Pod> Deref for Zeroed<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        // SAFETY: the mapping is page-aligned and holds `len` items, for which any bits are valid.
+        unsafe { std::slice::from_raw_parts(self.pages.as_ptr().cast(), self.len) }
+    }
+}
+
+impl<T: Pod> DerefMut for Zeroed<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: as in `deref`.
+        unsafe { std::slice::from_raw_parts_mut(self.pages.as_mut_ptr().cast(), self.len) }
     }
 }

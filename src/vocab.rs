@@ -1,13 +1,11 @@
 //! A model's tokens: one arena of bytes, looked up by id or by content.
 
 use std::borrow::Cow;
-use std::sync::OnceLock;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
-use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
-
-use crate::key::{Hasher, INLINE, Key};
 use crate::memory::reserve_large;
+use crate::table::{INLINE, Query, Table};
 use crate::{Error, Result, alphabet};
 
 /// Ids index flat tables, so they are bounded: some ten times the largest real vocabulary.
@@ -41,21 +39,34 @@ pub struct Vocab {
     arena: Vec<u8>,
     slots: Vec<Slot>,
     len: usize,
-    index: OnceLock<Index>,
+    /// The ids by their tokens' bytes, and two ids whose bytes are the same, if there are any.
+    index: OnceLock<(Arc<Table>, Option<[u32; 2]>)>,
 }
 
-#[derive(Clone, Debug)]
-struct Index {
-    hasher: Hasher,
-    table: HashTable<Indexed>,
-    repeated: Option<[u32; 2]>,
+/// Finds tokens of any kind but `Literal` by their bytes: a range of a text, which is quickest when
+/// the text has 16 bytes to spare.
+#[derive(Clone, Copy)]
+pub(crate) struct Index<'a> {
+    vocab: &'a Vocab,
+    table: &'a Table,
 }
 
-#[derive(Clone, Copy, Debug)]
-#[repr(C, packed(4))]
-struct Indexed {
-    key: Key,
-    id: u32,
+impl Index<'_> {
+    #[inline(always)]
+    pub fn ask(self, text: &[u8], range: Range<usize>) -> Query {
+        self.table.ask(self.table.hasher.key_within(text, range, INLINE))
+    }
+
+    /// The id plus one, or 0.
+    #[inline(always)]
+    pub fn answer(self, query: Query, text: &[u8], range: Range<usize>) -> u32 {
+        self.table.answer(query, move |id| self.vocab.get(id) == Some(&text[range.clone()]))
+    }
+
+    #[inline(always)]
+    pub fn id(self, text: &[u8], range: Range<usize>) -> Option<u32> {
+        self.answer(self.ask(text, range.clone()), text, range).checked_sub(1)
+    }
 }
 
 impl Vocab {
@@ -163,21 +174,18 @@ impl Vocab {
     /// The id of a token of any kind but `Literal`.
     #[inline]
     pub fn id(&self, token: &[u8]) -> Option<u32> {
-        self.id_of_prefix(token, token.len())
+        self.index().id(token, 0..token.len())
     }
 
-    /// The id of `bytes[..len]`. Bytes to spare after it make the lookup quicker.
     #[inline(always)]
-    pub fn id_of_prefix(&self, bytes: &[u8], len: usize) -> Option<u32> {
-        let index = self.index.get_or_init(|| self.build_index());
-        let key = index.hasher.key(bytes, len);
-        let same = |entry: &Indexed| self.holds(entry, key, bytes, len);
-        Some(index.table.find(index.hasher.seeds.hash(key), same)?.id)
+    pub(crate) fn index(&self) -> Index<'_> {
+        let table = &self.index.get_or_init(|| self.build_index()).0;
+        Index { vocab: self, table }
     }
 
     /// The ids of two tokens with the same bytes, if there are any.
     pub fn repeated(&self) -> Option<[u32; 2]> {
-        self.index.get_or_init(|| self.build_index()).repeated
+        self.index.get_or_init(|| self.build_index()).1
     }
 
     /// The id of a token as `tokenizer.json` writes it.
@@ -193,36 +201,13 @@ impl Vocab {
         }
     }
 
-    #[inline(always)]
-    fn holds(&self, entry: &Indexed, key: Key, bytes: &[u8], len: usize) -> bool {
-        let held = entry.key;
-        held == key && (len <= INLINE || self.get(entry.id) == Some(&bytes[..len]))
-    }
-
     #[cold]
-    fn build_index(&self) -> Index {
-        let (hasher, mut repeated) = (Hasher::default(), None);
-        let mut table = HashTable::with_capacity(self.len);
-        for (id, slot) in (0..).zip(&self.slots) {
-            if matches!(slot.kind, None | Some(Kind::Literal)) {
-                continue;
-            }
-            let (bytes, len) = (&self.arena[slot.start as usize..], slot.len as usize);
-            let key = hasher.key(bytes, len);
-            let same = |entry: &Indexed| self.holds(entry, key, bytes, len);
-            let rehash = |entry: &Indexed| hasher.seeds.hash(entry.key);
-            match table.entry(hasher.seeds.hash(key), same, rehash) {
-                Entry::Occupied(mut entry) => {
-                    repeated = repeated.or(Some([entry.get().id, id]));
-                    entry.get_mut().id = id;
-                }
-                Entry::Vacant(entry) => drop(entry.insert(Indexed { key, id })),
-            }
-        }
-        Index {
-            hasher,
-            table,
-            repeated,
-        }
+    fn build_index(&self) -> (Arc<Table>, Option<[u32; 2]>) {
+        let mut table = Table::new(self.len);
+        let hasher = table.hasher.clone();
+        let slots = self.slots.iter().zip(0..).filter(|(slot, _)| !matches!(slot.kind, None | Some(Kind::Literal)));
+        let key = |slot: &Slot| hasher.key_within(&self.arena, slot.start as usize..(slot.start + slot.len) as usize, INLINE);
+        let repeated = table.fill(slots.map(|(slot, id)| (key(slot), id)), |one, other| self.get(one) == self.get(other));
+        (Arc::new(table), repeated)
     }
 }

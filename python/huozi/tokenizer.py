@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from typing import Any
 
+    from huozi.chat import FittedChat
+
 
 class Special:
     """A special token among the parts given to `Tokenizer.encode_parts`."""
@@ -80,6 +82,30 @@ class Tokenizer(_core.Tokenizer):
         from huozi import dictionary, editing
 
         return (dictionary if _core.is_dictionary(self) else editing).without_tokens(self, tokens)
+
+    def extend(self, texts: Any = None, new_tokens: int = 5000, **options: Any) -> Tokenizer:
+        """This BPE tokenizer with more merges, learned from `texts`. Every old id is kept."""
+        from huozi import training
+
+        return training.extend(self, texts, new_tokens, **options)
+
+    def old_ids(self, base: Tokenizer) -> dict[int, list[int]]:
+        """For each id that this tokenizer adds to `base`, the ids that `base` spells it with."""
+        from huozi import training
+
+        return training.old_ids(self, base)
+
+    def encode_chat(self, messages: Iterable[Any], **options: Any) -> list[int]:
+        """The ids of a chat in the model's template. No message can spell a control token."""
+        from huozi import chat
+
+        return chat.encode_chat(self, messages, **options)
+
+    def fit_chat(self, messages: Iterable[Any], max_tokens: int, **options: Any) -> FittedChat:
+        """Drop the oldest turns until the chat fits `max_tokens - reserve`."""
+        from huozi import chat
+
+        return chat.fit_chat(self, messages, max_tokens, **options)
 
     def save(self, path: str | os.PathLike[str], format: str | None = None) -> None:
         """Write "huggingface", "tiktoken", "sentencepiece" or "huozi"; by default, as the name says."""

@@ -4,8 +4,12 @@
 //! itself, and costs one miss a span. The table grows to [`MAX_SETS`] and the arena to
 //! [`MAX_ARENA`], 48 MiB together.
 
+use bytemuck::{Pod, Zeroable};
+
+use super::probe::append;
 use crate::key::{Hasher, INLINE, Key};
-use crate::memory::reserve_large;
+use crate::memory::{Zeroed, reserve_large};
+use crate::simd;
 
 const FIRST_SETS: usize = 1 << 8;
 const MAX_SETS: usize = 1 << 19;
@@ -20,7 +24,7 @@ const COUNT_SHIFT: u32 = 60;
 /// The bytes of a long span follow its ids.
 const SPILLED: usize = 15;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C, align(32))]
 pub struct Entry {
     key: Key,
@@ -46,87 +50,85 @@ impl Entry {
         self.key.0[1] == 0
     }
 
-    /// Eight ids, and how many of them count. `NARROW` ids take 16 bits, so that eight fit.
+    /// Writes all the ids that an entry has room for. `NARROW` ids take 16 bits, so eight fit.
     #[inline(always)]
-    fn unpack<const NARROW: bool>(&self) -> ([u32; 8], usize) {
-        let mut ids = [0; 8];
+    fn unpack<const NARROW: bool>(&self, out: &mut [u32]) {
         if NARROW {
-            let narrow: &[u16; 8] = bytemuck::cast_ref(&self.ids);
-            for i in 0..8 {
-                ids[i] = narrow[i] as u32;
-            }
+            let narrow: [u16; 8] = bytemuck::cast(self.ids);
+            out[..8].iter_mut().zip(narrow).for_each(|(id, narrow)| *id = narrow as u32);
         } else {
-            ids[..4].copy_from_slice(&self.ids);
+            out[..4].copy_from_slice(&self.ids);
         }
-        (ids, self.count())
     }
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
 pub struct Set([Entry; 2]);
 
 impl Set {
-    /// The ids of `key` if they are in the first entry, whole: the case that must be fast.
+    /// Copies the first entry's ids, and says how many of them are those of `key`, and whether any
+    /// answer was found. It is all that most spans need, and has no branch.
     #[inline(always)]
-    pub fn quick<const NARROW: bool>(&self, key: Key) -> Option<([u32; 8], usize)> {
+    pub fn copy<const NARROW: bool>(&self, key: Key, out: &mut [u32]) -> (usize, bool) {
         let entry = &self.0[0];
-        (entry.has(key) && entry.count() != SPILLED).then(|| entry.unpack::<NARROW>())
+        entry.unpack::<NARROW>(out);
+        let is_hit = entry.has(key) & (entry.count() != SPILLED);
+        (std::hint::select_unpredictable(is_hit, entry.count(), 0), is_hit)
     }
 }
 
 pub struct Cache {
     pub hasher: Hasher,
     /// A power of two of them.
-    pub sets: Vec<Set>,
+    pub sets: Zeroed<Set>,
     arena: Vec<u32>,
     inserted: usize,
-    unpacked: [u32; 8],
 }
 
 impl Default for Cache {
     fn default() -> Self {
-        Self {
-            hasher: Hasher::default(),
-            sets: vec![Set::default(); FIRST_SETS],
-            arena: Vec::new(),
-            inserted: 0,
-            unpacked: [0; 8],
-        }
+        Self { hasher: Hasher::default(), sets: Zeroed::new(FIRST_SETS), arena: Vec::new(), inserted: 0 }
     }
 }
 
 impl Cache {
-    /// The ids of the span `bytes`, whose key is `key`. Its entry moves to the front of its set.
+    /// Starts to fetch what `recall` may need from the arena.
     #[inline(always)]
-    pub fn get<const NARROW: bool>(
-        &mut self,
-        set: usize,
-        key: Key,
-        bytes: &[u8],
-    ) -> Option<&[u32]> {
+    pub fn prefetch_spill(&self, set: usize, key: Key) {
+        let Set(entries) = &self.sets[set];
+        let entry = &entries[entries[1].has(key) as usize];
+        let at = std::hint::select_unpredictable(entry.count() == SPILLED, entry.ids[0], 0);
+        simd::prefetch(self.arena.as_ptr().wrapping_add(at as usize));
+    }
+
+    /// Appends the ids of the span `bytes`, whose key is `key`, if they are here. Its entry moves to
+    /// the front of its set.
+    #[inline(always)]
+    pub fn recall<const NARROW: bool>(&mut self, set: usize, key: Key, bytes: &[u8], out: &mut Vec<u32>) -> bool {
         let Set(entries) = &mut self.sets[set];
-        if entries[1].has(key) {
-            entries.swap(0, 1);
+        let way = entries[1].has(key) as usize;
+        let (entry, other) = (entries[way], entries[1 - way]);
+        if !entry.has(key) {
+            return false;
         }
-        let entry = Some(&entries[0]).filter(|entry| entry.has(key))?;
+        *entries = [entry, other];
         if entry.count() != SPILLED {
-            self.unpacked = entry.unpack::<NARROW>().0;
-            return Some(&self.unpacked[..entry.count()]);
+            let mut ids = [0; 16];
+            entry.unpack::<NARROW>(&mut ids);
+            append(out, &ids, 0..entry.count());
+            return true;
         }
-        let [at, count, len, _] = entry.ids.map(|field| field as usize);
-        let (ids, rest) = self.arena[at..].split_at(count);
-        (len <= INLINE || &bytemuck::cast_slice::<_, u8>(rest)[..len] == bytes).then_some(ids)
+        let (at, count, len) = (entry.ids[0] as usize, entry.ids[1] as usize, entry.ids[2] as usize);
+        let same = len <= INLINE || &bytemuck::cast_slice::<_, u8>(&self.arena[at + count..])[..len] == bytes;
+        if same {
+            append(out, &self.arena, at..at + count);
+        }
+        same
     }
 
     #[inline(always)]
-    pub fn insert<const NARROW: bool>(
-        &mut self,
-        set: usize,
-        key: Key,
-        bytes: &[u8],
-        ids: impl ExactSizeIterator<Item = u32>,
-    ) {
+    pub fn insert<const NARROW: bool>(&mut self, set: usize, key: Key, bytes: &[u8], ids: &[u32]) {
         let mut entry = Entry { key, ids: [0; 4] };
         let mut count = ids.len();
         if bytes.len() > INLINE || count > if NARROW { 8 } else { 4 } {
@@ -139,7 +141,7 @@ impl Cache {
                 self.make_room(count + words);
             }
             entry.ids = [self.arena.len() as u32, count as u32, bytes.len() as u32, 0];
-            self.arena.extend(ids);
+            self.arena.extend_from_slice(ids);
             if words > 0 {
                 let at = self.arena.len();
                 self.arena.resize(at + words, 0);
@@ -152,13 +154,13 @@ impl Cache {
             slots
                 .iter_mut()
                 .zip(ids)
-                .for_each(|(slot, id)| *slot = id as u16);
+                .for_each(|(slot, &id)| *slot = id as u16);
         } else {
             entry
                 .ids
                 .iter_mut()
                 .zip(ids)
-                .for_each(|(slot, id)| *slot = id);
+                .for_each(|(slot, &id)| *slot = id);
         }
         entry.key.0[1] |= (count as u64) << COUNT_SHIFT;
         // A newcomer goes second: most spans are never met again.
@@ -186,18 +188,16 @@ impl Cache {
     /// Grows the table if it is getting full. That changes which set a key has.
     #[inline(always)]
     pub fn maintain(&mut self) {
-        if 2 * self.inserted > self.sets.len() && self.sets.len() < MAX_SETS {
+        if self.inserted > self.sets.len() && self.sets.len() < MAX_SETS {
             self.grow();
         }
     }
 
     #[cold]
     fn grow(&mut self) {
-        // Small tables are cheap to outgrow; from 2 MiB on they get huge pages.
-        let size = self.sets.len() * if self.sets.len() < 1 << 16 { 16 } else { 2 };
-        let mut sets = Vec::new();
-        reserve_large(&mut sets, size);
-        sets.resize(size, Set::default());
+        // Each step zeroes a table and moves every entry, so there are few: to 4, 16 and 32 MiB.
+        let size = (self.sets.len() * if self.sets.len() < 1 << 16 { 16 } else { 4 }).min(MAX_SETS);
+        let mut sets = Zeroed::<Set>::new(size);
         for entry in self
             .sets
             .iter()

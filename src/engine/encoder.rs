@@ -3,7 +3,8 @@
 use std::sync::MutexGuard;
 
 use super::front::{Event, Front, Request};
-use super::probe::{Back, Run};
+use super::miss::Run;
+use super::probe::Back;
 use super::sink::{Encoding, Offsets, Sink};
 use super::{Order, Part, Special, Tokenizer};
 use crate::aligned::Edges;
@@ -182,13 +183,13 @@ impl<'t> Encoder<'t> {
         Ok(sink.out)
     }
 
-    /// Visits the pieces that the model would be given, and no added token.
-    pub fn pieces(
-        &mut self,
-        part: Part,
-        special: &Special,
-        mut visit: impl FnMut(&[u8]),
-    ) -> Result<()> {
+    pub fn pieces(&mut self, part: Part, special: &Special, mut visit: impl FnMut(&[u8])) -> Result<()> {
+        self.padded_pieces(part, special, |bytes, len| visit(&bytes[..len]))
+    }
+
+    /// Visits the pieces that the model would be given, and no added token. Each comes as bytes
+    /// that start with it, mostly with some to spare, and its length.
+    pub fn padded_pieces(&mut self, part: Part, special: &Special, mut visit: impl FnMut(&[u8], usize)) -> Result<()> {
         let tokenizer = self.tokenizer;
         let request = Request {
             tokenizer,
@@ -196,9 +197,7 @@ impl<'t> Encoder<'t> {
             joints: None,
             offsets: false,
         };
-        let markers = tokenizer
-            .scanner
-            .is_some_and(|scanner| scanner.spaces_are_markers);
+        let markers = tokenizer.spaces_are_markers();
         let (front, mut marked) = (&mut self.worker().0.front, String::new());
         for window in tokenizer.parts(part, WINDOW, Order::Any) {
             front.run(request, window, &mut 0, &mut |event| {
@@ -211,14 +210,15 @@ impl<'t> Encoder<'t> {
                             .map(|(&start, &end)| start as usize..end as usize)
                         {
                             if markers {
-                                crate::split::with_markers(&spans.padded()[piece], &mut marked);
-                                visit(marked.as_bytes());
+                                marked.clear();
+crate::split::push_with_markers(&spans.padded()[piece], &mut marked);
+                                visit(marked.as_bytes(), marked.len());
                             } else {
-                                visit(&spans.padded().as_bytes()[piece]);
+                                visit(&spans.padded().as_bytes()[piece.start..], piece.len());
                             }
                         }
                     }
-                    Event::Invalid(bytes) => visit(bytes),
+                    Event::Invalid(bytes) => visit(bytes, bytes.len()),
                     Event::Added(..) | Event::Unsplit(_) => {}
                 }
                 Ok(())
@@ -300,11 +300,11 @@ impl<'t> Encoder<'t> {
                             special,
                             sampler: sampler.as_mut(),
                             score: *score,
-                            scored: 0,
+                            scored: 0, first_score: *score,
                         };
                         back.run(&mut run, sink)?;
                         *score = if open_end {
-                            back.final_score(&mut run)?
+                            back.misses.final_score(&mut run)?
                         } else {
                             0.0
                         };
@@ -323,7 +323,7 @@ impl<'t> Encoder<'t> {
                         unreachable!("only a dictionary's text is left unsplit")
                     }
                     (Event::Invalid(bytes), _) => {
-                        let (banned, mut tokens) = (|id| tokenizer.bans(id, special), Vec::new());
+                        let banned = |id| tokenizer.bans(id, special);
                         let mut policy = Policy {
                             banned: Some(&banned),
                             sampler: None,
@@ -333,12 +333,7 @@ impl<'t> Encoder<'t> {
                                 "bytes that are not UTF-8 have no offsets".into(),
                             ));
                         }
-                        tokenizer.model.encode_invalid(
-                            &tokenizer.spec.vocab,
-                            bytes,
-                            &mut policy,
-                            &mut tokens,
-                        )?;
+                        let tokens = tokenizer.model.encode_invalid(&tokenizer.spec.vocab, bytes, &mut policy)?;
                         sink.ids().extend(tokens.iter().map(|token| token.id));
                     }
                 }

@@ -1,13 +1,14 @@
 //! The compiled tokenizer and its one encode loop.
 //!
 //! A text is cut into windows (`cut`). `front` turns a window into added tokens and spans; `probe`
-//! finds each span in the `cache` or runs the model on it; a `sink` takes what comes out.
+//! finds each span in the `cache` or hands it to the model (`miss`); a `sink` takes what comes out.
 
 mod added;
 mod cache;
 mod cut;
 mod encoder;
 mod front;
+mod miss;
 mod probe;
 mod sink;
 

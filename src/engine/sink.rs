@@ -25,22 +25,8 @@ pub trait Sink {
     /// What the model made of the span `index`.
     fn tokens(&mut self, spans: &Spans, index: usize, tokens: &[Token]);
 
-    /// The cached ids of the span `index`. False if ids are not enough, and the model must run.
-    fn cached(&mut self, spans: &Spans, index: usize, ids: &[u32]) -> bool;
-
-    /// Takes cached ids for the first spans of `range`, and returns how many spans that was.
-    #[inline(always)]
-    fn hits<const NARROW: bool>(
-        &mut self,
-        spans: &Spans,
-        range: Range<usize>,
-        hits: impl Iterator<Item = ([u32; 8], usize)>,
-    ) -> usize {
-        range
-            .zip(hits)
-            .take_while(|(index, (ids, count))| self.cached(spans, *index, &ids[..*count]))
-            .count()
-    }
+    /// Takes the ids of the span `index`, if the sink needs no more than ids to place them.
+    fn place(&mut self, spans: &Spans, index: usize, ids: &[u32]) -> bool;
 }
 
 impl Sink for Vec<u32> {
@@ -66,33 +52,9 @@ impl Sink for Vec<u32> {
         self.extend(tokens.iter().map(|token| token.id));
     }
 
-    #[inline(always)]
-    fn cached(&mut self, _: &Spans, _: usize, ids: &[u32]) -> bool {
+    fn place(&mut self, _: &Spans, _: usize, ids: &[u32]) -> bool {
         self.extend_from_slice(ids);
         true
-    }
-
-    /// Stores all of an entry's ids and then advances by their count, which needs no branch.
-    #[inline(always)]
-    #[allow(unsafe_code)]
-    fn hits<const NARROW: bool>(
-        &mut self,
-        _: &Spans,
-        range: Range<usize>,
-        hits: impl Iterator<Item = ([u32; 8], usize)>,
-    ) -> usize {
-        let width = if NARROW { 8 } else { 4 };
-        self.reserve(range.len() * width);
-        let (out, mut len, mut taken) = (self.as_mut_ptr(), self.len(), 0);
-        for (ids, count) in hits.take(range.len()) {
-            // SAFETY: `width` ids are reserved for each span, and none advances by more.
-            unsafe { out.add(len).copy_from_nonoverlapping(ids.as_ptr(), width) };
-            len += count.min(width);
-            taken += 1;
-        }
-        // SAFETY: every id up to `len` has been written.
-        unsafe { self.set_len(len) };
-        taken
     }
 }
 
@@ -292,15 +254,10 @@ impl Sink for Offsets<'_> {
     }
 
     fn tokens(&mut self, spans: &Spans, index: usize, tokens: &[Token]) {
-        let at = self.enter(spans, index);
-        for token in tokens {
-            let (start, end) = (at + token.start as usize, at + token.end as usize);
+        self.enter(spans, index); for token in tokens { let (start, end) = (token.start as usize, token.end as usize);
             if Some(token.id) == self.unk && matches!(self.tokenizer.spec.model, Model::Unigram(_))
             {
-                let markers = self
-                    .tokenizer
-                    .scanner
-                    .is_some_and(|scanner| scanner.spaces_are_markers);
+                let markers = self.tokenizer.spaces_are_markers();
                 let surface =
                     spans.padded()[start..end].replace(' ', if markers { "▁" } else { " " });
                 self.out.surfaces.push((self.out.ids.len(), surface));
@@ -311,11 +268,8 @@ impl Sink for Offsets<'_> {
 
     /// The tokens' own lengths give their places, if together they are as long as the span.
     #[inline(always)]
-    fn cached(&mut self, spans: &Spans, index: usize, ids: &[u32]) -> bool {
-        let markers = self
-            .tokenizer
-            .scanner
-            .is_some_and(|scanner| scanner.spaces_are_markers);
+    fn place(&mut self, spans: &Spans, index: usize, ids: &[u32]) -> bool {
+        let markers = self.tokenizer.spaces_are_markers();
         let (len, words, end) = (
             self.out.ids.len(),
             self.words,

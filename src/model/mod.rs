@@ -1,9 +1,11 @@
 //! Models: a piece in, tokens out. They run only when the cache misses.
 
 mod bpe;
-mod merge;
+
 pub mod unigram;
 pub mod wordpiece;
+
+use std::ops::Range;
 
 use bpe::Bpe;
 use unigram::Unigram;
@@ -53,17 +55,47 @@ enum Algorithm {
 
 #[derive(Default)]
 pub struct Scratch {
-    merge: merge::Scratch,
+    bpe: bpe::Scratch,
     unigram: unigram::Scratch,
 }
 
-/// A piece, or a fragment of one.
+/// A piece, or a fragment of one, as bytes of a text.
 #[derive(Clone, Copy)]
-pub struct Input<'a> {
-    /// Starts with the input. Bytes to spare after it make lookups quicker.
-    pub padded: &'a str,
-    pub len: usize,
+pub struct Input {
+    pub start: u32,
+    pub end: u32,
     pub is_whole_piece: bool,
+}
+
+impl Input {
+    #[inline(always)]
+    pub fn range(&self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}
+
+#[derive(Default)]
+pub struct Output {
+    /// Their positions are in the whole text.
+    pub tokens: Vec<Token>,
+    /// For each input: where its tokens end, and whether they hold wherever its bytes are met.
+    pub ends: Vec<(usize, bool)>,
+}
+
+impl Output {
+    #[inline(always)]
+    fn close(&mut self, firm: bool) {
+        self.ends.push((self.tokens.len(), firm));
+    }
+}
+
+pub struct Call<'a> {
+    pub vocab: &'a Vocab,
+    /// Bytes to spare after the inputs make lookups quicker.
+    pub text: &'a str,
+    /// Unigram's running score: before each input on entry, and after the last on return.
+    pub score: &'a mut f64,
+    pub policy: Policy<'a>,
 }
 
 impl Model {
@@ -109,60 +141,45 @@ impl Model {
         Ok(Self { kind, joints })
     }
 
-    /// Appends the tokens of `input`. True if they hold wherever the same bytes are met.
-    ///
-    /// `score` is Unigram's running sum, before the input on entry and after it on return.
-    pub fn encode(
-        &self,
-        vocab: &Vocab,
-        input: Input,
-        score: &mut f64,
-        (policy, scratch): (&mut Policy, &mut Scratch),
-        out: &mut Vec<Token>,
-    ) -> Result<bool> {
-        let text = &input.padded[..input.len];
-        match &self.kind {
-            Algorithm::Bpe(bpe) => {
-                let job = bpe.job(
-                    vocab,
-                    self.joints.as_ref(),
-                    input.padded.as_bytes(),
-                    input.len,
-                );
-                job.encode(input.is_whole_piece, policy, &mut scratch.merge, out)
+    /// Replaces the content of `out` with the tokens of each input.
+    pub fn encode(&self, call: Call, inputs: &[Input], scratch: &mut Scratch, out: &mut Output) -> Result<()> {
+        let Call { vocab, text, score, mut policy } = call;
+        out.tokens.clear();
+        out.ends.clear();
+        let first_score = *score;
+        for input in inputs {
+            let (piece, first, mut firm) = (&text[input.range()], out.tokens.len(), true);
+            match &self.kind {
+                Algorithm::Bpe(bpe) => {
+                    let job = bpe.job(vocab, self.joints.as_ref(), text.as_bytes());
+                    return job.encode(inputs, &mut policy, &mut scratch.bpe, out);
+                }
+                Algorithm::Unigram(unigram) => {
+                    *score = first_score;
+                    firm = unigram.encode(piece, score, &mut policy, &mut scratch.unigram, &mut out.tokens)?;
+                }
+                Algorithm::WordPiece(wordpiece) => wordpiece.encode(piece, &policy, &mut out.tokens)?,
+                Algorithm::WordLevel { unk } => {
+                    let known = vocab.id(piece.as_bytes()).filter(|&id| !policy.bans(id, *unk));
+                    let id = known.or(*unk).ok_or_else(|| Error::missing_unk(piece))?;
+                    out.tokens.push(Token { id, start: 0, end: piece.len() as u32 });
+                }
             }
-            Algorithm::Unigram(unigram) => {
-                unigram.encode(text, score, policy, &mut scratch.unigram, out)
+            for token in &mut out.tokens[first..] {
+                (token.start, token.end) = (token.start + input.start, token.end + input.start);
             }
-            Algorithm::WordPiece(wordpiece) => wordpiece.encode(text, policy, out).map(|()| true),
-            Algorithm::WordLevel { unk } => {
-                let known = vocab
-                    .id(text.as_bytes())
-                    .filter(|&id| !policy.bans(id, *unk));
-                let id = known.or(*unk).ok_or_else(|| Error::missing_unk(text))?;
-                out.push(Token {
-                    id,
-                    start: 0,
-                    end: text.len() as u32,
-                });
-                Ok(true)
-            }
+            out.close(firm);
         }
+        Ok(())
     }
 
-    /// Appends the tokens of bytes that are not UTF-8, which only a byte-level model has.
-    pub fn encode_invalid(
-        &self,
-        vocab: &Vocab,
-        bytes: &[u8],
-        policy: &mut Policy,
-        out: &mut Vec<Token>,
-    ) -> Result<()> {
+    /// The tokens of bytes that are not UTF-8, which only a byte-level model has.
+    pub fn encode_invalid(&self, vocab: &Vocab, bytes: &[u8], policy: &mut Policy) -> Result<Vec<Token>> {
         match &self.kind {
             Algorithm::Bpe(bpe) if vocab.is_byte_level() => {
-                let job = bpe.job(vocab, None, bytes, bytes.len());
-                job.encode(true, policy, &mut Default::default(), out)
-                    .map(drop)
+                let (input, mut out) = (Input { start: 0, end: bytes.len() as u32, is_whole_piece: true }, Output::default());
+                bpe.job(vocab, None, bytes).encode(&[input], policy, &mut Default::default(), &mut out)?;
+                Ok(out.tokens)
             }
             _ => Err(Error::Invalid(format!(
                 "the bytes {bytes:02x?} are not UTF-8, and this tokenizer is not byte-level"

@@ -19,6 +19,11 @@ use crate::pretokenize::Pieces;
 use crate::simd::{Backend, Block, Job, ones};
 use crate::spec::{Behavior, PreTokenizer, Prepend};
 
+pub const ZEROS: &str = match str::from_utf8(&[0; PADDING]) {
+    Ok(zeros) => zeros,
+    Err(_) => unreachable!(),
+};
+
 /// A bit for each byte of a text, and one for its end.
 #[derive(Default)]
 struct Bitmap(Vec<u64>);
@@ -106,6 +111,12 @@ impl Spans {
         }
     }
 
+    #[inline(always)]
+    pub fn bytes(&self, index: usize) -> &[u8] {
+        let (starts, ends) = self.bounds();
+        &self.padded.as_bytes()[starts[index] as usize..ends[index] as usize]
+    }
+
     /// Whether the span that starts at `at` is the first of its piece.
     #[inline(always)]
     pub fn starts_piece(&self, at: usize) -> bool {
@@ -126,10 +137,6 @@ impl Spans {
     }
 
     fn finish_text(&mut self, edges: Edges, gaps: bool) {
-        const ZEROS: &str = match str::from_utf8(&[0; PADDING]) {
-            Ok(zeros) => zeros,
-            Err(_) => unreachable!(),
-        };
         self.cuts.reset(self.padded.len());
         self.padded.push_str(ZEROS);
         self.continues = edges.continues == Edges::IN_PIECE;
@@ -311,10 +318,9 @@ impl Scanner {
     }
 }
 
-/// Sets `out` to a span as the model sees it, where spaces stand for `▁`.
+/// Appends a span as the model sees it, where spaces stand for `▁`.
 #[inline]
-pub fn with_markers(span: &str, out: &mut String) {
-    out.clear();
+pub fn push_with_markers(span: &str, out: &mut String) {
     let mut done = 0;
     for at in (0..span.len()).filter(|&at| span.as_bytes()[at] == b' ') {
         out.push_str(&span[done..at]);
@@ -422,15 +428,17 @@ fn cut<B: Block>(
     gaps: bool,
     cuts: &mut Bitmap,
 ) {
-    let [mut dense_carry, mut letter_carry] = [Carry::default(); 2];
+    let [mut dense_carry, mut letter_carry, mut cut_carry] = [Carry::default(); 3];
     for (index, (starts, cuts)) in starts.0.iter().zip(&mut cuts.0).enumerate() {
         let at = Cursor::<B>::new(padded, index);
-        let dense = at.block.within(*DENSE_LEADS.start(), *DENSE_LEADS.end());
-        let both_dense = dense & dense_carry.shifted(dense, 3);
-        for i in ones(both_dense & !starts) {
-            let window = padded[index * 64 + i - 3..].first_chunk().expect("padded");
-            *cuts |= (!joints.joins_dense(u64::from_le_bytes(*window)) as u64) << i;
+        let (low, high) = DENSE_LEADS.into_inner();
+        let (pairs, mut apart) = (at.block.within(low, high) & at.ahead(3).within(low, high), 0);
+        for i in ones(pairs) {
+            let window = at.bytes[i % 64..].first_chunk().expect("8 of 72");
+            apart |= (!joints.joins_dense(u64::from_le_bytes(*window)) as u64) << i;
         }
+        let both_dense = dense_carry.shifted(pairs, 3);
+        let mut found = cut_carry.shifted(apart, 3) & !starts;
         if fine {
             let letter = at.ascii_letter() | at.block.within(0x80, 0xE1);
             let within_word = letter & letter_carry.after(letter);
@@ -439,9 +447,8 @@ fn cut<B: Block>(
                 ones(at.valid & !(within_word | at.continuation() | both_dense | dropped | starts))
             {
                 let position = index * 64 + i;
-                *cuts |= (!joints.joins_bytes(padded[position - 1], padded[position]) as u64) << i;
-            }
-        }
+                found |= (!joints.joins_bytes(padded[position - 1], padded[position]) as u64) << i; } }
+ *cuts = found;
     }
 }
 

@@ -1,0 +1,126 @@
+//! A fixed hash table whose lookups can overlap: one cache line each, known from the key alone,
+//! and no branch on whether the key is there. Vocabularies and merge rules are such tables.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::key::{Hasher, Key};
+use crate::memory::Zeroed;
+use crate::simd;
+
+/// The longest string that an entry holds in full. The key's next three bytes hold the value.
+pub const INLINE: usize = 12;
+pub const MAX_VALUE: u32 = (1 << 24) - 2;
+
+const KEY_BITS: u64 = 0x0F00_0000_FFFF_FFFF;
+/// On a bucket's first entry: some key that belongs here is in a later bucket.
+const OVERFLOWED: u64 = 1 << 63;
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct Bucket([[u64; 2]; 4]);
+
+/// The value plus one, if `entry` has `key`. Else, and in an empty entry, 0.
+#[inline(always)]
+fn held(entry: [u64; 2], key: Key) -> u32 {
+    let differs = (entry[0] ^ key.0[0]) | (entry[1] ^ key.0[1]) & KEY_BITS;
+    std::hint::select_unpredictable(differs == 0, stored(entry), 0)
+}
+
+#[inline(always)]
+fn stored(entry: [u64; 2]) -> u32 {
+    (entry[1] >> 32) as u32 & 0xFF_FFFF
+}
+
+#[derive(Debug)]
+pub struct Table {
+    pub hasher: Hasher,
+    buckets: Zeroed<Bucket>,
+}
+
+/// A lookup that has been started.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Query {
+    key: Key,
+    bucket: usize,
+}
+
+impl Table {
+    /// Room for `count` keys. At this load, one bucket in thirty overflows.
+    pub fn new(count: usize) -> Self {
+        Self { hasher: Hasher::default(), buckets: Zeroed::new(count * 4 / 7 + 1) }
+    }
+
+    #[inline(always)]
+    pub fn ask(&self, key: Key) -> Query {
+        let bucket = ((self.hasher.seeds.hash(key) as u128 * self.buckets.len() as u128) >> 64) as usize;
+        simd::prefetch(self.buckets.as_ptr().wrapping_add(bucket));
+        Query { key, bucket }
+    }
+
+    /// The value plus one, or 0. A key that is a hash counts only if `is_same` says so of a value.
+    #[inline(always)]
+    pub fn answer(&self, query: Query, is_same: impl Fn(u32) -> bool) -> u32 {
+        let Bucket(entries) = &self.buckets[query.bucket];
+        if entries[0][1] & OVERFLOWED != 0 || query.key.is_hash() {
+            return self.search(query, &is_same).map_or(0, |(bucket, slot)| stored(self.buckets[bucket].0[slot]));
+        }
+        let key = query.key;
+        held(entries[0], key) | held(entries[1], key) | held(entries[2], key) | held(entries[3], key)
+    }
+
+    #[inline(never)]
+    fn search(&self, Query { key, mut bucket }: Query, is_same: &impl Fn(u32) -> bool) -> Option<(usize, usize)> {
+        loop {
+            let Bucket(entries) = &self.buckets[bucket];
+            let matches = |&entry: &[u64; 2]| held(entry, key).checked_sub(1).is_some_and(|value| !key.is_hash() || is_same(value));
+            if let Some(slot) = entries.iter().position(matches) {
+                return Some((bucket, slot));
+            } else if entries[0][1] & OVERFLOWED == 0 {
+                return None;
+            }
+            bucket = self.after(bucket);
+        }
+    }
+
+    fn after(&self, bucket: usize) -> usize {
+        if bucket + 1 == self.buckets.len() { 0 } else { bucket + 1 }
+    }
+
+    /// Inserts no more entries than the table has room for. A later value replaces an earlier one
+    /// with the same key; the first such pair of values is returned.
+    #[inline(always)]
+    pub fn fill(&mut self, mut entries: impl Iterator<Item = (Key, u32)>, is_same: impl Fn(u32, u32) -> bool) -> Option<[u32; 2]> {
+        let (mut group, mut replaced) = (Vec::new(), None);
+        loop {
+            group.extend(entries.by_ref().take(32).map(|(key, value)| (self.ask(key), value)));
+            if group.is_empty() {
+                return replaced;
+            }
+            for (query, value) in group.drain(..) {
+                let is_same = |other| is_same(other, value);
+                let (bucket, slot) = match self.answer(query, is_same).checked_sub(1) {
+                    None => self.vacancy(query.bucket),
+                    Some(old) => {
+                        replaced = replaced.or(Some([old, value]));
+                        self.search(query, &is_same).expect("it was just found")
+                    }
+                };
+                let entry = &mut self.buckets[bucket].0[slot];
+                *entry = [query.key.0[0], query.key.0[1] | (value as u64 + 1) << 32 | entry[1] & OVERFLOWED];
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn vacancy(&mut self, mut bucket: usize) -> (usize, usize) {
+        loop {
+            let Bucket(entries) = &mut self.buckets[bucket];
+            let used = entries.iter().filter(|entry| entry[1] != 0).count();
+            if used < entries.len() {
+                return (bucket, used);
+            }
+            entries[0][1] |= OVERFLOWED;
+            bucket = self.after(bucket);
+        }
+    }
+}
