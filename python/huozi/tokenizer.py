@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from huozi import _core
 from huozi.errors import InvalidTypeError, InvalidValueError
+from huozi.inputs import ModelInputs
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ class Special:
         return f"Special({self.token!r})"
 
 
-class Tokenizer(_core.Tokenizer):
+class Tokenizer(_core.Tokenizer, ModelInputs):
     """Turns text into ids and back. Get one from `load`, `train` or `longest_match`.
 
     It is immutable, so threads may share it, and a change returns a new tokenizer.
