@@ -37,11 +37,21 @@ pub fn read_list(node: Node) -> Result<Vec<AddedToken>> {
     }
 }
 
-pub fn id_of(spec: &Spec, token: &str) -> Option<u32> {
-    let added = spec.added.iter().find(|added| added.content == token);
-    added
-        .map(|added| added.id)
-        .or_else(|| spec.vocab.id_of_spelled(token))
+/// Records the roles of those tokens that exist.
+pub fn give_roles(spec: &mut Spec, roles: Vec<(&str, String)>) {
+    let mut names = Names::new(&spec.vocab);
+    let added: HashMap<_, _> = spec
+        .added
+        .iter()
+        .map(|token| (&token.content, token.id))
+        .collect();
+    for (role, token) in roles {
+        let id = added
+            .get(&token)
+            .copied()
+            .or_else(|| names.id(&token, None));
+        spec.metadata.roles.extend(id.map(|id| (role.into(), id)));
+    }
 }
 
 pub fn token_of(spec: &Spec, id: u32) -> Option<String> {
@@ -75,7 +85,7 @@ fn add(
             *old = token;
             continue;
         }
-        let known = names.id(&token.content);
+        let known = names.id(&token.content, None);
         let id = choose(&token, known, &spec.vocab);
         if !taken.insert(id) || (known != Some(id) && spec.vocab.get(id).is_some()) {
             let owner = token_of(spec, id).unwrap_or_default();
@@ -126,7 +136,10 @@ pub fn without_tokens(old: &Spec, tokens: &[String]) -> Result<Spec> {
     let mut gone = HashSet::new();
     for token in tokens {
         let fail = |problem| Error::Invalid(format!("the token {token:?} {problem}"));
-        let id = added.get(&**token).copied().or_else(|| names.id(token));
+        let id = added
+            .get(&**token)
+            .copied()
+            .or_else(|| names.id(token, None));
         let id = id.ok_or_else(|| fail("is not in the vocabulary"))?;
         if old.template.ids().any(|used| used == id) || is_needed(old, id) {
             return Err(fail("is needed to encode text"));

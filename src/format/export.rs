@@ -116,7 +116,7 @@ fn vocab(spec: &Spec) -> Result<Box<RawValue>> {
     let mut names = Names::new(&spec.vocab);
     let mut outside = Vec::new();
     for AddedToken { content, id, .. } in &spec.added {
-        match names.id(content) {
+        match names.id(content, None) {
             None if spec.vocab.get(*id).is_none() => outside.push((*id, json!(content))),
             Some(known) if known == *id => {}
             _ => {

@@ -113,6 +113,20 @@ impl Config {
     /// Adds the special tokens, roles and chat templates that the folder declares.
     pub fn apply(self, spec: &mut Spec, format: Format) -> Result<()> {
         let config = self.node();
+        // Classes such as T5's frame texts and number tokens in code. Llama's kind declares it all.
+        let declared = config.has("add_bos_token") || config.has("add_eos_token");
+        let in_code = |family: &String| {
+            !["llama", "gemma", "mistral"]
+                .iter()
+                .any(|known| family.starts_with(known))
+        };
+        if let (Format::SentencePiece, false, Some(family)) =
+            (format, declared, self.family().filter(in_code))
+        {
+            return needs_tokenizer_json(format!(
+                "the tokenizer class {family:?} (unlike its .model file alone)"
+            ));
+        }
         // Files that hold `added_tokens_decoder` supersede the two older ones.
         let modern = config.has("added_tokens_decoder");
         let mut tokens = Vec::new();
@@ -162,22 +176,22 @@ impl Config {
         let older = Node::new(&self.special_tokens, "special_tokens_map.json");
         let mut named: BTreeMap<_, _> = config.fields().into_iter().collect();
         named.extend(older.fields().into_iter().filter(|_| !modern));
-        for (key, node) in &named {
+        let mut specials = Vec::new();
+        for (key, node) in named {
             if let Some(role) = key.strip_suffix("_token") {
-                mark_special(spec, node, Some(role))?;
+                specials.push((Some(role), node));
+            } else if matches!(key, "additional_special_tokens" | "extra_special_tokens") {
+                specials.extend(
+                    node.items()
+                        .unwrap_or_default()
+                        .into_iter()
+                        .map(|node| (None, node)),
+                );
+                let fields = node.fields().into_iter();
+                specials.extend(fields.map(|(key, node)| (key.strip_suffix("_token"), node)));
             }
         }
-        for list in ["additional_special_tokens", "extra_special_tokens"]
-            .iter()
-            .filter_map(|key| named.get(key))
-        {
-            for token in list.items().unwrap_or_default() {
-                mark_special(spec, &token, None)?;
-            }
-            for (key, token) in list.fields() {
-                mark_special(spec, &token, Some(key.trim_end_matches("_token")))?;
-            }
-        }
+        mark_special(spec, specials)?;
         for role in ["bos", "eos", "pad"] {
             let id = self.model[format!("{role}_token_id")].as_u64();
             if let Some(token) = spec
@@ -208,28 +222,44 @@ impl Config {
     }
 }
 
-/// Makes the token that `node` names a special one, adding it if need be, as transformers does.
-fn mark_special(spec: &mut Spec, node: &Node, role: Option<&str>) -> Result<()> {
-    let token = match node.value {
-        Value::String(content) if !content.is_empty() => special(content, 0),
-        Value::Object(_) => AddedToken {
-            special: true,
-            ..added::read(node)?
-        },
-        _ => return Ok(()),
-    };
-    let content = token.content.clone();
-    let kind = spec
-        .vocab
-        .id(content.as_bytes())
-        .and_then(|id| spec.vocab.kind(id));
-    match spec.added.iter_mut().find(|known| known.content == content) {
-        Some(known) => known.special = true,
-        None if kind == Some(Kind::Unknown) => {}
-        None => added::number(spec, vec![token], added::id_bound(spec))?,
+/// Makes the named tokens special and gives them their roles. Like transformers, it adds those that
+/// the vocabulary lacks: first the ones with roles, in a fixed order.
+fn mark_special(spec: &mut Spec, mut named: Vec<(Option<&str>, Node)>) -> Result<()> {
+    const ORDER: [&str; 7] = ["bos", "eos", "unk", "sep", "pad", "cls", "mask"];
+    named.sort_by_key(|(role, _)| {
+        role.map_or(usize::MAX, |role| {
+            ORDER.iter().take_while(|&&known| known != role).count()
+        })
+    });
+    let places: HashMap<_, _> = spec
+        .added
+        .iter()
+        .map(|token| token.content.clone())
+        .zip(0..)
+        .collect();
+    let (mut new, mut roles) = (Vec::new(), Vec::new());
+    for (role, node) in named {
+        let token = match node.value {
+            Value::String(content) => special(content, 0),
+            Value::Object(_) => AddedToken {
+                special: true,
+                ..added::read(&node)?
+            },
+            _ => continue,
+        };
+        roles.extend(role.map(|role| (role, token.content.clone())));
+        let kind = spec
+            .vocab
+            .id(token.content.as_bytes())
+            .and_then(|id| spec.vocab.kind(id));
+        match places.get(&token.content) {
+            Some::<&usize>(&place) => spec.added[place].special = true,
+            None if kind == Some(Kind::Unknown) => {}
+            None => new.push(token),
+        }
     }
-    let id = added::id_of(spec, &content);
-    spec.metadata.roles.extend(role.map(String::from).zip(id));
+    added::number(spec, new, added::id_bound(spec))?;
+    added::give_roles(spec, roles);
     Ok(())
 }
 

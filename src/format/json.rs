@@ -56,15 +56,12 @@ pub fn read(text: &str) -> Result<Spec> {
         added::declare(&mut spec, tokens)?;
     }
 
-    let mut roles = root.get_or::<BTreeMap<&str, &str>>("role_to_token", BTreeMap::new())?;
-    if let Some(pad) = root.at("padding").get("pad_token")? {
-        roles.entry("pad_token").or_insert(pad);
+    let pad: Option<String> = root.at("padding").get("pad_token")?;
+    let mut roles = Vec::from_iter(pad.map(|token| ("pad", token)));
+    for (role, token) in root.at("role_to_token").fields() {
+        roles.push((role.trim_end_matches("_token"), token.read()?));
     }
-    for (role, token) in roles {
-        let role = role.trim_end_matches("_token").to_owned();
-        let id = added::id_of(&spec, token);
-        spec.metadata.roles.extend(id.map(|id| (role, id)));
-    }
+    added::give_roles(&mut spec, roles);
     spec.metadata
         .roles
         .extend(spec.model.unk().map(|id| ("unk".into(), id)));

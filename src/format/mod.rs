@@ -168,12 +168,16 @@ pub fn save(spec: &Spec, path: &Path, format: &str) -> Result<()> {
 
 /// Refuses ids that lead nowhere, so that the engine may index by them.
 fn checked(spec: Spec) -> Result<Spec> {
-    let all_in = |field: &str, known: &dyn Fn(u32) -> bool, ids: &mut dyn Iterator<Item = u32>| {
-        let stray = ids.filter(|&id| !known(id)).next();
+    fn all_in(
+        field: &str,
+        known: impl Fn(u32) -> bool,
+        ids: impl IntoIterator<Item = u32>,
+    ) -> Result<()> {
+        let stray = ids.into_iter().find(|&id| !known(id));
         stray.map_or(Ok(()), |id| {
             Err(Error::format(field, format!("no token has id {id}")))
         })
-    };
+    }
     if let Some(token) = spec.added.iter().find(|token| token.id >= MAX_IDS) {
         return Err(Error::limit(
             format!("the id of {:?}", token.content),
@@ -184,10 +188,10 @@ fn checked(spec: Spec) -> Result<Spec> {
     let in_vocab = |id| spec.vocab.kind(id).is_some();
     all_in(
         "post_processor",
-        &|id| in_vocab(id) || added.contains(&id),
-        &mut spec.template.ids(),
+        |id| in_vocab(id) || added.contains(&id),
+        spec.template.ids(),
     )?;
-    all_in("model.unk_id", &in_vocab, &mut spec.model.unk().into_iter())?;
+    all_in("model.unk_id", in_vocab, spec.model.unk())?;
     let scores = match &spec.model {
         Model::Unigram(model) => Some(model.scores.len()),
         Model::Bpe(model) => {
@@ -197,11 +201,7 @@ fn checked(spec: Spec) -> Result<Spec> {
             {
                 return Err(Error::format("model.dropout", "it must be from 0 to 1"));
             }
-            all_in(
-                "model.end_of_word",
-                &in_vocab,
-                &mut model.end_of_word.into_iter(),
-            )?;
+            all_in("model.end_of_word", in_vocab, model.end_of_word)?;
             match &model.merges {
                 Merges::ByScore(scores) => Some(scores.len()),
                 _ => None,

@@ -166,6 +166,7 @@ pub fn read(data: &[u8], options: &LoadOptions) -> Result<Spec> {
 
 fn parse(data: &[u8]) -> Result<Vocab> {
     let (mut vocab, mut token) = (Vocab::new(true), Vec::new());
+    vocab.reserve(data.len() / 16, data.len() / 2);
     for (line, number) in data.split(|&byte| byte == b'\n').zip(1..) {
         let line = line.trim_ascii();
         if line.is_empty() {

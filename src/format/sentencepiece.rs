@@ -188,6 +188,10 @@ pub fn read(data: &[u8]) -> Result<Spec> {
 
 fn vocab(pieces: &[Piece], byte_fallback: bool) -> Result<Vocab> {
     let mut vocab = Vocab::new(false);
+    vocab.reserve(
+        pieces.len(),
+        pieces.iter().map(|piece| piece.piece.len()).sum(),
+    );
     for (piece, id) in pieces.iter().zip(0..) {
         let fail = |problem| Error::format(format!("pieces[{id}] ({:?})", piece.piece), problem);
         let kind = KINDS.get((piece.kind() as usize).wrapping_sub(1));

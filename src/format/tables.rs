@@ -214,11 +214,18 @@ impl Pairs {
             let tail = tail.ok_or_else(|| fail(format!("the prefix {prefix:?} is missing")))?;
             merged.clear();
             merged.extend([left, tail]);
-            let mut id = |token: &str| {
-                let id = names.id(token);
+            let mut id = |token: &str, likely| {
+                let id = names.id(token, likely);
                 id.ok_or_else(|| fail(format!("{token:?} is not in the vocabulary")))
             };
-            let merge = [id(left)?, id(right)?, id(&merged)?];
+            // Tokens are nearly always numbered in the order of their merges, so the id after the last
+            // one is tried first. That saves the lookup most likely to miss the processor's cache.
+            let likely = merges.last().map_or(0, |last: &[u32; 3]| last[2] + 1);
+            let merge = [
+                id(left, None)?,
+                id(right, None)?,
+                id(&merged, Some(likely))?,
+            ];
             merges.push(merge);
         }
         Ok(merges)
@@ -241,12 +248,19 @@ impl<'a> Names<'a> {
         }
     }
 
-    pub fn id(&mut self, token: &str) -> Option<u32> {
+    /// `likely` is an id to try first. The vocabulary must then hold no token twice.
+    pub fn id(&mut self, token: &str, likely: Option<u32>) -> Option<u32> {
+        let vocab = self.vocab;
+        let find = |bytes: &[u8]| {
+            let fits =
+                |&id: &u32| vocab.get(id) == Some(bytes) && vocab.kind(id) == Some(Kind::Normal);
+            likely.filter(fits).or_else(|| vocab.id(bytes))
+        };
         self.bytes.clear();
-        if !self.vocab.is_byte_level() {
-            self.vocab.id(token.as_bytes())
+        if !vocab.is_byte_level() {
+            find(token.as_bytes())
         } else if alphabet::unspell(token, &mut self.bytes) {
-            self.vocab.id(&self.bytes)
+            find(&self.bytes)
         } else {
             let literals = self.literals.get_or_insert_with(|| {
                 let literals = self.vocab.iter().filter(|entry| entry.2 == Kind::Literal);
