@@ -79,6 +79,7 @@ def test_marks_line_endings_and_blank_lines(tmp_path):
     path = write(tmp_path / "a.txt", "\ufeff a\r\n\r\nb \n".encode())
     assert read(path) == [" a\r\n\r\nb \n"]
     assert read(path, read_as="lines") == [" a", "b "]
+    assert read(write(path, b"a\rb\r\rc"), read_as="lines") == ["a", "b", "c"]
     assert read(write(tmp_path / "empty.txt", b"")) == []
 
 
@@ -89,7 +90,8 @@ def test_marks_line_endings_and_blank_lines(tmp_path):
         (b'{"text": null}', "not a string"),
         (b'{"text": "a", "text": "b"}', "twice"),
         (b'{"text": "a"}{"text": "b"}', "not one JSON object"),
-        (b'["a"]', "not one JSON object"),
+        (b'["a"]', "starts an array"),
+        (b'{"text": "a"}\r{"text": "b"}', "holds a CR"),
         (b'{"text": "a', "not one JSON object"),
         (b'{"text": "\xff"}', "not UTF-8"),
     ],

@@ -86,7 +86,7 @@ def test_documents_and_layouts(tok, tmp_path, format):
     source, out = write(tmp_path / "a.jsonl", jsonl(texts)), tmp_path / "out"
     shards = huozi.shard(tok, source, out, format=format, shard_tokens=2000)
     assert lists(shards) == encoded(texts)
-    assert shards[-1].dtype == np.uint16 and not shards[-1].flags.writeable
+    assert shards[-1].dtype == np.uint16 and shards[-1].flags.writeable
     rest = encoded(texts)
     for shard in shards.manifest["splits"]["train"]:
         mine, rest = rest[: shard["documents"]], rest[shard["documents"] :]

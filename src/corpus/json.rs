@@ -23,7 +23,14 @@ pub fn field<'s>(
         Some(Field::Repeated) => Err(format!("the record has the field {name:?} twice").into()),
         None => {
             let at = line.len() - rest.len() + 1;
-            Err(format!("the line is not one JSON object (near byte {at})").into())
+            let cause = if line.trim_ascii_start().starts_with(b"[") {
+                ": it starts an array, where JSON Lines has an object on each line"
+            } else if line.contains(&b'\r') {
+                ": it holds a CR, and only LF or CRLF ends a line"
+            } else {
+                ""
+            };
+            Err(format!("the line is not one JSON object (near byte {at}){cause}").into())
         }
     }
 }

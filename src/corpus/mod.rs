@@ -208,14 +208,16 @@ impl Block {
                     // Files joined with `cat` have marks after their first line too.
                     let line = line.strip_prefix(BOM).unwrap_or(line);
                     let line = line.strip_suffix(b"\r").unwrap_or(line);
-                    if line.trim_ascii_start().is_empty() {
-                        continue;
+                    let filled = |line: &&[u8]| !line.trim_ascii_start().is_empty();
+                    if span.kind == Kind::Lines {
+                        // A lone CR ends a line too, as in Python's text files.
+                        for line in line.split(|&byte| byte == b'\r').filter(filled) {
+                            emit(index, line, utf8(line))?;
+                        }
+                    } else if filled(&line) {
+                        let text = json::field(line, &self.corpus.field, scratch);
+                        emit(index, line, text.and_then(utf8))?;
                     }
-                    let text = match span.kind {
-                        Kind::Jsonl => json::field(line, &self.corpus.field, scratch),
-                        _ => Ok(line),
-                    };
-                    emit(index, line, text.and_then(utf8))?;
                 }
                 Ok(())
             }

@@ -42,15 +42,25 @@ impl Dtype {
 
     /// Keeps the low bytes of each id, which is right for negative ids too.
     pub fn append(self, ids: &[u32], out: &mut Vec<u8>) {
-        crate::simd::widened(
-            #[inline(always)]
-            || match self.width() {
-                1 => out.extend(ids.iter().map(|&id| id as u8)),
-                2 => out.extend(ids.iter().flat_map(|&id| (id as u16).to_le_bytes())),
-                _ => out.extend(ids.iter().flat_map(|&id| id.to_le_bytes())),
-            },
-        )
+        let start = out.len();
+        out.resize(start + ids.len() * self.width(), 0);
+        match self.width() {
+            1 => narrow(ids, &mut out[start..], |id| [id as u8]),
+            2 => narrow(ids, &mut out[start..], |id| (id as u16).to_le_bytes()),
+            _ => narrow(ids, &mut out[start..], u32::to_le_bytes),
+        }
     }
+}
+
+fn narrow<const WIDTH: usize>(ids: &[u32], out: &mut [u8], bytes: impl Fn(u32) -> [u8; WIDTH]) {
+    crate::simd::widened(
+        #[inline(always)]
+        || {
+            for (slot, &id) in out.as_chunks_mut().0.iter_mut().zip(ids) {
+                *slot = bytes(id);
+            }
+        },
+    )
 }
 
 const NPY_HEADER: usize = 128;

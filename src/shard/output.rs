@@ -52,6 +52,22 @@ fn open(path: &Path) -> io::Result<File> {
         .open(path)
 }
 
+/// Starts writing `file` to disk, and frees its pages that are there already. Reusing those is
+/// much quicker than taking fresh ones, and little is left to wait for at the end.
+#[allow(unsafe_code)]
+fn write_behind(_file: &File) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the descriptor is open, and advice changes no content.
+    unsafe {
+        libc::posix_fadvise(
+            std::os::fd::AsRawFd::as_raw_fd(_file),
+            0,
+            0,
+            libc::POSIX_FADV_DONTNEED,
+        );
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Output {
     pub written: Written,
@@ -85,7 +101,12 @@ impl Output {
     }
 
     pub fn append(&mut self, folder: &Path, bytes: &[u8]) -> Result<()> {
-        self.write_at(folder, self.written.start + self.written.bytes, bytes)?;
+        const STRETCH: u64 = 8 << 20;
+        let offset = self.written.start + self.written.bytes;
+        let file = self.write_at(folder, offset, bytes)?;
+        if offset / STRETCH != (offset + bytes.len() as u64) / STRETCH {
+            write_behind(file);
+        }
         let mut hasher = Hasher::new_with_initial(self.written.crc32);
         hasher.update(bytes);
         self.written.crc32 = hasher.finalize();

@@ -62,7 +62,7 @@ class Shards:
         return int(self._tokens[-1])
 
     def __getitem__(self, index: SupportsIndex) -> NDArray[Any]:
-        """A read-only view of a document's ids, with its end-of-document token."""
+        """A document's ids, with its end-of-document token."""
         index = _position(index, len(self), "document")
         number = bisect.bisect_right(self._documents, index) - 1
         ids, starts = self._shard(number)
@@ -70,7 +70,8 @@ class Shards:
         # Megatron's index counts bytes, and has no entry for the end of the last document.
         unit = ids.itemsize if self._format == "megatron" else 1
         end = starts[index + 1] // unit if index + 1 < len(starts) else len(ids)
-        return ids[starts[index] // unit : end]
+        # A copy, since PyTorch ignores the read-only flag and would crash on writing to a view.
+        return ids[starts[index] // unit : end].copy()
 
     def windows(self, n: int, stride: int | None = None) -> Windows:
         """Runs of `n` ids across documents and shards, `stride` (by default `n`) apart."""
