@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 import os
@@ -49,7 +50,7 @@ def longest_match(
     elif columns is not None:
         raise InvalidValueError("columns= describes a file, and vocab is not a path")
     if not isinstance(vocab, Mapping):
-        vocab = {word: id for id, word in enumerate(_distinct(vocab))}
+        vocab = dict(zip(_distinct(vocab), itertools.count()))
         vocab.setdefault(unk, -1)
     if unk not in vocab:
         raise InvalidValueError(f"the vocabulary has no {unk!r} key for the UNK id")
@@ -71,14 +72,14 @@ def with_tokens(
     the next above all so far."""
     strategy, unk, unk_id, next_id = _core.dictionary_rules(tokenizer)
     if not isinstance(tokens, Mapping):
-        words, tokens = _distinct(tokens), {}
-        for word in words:
-            with _naming_the_fault({word: 0}):
+        tokens = dict.fromkeys(_distinct(tokens), 0)
+        with _naming_the_fault(tokens):
+            for word in tokens:
                 id = tokenizer.token_to_id(word)
-            if id is None:
-                id = next_id + (next_id == unk_id)
-                next_id = id + 1
-            tokens[word] = id
+                if id is None:
+                    id = next_id + (next_id == unk_id)
+                    next_id = id + 1
+                tokens[word] = id
     if unk in tokens:
         raise InvalidValueError(f"{unk!r} is the key of the UNK id, and cannot be a word")
     words, ids = list(tokens), list(tokens.values())

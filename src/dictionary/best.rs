@@ -11,6 +11,7 @@ use crate::trie::{NONE, State, Walk};
 const PART: usize = 4096;
 
 /// A logarithm in units of 2^-32.
+#[inline(always)]
 fn log(x: f64) -> i64 {
     (x.ln() * (1u64 << 32) as f64) as i64
 }

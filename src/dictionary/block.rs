@@ -41,7 +41,10 @@ impl Block {
         for at in 0..BLOCK + DEPTH {
             self.offsets[at] = (text.len() - rest.as_str().len()) as u32;
             let Some(c) = rest.next() else {
-                (self.symbols[at], count) = (0, at.min(BLOCK));
+                let past = at..(at + DEPTH).min(BLOCK + DEPTH);
+                self.offsets[past.clone()].fill(text.len() as u32);
+                self.symbols[past].fill(0);
+                count = at.min(BLOCK);
                 break;
             };
             let symbol = trie.symbol(c);

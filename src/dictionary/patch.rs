@@ -11,7 +11,7 @@ use crate::trie::{NONE, State, Walk, Walker};
 
 /// Past this many edges, copying a patch costs more than its share of a rebuild.
 const MAX_EDGES: usize = 7000;
-/// Marks the symbol of a character that the trie lacks. It leads past the end of any array.
+/// Marks the symbol of a character that the trie lacks.
 const FOREIGN: u32 = 1 << 31;
 
 /// The kinds of key in the filter, marked by bits that the keys themselves hardly use.
@@ -39,15 +39,14 @@ pub struct Patch {
 pub struct Starts([u64; 4096]);
 
 impl Starts {
+    /// The second symbol of a word of one character is `NONE`.
     #[inline(always)]
-    fn place(first: u32, second: Option<u32>) -> (usize, u32) {
-        let bit = first
-            .wrapping_mul(162_013)
-            .wrapping_add(second.unwrap_or(NONE));
+    fn place(first: u32, second: u32) -> (usize, u32) {
+        let bit = first.wrapping_mul(162_013).wrapping_add(second);
         (bit as usize / 64 % 4096, bit % 64)
     }
 
-    fn insert(&mut self, first: u32, second: Option<u32>) {
+    fn insert(&mut self, first: u32, second: u32) {
         let (word, bit) = Self::place(first, second);
         self.0[word] |= 1 << bit;
     }
@@ -55,10 +54,8 @@ impl Starts {
     /// Whether a changed word may start a text that starts with these two.
     #[inline(always)]
     pub fn holds(&self, first: u32, second: u32) -> bool {
-        let places = [Some(second), None].map(|second| Self::place(first, second));
-        places
-            .iter()
-            .any(|&(word, bit)| self.0[word] >> bit & 1 != 0)
+        let (long, short) = (Self::place(first, second), Self::place(first, NONE));
+        (self.0[long.0] >> long.1 | self.0[short.0] >> short.1) & 1 != 0
     }
 }
 
@@ -72,6 +69,7 @@ impl Patch {
         }
     }
 
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.edges.is_empty()
     }
@@ -85,6 +83,7 @@ impl Patch {
         self.filter.holds(PAIR | Filter::pair(a as u32, b as u32))
     }
 
+    #[inline]
     pub fn starts(&self) -> Option<&Starts> {
         self.starts.as_deref()
     }
@@ -95,7 +94,7 @@ impl Patch {
         }
         let mut symbols = word.chars().map(|c| base.trie.walker().symbol(c));
         let starts = self.starts.get_or_insert_with(|| Box::new(Starts([0; _])));
-        starts.insert(symbols.next().unwrap_or(0), symbols.next());
+        starts.insert(symbols.next().unwrap_or(0), symbols.next().unwrap_or(NONE));
         let (mut parent, mut rest) = (State::ROOT, word.chars().peekable());
         while let Some(c) = rest.next() {
             let trie = self.over(base);
@@ -150,7 +149,7 @@ impl Walk for Patched<'_> {
         {
             return Some(node);
         }
-        self.walker.step(from, symbol)
+        self.walker.step(from, symbol).filter(|_| symbol < FOREIGN)
     }
 }
 
