@@ -59,17 +59,21 @@ def chart(metric: Metric, groups: dict[str, Bars]) -> str:
 
 
 def draw(table: Table) -> str:
-    def row(cells: list[str], is_head: bool = False) -> str:
-        out = ""
-        for place, cell in enumerate(cells):
-            tag = "th" if is_head or not place else "td"
-            kind = "figure" if place >= table.labels else "label"
-            out += f'<{tag} class="{kind}">{escape(cell)}</{tag}>'
-        return f"<tr>{out}</tr>\n"
-
+    """Each cell also carries its heading, since a narrow screen shows a row as a list."""
     headings = [heading.replace("/\n", "/").replace("\n", " ") for heading in table.headings]
+    kinds = ["label" if place < table.labels else "figure" for place in range(len(headings))]
+    columns = list(zip(headings, kinds, strict=True))
+    head = "".join(f'<th class="{kind}">{heading}</th>' for heading, kind in columns)
+    rows = "".join(
+        f"<tr><th>{escape(name)}</th>"
+        + "".join(
+            f'<td class="{kind}" data-heading="{heading}">{escape(cell)}</td>'
+            for cell, (heading, kind) in zip(cells, columns[1:], strict=True)
+        )
+        + "</tr>\n"
+        for name, *cells in table.rows
+    )
     return (
         f"<h3>{escape(table.title)} <small>{escape(table.note)}</small></h3>\n"
-        f'<div class="scroll" tabindex="0"><table>\n<thead>{row(headings, True)}</thead>\n'
-        f"<tbody>{''.join(map(row, table.rows))}</tbody></table></div>"
+        f"<table>\n<thead><tr>{head}</tr></thead>\n<tbody>\n{rows}</tbody></table>"
     )

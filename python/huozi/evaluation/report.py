@@ -60,7 +60,7 @@ class Report:
         names = f"{', '.join(self.tokenizers)} on {', '.join(self.corpora)}."
         charts = [self._chart(metric, "corpora") for metric in tables.METRICS]
         if self.base is not None:
-            charts += [self._chart(metric, "fairness") for metric in tables.FAIRNESS]
+            charts += [self._chart(metric, "fairness", self.base) for metric in tables.FAIRNESS]
         return page.fragment(
             [
                 f"<h1>{_TITLE}</h1>",
@@ -74,10 +74,13 @@ class Report:
             ]
         )
 
-    def _chart(self, metric: tables.Metric, part: str) -> str:
+    def _chart(self, metric: tables.Metric, part: str, *base: str) -> str:
         groups = {
             corpus: [
-                (name + tables.mark(self, name, corpus), metric.of(getattr(profile, part)[corpus]))
+                (
+                    name + tables.mark(self, name, corpus, *base),
+                    metric.of(getattr(profile, part)[corpus]),
+                )
                 for name, profile in self.tokenizers.items()
             ]
             for corpus in self.corpora

@@ -100,8 +100,8 @@ FAIRNESS = [
     ),
 ]
 LEGEND = (
-    "chars lost: UNK or dropped. chars split: into byte fragments. docs exact: round trip. "
-    "proxy bits/B: bits per byte of a trigram model on held-out text, only a proxy for quality."
+    "chars lost: UNK or dropped. chars split: into bytes. docs exact: round trip.\n"
+    "proxy bits/B: of a trigram model on held-out text; only a proxy for quality."
 )
 
 

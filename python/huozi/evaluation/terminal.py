@@ -12,17 +12,25 @@ from rich.text import Text
 from huozi.cli.common import printable
 from huozi.evaluation.tables import Table
 
+_UNLIMITED = 10_000
+
+
+def _console() -> Console:
+    console = Console(force_jupyter=False)
+    # In fewer columns Rich would cut figures short; a terminal's own wrapping loses nothing.
+    console.width = max(console.width, 80) if console.is_terminal else _UNLIMITED
+    return console
+
 
 def has_colour() -> bool:
-    console = Console(force_jupyter=False)
-    return console.color_system is not None and not console.no_color
+    """With only 16 colours, the pale backgrounds of neighbouring tokens would be the same."""
+    console = _console()
+    return console.color_system in ("256", "truecolor") and not console.no_color
 
 
 def render(blocks: Iterable[RenderableType], wrap: bool = True) -> str:
     """The blocks with blank lines between them, styled only if standard output is a terminal."""
-    console = Console(force_jupyter=False)
-    # Narrower than this, Rich would cut figures short; a terminal's own wrapping loses nothing.
-    console.width = max(console.width, 80) if console.is_terminal else 100
+    console = _console()
     with console.capture() as capture:
         for block in blocks:
             console.print(block, soft_wrap=not wrap)
@@ -40,5 +48,8 @@ def draw(table: Table) -> Group:
             grid.add_column(heading, justify="right", no_wrap=True)
     for row in table.rows:
         grid.add_row(*(Text(printable(cell)) for cell in row))
+    console = _console()
+    if table.labels == 1 and console.measure(grid).maximum >= console.width:
+        grid.padding = (0, 0, 0, 0)
     title = Text.assemble((printable(table.title), "bold"), (f": {printable(table.note)}", "dim"))
     return Group(title, grid)
