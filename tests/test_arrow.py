@@ -1,9 +1,9 @@
 import gc
 
 import pytest
-from test_corpus import random_texts
 
 import huozi
+from test_corpus import random_texts
 
 pa = pytest.importorskip("pyarrow")
 

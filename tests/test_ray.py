@@ -4,12 +4,12 @@ import os
 import signal
 
 import pytest
-from test_corpus import jsonl, random_texts, write
-from test_shards import MESSY, byte_tokenizer, contents, messy_corpus
 
 import huozi
 from huozi import cluster
 from huozi.sharding import job
+from test_corpus import jsonl, random_texts, write
+from test_shards import MESSY, byte_tokenizer, contents, messy_corpus
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="kills a worker with a signal")
 

@@ -14,11 +14,11 @@ import zlib
 
 import numpy as np
 import pytest
-import real
-from test_corpus import jsonl, random_texts, write
 
 import huozi
+import real
 from huozi.cli import main
+from test_corpus import jsonl, random_texts, write
 
 EOD = 256
 FORMATS = ["npy", "bin", "megatron"]
@@ -220,6 +220,21 @@ def test_the_bytes_are_the_same_from_every_checkpoint(tok, messy, tmp_path, form
             huozi.Shards(out)
         huozi.shard(tok, messy[0], out, threads=1 + calls % 4, **options)
         assert contents(out) == contents(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("name", ["a.jsonl.gz", "a.parquet"])
+def test_resuming_inside_a_file_that_cannot_seek(tok, tmp_path, name):
+    texts, source = random_texts(4, 5000), tmp_path / name
+    if name.endswith("gz"):
+        write(source, gzip.compress(jsonl(texts), 1))
+    else:
+        table = pytest.importorskip("pyarrow").table({"text": texts})
+        pytest.importorskip("pyarrow.parquet").write_table(table, source)
+    with pytest.raises(KeyboardInterrupt):
+        huozi.shard(tok, source, tmp_path / "out", shard_tokens=50_000, progress=stop_after(2))
+    state = json.loads((tmp_path / "out" / ".unfinished" / "0" / "state.json").read_text())
+    assert 0 < state["position"]["lines"] < len(texts)
+    assert lists(huozi.shard(tok, source, tmp_path / "out", shard_tokens=50_000)) == encoded(texts)
 
 
 def test_resuming_keeps_sound_work_and_redoes_damaged_work(tok, messy, tmp_path):

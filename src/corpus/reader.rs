@@ -167,6 +167,8 @@ impl<R: Read> Read for Counted<R> {
 struct Stream {
     reader: Box<dyn Read + Send>,
     consumed: Arc<AtomicU64>,
+    /// Bytes that an earlier run has dealt with, in a stream that cannot seek past them.
+    unwanted: u64,
     /// Read, but after the end of the last block.
     carry: Vec<u8>,
     finished: bool,
@@ -195,7 +197,7 @@ impl Stream {
         }
         let consumed = Arc::new(AtomicU64::new(0));
         let file = Counted(file.take(end.saturating_sub(start)), consumed.clone());
-        let mut reader: Box<dyn Read + Send> = if suffix == "gz" {
+        let reader: Box<dyn Read + Send> = if suffix == "gz" {
             Box::new(flate2::read::MultiGzDecoder::new(file))
         } else if compressed {
             let mut decoder = zstd::Decoder::new(file)?;
@@ -205,14 +207,11 @@ impl Stream {
         } else {
             Box::new(file)
         };
-        if compressed {
-            io::copy(&mut reader.by_ref().take(skip), &mut io::sink())?;
-            consumed.store(0, Relaxed);
-        }
         let text = span.kind == Kind::Text;
         Ok(Self {
             reader,
             consumed,
+            unwanted: if compressed { skip } else { 0 },
             carry: Vec::new(),
             finished: text && skip > 0,
             context: 0,
@@ -223,6 +222,15 @@ impl Stream {
     fn next(&mut self, span: &Span, cut: Option<Cutter>) -> Result<Option<Vec<u8>>> {
         if self.finished {
             return Ok(None);
+        }
+        // Skipping may take minutes. Empty blocks on the way let the caller answer Ctrl-C.
+        if self.unwanted > 0 {
+            let step = self.unwanted.min(BLOCK as u64);
+            io::copy(&mut self.reader.by_ref().take(step), &mut io::sink())
+                .map_err(unreadable(span))?;
+            self.unwanted -= step;
+            self.consumed.store(0, Relaxed);
+            return Ok(Some(Vec::new()));
         }
         let mut bytes = Vec::with_capacity(self.carry.len() + BLOCK);
         bytes.append(&mut self.carry);

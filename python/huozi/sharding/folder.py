@@ -80,13 +80,17 @@ class Folder:
             if not lock.acquire():
                 raise FileError(f"another process is writing shards to {self.path}")
             try:
+                self._drop_empty_work()
                 self._check(job)
                 yield self
             finally:
-                # A run that saved nothing has no claim: its input or options may be corrected.
-                if not any(self.work.glob("*/state.json")):
-                    shutil.rmtree(self.work, ignore_errors=True)
+                self._drop_empty_work()
                 lock.release()
+
+    def _drop_empty_work(self) -> None:
+        """A run that saved nothing has no claim, so its input or options may be corrected."""
+        if not any(self.work.glob("*/state.json")):
+            shutil.rmtree(self.work, ignore_errors=True)
 
     def _check(self, job: Json) -> None:
         for path in (self.path / MANIFEST, self.work / "job.json"):

@@ -88,7 +88,7 @@ def shard(
     files = [
         file._replace(path=os.path.abspath(file.path)) for file in corpus.find(inputs, read_as)
     ]
-    job = {
+    job: dict[str, Any] = {
         "tokenizer": {"sha256": hashlib.sha256(_core.to_bytes(tok)).hexdigest()},
         "options": options,
         "inputs": [_fingerprint(file) for file in files],
