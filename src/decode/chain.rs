@@ -59,6 +59,8 @@ pub struct Output<'a> {
     pub bytes: &'a mut Vec<u8>,
     /// Write U+FFFD for bytes that are not UTF-8, where the format has a rule of its own for that.
     pub repair: bool,
+    /// The length of all tokens so far, before any stage. It bounds what the stages may make of them.
+    pub source_len: usize,
 }
 
 /// `joined`: the tokens count as one already, though they still arrive apart.
@@ -153,20 +155,19 @@ impl Stage {
     }
 }
 
-/// Passes a token through `stages`. `source_len` is its length before any of them.
+/// Passes a token through `stages`.
 pub fn push(
     stages: &[Stage],
     memories: &mut [Memory],
     token: &[u8],
-    source_len: usize,
     out: &mut Output,
 ) -> Result<()> {
     let ([stage, stages @ ..], [memory, memories @ ..]) = (stages, memories) else {
         out.bytes.extend_from_slice(token);
         return Ok(());
     };
-    let (repair, first) = (out.repair, !memory.started);
-    let mut pass = |token: &[u8]| push(stages, memories, token, source_len, out);
+    let (repair, source_len, first) = (out.repair, out.source_len, !memory.started);
+    let mut pass = |token: &[u8]| push(stages, memories, token, out);
     let Memory { held, scratch, .. } = memory;
     scratch.clear();
     memory.started = true;
@@ -185,7 +186,7 @@ pub fn push(
         }
         Stage::Suffix(suffix) => {
             if !held.is_empty() {
-                replace(suffix, " ", held, source_len.max(held.len()), scratch)?;
+                replace(suffix, " ", held, source_len, scratch)?;
                 pass(scratch)?;
                 held.clear();
             }
@@ -237,10 +238,10 @@ pub fn push(
                 held.push(byte);
                 Ok(())
             }
-            None => release_bytes(held, repair, |run| {
-                push(stages, memories, run, run.len(), out)
-            })
-            .and_then(|()| push(stages, memories, token, source_len, out)),
+            None => {
+                release_bytes(held, repair, &mut pass)?;
+                pass(token)
+            }
         },
         Stage::Unspell => match str::from_utf8(token) {
             Ok(text) if alphabet::unspell(text, scratch) => pass(scratch),
@@ -279,12 +280,12 @@ pub fn finish(stages: &[Stage], memories: &mut [Memory], out: &mut Output) -> Re
         return Ok(());
     };
     let Memory { held, scratch, .. } = memory;
-    let repair = out.repair;
-    let mut pass = |token: &[u8]| push(stages, memories, token, token.len(), out);
+    let (repair, source_len) = (out.repair, out.source_len);
+    let mut pass = |token: &[u8]| push(stages, memories, token, out);
     match stage {
         Stage::Suffix(suffix) if !held.is_empty() => {
             scratch.clear();
-            replace(suffix, "", held, held.len(), scratch)?;
+            replace(suffix, "", held, source_len, scratch)?;
             pass(scratch)?;
         }
         Stage::ByteFallback => release_bytes(held, repair, pass)?,

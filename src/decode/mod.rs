@@ -70,6 +70,17 @@ pub struct State {
     memories: Vec<Memory>,
     /// What the next token becomes depends on that token alone.
     steady: bool,
+    source_len: usize,
+}
+
+impl State {
+    fn output<'a>(&self, bytes: &'a mut Vec<u8>) -> Output<'a> {
+        Output {
+            bytes,
+            repair: !self.options.raw,
+            source_len: self.source_len,
+        }
+    }
 }
 
 impl Decoder {
@@ -148,6 +159,7 @@ impl Decoder {
             source: Memory::default(),
             memories: vec![Memory::default(); self.stages.len()],
             steady: false,
+            source_len: 0,
         };
         state.steady = self.is_steady(&state);
         state
@@ -185,10 +197,7 @@ impl Decoder {
 
     /// Appends what is still held back.
     pub fn finish(&self, mut state: State, bytes: &mut Vec<u8>) -> Result<()> {
-        let out = &mut Output {
-            bytes,
-            repair: !state.options.raw,
-        };
+        let out = &mut state.output(bytes);
         if let Source::SentencePiece { .. } = self.source {
             self.release_bytes(&mut state, true, out)?;
         }
@@ -221,10 +230,8 @@ impl Decoder {
         if state.options.skip_special_tokens && added.is_some_and(|added| added.special) {
             return Ok(());
         }
-        let out = &mut Output {
-            bytes,
-            repair: !state.options.raw,
-        };
+        state.source_len += token.len();
+        let out = &mut state.output(bytes);
         match &self.source {
             Source::Text | Source::Bytes => self.pass(state, &token, out)?,
             Source::EndOfWord(flags, symbol) => {
@@ -276,7 +283,7 @@ impl Decoder {
             out.bytes.extend_from_slice(token);
             return Ok(());
         }
-        chain::push(&self.stages, &mut state.memories, token, token.len(), out)
+        chain::push(&self.stages, &mut state.memories, token, out)
     }
 
     /// Passes on SentencePiece's byte pieces once they spell a character, or cannot. Each byte that
@@ -352,12 +359,18 @@ impl Decoder {
             memory.started = true;
         }
         let (vocab, bytes_pass) = (&spec.vocab, self.passes_byte_tokens());
-        let (mut state, mut text) = (steady.clone(), Vec::new());
+        let (mut state, mut text, mut blown_up) = (steady.clone(), Vec::new(), false);
         let mut chained = |id: u32| {
+            // Stages that blow tokens up are not worth running on the whole vocabulary.
+            if blown_up {
+                return Entry::ABSENT;
+            }
             text.clear();
-            let done = self
-                .step(spec, &added, &mut state, id.into(), &mut text)
-                .is_ok();
+            state.source_len = 0;
+            let stepped = self.step(spec, &added, &mut state, id.into(), &mut text);
+            blown_up =
+                matches!(stepped, Err(Error::Limit { .. })) || text.len() > 4096 + state.source_len;
+            let done = stepped.is_ok();
             let special = added.get(&id).is_some_and(|added| added.special);
             if done && state.steady && vocab.kind(id) != Some(Kind::Byte) {
                 return Entry::text(&text, special);

@@ -18,6 +18,8 @@ use sentencepiece::SentencePiece;
 
 pub struct Normalizers {
     steps: Vec<Step>,
+    /// Origins must start where they do in tokenizers, even if they then miss their source.
+    reference_starts: bool,
 }
 
 #[derive(Default)]
@@ -29,6 +31,7 @@ pub struct Scratch {
 
 enum Step {
     Local(Local),
+    Precompiled(Local),
     Spell,
     Strip {
         left: bool,
@@ -44,8 +47,14 @@ enum Step {
 struct Replace {
     matcher: Matcher,
     content: String,
-    /// The content's origin is the match's last character, as in tokenizers, and not all of it.
-    narrow: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Call {
+    edges: Edges,
+    /// The length of the text before the first step.
+    source_len: usize,
+    reference_starts: bool,
 }
 
 /// The characters at a cut, `a | b c`, as far as they are known.
@@ -93,28 +102,30 @@ impl Normalizers {
                     _ => Step::Replace(Replace {
                         matcher: Matcher::new(pattern)?,
                         content: content.clone(),
-                        narrow: false,
                     }),
                 },
-                Normalizer::Precompiled(ref blob) => local(Precompiled::new(blob)?),
+                Normalizer::Precompiled(ref blob) => {
+                    Step::Precompiled(Local::new(Box::new(Precompiled::new(blob)?)))
+                }
                 Normalizer::SentencePiece(ref options) => {
                     Step::SentencePiece(SentencePiece::new(options)?)
                 }
             };
             steps.push(step);
         }
-        Ok(Self { steps })
+        Ok(Self {
+            steps,
+            reference_starts: false,
+        })
     }
 
-    /// Keeps the origins that tokenizers gives to replacements. They may not cover their source,
-    /// but they decide where a `Metaspace` that prepends only to the first piece does so.
-    pub fn before_first_metaspace(mut self) -> Self {
-        for step in &mut self.steps {
-            if let Step::Replace(replace) = step {
-                replace.narrow = true;
-            }
+    /// For a `Metaspace` that prepends only to a piece whose origin is the first character: there
+    /// the origins that tokenizers gives to replacements decide ids.
+    pub fn before_first_metaspace(self) -> Self {
+        Self {
+            reference_starts: true,
+            ..self
         }
-        self
     }
 
     /// The normalized text: `view` itself where nothing changes.
@@ -127,12 +138,15 @@ impl Normalizers {
     ) -> Result<View<'a>> {
         let (mut done, mut next) = (&mut scratch.done, &mut scratch.next);
         let mut changed = false;
+        let call = Call {
+            edges,
+            source_len: view.text.len(),
+            reference_starts: self.reference_starts,
+        };
         for step in &self.steps {
             let input = if changed { done.view() } else { view };
             next.clear();
-            if !input.text.is_empty()
-                && step.apply(input, edges, view.text.len(), &mut scratch.spare, next)?
-            {
+            if !input.text.is_empty() && step.apply(input, call, &mut scratch.spare, next)? {
                 check_growth(view.text.len(), next.text.len())?;
                 mem::swap(&mut done, &mut next);
                 changed = true;
@@ -164,14 +178,29 @@ impl Step {
     fn apply(
         &self,
         view: View,
-        edges: Edges,
-        source_len: usize,
+        call: Call,
         spare: &mut Aligned,
         out: &mut Aligned,
     ) -> Result<bool> {
+        let edges = call.edges;
         match *self {
-            Self::Local(ref local) => return Ok(local.apply(view, out)),
-            Self::Replace(ref replace) => return replace.apply(view, source_len, out),
+            Self::Precompiled(ref local) if call.reference_starts => {
+                let changed = local.apply(view, out);
+                // tokenizers does not notice what is deleted at the start.
+                if let (Some(&[start, _]), Some(&first)) =
+                    (view.origins.first(), out.origins.first())
+                {
+                    out.origins
+                        .iter_mut()
+                        .take_while(|origin| **origin == first)
+                        .for_each(|origin| origin[0] = start);
+                }
+                return Ok(changed);
+            }
+            Self::Local(ref local) | Self::Precompiled(ref local) => {
+                return Ok(local.apply(view, out));
+            }
+            Self::Replace(ref replace) => return replace.apply(view, call, out),
             Self::SentencePiece(ref step) => return Ok(step.apply(view, edges, spare, out)),
             Self::Spell => out.push_spelled(view),
             Self::SpacesAs(c) => out.push_with_spaces_as(view, c),
@@ -206,7 +235,7 @@ impl Step {
             Around::of(&map(a), &right)
         };
         report(match *self {
-            Self::Local(ref local) => local.seam(around)?,
+            Self::Local(ref local) | Self::Precompiled(ref local) => local.seam(around)?,
             Self::Replace(ref replace) => return replace.seam(around, report),
             Self::SentencePiece(ref step) => step.seam(around)?,
             Self::Spell => per_char(&|c| crate::alphabet::spell(c.to_string().as_bytes()))?,
@@ -238,14 +267,14 @@ impl Around {
 }
 
 impl Replace {
-    fn apply(&self, view: View, source_len: usize, out: &mut Aligned) -> Result<bool> {
+    fn apply(&self, view: View, call: Call, out: &mut Aligned) -> Result<bool> {
         let (mut copied, mut changed) = (0, false);
         self.matcher.each(view.text, |found| {
             // Of a run of spaces, only the last counts as a source.
             let origin = match found.end.checked_sub(1) {
                 _ if view.origins.is_empty() => None,
                 None => view.origin_before(),
-                Some(last) if self.narrow => view.origin(last..found.end),
+                Some(last) if call.reference_starts => view.origin(last..found.end),
                 Some(last) => {
                     let solid = view.text[found.clone()].trim_start().len();
                     view.origin(last.min(found.end - solid)..found.end)
@@ -254,7 +283,7 @@ impl Replace {
             out.push(view.slice(copied..found.start));
             out.push_str(&self.content, origin);
             (copied, changed) = (found.end, true);
-            check_growth(source_len, out.text.len())
+            check_growth(call.source_len, out.text.len())
         })?;
         if changed {
             out.push(view.slice(copied..view.text.len()));

@@ -1,7 +1,14 @@
 //! What a regex can do at a pair of characters, read from its parse tree.
 
+use std::sync::OnceLock;
+
 use fancy_regex::{Assertion, Expr, LookAround};
 use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, HirKind};
+
+use crate::unicode::CharMemo;
+
+/// How many kinds of character are told apart. One more stands for all the rest.
+const KINDS: usize = 62;
 
 /// Characters that `\w` holds in one dialect only.
 const DISPUTED: [char; 8] = ['²', '³', '¹', '¼', '½', '¾', '\u{200C}', '\u{200D}'];
@@ -10,6 +17,10 @@ const DISPUTED: [char; 8] = ['²', '³', '¹', '¼', '½', '¾', '\u{200C}', '\u
 pub struct Shape {
     root: Node,
     regular: Option<Vec<String>>,
+    /// Characters of one kind are in the same classes, so a pair of kinds is worked out only once.
+    kinds: CharMemo,
+    classes_of_kind: Box<[OnceLock<Vec<bool>>]>,
+    facts_of_kinds: Box<[OnceLock<(Facts, bool)>]>,
 }
 
 enum Node {
@@ -51,7 +62,33 @@ impl Shape {
         let expr = Expr::parse_tree(source).ok()?.expr;
         let root = Node::new(&expr)?;
         let regular = regular(expr);
-        (!root.nullable()).then_some(Self { root, regular })
+        (!root.nullable()).then(|| Self {
+            root,
+            regular,
+            kinds: CharMemo::default(),
+            classes_of_kind: vec![OnceLock::new(); KINDS].into(),
+            facts_of_kinds: vec![OnceLock::new(); KINDS * KINDS].into(),
+        })
+    }
+
+    fn kind(&self, c: char) -> Option<usize> {
+        let kind = self.kinds.get(c as u32, |c| {
+            let mut classes = Vec::new();
+            self.root.classes(c, &mut classes);
+            let mut known = self.classes_of_kind.iter();
+            let kind = known.position(|known| *known.get_or_init(|| classes.clone()) == classes);
+            kind.unwrap_or(KINDS) as u8 + 1
+        });
+        Some(kind as usize - 1).filter(|&kind| kind < KINDS)
+    }
+
+    /// The root's facts, and whether it consumes `a`.
+    fn facts(&self, a: char, b: char) -> (Facts, bool) {
+        let compute = || (self.root.facts(a, b), self.root.consumes(a));
+        match self.kind(a).zip(self.kind(b)) {
+            Some((a, b)) => *self.facts_of_kinds[a * KINDS + b].get_or_init(compute),
+            None => compute(),
+        }
     }
 
     /// The regex as an automaton can run it: one pattern, and `\s+` as a second if the regex ends
@@ -61,7 +98,7 @@ impl Shape {
     }
 
     pub fn separates(&self, a: char, b: char) -> bool {
-        !DISPUTED.contains(&a) && !DISPUTED.contains(&b) && !self.root.facts(a, b).crosses
+        !DISPUTED.contains(&a) && !DISPUTED.contains(&b) && !self.facts(a, b).0.crosses
     }
 
     /// Whether `c` may be inside a match, and whether it must be.
@@ -69,7 +106,8 @@ impl Shape {
         if DISPUTED.contains(&c) {
             return (true, false);
         }
-        (self.root.consumes(c), self.root.facts(c, c).takes_b)
+        let (facts, consumes) = self.facts(c, c);
+        (consumes, facts.takes_b)
     }
 }
 
@@ -137,6 +175,20 @@ impl Node {
 
     fn nullable(&self) -> bool {
         self.facts('\0', '\0').nullable
+    }
+
+    /// Whether each class in the tree holds `c`.
+    fn classes(&self, c: char, out: &mut Vec<bool>) {
+        match self {
+            Self::Char(class) => out.push(holds(class, c)),
+            Self::Sequence(nodes) | Self::Choice(nodes) => {
+                nodes.iter().for_each(|node| node.classes(c, out));
+            }
+            Self::Repeat { child, .. } | Self::Atomic(child) | Self::LookAhead(child) => {
+                child.classes(c, out);
+            }
+            Self::End => {}
+        }
     }
 
     fn consumes(&self, c: char) -> bool {
