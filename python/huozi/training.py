@@ -64,15 +64,15 @@ def train(
 ) -> Tokenizer:
     """Learn a tokenizer of `vocab_size` tokens, special ones included.
 
-    `algorithm` is "bpe" (byte-level), "classic-bpe", "wordpiece" or "unigram". `split` is "default",
-    "gpt2", "cl100k", "o200k", "whitespace", a regex, or None to keep each text whole.
+    `algorithm` is "bpe" (byte-level), "classic-bpe", "wordpiece" or "unigram". `split` is
+    "default", "gpt2", "cl100k", "o200k", "whitespace", a regex, or None to keep each text whole.
     `special_tokens` is a list, or a mapping from roles such as "eos". `score` ("gain" or "pmi") is
     for WordPiece, and `byte_fallback` (on by default) for Unigram.
 
-    The corpus is any of `texts` (an iterable, read once, or a mapping of named ones), `files` (paths,
-    globs and folders; see `field` and `read_as`) and `word_counts`. The other options are `weights`
-    (for each source, in that order or by name), `min_frequency`, `max_token_length`, `max_words` (a
-    cap on the distinct words held), `threads`, `engine` ("local" or "ray") and `progress`.
+    The corpus is any of `texts` (an iterable, read once, or a mapping of named ones), `files`
+    (paths, globs and folders; see `field` and `read_as`) and `word_counts`. The other options are
+    `weights` (for each source, in that order or by name), `min_frequency`, `max_token_length`,
+    `max_words` (a cap on the distinct words held), `threads`, `engine` and `progress`.
     """
     _choose("algorithm", algorithm, ALGORITHMS)
     if score is not None and algorithm != "wordpiece":
@@ -95,7 +95,7 @@ def train(
 def extend(
     base: Tokenizer, texts: Texts | None = None, new_tokens: int = 5_000, **options: Any
 ) -> Tokenizer:
-    """`base`, a BPE tokenizer, with `new_tokens` more. The corpus and options are as for `train`."""
+    """`base`, a BPE tokenizer, with `new_tokens` more. The options are those of `train`."""
     return _run(Plan(_whole("new_tokens", new_tokens), base=base), texts, **options)
 
 
@@ -220,7 +220,7 @@ def _specials(given: SpecialTokens, default_unk: str | None) -> list[tuple[str, 
 
 
 def _scale(weights: Weights | None, names: list[Any]) -> tuple[int, list[int]]:
-    """What a weight of 1 becomes, and what each source's does. Counts stay integers, and so exact."""
+    """The integers that a weight of 1 and each source's weight become, so that sums are exact."""
     if weights is None:
         return 1, [1] * len(names)
     if isinstance(weights, Mapping):

@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::cells::Cells;
 use super::merger::Order;
-use super::merges::char_count;
+use super::merges::{Learner, char_count};
 use super::{BYTES_ONLY, Job, Trainer, Words, split_step};
 use crate::spec::{Behavior, Bpe, Decoder, Merges, Model, PreTokenizer};
 use crate::unicode::is_continuation;
@@ -110,40 +110,36 @@ impl Trainer {
         for (id, (_, symbol)) in (old_bound..).zip(&missing) {
             draft.push(id, symbol, None)?;
         }
-        let mut vocab = draft.vocab.clone();
+        let vocab = draft.vocab.clone();
         let model = draft.compile()?;
         let mut encoder = model.encoder().under(job.control);
         let cells = Cells::new(words, job.control, |word, out| {
             encoder.encode(Text::Bytes(word), &Options::default(), out)
         })?;
-        let (mut counts, mut learned) = (Vec::new(), HashSet::default());
+        let mut learned = HashSet::default();
         let plain = |id| {
             let is_added = id < old_bound && tokenizer.added_token(id).is_some();
             base.vocab.kind(id).is_none_or(|kind| kind == Kind::Normal) && !is_added
         };
-        let merges = self.learn(
-            &mut vocab,
-            cells,
-            Order::Count,
-            room,
-            job,
-            |count, left, right| {
-                let token = [left.1, right.1.strip_prefix(old.prefix.as_bytes())?].concat();
-                let length = if base.vocab.is_byte_level() {
-                    token.len()
-                } else {
-                    char_count(&token)
-                };
-                let is_new =
-                    model.spec().vocab.id(&token).is_none() && learned.insert(token.clone());
-                (is_new && plain(left.0) && plain(right.0) && self.allows(&token, length)).then(
-                    || {
-                        counts.push(count);
-                        token
-                    },
-                )
-            },
-        )?;
+        let mut learner = self.learner(vocab, cells, Order::Count, room, job)?;
+        learner.learn(room, |(left_id, left), (right_id, right)| {
+            let token = [left, right.strip_prefix(old.prefix.as_bytes())?].concat();
+            let length = if base.vocab.is_byte_level() {
+                token.len()
+            } else {
+                char_count(&token)
+            };
+            let allowed = plain(left_id) && plain(right_id) && self.allows(&token, length);
+            let is_new =
+                allowed && model.spec().vocab.id(&token).is_none() && learned.insert(token.clone());
+            is_new.then_some(token)
+        })?;
+        let Learner {
+            vocab,
+            merges,
+            counts,
+            ..
+        } = learner;
 
         // A character saves no less than any merge that it is in, so it comes first.
         let min_count = self.options.min_count.unwrap_or(1);

@@ -24,7 +24,7 @@ const LENGTH_BITS: u32 = 8;
 pub struct Likelihood {
     measure: Measure,
     /// The count of each symbol, and their sum.
-    totals: Vec<u64>,
+    pub totals: Vec<u64>,
     length: u64,
     /// For each symbol, the lowest count for which a pair's bound holds, with the pair and its stamp.
     watches: Vec<BinaryHeap<(u64, Pair, u16)>>,

@@ -6,12 +6,12 @@
 //! queued rank stays an upper bound, and a pair too rare to matter soon need not be kept at all.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 
 use foldhash::HashMap;
 
 use super::cells::{BOUNDARY, Cells};
 use super::likelihood::{Likelihood, Measure};
+use super::queue::{Banded, Queue};
 use crate::Result;
 use crate::parallel::Control;
 
@@ -56,6 +56,14 @@ struct Rank {
     stamp: u16,
 }
 
+impl Banded for Rank {
+    /// Sixteen to an octave, whether the score is a count or a float's bits.
+    fn band(&self) -> u32 {
+        let as_count = (self.score.min(1 << 48) as f64).to_bits();
+        ((as_count >> 48) + (self.score >> 48)) as u32
+    }
+}
+
 /// A pair whose places are being gathered.
 struct Draft {
     pair: Pair,
@@ -76,7 +84,7 @@ pub struct Merger<'a> {
     order: Order,
     likelihood: Option<Likelihood>,
     pairs: HashMap<Pair, Occurrences>,
-    queue: BinaryHeap<Rank>,
+    queue: Queue<Rank>,
     min_count: u64,
     /// Rarer pairs are not kept. If that turns out too high, it is lowered and the cells recounted.
     floor: u64,
@@ -121,7 +129,7 @@ impl<'a> Merger<'a> {
                 _ => None,
             },
             pairs: HashMap::default(),
-            queue: BinaryHeap::new(),
+            queue: Queue::default(),
             min_count,
             floor: floor.max(min_count),
             ceiling: 0,
@@ -178,6 +186,16 @@ impl<'a> Merger<'a> {
             self.queue
                 .push(found.requeue(pair, self.order, &mut self.likelihood));
         }
+    }
+
+    /// From now on, the most frequent pair is the best. Returns each symbol's count.
+    pub fn switch_to_counts(&mut self) -> Vec<u64> {
+        let totals = self.likelihood.take().map(|likelihood| likelihood.totals);
+        (self.order, self.ceiling, self.queue) = (Order::Count, 0, Queue::default());
+        for (&pair, found) in &mut self.pairs {
+            self.queue.push(found.requeue(pair, self.order, &mut None));
+        }
+        totals.unwrap_or_default()
     }
 
     /// Replaces `pair`, from left to right, with the next unused symbol.
@@ -283,7 +301,7 @@ impl<'a> Merger<'a> {
     /// Finds every pair anew: one pass to count, and one to list the places of those that are kept.
     fn recount(&mut self) -> Result<()> {
         self.pairs.clear();
-        self.queue.clear();
+        self.queue = Queue::default();
         let below = if self.floor == self.min_count {
             0
         } else {

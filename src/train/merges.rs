@@ -2,6 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use foldhash::HashSet;
+
 use super::cells::Cells;
 use super::likelihood::Measure;
 use super::merger::{Merger, Order};
@@ -30,17 +32,12 @@ impl Trainer {
             out.extend(word.iter().map(|&byte| ids[byte as usize]));
             Ok(())
         })?;
-        let merges = self.learn(
-            &mut vocab,
-            cells,
-            Order::Count,
-            room,
-            job,
-            |_, left, right| {
-                let token = [left.1, right.1].concat();
-                self.allows(&token, token.len()).then_some(token)
-            },
-        )?;
+        let mut learner = self.learner(vocab, cells, Order::Count, room, job)?;
+        learner.learn(room, |(_, left), (_, right)| {
+            let token = [left, right].concat();
+            self.allows(&token, token.len()).then_some(token)
+        })?;
+        let Learner { vocab, merges, .. } = learner;
         let first_special = vocab.id_bound();
         let model = Bpe {
             merges: Merges::Listed(merges),
@@ -68,21 +65,15 @@ impl Trainer {
             Ok(())
         })?;
         let mut ends_word: Vec<bool> = (0..=end_of_word).map(|id| id == end_of_word).collect();
-        let merges = self.learn(
-            &mut vocab,
-            cells,
-            Order::CountThenPlace,
-            room,
-            job,
-            |_, left, right| {
-                let (token, ends) = ([left.1, right.1].concat(), ends_word[right.0 as usize]);
-                let length = char_count(&token) - if ends { END_OF_WORD.len() } else { 0 };
-                self.allows(&token, length).then(|| {
-                    ends_word.push(ends);
-                    token
-                })
-            },
-        )?;
+        let mut learner = self.learner(vocab, cells, Order::CountThenPlace, room, job)?;
+        learner.learn(room, |(_, left), (right_id, right)| {
+            let (token, ends) = ([left, right].concat(), ends_word[right_id as usize]);
+            let length = char_count(&token) - if ends { END_OF_WORD.len() } else { 0 };
+            let allowed = self.allows(&token, length);
+            ends_word.extend(allowed.then_some(ends));
+            allowed.then_some(token)
+        })?;
+        let Learner { vocab, merges, .. } = learner;
         let model = Bpe {
             merges: Merges::Listed(merges),
             unk: self.role("unk"),
@@ -118,20 +109,18 @@ impl Trainer {
             Ok(())
         })?;
         let prefix = CONTINUATION.as_bytes();
-        self.learn(
-            &mut vocab,
-            cells,
-            Order::Likelihood(measure),
-            room,
-            job,
-            |_, left, right| {
-                let token = [left.1, &right.1[prefix.len()..]].concat();
-                let body = token.strip_prefix(prefix).unwrap_or(&token);
-                // A word's own "##" must not pass for the prefix.
-                let honest = token.starts_with(prefix) == left.1.starts_with(prefix);
-                (honest && self.allows(&token, char_count(body))).then_some(token)
-            },
-        )?;
+        let join = |(_, left): Half, (_, right): Half| {
+            let token = [left, &right[prefix.len()..]].concat();
+            let body = token.strip_prefix(prefix).unwrap_or(&token);
+            // A word's own "##" must not pass for the prefix.
+            let honest = token.starts_with(prefix) == left.starts_with(prefix);
+            (honest && self.allows(&token, char_count(body))).then_some(token)
+        };
+        let mut learner = self.learner(vocab, cells, Order::Likelihood(measure), room, job)?;
+        learner.learn(room, join)?;
+        if measure == Measure::Gain {
+            learner.exchange_absorbed(join)?;
+        }
         let prefix = CONTINUATION.to_owned();
         let model = WordPiece {
             unk: self.role("unk"),
@@ -142,7 +131,7 @@ impl Trainer {
             prefix,
             cleanup: false,
         }];
-        let mut spec = self.spec(vocab, Model::WordPiece(model), decoders, 0);
+        let mut spec = self.spec(learner.vocab, Model::WordPiece(model), decoders, 0);
         if let (Some(cls), Some(sep)) = (self.role("cls"), self.role("sep")) {
             let token = |id, type_id| Slot::Token { id, type_id };
             let text = |index| Slot::Text {
@@ -174,38 +163,96 @@ impl Trainer {
         Ok(ids)
     }
 
-    /// Adds up to `room` tokens to `vocab`, whose ids are the symbols of `cells`. `join` is given a
-    /// pair's count and each half's id and text, and spells the new token or refuses it.
-    pub(super) fn learn(
+    pub(super) fn learner<'a>(
         &self,
-        vocab: &mut Vocab,
+        vocab: Vocab,
         cells: Cells,
         order: Order,
         room: usize,
-        job: Job,
-        mut join: impl FnMut(u64, (u32, &[u8]), (u32, &[u8])) -> Option<Vec<u8>>,
-    ) -> Result<Vec<[u32; 3]>> {
+        job: Job<'a>,
+    ) -> Result<Learner<'a>> {
         let (symbols, min_count) = (
             vocab.id_bound() as usize,
             self.options.min_count.unwrap_or(1),
         );
-        let mut merger = Merger::new(cells, symbols, order, min_count, room, job.control)?;
-        let mut merges = Vec::new();
+        let merger = Merger::new(cells, symbols, order, min_count, room, job.control)?;
         job.total.store(room as u64, Relaxed);
-        while merges.len() < room
-            && let Some((pair, count)) = merger.best()?
+        Ok(Learner {
+            merger,
+            vocab,
+            merges: Vec::new(),
+            counts: Vec::new(),
+            job,
+        })
+    }
+}
+
+/// A vocabulary that grows by merges. Its ids are the merger's symbols.
+pub struct Learner<'a> {
+    merger: Merger<'a>,
+    pub vocab: Vocab,
+    pub merges: Vec<[u32; 3]>,
+    /// How often each merge's pair stood when it was chosen.
+    pub counts: Vec<u64>,
+    job: Job<'a>,
+}
+
+/// One half of a pair: its id and its text.
+type Half<'a> = (u32, &'a [u8]);
+
+impl Learner<'_> {
+    /// Adds up to `more` tokens. `join` spells a pair's token, or refuses it.
+    pub fn learn(
+        &mut self,
+        more: usize,
+        mut join: impl FnMut(Half, Half) -> Option<Vec<u8>>,
+    ) -> Result<()> {
+        let end = self.merges.len() + more;
+        while self.merges.len() < end
+            && let Some((pair, count)) = self.merger.best()?
         {
             let [left, right] = pair
                 .symbols()
-                .map(|id| (id, vocab.get(id).unwrap_or_default()));
-            if let Some(token) = join(count, left, right) {
-                merges.push([left.0, right.0, vocab.id_bound()]);
-                vocab.insert(vocab.id_bound(), &token, Kind::Normal)?;
-                merger.merge(pair);
-                job.done.store(merges.len() as u64, Relaxed);
+                .map(|id| (id, self.vocab.get(id).unwrap_or_default()));
+            if let Some(token) = join(left, right) {
+                self.merges.push([left.0, right.0, self.vocab.id_bound()]);
+                self.counts.push(count);
+                self.vocab
+                    .insert(self.vocab.id_bound(), &token, Kind::Normal)?;
+                self.merger.merge(pair);
+                self.job.done.fetch_add(1, Relaxed);
             }
         }
-        Ok(merges)
+        Ok(())
+    }
+
+    /// Longest match needs no stepping stones. So a token that later merges have mostly absorbed gives
+    /// its place to the most frequent pair left, if that would be used more.
+    fn exchange_absorbed(&mut self, join: impl FnMut(Half, Half) -> Option<Vec<u8>>) -> Result<()> {
+        let (uses, size) = (self.merger.switch_to_counts(), self.vocab.id_bound());
+        let learned = self.merges.iter().zip(&self.counts);
+        let absorbed = learned.filter(|&(&[.., id], &count)| uses[id as usize] <= count / 2);
+        let mut absorbed: Vec<_> = absorbed
+            .map(|(&[.., id], _)| (uses[id as usize], id))
+            .collect();
+        absorbed.sort_unstable();
+        self.counts.clear();
+        self.learn(absorbed.len(), join)?;
+        let exchanges = absorbed
+            .iter()
+            .zip(&self.counts)
+            .take_while(|&(&(uses, _), &count)| count > uses);
+        let dropped: HashSet<u32> = exchanges.map(|(&(_, id), _)| id).collect();
+        let mut vocab = Vocab::new(false);
+        for (id, (_, token, kind)) in (0..size).zip(
+            self.vocab
+                .iter()
+                .filter(|entry| !dropped.contains(&entry.0)),
+        ) {
+            vocab.insert(id, token, kind)?;
+        }
+        self.vocab = vocab;
+        Ok(())
     }
 }
 

@@ -6,6 +6,7 @@ mod extend;
 mod likelihood;
 mod merger;
 mod merges;
+mod queue;
 mod seeds;
 mod unigram;
 mod words;

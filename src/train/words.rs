@@ -4,23 +4,23 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use hashbrown::HashTable;
-
 use super::Job;
 use crate::corpus::{Block, Corpus, Kind};
 use crate::engine::{Cut, Order};
 use crate::key::{Hasher, INLINE, Key};
-use crate::{Encoder, Error, Part, Result, Special, Text, Tokenizer, parallel};
+use crate::{Encoder, Error, Part, Result, Special, Text, Tokenizer, parallel, simd};
 
 /// The text that one task counts, in a table of its own that stays in the core's cache. It does not
 /// depend on the number of threads, so neither does what a cap drops.
 const TASK: usize = 256 << 10;
+const MIN_INDEX: usize = 1 << 8;
 
 /// Words in order of first appearance.
 #[derive(Default)]
 pub struct Words {
     hasher: Hasher,
-    index: HashTable<u32>,
+    /// Open addressing: an entry's number plus one, or 0. Kept sparse, so that few probes collide.
+    index: Vec<u32>,
     entries: Vec<Entry>,
     arena: Vec<u8>,
     /// Bytes and words counted. It bounds every sum that a trainer makes, so those need no check.
@@ -36,13 +36,13 @@ pub struct Words {
 struct Entry {
     key: Key,
     count: u64,
-    start: usize,
-    len: usize,
+    start: u32,
+    len: u32,
 }
 
 impl Entry {
     fn word<'a>(&self, arena: &'a [u8]) -> &'a [u8] {
-        &arena[self.start..][..self.len]
+        &arena[self.start as usize..][..self.len as usize]
     }
 }
 
@@ -87,10 +87,13 @@ impl Words {
             }
             (size > 0).then_some(Ok(task))
         });
+        let hasher = self.hasher.clone();
         let count = |encoder: &mut Encoder, task: Vec<(Part, u64)>, local: &mut Self| {
-            local.clear();
+            local.reset(&hasher);
             task.into_iter().try_for_each(|(part, times)| {
-                encoder.pieces(part, &Special::Text, |word| local.add(word, times))
+                encoder.padded_pieces(part, &Special::Text, |bytes, len| {
+                    local.add(bytes, len, times)
+                })
             })
         };
         let absorb = |local: &mut Self| self.absorb(local, weight);
@@ -113,14 +116,16 @@ impl Words {
             }),
             None => splitter.last_cut(text.into(), 0, Order::Any),
         };
+        let hasher = self.hasher.clone();
         let count = |(encoder, scratch): &mut (Encoder, _), block: Block, local: &mut Self| {
-            local.clear();
-            let mut add =
-                |part: Part| encoder.pieces(part, &Special::Text, |word| local.add(word, 1));
+            local.reset(&hasher);
+            let mut add = |part: Part| {
+                encoder.padded_pieces(part, &Special::Text, |bytes, len| local.add(bytes, len, 1))
+            };
             block.documents(scratch, |text| match block.span().kind {
-                Kind::Text if by_line => text
-                    .split_inclusive('\n')
-                    .try_for_each(|line| add(Part::whole(line.into()))),
+                Kind::Text if by_line => {
+                    lines(text).try_for_each(|line| add(Part::whole(line.into())))
+                }
                 _ => add(block.part(text)),
             })?;
             job.done.fetch_add(block.consumed, Relaxed);
@@ -138,36 +143,45 @@ impl Words {
         weight: u64,
     ) -> Result<()> {
         let mut local = Self::default();
-        words.for_each(|(word, count)| local.add(word, count));
+        words.for_each(|(word, count)| local.add(word, word.len(), count));
         self.absorb(&local, weight)
     }
 
-    fn clear(&mut self) {
-        self.index.clear();
+    /// Empties a task's table, which shares the hasher of the table that it feeds.
+    fn reset(&mut self, hasher: &Hasher) {
+        self.hasher.clone_from(hasher);
+        self.index.fill(0);
         self.entries.clear();
         self.arena.clear();
     }
 
+    /// Counts `bytes[..len]`. Bytes to spare after it make this quicker.
     #[inline(always)]
-    fn add(&mut self, word: &[u8], count: u64) {
-        let key = self.hasher.key(word, word.len());
-        let hash = self.hasher.seeds.hash(key);
-        let same = |&at: &u32| {
-            let entry = &self.entries[at as usize];
-            entry.key == key && (word.len() <= INLINE || entry.word(&self.arena) == word)
-        };
-        match self.index.find(hash, same) {
-            // A count that saturates is refused by `absorb`.
-            Some(&at) => {
-                let entry = &mut self.entries[at as usize];
+    fn add(&mut self, bytes: &[u8], len: usize, count: u64) {
+        let key = self.hasher.key(bytes, len);
+        let mut slot = self.home(key);
+        while let Some(&number @ 1..) = self.index.get(slot) {
+            let entry = &mut self.entries[number as usize - 1];
+            if entry.key.0[0] == key.0[0]
+                && entry.key.0[1] == key.0[1]
+                && (len <= INLINE || entry.word(&self.arena) == &bytes[..len])
+            {
+                // A count that saturates is refused by `absorb`.
                 entry.count = entry.count.saturating_add(count);
+                return;
             }
-            None => self.insert(key, word, count),
+            slot = (slot + 1) & (self.index.len() - 1);
         }
+        self.insert(key, &bytes[..len], count);
+    }
+
+    #[inline(always)]
+    fn home(&self, key: Key) -> usize {
+        self.hasher.seeds.hash(key) as usize & self.index.len().wrapping_sub(1)
     }
 
     fn insert(&mut self, key: Key, word: &[u8], count: u64) {
-        let (start, len) = (self.arena.len(), word.len());
+        let (start, len) = (self.arena.len() as u32, word.len() as u32);
         self.arena.extend_from_slice(word);
         self.entries.push(Entry {
             key,
@@ -175,32 +189,52 @@ impl Words {
             start,
             len,
         });
-        let hash = |&at: &u32| self.hasher.seeds.hash(self.entries[at as usize].key);
-        let at = self.entries.len() as u32 - 1;
-        self.index.insert_unique(hash(&at), at, hash);
+        let mut first_unindexed = self.entries.len() - 1;
+        if self.index.len() < 3 * self.entries.len() {
+            self.index = vec![0; (2 * self.index.len()).max(MIN_INDEX)];
+            first_unindexed = 0;
+        }
+        for number in first_unindexed..self.entries.len() {
+            let mut slot = self.home(self.entries[number].key);
+            while self.index[slot] != 0 {
+                slot = (slot + 1) & (self.index.len() - 1);
+            }
+            self.index[slot] = number as u32 + 1;
+        }
     }
 
     fn absorb(&mut self, other: &Self, weight: u64) -> Result<()> {
-        for (word, count) in other.iter().filter(|(word, _)| !word.is_empty()) {
-            let count = count.saturating_mul(weight);
-            self.volume += count as u128 * (word.len() as u128 + 1);
+        // Trainers number each byte, and the two places after each word, with 32 bits.
+        let places = |words: &Self| words.arena.len() + 2 * words.entries.len();
+        if places(self) + places(other) > 4_000_000_000 {
+            let what = "the size of the distinct words (see max_words)";
+            return Err(Error::limit(what, "4 GB"));
+        }
+        for (number, entry) in other.entries.iter().enumerate() {
+            // Two steps ahead of each lookup, since this table may be far larger than the cache.
+            let slot = |ahead: usize| {
+                self.index
+                    .get(self.home(other.entries.get(number + ahead)?.key))
+            };
+            slot(16).inspect(|slot| simd::prefetch(*slot));
+            let held = slot(8).and_then(|&held| self.entries.get((held as usize).wrapping_sub(1)));
+            held.inspect(|held| simd::prefetch(*held));
+            let count = entry.count.saturating_mul(weight);
+            self.volume += count as u128 * (entry.len as u128 + 1);
             if self.volume > u64::MAX as u128 {
                 return Err(Error::limit(
                     "the weighted size of the corpus",
                     "2**64 bytes",
                 ));
             }
-            self.add(word, count);
+            self.add(
+                &other.arena[entry.start as usize..],
+                entry.len as usize,
+                count,
+            );
         }
         if let Some(cap) = self.cap.filter(|&cap| self.entries.len() > cap) {
             self.cull(cap - cap / 4);
-        }
-        // Trainers number each byte, and the two places after each word, with 32 bits.
-        if self.arena.len() + 2 * self.entries.len() > 4_000_000_000 {
-            return Err(Error::limit(
-                "the size of the distinct words (see max_words)",
-                "4 GB",
-            ));
         }
         Ok(())
     }
@@ -226,4 +260,11 @@ impl Words {
         }
         *self = kept;
     }
+}
+
+/// As `split_inclusive`, but quicker on short lines.
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    let ends = memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at + 1);
+    let mut start = 0;
+    (ends.chain([text.len()])).map(move |end| &text[std::mem::replace(&mut start, end)..end])
 }

@@ -19,11 +19,8 @@ def train_bpe(word_counts: Mapping[bytes, int], merges: int) -> list[tuple[bytes
     tokens = [bytes([byte]) for byte in alphabet]
     corpus = [([alphabet.index(byte) for byte in word], n) for word, n in word_counts.items()]
 
-    def most_frequent(pairs: Counter[Pair]) -> Pair:
-        return max(sorted(pairs), key=lambda pair: pairs[pair])
-
     rules = []
-    for left, right in islice(_merges(corpus, len(tokens), most_frequent), merges):
+    for (left, right), _ in islice(_merges(corpus, len(tokens), _most_frequent), merges):
         rules.append((tokens[left], tokens[right]))
         tokens.append(tokens[left] + tokens[right])
     return rules
@@ -34,18 +31,22 @@ def train_classic_bpe(word_counts: Mapping[str, int], merges: int) -> list[tuple
     tokens = [*sorted(set("".join(word_counts))), "</w>"]
     corpus = [([*map(tokens.index, [*word, "</w>"])], n) for word, n in word_counts.items()]
 
-    def most_frequent(pairs: Counter[Pair]) -> Pair:
+    def first_most_frequent(pairs: Counter[Pair]) -> Pair:
         return max(pairs, key=lambda pair: pairs[pair])
 
     rules = []
-    for left, right in islice(_merges(corpus, len(tokens), most_frequent), merges):
+    for (left, right), _ in islice(_merges(corpus, len(tokens), first_most_frequent), merges):
         rules.append((tokens[left], tokens[right]))
         tokens.append(tokens[left] + tokens[right])
     return rules
 
 
 def train_wordpiece(word_counts: Mapping[str, int], size: int, score: str = "gain") -> list[str]:
-    """Up to `size` tokens: the best-scoring pair, and of equals the one with the lowest ids."""
+    """Up to `size` tokens: the best-scoring pair, and of equals the one with the lowest ids.
+
+    With "gain", a token that later merges took half the uses of then gives its place to the most
+    frequent pair left, if that would be used more.
+    """
     spelled = {word: [word[0], *(f"##{char}" for char in word[1:])] for word in word_counts}
     tokens = sorted(set("".join(word_counts)))
     tokens += sorted({symbol for symbols in spelled.values() for symbol in symbols[1:]})
@@ -53,15 +54,37 @@ def train_wordpiece(word_counts: Mapping[str, int], size: int, score: str = "gai
     measure = {"gain": _gain, "pmi": _pmi}[score]
 
     def likeliest(pairs: Counter[Pair]) -> Pair:
-        counts: Counter[int] = Counter()
-        for word, n in corpus:
-            for token in word:
-                counts[token] += n
+        counts = _token_counts(corpus)
         return max(sorted(pairs), key=lambda pair: measure(pair, pairs[pair], counts))
 
-    for left, right in islice(_merges(corpus, len(tokens), likeliest), size - len(tokens)):
-        tokens.append(tokens[left] + tokens[right].removeprefix("##"))
-    return tokens
+    def learn(more: int, best: Callable[[Counter[Pair]], Pair]) -> dict[int, int]:
+        """The new ids, each with the count of its pair."""
+        learned = {}
+        for (left, right), count in islice(_merges(corpus, len(tokens), best), more):
+            learned[len(tokens)] = count
+            tokens.append(tokens[left] + tokens[right].removeprefix("##"))
+        return learned
+
+    learned = learn(size - len(tokens), likeliest)
+    if score == "pmi":
+        return tokens
+    uses = _token_counts(corpus)
+    absorbed = sorted((uses[id], id) for id, count in learned.items() if uses[id] <= count / 2)
+    counts = learn(len(absorbed), _most_frequent).values()
+    dropped = {id for (used, id), count in zip(absorbed, counts, strict=False) if count > used}
+    return [token for id, token in enumerate(tokens) if id not in dropped][:size]
+
+
+def _most_frequent(pairs: Counter[Pair]) -> Pair:
+    return max(sorted(pairs), key=lambda pair: pairs[pair])
+
+
+def _token_counts(corpus: Corpus) -> Counter[int]:
+    counts: Counter[int] = Counter()
+    for word, n in corpus:
+        for token in word:
+            counts[token] += n
+    return counts
 
 
 def _pmi(pair: Pair, together: int, counts: Counter[int]) -> tuple[float, ...]:
@@ -86,8 +109,10 @@ def _fall(n: int, by: int) -> float:
     return n * math.log(n) if by >= n else by * math.log(n) - (n - by) * math.log1p(-by / n)
 
 
-def _merges(corpus: Corpus, new_id: int, best: Callable[[Counter[Pair]], Pair]) -> Iterator[Pair]:
-    """Merges in `corpus` until no pair is left."""
+def _merges(
+    corpus: Corpus, new_id: int, best: Callable[[Counter[Pair]], Pair]
+) -> Iterator[tuple[Pair, int]]:
+    """Merges in `corpus` until no pair is left, yielding each pair with its count."""
     while True:
         pairs: Counter[Pair] = Counter()
         for word, n in corpus:
@@ -96,7 +121,6 @@ def _merges(corpus: Corpus, new_id: int, best: Callable[[Counter[Pair]], Pair]) 
         if not pairs:
             return
         pair = best(pairs)
-        yield pair
         for word, _ in corpus:
             at = 0
             while at < len(word):
@@ -104,3 +128,4 @@ def _merges(corpus: Corpus, new_id: int, best: Callable[[Counter[Pair]], Pair]) 
                     word[at : at + 2] = [new_id]
                 at += 1
         new_id += 1
+        yield pair, pairs[pair]

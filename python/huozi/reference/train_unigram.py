@@ -35,7 +35,7 @@ def train_unigram(
         kept -= {piece for _, _, piece in order[:removed]}
         # A pruned character still stands for its bytes.
         scores = {piece: scores[piece] for piece in scores if piece in kept or len(piece) == 1}
-    lowest = min(scores[piece] for piece in kept & scores.keys())
+    lowest = min((scores[piece] for piece in kept & scores.keys()), default=0.0)
     return {piece: scores.get(piece, lowest) for piece in sorted(kept)}
 
 

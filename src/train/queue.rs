@@ -1,0 +1,48 @@
+//! A priority queue for items most of which never reach its head.
+
+use std::collections::{BTreeMap, BinaryHeap};
+
+pub trait Banded: Ord {
+    /// A coarse rank, which never contradicts the order.
+    fn band(&self) -> u32;
+}
+
+/// Only the best band is a heap, so that stays small. The others wait unsorted.
+pub struct Queue<T> {
+    head: BinaryHeap<T>,
+    /// All by bands below `lowest`.
+    waiting: BTreeMap<u32, Vec<T>>,
+    lowest: u32,
+}
+
+impl<T: Banded> Default for Queue<T> {
+    fn default() -> Self {
+        Self {
+            head: BinaryHeap::new(),
+            waiting: BTreeMap::new(),
+            lowest: u32::MAX,
+        }
+    }
+}
+
+impl<T: Banded> Queue<T> {
+    pub fn push(&mut self, item: T) {
+        match item.band() {
+            band if band >= self.lowest => self.head.push(item),
+            band => self.waiting.entry(band).or_default().push(item),
+        }
+    }
+
+    pub fn peek(&mut self) -> Option<&T> {
+        if self.head.is_empty() {
+            let (band, items) = self.waiting.pop_last()?;
+            (self.lowest, self.head) = (band, items.into());
+        }
+        self.head.peek()
+    }
+
+    pub fn pop(&mut self) -> Option<T> {
+        self.peek()?;
+        self.head.pop()
+    }
+}
