@@ -106,11 +106,10 @@ impl Tokenizer {
                     .extend((!part.edges.open_end).then_some(done.count));
                 Ok(())
             };
-            match task {
-                Task::Part(part) => add(part, options),
-                Task::Texts(mut rows) => rows.try_for_each(|row| match options.sampling {
-                    None => add(Part::whole(texts[row]), options),
-                    Some(Sampling { alpha, seed }) => {
+            match (task, options.sampling) {
+                (Task::Part(part), _) => add(part, options),
+                (Task::Texts(mut rows), Some(Sampling { alpha, seed })) => {
+                    rows.try_for_each(|row| {
                         // Each row has a seed of its own, whichever thread takes it.
                         let seed =
                             seed.wrapping_add((row as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15));
@@ -121,8 +120,22 @@ impl Tokenizer {
                                 ..options.clone()
                             },
                         )
-                    }
-                }),
+                    })
+                }
+                (Task::Texts(rows), None) => {
+                    encoder.encode_rows(
+                        &texts[rows.clone()],
+                        options,
+                        &mut done.ids,
+                        &mut done.ends,
+                    )?;
+                    (done.count, done.weight) = (
+                        done.ids.len(),
+                        texts[rows].iter().copied().map(weight).sum(),
+                    );
+                    done.ids.truncate(if keep_ids { done.count } else { 0 });
+                    Ok(())
+                }
             }
         };
         let tasks = self.tasks(texts, options).map(Ok);

@@ -7,11 +7,10 @@ use crate::key::{Hasher, Key};
 use crate::memory::Zeroed;
 use crate::simd;
 
-/// The longest string that an entry holds in full. The key's next three bytes hold the value.
+/// The longest string that a vocabulary's entry holds in full.
 pub const INLINE: usize = 12;
 pub const MAX_VALUE: u32 = (1 << 24) - 2;
 
-const KEY_BITS: u64 = 0x0F00_0000_FFFF_FFFF;
 /// On a bucket's first entry: some key that belongs here is in a later bucket.
 const OVERFLOWED: u64 = 1 << 63;
 
@@ -19,20 +18,32 @@ const OVERFLOWED: u64 = 1 << 63;
 #[repr(C, align(64))]
 struct Bucket([[u64; 2]; 4]);
 
-/// The value plus one, if `entry` has `key`. Else, and in an empty entry, 0.
-#[inline(always)]
-fn held(entry: [u64; 2], key: Key) -> u32 {
-    let differs = (entry[0] ^ key.0[0]) | (entry[1] ^ key.0[1]) & KEY_BITS;
-    std::hint::select_unpredictable(differs == 0, stored(entry), 0)
+/// What a table holds for a key: the second word of its entry, or 0.
+#[derive(Clone, Copy)]
+pub struct Found(u64);
+
+impl Found {
+    /// The value plus one, or 0. It stands in the three bytes after the longest key.
+    #[inline(always)]
+    pub fn successor(self) -> u32 {
+        (self.0 >> 32) as u32 & 0xFF_FFFF
+    }
+
+    #[inline(always)]
+    pub fn value(self) -> Option<u32> {
+        self.successor().checked_sub(1)
+    }
+
+    /// Where keys have only eight bytes: the four after them.
+    #[inline(always)]
+    pub fn extra(self) -> u32 {
+        self.0 as u32
+    }
 }
 
-#[inline(always)]
-fn stored(entry: [u64; 2]) -> u32 {
-    (entry[1] >> 32) as u32 & 0xFF_FFFF
-}
-
+/// A key is compared in its first `BYTES` bytes and its length.
 #[derive(Debug)]
-pub struct Table {
+pub struct Table<const BYTES: usize> {
     pub hasher: Hasher,
     buckets: Zeroed<Bucket>,
 }
@@ -44,35 +55,59 @@ pub struct Query {
     bucket: usize,
 }
 
-impl Table {
+impl<const BYTES: usize> Table<BYTES> {
+    const KEY_BITS: u64 = 0xF << 56 | ((1 << (8 * (BYTES - 8))) - 1);
+
+    #[inline(always)]
+    fn held(entry: [u64; 2], key: Key) -> u64 {
+        let differs = (entry[0] ^ key.0[0]) | (entry[1] ^ key.0[1]) & Self::KEY_BITS;
+        std::hint::select_unpredictable(differs == 0, entry[1], 0)
+    }
+
     /// Room for `count` keys. At this load, one bucket in thirty overflows.
     pub fn new(count: usize) -> Self {
-        Self { hasher: Hasher::default(), buckets: Zeroed::new(count * 4 / 7 + 1) }
+        Self {
+            hasher: Hasher::default(),
+            buckets: Zeroed::new(count * 4 / 7 + 1),
+        }
     }
 
     #[inline(always)]
     pub fn ask(&self, key: Key) -> Query {
-        let bucket = ((self.hasher.seeds.hash(key) as u128 * self.buckets.len() as u128) >> 64) as usize;
+        let bucket =
+            ((self.hasher.seeds.hash(key) as u128 * self.buckets.len() as u128) >> 64) as usize;
         simd::prefetch(self.buckets.as_ptr().wrapping_add(bucket));
         Query { key, bucket }
     }
 
-    /// The value plus one, or 0. A key that is a hash counts only if `is_same` says so of a value.
+    /// A key that is a hash counts only if `is_same` says so of a value.
     #[inline(always)]
-    pub fn answer(&self, query: Query, is_same: impl Fn(u32) -> bool) -> u32 {
+    pub fn answer(&self, query: Query, is_same: impl Fn(u32) -> bool) -> Found {
         let Bucket(entries) = &self.buckets[query.bucket];
         if entries[0][1] & OVERFLOWED != 0 || query.key.is_hash() {
-            return self.search(query, &is_same).map_or(0, |(bucket, slot)| stored(self.buckets[bucket].0[slot]));
+            let place = self.search(query, &is_same);
+            return Found(place.map_or(0, |(bucket, slot)| self.buckets[bucket].0[slot][1]));
         }
-        let key = query.key;
-        held(entries[0], key) | held(entries[1], key) | held(entries[2], key) | held(entries[3], key)
+        Found(
+            entries
+                .iter()
+                .fold(0, |found, &entry| found | Self::held(entry, query.key)),
+        )
     }
 
     #[inline(never)]
-    fn search(&self, Query { key, mut bucket }: Query, is_same: &impl Fn(u32) -> bool) -> Option<(usize, usize)> {
+    fn search(
+        &self,
+        Query { key, mut bucket }: Query,
+        is_same: &impl Fn(u32) -> bool,
+    ) -> Option<(usize, usize)> {
         loop {
             let Bucket(entries) = &self.buckets[bucket];
-            let matches = |&entry: &[u64; 2]| held(entry, key).checked_sub(1).is_some_and(|value| !key.is_hash() || is_same(value));
+            let matches = |&entry: &[u64; 2]| {
+                Found(Self::held(entry, key))
+                    .value()
+                    .is_some_and(|value| !key.is_hash() || is_same(value))
+            };
             if let Some(slot) = entries.iter().position(matches) {
                 return Some((bucket, slot));
             } else if entries[0][1] & OVERFLOWED == 0 {
@@ -83,22 +118,36 @@ impl Table {
     }
 
     fn after(&self, bucket: usize) -> usize {
-        if bucket + 1 == self.buckets.len() { 0 } else { bucket + 1 }
+        if bucket + 1 == self.buckets.len() {
+            0
+        } else {
+            bucket + 1
+        }
     }
 
-    /// Inserts no more entries than the table has room for. A later value replaces an earlier one
+    /// Inserts keys with their value and extra, no more than there is room for.
+    /// A later value replaces an earlier one
     /// with the same key; the first such pair of values is returned.
     #[inline(always)]
-    pub fn fill(&mut self, mut entries: impl Iterator<Item = (Key, u32)>, is_same: impl Fn(u32, u32) -> bool) -> Option<[u32; 2]> {
+    pub fn fill(
+        &mut self,
+        mut entries: impl Iterator<Item = (Key, u32, u32)>,
+        is_same: impl Fn(u32, u32) -> bool,
+    ) -> Option<[u32; 2]> {
         let (mut group, mut replaced) = (Vec::new(), None);
         loop {
-            group.extend(entries.by_ref().take(32).map(|(key, value)| (self.ask(key), value)));
+            group.extend(
+                entries
+                    .by_ref()
+                    .take(32)
+                    .map(|(key, value, extra)| (self.ask(key), value, extra)),
+            );
             if group.is_empty() {
                 return replaced;
             }
-            for (query, value) in group.drain(..) {
+            for (query, value, extra) in group.drain(..) {
                 let is_same = |other| is_same(other, value);
-                let (bucket, slot) = match self.answer(query, is_same).checked_sub(1) {
+                let (bucket, slot) = match self.answer(query, is_same).value() {
                     None => self.vacancy(query.bucket),
                     Some(old) => {
                         replaced = replaced.or(Some([old, value]));
@@ -106,7 +155,13 @@ impl Table {
                     }
                 };
                 let entry = &mut self.buckets[bucket].0[slot];
-                *entry = [query.key.0[0], query.key.0[1] | (value as u64 + 1) << 32 | entry[1] & OVERFLOWED];
+                *entry = [
+                    query.key.0[0],
+                    query.key.0[1]
+                        | extra as u64
+                        | (value as u64 + 1) << 32
+                        | entry[1] & OVERFLOWED,
+                ];
             }
         }
     }

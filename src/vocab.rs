@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use crate::memory::reserve_large;
-use crate::table::{INLINE, Query, Table};
+use crate::table::{Found, INLINE, Query, Table};
 use crate::{Error, Result, alphabet};
 
 /// Ids index flat tables, so they are bounded: some ten times the largest real vocabulary.
@@ -40,7 +40,7 @@ pub struct Vocab {
     slots: Vec<Slot>,
     len: usize,
     /// The ids by their tokens' bytes, and two ids whose bytes are the same, if there are any.
-    index: OnceLock<(Arc<Table>, Option<[u32; 2]>)>,
+    index: OnceLock<(Arc<Table<INLINE>>, Option<[u32; 2]>)>,
 }
 
 /// Finds tokens of any kind but `Literal` by their bytes: a range of a text, which is quickest when
@@ -48,24 +48,27 @@ pub struct Vocab {
 #[derive(Clone, Copy)]
 pub(crate) struct Index<'a> {
     vocab: &'a Vocab,
-    table: &'a Table,
+    table: &'a Table<INLINE>,
 }
 
 impl Index<'_> {
     #[inline(always)]
     pub fn ask(self, text: &[u8], range: Range<usize>) -> Query {
-        self.table.ask(self.table.hasher.key_within(text, range, INLINE))
+        self.table
+            .ask(self.table.hasher.key_within(text, range, INLINE))
     }
 
-    /// The id plus one, or 0.
     #[inline(always)]
-    pub fn answer(self, query: Query, text: &[u8], range: Range<usize>) -> u32 {
-        self.table.answer(query, move |id| self.vocab.get(id) == Some(&text[range.clone()]))
+    pub fn answer(self, query: Query, text: &[u8], range: Range<usize>) -> Found {
+        self.table.answer(query, move |id| {
+            self.vocab.get(id) == Some(&text[range.clone()])
+        })
     }
 
     #[inline(always)]
     pub fn id(self, text: &[u8], range: Range<usize>) -> Option<u32> {
-        self.answer(self.ask(text, range.clone()), text, range).checked_sub(1)
+        self.answer(self.ask(text, range.clone()), text, range)
+            .value()
     }
 }
 
@@ -202,12 +205,24 @@ impl Vocab {
     }
 
     #[cold]
-    fn build_index(&self) -> (Arc<Table>, Option<[u32; 2]>) {
+    fn build_index(&self) -> (Arc<Table<INLINE>>, Option<[u32; 2]>) {
         let mut table = Table::new(self.len);
         let hasher = table.hasher.clone();
-        let slots = self.slots.iter().zip(0..).filter(|(slot, _)| !matches!(slot.kind, None | Some(Kind::Literal)));
-        let key = |slot: &Slot| hasher.key_within(&self.arena, slot.start as usize..(slot.start + slot.len) as usize, INLINE);
-        let repeated = table.fill(slots.map(|(slot, id)| (key(slot), id)), |one, other| self.get(one) == self.get(other));
+        let slots = self
+            .slots
+            .iter()
+            .zip(0..)
+            .filter(|(slot, _)| !matches!(slot.kind, None | Some(Kind::Literal)));
+        let key = |slot: &Slot| {
+            hasher.key_within(
+                &self.arena,
+                slot.start as usize..(slot.start + slot.len) as usize,
+                INLINE,
+            )
+        };
+        let repeated = table.fill(slots.map(|(slot, id)| (key(slot), id, 0)), |one, other| {
+            self.get(one) == self.get(other)
+        });
         (Arc::new(table), repeated)
     }
 }

@@ -4,61 +4,66 @@
 //! itself, and costs one miss a span. The table grows to [`MAX_SETS`] and the arena to
 //! [`MAX_ARENA`], 48 MiB together.
 
+use std::hint::select_unpredictable;
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 
-use super::probe::append;
-use crate::key::{Hasher, INLINE, Key};
+use crate::key::{Hasher, Key, Seeds};
 use crate::memory::{Zeroed, reserve_large};
 use crate::simd;
 
 const FIRST_SETS: usize = 1 << 8;
 const MAX_SETS: usize = 1 << 19;
-/// In ids, each of which holds four bytes of a long span.
+/// In ids, each of which also holds four bytes of a long span.
 const MAX_ARENA: usize = 1 << 22;
 /// A longer span is unlikely to come again.
-pub const MAX_SPAN: usize = 255;
+const MAX_SPAN: usize = 255;
+/// The most ids that an entry holds itself.
+pub const WIDEST: usize = 8;
 
-/// The count of ids stands in the top bits of the key, which `Key` leaves free.
-const COUNT_SHIFT: u32 = 60;
-/// As a count: `ids` holds a place in the arena, the number of ids there, and the span's length.
-/// The bytes of a long span follow its ids.
-const SPILLED: usize = 15;
+// A key leaves its top four bits free. The highest three hold the number of ids, less one.
+const COUNT_SHIFT: u32 = 61;
+/// The fourth says that `ids` holds a place in the arena, the number of ids there, and the span's
+/// length. The bytes of a hashed span follow its ids.
+const SPILLED: u64 = 1 << 60;
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C, align(32))]
-pub struct Entry {
+struct Entry {
     key: Key,
     ids: [u32; 4],
 }
 
 impl Entry {
     #[inline(always)]
-    fn has(&self, key: Key) -> bool {
-        (self.key.0[0] ^ key.0[0]) | (self.key.0[1] ^ key.0[1]) << (64 - COUNT_SHIFT) == 0
+    fn bare_key(&self) -> Key {
+        Key([self.key.0[0], self.key.0[1] % SPILLED])
     }
 
     #[inline(always)]
-    fn count(&self) -> usize {
-        (self.key.0[1] >> COUNT_SHIFT) as usize
-    }
-
-    fn bare_key(&self) -> Key {
-        Key([self.key.0[0], self.key.0[1] & ((1 << COUNT_SHIFT) - 1)])
+    fn is_spilled(&self) -> bool {
+        self.key.0[1] & SPILLED != 0
     }
 
     fn is_empty(&self) -> bool {
         self.key.0[1] == 0
     }
 
-    /// Writes all the ids that an entry has room for. `NARROW` ids take 16 bits, so eight fit.
+    /// Writes all the ids that an entry has room for, and returns how many count. `NARROW` ids
+    /// take 16 bits, so eight fit.
     #[inline(always)]
-    fn unpack<const NARROW: bool>(&self, out: &mut [u32]) {
+    fn unpack<const NARROW: bool>(&self, out: &mut [u32]) -> usize {
         if NARROW {
-            let narrow: [u16; 8] = bytemuck::cast(self.ids);
-            out[..8].iter_mut().zip(narrow).for_each(|(id, narrow)| *id = narrow as u32);
+            let narrow: [u16; WIDEST] = bytemuck::cast(self.ids);
+            out[..WIDEST]
+                .iter_mut()
+                .zip(narrow)
+                .for_each(|(id, narrow)| *id = narrow as u32);
         } else {
             out[..4].copy_from_slice(&self.ids);
         }
+        (self.key.0[1] >> COUNT_SHIFT) as usize + 1
     }
 }
 
@@ -67,121 +72,171 @@ impl Entry {
 pub struct Set([Entry; 2]);
 
 impl Set {
-    /// Copies the first entry's ids, and says how many of them are those of `key`, and whether any
-    /// answer was found. It is all that most spans need, and has no branch.
+    /// Copies the first entry's ids, and says how many they are if they are those of `key`, else 0.
+    /// It is all that most spans need, and has no branch.
     #[inline(always)]
-    pub fn copy<const NARROW: bool>(&self, key: Key, out: &mut [u32]) -> (usize, bool) {
+    pub fn copy<const NARROW: bool>(&self, key: Key, out: &mut [u32]) -> usize {
         let entry = &self.0[0];
-        entry.unpack::<NARROW>(out);
-        let is_hit = entry.has(key) & (entry.count() != SPILLED);
-        (std::hint::select_unpredictable(is_hit, entry.count(), 0), is_hit)
+        let differs =
+            (entry.key.0[0] ^ key.0[0]) | (entry.key.0[1] ^ key.0[1]) << (64 - COUNT_SHIFT);
+        select_unpredictable(differs == 0, entry.unpack::<NARROW>(out), 0)
     }
+
+    /// A newcomer goes second: most spans are never met again.
+    #[inline(always)]
+    fn admit(&mut self, entry: Entry) {
+        self.0[!self.0[0].is_empty() as usize] = entry;
+    }
+}
+
+/// Finds a key's set, by operations that vector instructions have.
+#[derive(Clone, Copy)]
+pub struct Locator {
+    seeds: Seeds,
+    shift: u32,
+}
+
+impl Locator {
+    #[inline(always)]
+    pub fn set(self, key: Key) -> u32 {
+        (self.seeds.high_hash(key) >> self.shift) as u32
+    }
+}
+
+pub enum Recalled {
+    /// This many ids were written.
+    Inline(usize),
+    InArena(Range<usize>),
+    Absent,
 }
 
 pub struct Cache {
     pub hasher: Hasher,
     /// A power of two of them.
     pub sets: Zeroed<Set>,
-    arena: Vec<u32>,
+    /// Only `insert` changes it.
+    pub arena: Vec<u32>,
     inserted: usize,
 }
 
 impl Default for Cache {
     fn default() -> Self {
-        Self { hasher: Hasher::default(), sets: Zeroed::new(FIRST_SETS), arena: Vec::new(), inserted: 0 }
+        Self {
+            hasher: Hasher::default(),
+            sets: Zeroed::new(FIRST_SETS),
+            arena: Vec::new(),
+            inserted: 0,
+        }
     }
 }
 
 impl Cache {
-    /// Starts to fetch what `recall` may need from the arena.
     #[inline(always)]
-    pub fn prefetch_spill(&self, set: usize, key: Key) {
-        let Set(entries) = &self.sets[set];
-        let entry = &entries[entries[1].has(key) as usize];
-        let at = std::hint::select_unpredictable(entry.count() == SPILLED, entry.ids[0], 0);
+    pub fn locator(&self) -> Locator {
+        Locator {
+            seeds: self.hasher.seeds,
+            shift: 64 - self.sets.len().trailing_zeros(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, set: u32) {
+        simd::prefetch(self.sets.as_ptr().wrapping_add(set as usize));
+    }
+
+    /// Moves the entry of `key`, if there is one, to the front of its set, and starts to fetch its
+    /// place in the arena.
+    #[inline(always)]
+    pub fn promote(&mut self, set: u32, key: Key) {
+        let Set(entries) = &mut self.sets[set as usize];
+        let way = (entries[1].bare_key() == key) as usize;
+        let front = entries[way];
+        *entries = [front, entries[1 - way]];
+        let at = select_unpredictable(front.is_spilled(), front.ids[0], 0);
         simd::prefetch(self.arena.as_ptr().wrapping_add(at as usize));
     }
 
-    /// Appends the ids of the span `bytes`, whose key is `key`, if they are here. Its entry moves to
-    /// the front of its set.
+    /// The ids of the span `bytes`, whose key is `key`.
     #[inline(always)]
-    pub fn recall<const NARROW: bool>(&mut self, set: usize, key: Key, bytes: &[u8], out: &mut Vec<u32>) -> bool {
-        let Set(entries) = &mut self.sets[set];
-        let way = entries[1].has(key) as usize;
-        let (entry, other) = (entries[way], entries[1 - way]);
-        if !entry.has(key) {
-            return false;
+    pub fn recall<const NARROW: bool>(
+        &self,
+        set: u32,
+        key: Key,
+        bytes: &[u8],
+        out: &mut [u32],
+    ) -> Recalled {
+        let Set(entries) = &self.sets[set as usize];
+        let entry = &entries[(entries[1].bare_key() == key) as usize];
+        if entry.bare_key() != key {
+            return Recalled::Absent;
+        } else if !entry.is_spilled() {
+            return Recalled::Inline(entry.unpack::<NARROW>(out));
         }
-        *entries = [entry, other];
-        if entry.count() != SPILLED {
-            let mut ids = [0; 16];
-            entry.unpack::<NARROW>(&mut ids);
-            append(out, &ids, 0..entry.count());
-            return true;
+        let (at, count, len) = (
+            entry.ids[0] as usize,
+            entry.ids[1] as usize,
+            entry.ids[2] as usize,
+        );
+        if key.is_hash()
+            && &bytemuck::cast_slice::<_, u8>(&self.arena[at + count..])[..len] != bytes
+        {
+            return Recalled::Absent;
         }
-        let (at, count, len) = (entry.ids[0] as usize, entry.ids[1] as usize, entry.ids[2] as usize);
-        let same = len <= INLINE || &bytemuck::cast_slice::<_, u8>(&self.arena[at + count..])[..len] == bytes;
-        if same {
-            append(out, &self.arena, at..at + count);
-        }
-        same
+        Recalled::InArena(at..at + count)
     }
 
     #[inline(always)]
-    pub fn insert<const NARROW: bool>(&mut self, set: usize, key: Key, bytes: &[u8], ids: &[u32]) {
+    pub fn insert<const NARROW: bool>(&mut self, key: Key, bytes: &[u8], ids: &[u32]) {
         let mut entry = Entry { key, ids: [0; 4] };
-        let mut count = ids.len();
-        if bytes.len() > INLINE || count > if NARROW { 8 } else { 4 } {
-            let words = if bytes.len() > INLINE {
-                bytes.len().div_ceil(4)
-            } else {
-                0
-            };
-            if self.arena.len() + count + words > self.arena.capacity() {
-                self.make_room(count + words);
-            }
-            entry.ids = [self.arena.len() as u32, count as u32, bytes.len() as u32, 0];
-            self.arena.extend_from_slice(ids);
-            if words > 0 {
-                let at = self.arena.len();
-                self.arena.resize(at + words, 0);
-                bytemuck::cast_slice_mut(&mut self.arena[at..])[..bytes.len()]
-                    .copy_from_slice(bytes);
-            }
-            count = SPILLED;
-        } else if NARROW {
-            let slots: &mut [u16; 8] = bytemuck::cast_mut(&mut entry.ids);
-            slots
-                .iter_mut()
-                .zip(ids)
-                .for_each(|(slot, &id)| *slot = id as u16);
+        if bytes.len() > MAX_SPAN {
+            return;
+        } else if key.is_hash() || !(1..=if NARROW { WIDEST } else { 4 }).contains(&ids.len()) {
+            entry.key.0[1] |= SPILLED;
+            entry.ids = self.spill(ids, if key.is_hash() { bytes } else { &[] });
         } else {
-            entry
-                .ids
-                .iter_mut()
-                .zip(ids)
-                .for_each(|(slot, &id)| *slot = id);
+            entry.key.0[1] |= (ids.len() as u64 - 1) << COUNT_SHIFT;
+            let narrow: [u16; WIDEST] =
+                std::array::from_fn(|i| ids.get(i).map_or(0, |&id| id as u16));
+            entry.ids = if NARROW {
+                bytemuck::cast(narrow)
+            } else {
+                std::array::from_fn(|i| ids.get(i).map_or(0, |&id| id))
+            };
         }
-        entry.key.0[1] |= (count as u64) << COUNT_SHIFT;
-        // A newcomer goes second: most spans are never met again.
-        let Set(entries) = &mut self.sets[set];
-        entries[!entries[0].is_empty() as usize] = entry;
+        let set = self.locator().set(key);
+        self.sets[set as usize].admit(entry);
         self.inserted += 1;
+    }
+
+    fn spill(&mut self, ids: &[u32], bytes: &[u8]) -> [u32; 4] {
+        let words = ids.len() + bytes.len().div_ceil(4);
+        if self.arena.len() + words > self.arena.capacity() {
+            self.make_room(words);
+        }
+        let at = self.arena.len();
+        self.arena.extend_from_slice(ids);
+        self.arena.resize(at + words, 0);
+        bytemuck::cast_slice_mut(&mut self.arena[at + ids.len()..])[..bytes.len()]
+            .copy_from_slice(bytes);
+        [at as u32, ids.len() as u32, bytes.len() as u32, 0]
     }
 
     #[cold]
     fn make_room(&mut self, words: usize) {
         if self.arena.capacity() < MAX_ARENA {
-            let size = (8 * self.arena.capacity())
-                .clamp(1 << 10, MAX_ARENA)
-                .max(self.arena.len() + words);
-            let more = size - self.arena.len();
+            // From small straight to the most, since pages that are not used cost nothing.
+            let size = if self.arena.capacity() == 0 {
+                1 << 14
+            } else {
+                MAX_ARENA
+            };
+            let more = (size - self.arena.len()).max(words);
             return reserve_large(&mut self.arena, more);
         }
         self.arena.clear();
         let entries = self.sets.iter_mut().flat_map(|set| &mut set.0);
         entries
-            .filter(|entry| entry.count() == SPILLED)
+            .filter(|entry| entry.is_spilled())
             .for_each(|entry| *entry = Entry::default());
     }
 
@@ -197,17 +252,15 @@ impl Cache {
     fn grow(&mut self) {
         // Each step zeroes a table and moves every entry, so there are few: to 4, 16 and 32 MiB.
         let size = (self.sets.len() * if self.sets.len() < 1 << 16 { 16 } else { 4 }).min(MAX_SETS);
-        let mut sets = Zeroed::<Set>::new(size);
-        for entry in self
-            .sets
+        let old = std::mem::replace(&mut self.sets, Zeroed::new(size));
+        let locator = self.locator();
+        // A set's number is the top of its hash, so the new table is written in order.
+        for entry in old
             .iter()
             .flat_map(|set| &set.0)
             .filter(|entry| !entry.is_empty())
         {
-            let Set(entries) =
-                &mut sets[self.hasher.seeds.hash(entry.bare_key()) as usize & (size - 1)];
-            entries[!entries[0].is_empty() as usize] = *entry;
+            self.sets[locator.set(entry.bare_key()) as usize].admit(*entry);
         }
-        self.sets = sets;
     }
 }

@@ -77,12 +77,18 @@ impl Tokenizer {
         size: usize,
         order: Order,
     ) -> impl Iterator<Item = Part<'a>> + Send {
+        const SAMPLE: usize = 256;
         let mut rest = Some(part);
         std::iter::from_fn(move || {
             let part = rest.take()?;
             // A last part far smaller than the others would not repay its cut.
             let last = part.text.len().saturating_sub(size / 4);
-            let Some(cut) = (size..last).find_map(|at| self.cut_after(part.text, at, order)) else {
+            // Any cut will do, so in a text that seems to have none the search thins out.
+            let samples = (0..)
+                .map(|round: usize| size + round * SAMPLE * round.min(16))
+                .take_while(|&from| from < last);
+            let mut places = samples.flat_map(|from| from..last.min(from + SAMPLE));
+            let Some(cut) = places.find_map(|at| self.cut_after(part.text, at, order)) else {
                 return Some(part);
             };
             let (head, tail) = part.split_at(cut);

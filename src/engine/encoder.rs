@@ -143,6 +143,36 @@ impl<'t> Encoder<'t> {
         Ok(())
     }
 
+    /// Appends the ids of each text, and sets `ends` to where each text's end. Quicker than one call
+    /// for each, since their misses are settled together.
+    pub fn encode_rows(
+        &mut self,
+        texts: &[Text],
+        options: &Options,
+        out: &mut Vec<u32>,
+        ends: &mut Vec<usize>,
+    ) -> Result<()> {
+        ends.clear();
+        if options.max_length.is_some() {
+            return texts.iter().try_for_each(|&text| {
+                self.encode(text, options, out)
+                    .map(|()| ends.push(out.len()))
+            });
+        }
+        let (tokenizer, [before, after]) = (self.tokenizer, self.tokenizer.frame(options));
+        self.back().clear();
+        self.back().row_ends.clear();
+        for &text in texts {
+            self.back().push(before, out);
+            self.take(Part::whole(text), options, WINDOW, out, |_, _| Ok(true))?;
+            self.back().push(after, out);
+            self.back().end_row(out);
+        }
+        self.back().flush(tokenizer, &options.special, out)?;
+        std::mem::swap(ends, &mut self.back().row_ends);
+        Ok(())
+    }
+
     /// The number of ids that `encode` gives. With `max_length`, it too stops early.
     pub fn count(&mut self, text: Text, options: &Options) -> Result<usize> {
         self.count_part(Part::whole(text), options)
@@ -183,13 +213,23 @@ impl<'t> Encoder<'t> {
         Ok(sink.out)
     }
 
-    pub fn pieces(&mut self, part: Part, special: &Special, mut visit: impl FnMut(&[u8])) -> Result<()> {
+    pub fn pieces(
+        &mut self,
+        part: Part,
+        special: &Special,
+        mut visit: impl FnMut(&[u8]),
+    ) -> Result<()> {
         self.padded_pieces(part, special, |bytes, len| visit(&bytes[..len]))
     }
 
     /// Visits the pieces that the model would be given, and no added token. Each comes as bytes
     /// that start with it, mostly with some to spare, and its length.
-    pub fn padded_pieces(&mut self, part: Part, special: &Special, mut visit: impl FnMut(&[u8], usize)) -> Result<()> {
+    pub fn padded_pieces(
+        &mut self,
+        part: Part,
+        special: &Special,
+        mut visit: impl FnMut(&[u8], usize),
+    ) -> Result<()> {
         let tokenizer = self.tokenizer;
         let request = Request {
             tokenizer,
@@ -211,7 +251,10 @@ impl<'t> Encoder<'t> {
                         {
                             if markers {
                                 marked.clear();
-crate::split::push_with_markers(&spans.padded()[piece], &mut marked);
+                                crate::split::push_with_markers(
+                                    &spans.padded()[piece],
+                                    &mut marked,
+                                );
                                 visit(marked.as_bytes(), marked.len());
                             } else {
                                 visit(&spans.padded().as_bytes()[piece.start..], piece.len());
@@ -239,6 +282,10 @@ crate::split::push_with_markers(&spans.padded()[piece], &mut marked);
         ]
     }
 
+    fn back(&mut self) -> &mut Back {
+        &mut self.worker().0.back
+    }
+
     fn worker(&mut self) -> (&mut Worker, &mut Progress) {
         let slot = self.pooled.as_deref_mut().unwrap_or(&mut self.own);
         (slot.get_or_insert_default(), &mut self.progress)
@@ -253,6 +300,29 @@ crate::split::push_with_markers(&spans.padded()[piece], &mut marked);
         wanted: usize,
         sink: &mut S,
         mut more: impl FnMut(&mut S) -> bool,
+    ) -> Result<()> {
+        let tokenizer = self.tokenizer;
+        // Where windows are cut must not change what a seed gives.
+        let size = if options.sampling.is_some() {
+            WINDOW
+        } else {
+            wanted.saturating_mul(5).clamp(64, WINDOW)
+        };
+        self.back().clear();
+        self.take(part, options, size, sink, |back, sink| {
+            back.flush(tokenizer, &options.special, sink)
+                .map(|()| more(sink))
+        })
+    }
+
+    /// Hands `part` to the worker in windows of `size`, for as long as `more` says so after each.
+    fn take<S: Sink>(
+        &mut self,
+        part: Part,
+        options: &Options,
+        size: usize,
+        sink: &mut S,
+        mut more: impl FnMut(&mut Back, &mut S) -> Result<bool>,
     ) -> Result<()> {
         let (tokenizer, interrupted, special) =
             (self.tokenizer, self.interrupted, &options.special);
@@ -284,12 +354,6 @@ crate::split::push_with_markers(&spans.padded()[piece], &mut marked);
             joints,
             offsets: S::OFFSETS,
         };
-        // Where windows are cut must not change what a seed gives.
-        let size = if sampler.is_some() {
-            WINDOW
-        } else {
-            wanted.saturating_mul(5).clamp(64, WINDOW)
-        };
         for window in tokenizer.parts(part, size, Order::InTurn) {
             front.run(request, window, position, &mut |event| {
                 match (event, &tokenizer.spec.model) {
@@ -300,7 +364,8 @@ crate::split::push_with_markers(&spans.padded()[piece], &mut marked);
                             special,
                             sampler: sampler.as_mut(),
                             score: *score,
-                            scored: 0, first_score: *score,
+                            scored: 0,
+                            first_score: *score,
                         };
                         back.run(&mut run, sink)?;
                         *score = if open_end {
@@ -309,7 +374,8 @@ crate::split::push_with_markers(&spans.padded()[piece], &mut marked);
                             0.0
                         };
                     }
-                    (Event::Added(token, matched), _) => sink.added(token, matched),
+                    (Event::Added(token, matched), _) if S::OFFSETS => sink.added(token, matched),
+                    (Event::Added(token, _), _) => back.push(&[token.id], sink),
                     (Event::Unsplit(view), Model::Dictionary(dictionary)) => {
                         let (unk, mut open) = (dictionary.folded_unk(), *in_unk);
                         dictionary.encode(view.text, |id, start, end| {
@@ -333,13 +399,17 @@ crate::split::push_with_markers(&spans.padded()[piece], &mut marked);
                                 "bytes that are not UTF-8 have no offsets".into(),
                             ));
                         }
-                        let tokens = tokenizer.model.encode_invalid(&tokenizer.spec.vocab, bytes, &mut policy)?;
-                        sink.ids().extend(tokens.iter().map(|token| token.id));
+                        let tokens = tokenizer.model.encode_invalid(
+                            &tokenizer.spec.vocab,
+                            bytes,
+                            &mut policy,
+                        )?;
+                        tokens.iter().for_each(|token| back.push(&[token.id], sink));
                     }
                 }
                 Ok(())
             })?;
-            if !more(sink) {
+            if !more(back, sink)? {
                 break;
             } else if window.edges.open_end && interrupted() {
                 return Err(Error::Interrupted);

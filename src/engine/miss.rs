@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use super::probe::BLOCK;
 use super::{Special, Tokenizer};
 use crate::Result;
-use crate::model::{self, Input, Output, Policy, Sampler, Token};
+use crate::key::Key;
+use crate::model::{self, Call, Input, Output, Policy, Sampler, Token};
 use crate::spec::Model;
 use crate::split::{self, Spans};
 
@@ -21,58 +23,218 @@ pub struct Run<'a> {
     pub first_score: f64,
 }
 
+/// Spans that wait for the model, each once, and then its answers.
 #[derive(Default)]
 pub struct Misses {
-    /// Of the last [`Misses::encode`].
-    together: Output,
+    waiting: Texts,
+    keys: Vec<Key>,
+    /// For each key that is a hash, the span's own bytes, as a range of `hashed`.
+    originals: Vec<Range<usize>>,
+    hashed: Vec<u8>,
+    /// By hash, the last span that was added: a new word tends to come again at once.
+    recent: Vec<u16>,
+    answers: Vec<Answer>,
     ids: Vec<u32>,
-    alone: Output,
-    runner: Runner,
+    /// For one span alone.
+    single: Texts,
+    output: Output,
+    scratch: model::Scratch,
 }
 
+struct Answer {
+    ids: Range<usize>,
+    scope: Scope,
+}
+
+/// Where an answer holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Scope {
+    Always,
+    /// In this call, for a span that is likewise a whole piece or not.
+    Here,
+    /// It depends on what came before in the piece.
+    Nowhere,
+}
+
+/// Copies of spans, as the model sees them.
 #[derive(Default)]
-struct Runner {
-    scratch: model::Scratch,
+struct Texts {
+    text: String,
     inputs: Vec<Input>,
-    marked: String,
+}
+
+impl Texts {
+    fn clear(&mut self) {
+        self.text.clear();
+        self.inputs.clear();
+    }
+
+    #[inline(always)]
+    fn push(&mut self, tokenizer: &Tokenizer, spans: &Spans, index: usize) {
+        let (range, start) = (spans.range(index), self.text.len() as u32);
+        let is_whole_piece = spans.is_whole_piece(range.start, range.end);
+        match tokenizer.spaces_are_markers() {
+            true => split::push_with_markers(&spans.padded()[range], &mut self.text),
+            false => self.text.push_str(&spans.padded()[range]),
+        }
+        self.inputs.push(Input {
+            start,
+            end: self.text.len() as u32,
+            is_whole_piece,
+        });
+    }
 }
 
 impl Misses {
-    /// Encodes spans without regard to the call or to what stands around them. True if every
-    /// answer is reusable; any other must come from [`Misses::in_context`].
-    #[inline(never)]
-    pub fn encode(&mut self, run: &mut Run, indices: &[usize]) -> Result<bool> {
-        let (tokenizer, spans) = (run.tokenizer, run.spans);
-        self.runner.run(run, indices, &mut 0.0, false, &mut self.together)?;
-        self.ids.clear();
-        self.ids.extend(self.together.tokens.iter().map(|token| token.id));
-        let any_control = self.ids.iter().any(|&id| tokenizer.added.is_control(id));
-        let splits_at_spaces = tokenizer.scanner.is_some_and(|scanner| scanner.splits_at_spaces());
-        let (mut start, mut all) = (0, true);
-        for (&index, (end, firm)) in indices.iter().zip(&mut self.together.ends) {
-            // Unigram's ties go by rounding, so they fall alike where the score always starts at 0.
-            *firm = *firm || splits_at_spaces && spans.bytes(index)[0] == b' ';
-            *firm &= !(any_control && self.ids[start..*end].iter().any(|&id| tokenizer.added.is_control(id)));
-            (start, all) = (*end, all & *firm);
+    #[inline(always)]
+    pub fn clear(&mut self) {
+        self.waiting.clear();
+        self.keys.clear();
+        self.originals.clear();
+        self.hashed.clear();
+    }
+
+    pub fn len(&self) -> usize {
+        self.keys.len()
+    }
+
+    /// Queues a span, unless its twin is queued, and returns the number of its answer.
+    pub fn add(
+        &mut self,
+        tokenizer: &Tokenizer,
+        spans: &Spans,
+        index: usize,
+        key: Key,
+        hash: u32,
+    ) -> usize {
+        const RECENT: usize = 1024;
+        self.recent.resize(RECENT, 0);
+        let recent = &mut self.recent[hash as usize % RECENT];
+        self.waiting.push(tokenizer, spans, index);
+        if self.keys.get(*recent as usize) == Some(&key) {
+            let Texts { text, inputs } = &mut self.waiting;
+            let (old, new) = (inputs[*recent as usize], inputs[self.keys.len()]);
+            if old.is_whole_piece == new.is_whole_piece && text[old.range()] == text[new.range()] {
+                text.truncate(new.start as usize);
+                inputs.pop();
+                return *recent as usize;
+            }
         }
-        self.ids.extend([0; 16]);
-        Ok(all)
+        *recent = self.keys.len() as u16;
+        self.keys.push(key);
+        let from = self.hashed.len();
+        if key.is_hash() {
+            self.hashed.extend_from_slice(spans.bytes(index));
+        }
+        self.originals.push(from..self.hashed.len());
+        self.keys.len() - 1
     }
 
-    /// The ids of the `nth` span of the last `encode`: a range of a padded list.
-    #[inline(always)]
-    pub fn ids(&self, nth: usize) -> (&[u32], Range<usize>) {
-        let ends = &self.together.ends;
-        (&self.ids, ends.get(nth.wrapping_sub(1)).map_or(0, |end| end.0)..ends[nth].0)
+    /// Answers every queued span.
+    pub fn encode(&mut self, tokenizer: &Tokenizer, special: &Special) -> Result<()> {
+        let Self {
+            waiting: Texts { text, inputs },
+            answers,
+            ids,
+            output,
+            scratch,
+            ..
+        } = self;
+        answers.clear();
+        ids.clear();
+        text.push_str(split::ZEROS);
+        let (vocab, is_unigram) = (
+            &tokenizer.spec.vocab,
+            matches!(tokenizer.spec.model, Model::Unigram(_)),
+        );
+        tokenizer.model.encode(
+            Call {
+                vocab,
+                text,
+                score: &mut 0.0,
+                policy: Policy::default(),
+            },
+            inputs,
+            scratch,
+            output,
+        )?;
+        ids.extend(output.tokens.iter().map(|token| token.id));
+        let any_control = ids.iter().any(|&id| tokenizer.added.is_control(id));
+        let splits_at_spaces = tokenizer
+            .scanner
+            .is_some_and(|scanner| scanner.splits_at_spaces());
+        let mut start = 0;
+        for (input, &(end, firm)) in inputs.iter().zip(&output.ends) {
+            // Unigram's ties go by rounding, so they fall alike where the score always starts at 0.
+            let firm = firm || splits_at_spaces && text[input.range()].starts_with('▁');
+            let scope = match firm
+                && !(any_control
+                    && ids[start..end]
+                        .iter()
+                        .any(|&id| tokenizer.added.is_control(id)))
+            {
+                true => Scope::Always,
+                false if is_unigram => Scope::Nowhere,
+                false => Scope::Here,
+            };
+            answers.push(Answer {
+                ids: start..end,
+                scope,
+            });
+            start = end;
+        }
+        let banned = |id| tokenizer.bans(id, special);
+        for (input, answer) in inputs
+            .iter()
+            .zip(answers)
+            .filter(|(_, answer)| answer.scope == Scope::Here)
+        {
+            if ids[answer.ids.clone()].iter().any(|&id| banned(id)) {
+                let policy = Policy {
+                    banned: Some(&banned),
+                    sampler: None,
+                };
+                tokenizer.model.encode(
+                    Call {
+                        vocab,
+                        text,
+                        score: &mut 0.0,
+                        policy,
+                    },
+                    &[*input],
+                    scratch,
+                    output,
+                )?;
+                answer.ids = ids.len()..ids.len() + output.tokens.len();
+                ids.extend(output.tokens.iter().map(|token| token.id));
+            }
+        }
+        ids.extend([0; BLOCK]);
+        Ok(())
     }
 
+    /// An answer, as a range of a list. `None` if it must come from [`Misses::in_context`].
     #[inline(always)]
-    pub fn is_reusable(&self, nth: usize) -> bool {
-        self.together.ends[nth].1
+    pub fn ids(&self, nth: usize) -> Option<(&[u32], Range<usize>)> {
+        let answer = &self.answers[nth];
+        (answer.scope != Scope::Nowhere).then(|| (&self.ids[..], answer.ids.clone()))
+    }
+
+    /// The key, the text and the ids of each answer that may be cached.
+    pub fn reusable(&self) -> impl Iterator<Item = (Key, &[u8], &[u32])> {
+        let all = self.keys.iter().zip(&self.originals).zip(&self.answers);
+        let reusable = all.filter(|(_, answer)| answer.scope == Scope::Always);
+        reusable.map(|((&key, original), answer)| {
+            (
+                key,
+                &self.hashed[original.clone()],
+                &self.ids[answer.ids.clone()],
+            )
+        })
     }
 
     /// The tokens of a span as this call, and the span's place in its piece, would have them.
-    /// Their positions are in the spans' text.
+    /// Where there are origins, their positions are in the spans' text.
     pub fn in_context(&mut self, run: &mut Run, index: usize) -> Result<&[Token]> {
         let (tokenizer, spans) = (run.tokenizer, run.spans);
         let mut from = index;
@@ -80,27 +242,64 @@ impl Misses {
             if index < run.scored {
                 (run.score, run.scored) = (run.first_score, 0);
             }
-            let fresh = (run.scored..=index).rev().find(|&i| spans.starts_piece(spans.bounds().0[i] as usize));
+            let fresh = (run.scored..=index)
+                .rev()
+                .find(|&i| spans.starts_piece(spans.range(i).start));
             (from, run.score) = fresh.map_or((run.scored, run.score), |fresh| (fresh, 0.0));
         }
+        let special = run.special;
+        let banned = |id| tokenizer.bans(id, special);
         for span in from..=index {
-            let mut score = run.score;
-            self.runner.run(run, &[span], &mut score, false, &mut self.alone)?;
-            if self.alone.tokens.iter().any(|token| tokenizer.bans(token.id, run.special)) {
-                score = run.score;
-                self.runner.run(run, &[span], &mut score, true, &mut self.alone)?;
+            self.single.clear();
+            self.single.push(tokenizer, spans, span);
+            let (Texts { text, inputs }, first_score) = (&self.single, run.score);
+            for banned in [None, Some(&banned as &dyn Fn(u32) -> bool)] {
+                run.score = first_score;
+                let policy = Policy {
+                    banned,
+                    sampler: run.sampler.as_deref_mut(),
+                };
+                let call = Call {
+                    vocab: &tokenizer.spec.vocab,
+                    text,
+                    score: &mut run.score,
+                    policy,
+                };
+                tokenizer
+                    .model
+                    .encode(call, inputs, &mut self.scratch, &mut self.output)?;
+                if !self
+                    .output
+                    .tokens
+                    .iter()
+                    .any(|token| tokenizer.bans(token.id, run.special))
+                {
+                    break;
+                }
             }
-            (run.score, run.scored) = (score, span + 1);
+            run.scored = span + 1;
         }
-        if tokenizer.spaces_are_markers() && !spans.origins.is_empty() {
-            let widths = spans.bytes(index).iter().map(|&byte| if byte == b' ' { '▁'.len_utf8() } else { 1 });
-            let sources = (spans.bounds().0[index]..).zip(widths).flat_map(|(at, width)| std::iter::repeat_n(at, width));
-            let sources: Vec<_> = sources.chain([spans.bounds().1[index]]).collect();
-            for token in &mut self.alone.tokens {
-                (token.start, token.end) = (sources[token.start as usize], sources[token.end as usize]);
+        if !spans.origins.is_empty() {
+            let marker = if tokenizer.spaces_are_markers() {
+                '▁'.len_utf8()
+            } else {
+                1
+            };
+            let widths = spans
+                .bytes(index)
+                .iter()
+                .map(|&byte| if byte == b' ' { marker } else { 1 });
+            let sources = spans
+                .range(index)
+                .zip(widths)
+                .flat_map(|(at, width)| std::iter::repeat_n(at as u32, width));
+            let sources: Vec<_> = sources.chain([spans.range(index).end as u32]).collect();
+            for token in &mut self.output.tokens {
+                (token.start, token.end) =
+                    (sources[token.start as usize], sources[token.end as usize]);
             }
         }
-        Ok(&self.alone.tokens)
+        Ok(&self.output.tokens)
     }
 
     /// Unigram's running score after the last span.
@@ -110,32 +309,6 @@ impl Misses {
             self.in_context(run, count - 1)?;
         }
         Ok(run.score)
-    }
-}
-
-impl Runner {
-    fn run(&mut self, run: &mut Run, indices: &[usize], score: &mut f64, ban_controls: bool, out: &mut Output) -> Result<()> {
-        let (tokenizer, spans, special) = (run.tokenizer, run.spans, run.special);
-        let ((starts, ends), mut text) = (spans.bounds(), spans.padded());
-        self.inputs.clear();
-        self.inputs.extend(indices.iter().map(|&index| {
-            let (start, end) = (starts[index], ends[index]);
-            Input { start, end, is_whole_piece: spans.is_whole_piece(start as usize, end as usize) }
-        }));
-        if tokenizer.spaces_are_markers() {
-            self.marked.clear();
-            for input in &mut self.inputs {
-                let start = self.marked.len() as u32;
-                split::push_with_markers(&text[input.range()], &mut self.marked);
-                (input.start, input.end) = (start, self.marked.len() as u32);
-            }
-            self.marked.push_str(split::ZEROS);
-            text = &self.marked;
-        }
-        let banned = |id| tokenizer.bans(id, special);
-        let policy = Policy { banned: ban_controls.then_some(&banned), sampler: run.sampler.as_deref_mut() };
-        let call = model::Call { vocab: &tokenizer.spec.vocab, text, score, policy };
-        tokenizer.model.encode(call, &self.inputs, &mut self.scratch, out)
     }
 }
 
@@ -153,6 +326,7 @@ impl Tokenizer {
 
     /// Whether a space in a span stands for `▁`.
     pub(super) fn spaces_are_markers(&self) -> bool {
-        self.scanner.is_some_and(|scanner| scanner.spaces_are_markers)
+        self.scanner
+            .is_some_and(|scanner| scanner.spaces_are_markers)
     }
 }

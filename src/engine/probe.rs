@@ -1,198 +1,366 @@
 //! The hot loop: each span's ids, from the cache or else from the model.
 //!
-//! Spans go in batches, through passes that have no branch on the text. One makes their keys and
-//! starts to fetch their cache lines. The next copies the ids of plain hits, and lists the rest.
-//! Those are then settled together, so that the model can overlap their lookups too.
+//! Spans go in batches, through passes that have no branch on the text: make their keys, hash them,
+//! and copy the ids of plain hits to a stage. Any other span leaves a hole there. Holes are filled
+//! when enough misses have gathered, over several texts if need be, for the model to overlap their
+//! lookups.
 
 use std::ops::Range;
 
-use super::cache::{Cache, MAX_SPAN};
+use super::cache::{Cache, Recalled, WIDEST};
 use super::miss::{Misses, Run};
 use super::sink::Sink;
+use super::{Special, Tokenizer};
 use crate::key::{INLINE, Key};
+use crate::spec::Model;
+use crate::split::Spans;
 use crate::{Result, simd};
 
 const BATCH: usize = 512;
-/// The most ids that a plain hit has.
-const WIDEST: usize = 8;
+/// How many spans ahead a cache line is asked for.
+const AHEAD: usize = 48;
+/// The stage is emptied at this many ids, or this many misses.
+const STAGE: usize = 16 << 10;
+const MISSES: usize = 192;
+/// Ids are copied in blocks of this many, so that a short run's length is no branch.
+pub const BLOCK: usize = 16;
 
 pub struct Back {
     cache: Cache,
-    keys: [Key; BATCH],
-    sets: [u32; BATCH],
-    /// The ids of the plain hits.
-    staged: [u32; (BATCH + 1) * WIDEST],
-    /// Each other span, and how many staged ids come before it.
-    listed: [[u16; 2]; BATCH],
-    /// For each listed span, where its ids are.
-    places: Vec<Place>,
-    recalled: Vec<u32>,
-    /// The spans that the model must encode, each once, and by hash the last of them.
-    missed: Vec<usize>,
-    last_missed: [u16; 256],
+    batch: Batch,
+    /// Longer than `staged` by at least what one batch can write.
+    stage: Vec<u32>,
+    staged: usize,
+    holes: Vec<Hole>,
+    /// Ids that wait for their hole.
+    aside: Vec<u32>,
     pub misses: Misses,
+    /// Where each row ends in the sink, once that is known.
+    pub row_ends: Vec<usize>,
 }
 
-enum Place {
-    Recalled(Range<usize>),
+struct Batch {
+    /// The two halves of each key, apart so that vector instructions can take them.
+    keys: [[u64; BATCH]; 2],
+    sets: [u32; BATCH + AHEAD],
+    /// Each span that is not a plain hit, and how many ids the batch has staged before it.
+    listed: [[u16; 2]; BATCH],
+}
+
+struct Hole {
+    /// How many staged ids come before it.
+    at: usize,
+    span: usize,
+    content: Content,
+}
+
+enum Content {
+    Aside(Range<usize>),
+    InArena(Range<usize>),
     Missed(usize),
+    RowEnd,
 }
 
 impl Default for Back {
     fn default() -> Self {
         Self {
             cache: Cache::default(),
-            keys: [Key::default(); BATCH],
-            sets: [0; BATCH],
-            staged: [0; _],
-            listed: [[0; 2]; BATCH],
-            places: Vec::new(),
-            recalled: Vec::new(),
-            missed: Vec::new(),
-            last_missed: [0; _],
+            batch: Batch {
+                keys: [[0; _]; 2],
+                sets: [0; _],
+                listed: [[0; 2]; _],
+            },
+            stage: vec![0; STAGE + (BATCH + 1) * WIDEST + BLOCK],
+            staged: 0,
+            holes: Vec::new(),
+            aside: Vec::new(),
             misses: Misses::default(),
+            row_ends: Vec::new(),
         }
+    }
+}
+
+impl Batch {
+    #[inline(always)]
+    fn key(&self, i: usize) -> Key {
+        Key([self.keys[0][i % BATCH], self.keys[1][i % BATCH]])
+    }
+
+    #[inline(always)]
+    fn locate(&mut self, cache: &Cache, padded: &[u8], starts: &[u32], ends: &[u32]) {
+        let (count, locator) = (starts.len().min(BATCH), cache.locator());
+        let ([lows, highs], starts, ends) = (&mut self.keys, &starts[..count], &ends[..count]);
+        let last = padded.len().checked_sub(16).expect("padded");
+        for i in 0..count {
+            let start = starts[i] as usize;
+            assert!(start <= last);
+            [lows[i], highs[i]] = bytemuck::pod_read_unaligned(&padded[start..start + 16]);
+        }
+        // Whole vectors, so that a short text has no scalar tail. Keys past the last are not used.
+        let mut lens = [0; BATCH];
+        (0..count)
+            .for_each(|i| lens[i] = ends[i].wrapping_sub(starts[i]).min(INLINE as u32 + 1) as u8);
+        for group in (0..count.div_ceil(16)).map(|group| group % (BATCH / 16) * 16) {
+            for i in group..group + 16 {
+                let key = Key::cut([lows[i], highs[i]], lens[i] as u64);
+                ([lows[i], highs[i]], self.sets[i]) = (key.0, locator.set(key));
+            }
+        }
+        for &set in &self.sets[..count.min(AHEAD)] {
+            cache.prefetch(set);
+        }
+        for i in memchr::memchr_iter(INLINE as u8 + 1, &lens[..count]) {
+            let key = cache
+                .hasher
+                .hashed(&padded[starts[i] as usize..ends[i] as usize]);
+            ([lows[i], highs[i]], self.sets[i]) = (key.0, locator.set(key));
+        }
+    }
+
+    /// Returns how many ids were staged, and how many spans were listed. Every span's entry is
+    /// copied, and only a plain hit's ids are counted.
+    #[inline(always)]
+    fn stage<const NARROW: bool, S: Sink>(
+        &mut self,
+        cache: &Cache,
+        count: usize,
+        stage: &mut [u32],
+    ) -> (usize, usize) {
+        let (table, stage) = (&cache.sets[..], &mut stage[..(BATCH + 1) * WIDEST]);
+        let (mut staged, mut listed) = (0, 0);
+        for i in 0..count.min(BATCH) {
+            simd::prefetch(table.as_ptr().wrapping_add(self.sets[i + AHEAD] as usize));
+            self.listed[listed % BATCH] = [i as u16, staged as u16];
+            let set = &table[self.sets[i] as usize];
+            let ids = if S::OFFSETS {
+                0
+            } else {
+                set.copy::<NARROW>(self.key(i), &mut stage[staged % (BATCH * WIDEST)..])
+            };
+            staged += ids;
+            listed += (ids == 0) as usize;
+        }
+        (staged, listed)
     }
 }
 
 impl Back {
-    /// Sends the tokens of every span to `sink`.
+    /// Forgets what an earlier call left when it failed.
     #[inline(always)]
-    pub fn run(&mut self, run: &mut Run, sink: &mut impl Sink) -> Result<()> {
-        if !run.tokenizer.is_cached(run.sampler.is_some()) {
-            for index in 0..run.spans.bounds().0.len() {
-                sink.tokens(run.spans, index, self.misses.in_context(run, index)?);
-            }
-            Ok(())
-        } else if run.tokenizer.spec.vocab.id_bound() <= 1 << 16 {
-            simd::widened(#[inline(always)] || self.probe::<true, _>(run, sink))
-        } else {
-            simd::widened(#[inline(always)] || self.probe::<false, _>(run, sink))
+    pub fn clear(&mut self) {
+        self.staged = 0;
+        self.holes.clear();
+        self.aside.clear();
+        self.misses.clear();
+    }
+
+    /// Whether all that has been taken is in the sink.
+    #[inline(always)]
+    pub fn is_idle(&self) -> bool {
+        self.staged == 0 && self.holes.is_empty()
+    }
+
+    /// Takes ids that come from no span.
+    #[inline(always)]
+    pub fn push(&mut self, ids: &[u32], sink: &mut impl Sink) {
+        if self.is_idle() {
+            sink.ids().extend_from_slice(ids);
+        } else if !ids.is_empty() {
+            self.hold(Content::Aside(
+                self.aside.len()..self.aside.len() + ids.len(),
+            ));
+            self.aside.extend_from_slice(ids);
         }
     }
 
+    pub fn end_row(&mut self, sink: &mut impl Sink) {
+        match self.is_idle() {
+            true => self.row_ends.push(sink.ids().len()),
+            false => self.hold(Content::RowEnd),
+        }
+    }
+
+    fn hold(&mut self, content: Content) {
+        self.holes.push(Hole {
+            at: self.staged,
+            span: 0,
+            content,
+        });
+    }
+
+    /// Takes the spans of a run. Their tokens are in the sink by the next [`Back::flush`].
     #[inline(always)]
-    fn probe<const NARROW: bool, S: Sink>(&mut self, run: &mut Run, sink: &mut S) -> Result<()> {
-        let spans = run.spans;
+    pub fn run<S: Sink>(&mut self, run: &mut Run, sink: &mut S) -> Result<()> {
+        let (tokenizer, spans) = (run.tokenizer, run.spans);
         let (starts, ends) = spans.bounds();
-        for (batch, (starts, ends)) in starts.chunks(BATCH).zip(ends.chunks(BATCH)).enumerate() {
-            let first = batch * BATCH;
+        if !tokenizer.is_cached(run.sampler.is_some()) {
+            for index in 0..starts.len() {
+                sink.tokens(spans, index, self.misses.in_context(run, index)?);
+            }
+            return Ok(());
+        }
+        let needs_spans = S::OFFSETS || matches!(tokenizer.spec.model, Model::Unigram(_));
+        for first in (0..starts.len()).step_by(BATCH) {
+            let range = first..starts.len().min(first + BATCH);
+            let (starts, is_last) = (&starts[range.clone()], range.end == ends.len());
             self.cache.maintain();
-            self.make_keys(spans.padded().as_bytes(), starts, ends);
-            let (staged, listed) = self.stage::<NARROW, S>(starts.len());
-            if listed > 0 {
-                self.settle::<NARROW>(run, first, listed)?;
+            simd::widened(
+                #[inline(always)]
+                || {
+                    self.batch.locate(
+                        &self.cache,
+                        spans.padded().as_bytes(),
+                        starts,
+                        &ends[range.clone()],
+                    );
+                    match tokenizer.has_narrow_ids() {
+                        true => self.probe::<true, S>(tokenizer, spans, range),
+                        false => self.probe::<false, S>(tokenizer, spans, range),
+                    }
+                },
+            );
+            if self.staged + self.holes.len() >= STAGE
+                || self.misses.len() >= MISSES
+                || needs_spans && is_last
+            {
+                self.fill(tokenizer, run.special, Some(run), sink)?;
             }
-            let mut done = 0;
-            for (&[span, before], place) in self.listed[..listed].iter().zip(&self.places) {
-                let index = first + span as usize;
-                append(sink.ids(), &self.staged, done..before as usize);
-                done = before as usize;
-                let (ids, range) = match place {
-                    Place::Recalled(range) => (&self.recalled[..], range.clone()),
-                    Place::Missed(nth) => self.misses.ids(*nth),
-                };
-                if !S::OFFSETS {
-                    append(sink.ids(), ids, range);
-                } else if !sink.place(spans, index, &ids[range]) {
-                    sink.tokens(spans, index, self.misses.in_context(run, index)?);
-                }
-            }
-            append(sink.ids(), &self.staged, done..staged);
         }
         Ok(())
     }
 
     #[inline(always)]
-    fn make_keys(&mut self, padded: &[u8], starts: &[u32], ends: &[u32]) {
-        let (seeds, table) = (self.cache.hasher.seeds, &self.cache.sets[..]);
-        let locate = |key| {
-            let set = seeds.hash(key) as usize & (table.len() - 1);
-            simd::prefetch(table.as_ptr().wrapping_add(set));
-            set as u32
-        };
-        let mut long = 0;
-        for (i, (&start, &end)) in (0..BATCH).zip(starts.iter().zip(ends)) {
-            let (start, len) = (start as usize, (end - start) as usize);
-            let key = Key::masked(padded[start..start + 16].try_into().expect("16 bytes"), len);
-            (self.keys[i], self.sets[i]) = (key, locate(key));
-            self.listed[long % BATCH][0] = i as u16;
-            long += (len > INLINE) as usize;
+    fn probe<const NARROW: bool, S: Sink>(
+        &mut self,
+        tokenizer: &Tokenizer,
+        spans: &Spans,
+        range: Range<usize>,
+    ) {
+        let (staged, listed) =
+            self.batch
+                .stage::<NARROW, S>(&self.cache, range.len(), &mut self.stage[self.staged..]);
+        let (batch, listed) = (&self.batch, &self.batch.listed[..listed]);
+        for i in listed.iter().map(|entry| entry[0] as usize) {
+            self.cache.promote(batch.sets[i], batch.key(i));
         }
-        for i in self.listed[..long].iter().map(|entry| entry[0] as usize) {
-            let key = self.cache.hasher.hashed(&padded[starts[i] as usize..ends[i] as usize]);
-            (self.keys[i], self.sets[i]) = (key, locate(key));
+        for &[i, before] in listed {
+            let (span, key, from) = (
+                range.start + i as usize,
+                batch.key(i as usize),
+                self.aside.len(),
+            );
+            let mut ids = [0; BLOCK];
+            let content = match self.cache.recall::<NARROW>(
+                batch.sets[i as usize],
+                key,
+                spans.bytes(span),
+                &mut ids,
+            ) {
+                Recalled::Inline(count) => {
+                    append(&mut self.aside, &ids, 0..count);
+                    Content::Aside(from..from + count)
+                }
+                Recalled::InArena(range) => Content::InArena(range),
+                Recalled::Absent => Content::Missed(self.misses.add(
+                    tokenizer,
+                    spans,
+                    span,
+                    key,
+                    batch.sets[i as usize],
+                )),
+            };
+            self.holes.push(Hole {
+                at: self.staged + before as usize,
+                span,
+                content,
+            });
         }
+        self.staged += staged;
     }
 
-    /// Returns how many ids were staged, and how many spans were listed. Every span's ids are
-    /// stored, and only a plain hit's are counted.
+    /// Sends all that has been taken to the sink.
     #[inline(always)]
-    fn stage<const NARROW: bool, S: Sink>(&mut self, count: usize) -> (usize, usize) {
-        let table = &self.cache.sets[..];
-        let (mut staged, mut listed) = (0, 0);
-        for i in 0..count.min(BATCH) {
-            self.listed[listed % BATCH] = [i as u16, staged as u16];
-            let set = &table[self.sets[i] as usize];
-            let (count, is_hit) = if S::OFFSETS { (0, false) } else { set.copy::<NARROW>(self.keys[i], &mut self.staged[staged % (BATCH * WIDEST)..]) };
-            staged += count;
-            listed += !is_hit as usize;
-        }
-        (staged, listed)
-    }
-
-    /// Finds the ids of the listed spans. The batch starts at the span `first`.
-    #[inline(always)]
-    fn settle<const NARROW: bool>(&mut self, run: &mut Run, first: usize, listed: usize) -> Result<()> {
-        let spans = run.spans;
-        self.places.clear();
-        self.recalled.clear();
-        self.missed.clear();
-        let listed = self.listed[..listed].iter().map(|entry| entry[0] as usize % BATCH);
-        listed.clone().for_each(|i| self.cache.prefetch_spill(self.sets[i] as usize, self.keys[i]));
-        for i in listed {
-            let (key, set, from) = (self.keys[i], self.sets[i] as usize, self.recalled.len());
-            if self.cache.recall::<NARROW>(set, key, spans.bytes(first + i), &mut self.recalled) {
-                self.places.push(Place::Recalled(from..self.recalled.len()));
-                continue;
-            }
-            // A new word tends to come again at once.
-            let last = &mut self.last_missed[set % 256];
-            let twin = self.missed.get(*last as usize).filter(|&&other| self.keys[(other - first) % BATCH] == key);
-            if !twin.is_some_and(|&other| !key.is_hash() || spans.bytes(other) == spans.bytes(first + i)) {
-                *last = self.missed.len() as u16;
-                self.missed.push(first + i);
-            }
-            self.places.push(Place::Missed(*last as usize));
-        }
-        if self.missed.is_empty() {
+    pub fn flush(
+        &mut self,
+        tokenizer: &Tokenizer,
+        special: &Special,
+        sink: &mut impl Sink,
+    ) -> Result<()> {
+        if self.holes.is_empty() {
+            append(sink.ids(), &self.stage, 0..std::mem::take(&mut self.staged));
             return Ok(());
         }
-        let all_reusable = self.misses.encode(run, &self.missed)?;
-        for (nth, &index) in self.missed.iter().enumerate() {
-            let (i, bytes, (ids, range)) = ((index - first) % BATCH, spans.bytes(index), self.misses.ids(nth));
-            if self.misses.is_reusable(nth) && bytes.len() <= MAX_SPAN {
-                self.cache.insert::<NARROW>(self.sets[i] as usize, self.keys[i], bytes, &ids[range]);
-            }
-        }
-        if !all_reusable {
-            for (entry, place) in self.listed.iter().zip(&mut self.places) {
-                if matches!(*place, Place::Missed(nth) if !self.misses.is_reusable(nth)) {
-                    let (tokens, from) = (self.misses.in_context(run, first + entry[0] as usize)?, self.recalled.len());
-                    self.recalled.extend(tokens.iter().map(|token| token.id));
-                    *place = Place::Recalled(from..self.recalled.len());
+        self.fill(tokenizer, special, None, sink)
+    }
+
+    /// `run` has the spans of every hole, if the sink or the model needs them.
+    fn fill<S: Sink>(
+        &mut self,
+        tokenizer: &Tokenizer,
+        special: &Special,
+        mut run: Option<&mut Run>,
+        sink: &mut S,
+    ) -> Result<()> {
+        self.misses.encode(tokenizer, special)?;
+        self.aside.extend([0; BLOCK]);
+        simd::widened(
+            #[inline(always)]
+            || {
+                let mut done = 0;
+                for hole in &self.holes {
+                    append(sink.ids(), &self.stage, done..hole.at);
+                    done = hole.at;
+                    let found = match &hole.content {
+                        Content::Aside(range) => Some((&self.aside[..], range.clone())),
+                        Content::InArena(range) => Some((&self.cache.arena[..], range.clone())),
+                        Content::Missed(nth) => self.misses.ids(*nth),
+                        Content::RowEnd => {
+                            self.row_ends.push(sink.ids().len());
+                            continue;
+                        }
+                    };
+                    if let (false, Some((ids, range))) = (S::OFFSETS, found.clone()) {
+                        append(sink.ids(), ids, range);
+                        continue;
+                    }
+                    let run = run
+                        .as_deref_mut()
+                        .expect("a hole that needs its span is filled in its run");
+                    if !found
+                        .is_some_and(|(ids, range)| sink.place(run.spans, hole.span, &ids[range]))
+                    {
+                        sink.tokens(
+                            run.spans,
+                            hole.span,
+                            self.misses.in_context(run, hole.span)?,
+                        );
+                    }
                 }
+                append(sink.ids(), &self.stage, done..self.staged);
+                Ok::<_, crate::Error>(())
+            },
+        )?;
+        for (key, bytes, ids) in self.misses.reusable() {
+            match tokenizer.has_narrow_ids() {
+                true => self.cache.insert::<true>(key, bytes, ids),
+                false => self.cache.insert::<false>(key, bytes, ids),
             }
         }
+        self.clear();
         Ok(())
     }
 }
 
-/// Appends `ids[range]`. A short range is copied as a whole block, so that its length is no branch.
+impl Tokenizer {
+    fn has_narrow_ids(&self) -> bool {
+        self.spec.vocab.id_bound() <= 1 << 16
+    }
+}
+
 #[inline(always)]
-pub fn append(out: &mut Vec<u32>, ids: &[u32], range: Range<usize>) {
-    match ids[range.start..].first_chunk::<16>() {
-        Some(block) if range.len() <= block.len() => {
+fn append(out: &mut Vec<u32>, ids: &[u32], range: Range<usize>) {
+    match ids[range.start..].first_chunk::<BLOCK>() {
+        Some(block) if range.len() <= BLOCK => {
             let len = out.len() + range.len();
             out.extend_from_slice(block);
             out.truncate(len);

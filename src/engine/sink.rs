@@ -201,7 +201,7 @@ impl<'a> Offsets<'a> {
 
     #[inline(always)]
     fn enter(&mut self, spans: &Spans, index: usize) -> usize {
-        let start = spans.bounds().0[index] as usize;
+        let start = spans.range(index).start;
         self.words += spans.starts_piece(start) as u32;
         start
     }
@@ -254,7 +254,9 @@ impl Sink for Offsets<'_> {
     }
 
     fn tokens(&mut self, spans: &Spans, index: usize, tokens: &[Token]) {
-        self.enter(spans, index); for token in tokens { let (start, end) = (token.start as usize, token.end as usize);
+        self.enter(spans, index);
+        for token in tokens {
+            let (start, end) = (token.start as usize, token.end as usize);
             if Some(token.id) == self.unk && matches!(self.tokenizer.spec.model, Model::Unigram(_))
             {
                 let markers = self.tokenizer.spaces_are_markers();
@@ -270,11 +272,7 @@ impl Sink for Offsets<'_> {
     #[inline(always)]
     fn place(&mut self, spans: &Spans, index: usize, ids: &[u32]) -> bool {
         let markers = self.tokenizer.spaces_are_markers();
-        let (len, words, end) = (
-            self.out.ids.len(),
-            self.words,
-            spans.bounds().1[index] as usize,
-        );
+        let (len, words, end) = (self.out.ids.len(), self.words, spans.range(index).end);
         let mut at = self.enter(spans, index);
         for (i, &id) in ids.iter().enumerate() {
             let Some(next) = self

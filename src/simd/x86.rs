@@ -15,6 +15,7 @@ pub fn has_avx2() -> bool {
 pub fn has_avx512() -> bool {
     has_avx2()
         && is_x86_feature_detected!("avx512bw")
+        && is_x86_feature_detected!("avx512dq")
         && is_x86_feature_detected!("avx512vl")
         && is_x86_feature_detected!("avx512vbmi2")
 }
@@ -24,7 +25,7 @@ pub fn run_avx2<J: Job>(job: J) -> J::Output {
     job.run::<Avx2>()
 }
 
-#[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt,avx512bw,avx512vl,avx512vbmi2")]
+#[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt,avx512bw,avx512dq,avx512vl,avx512vbmi2")]
 pub fn run_avx512<J: Job>(job: J) -> J::Output {
     job.run::<Avx512>()
 }

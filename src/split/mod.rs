@@ -8,6 +8,8 @@ pub mod known;
 mod regex;
 mod words;
 
+use std::ops::Range;
+
 use classes::{Carry, Cursor, PADDING};
 use regex::{Fix, Rule};
 use words::Isolate;
@@ -112,9 +114,18 @@ impl Spans {
     }
 
     #[inline(always)]
+    pub fn range(&self, index: usize) -> Range<usize> {
+        let end = if self.gaps {
+            self.ends.slots[index]
+        } else {
+            self.starts.slots[index + 1]
+        };
+        self.starts.slots[index] as usize..end as usize
+    }
+
+    #[inline(always)]
     pub fn bytes(&self, index: usize) -> &[u8] {
-        let (starts, ends) = self.bounds();
-        &self.padded.as_bytes()[starts[index] as usize..ends[index] as usize]
+        &self.padded.as_bytes()[self.range(index)]
     }
 
     /// Whether the span that starts at `at` is the first of its piece.
@@ -432,7 +443,10 @@ fn cut<B: Block>(
     for (index, (starts, cuts)) in starts.0.iter().zip(&mut cuts.0).enumerate() {
         let at = Cursor::<B>::new(padded, index);
         let (low, high) = DENSE_LEADS.into_inner();
-        let (pairs, mut apart) = (at.block.within(low, high) & at.ahead(3).within(low, high), 0);
+        let (pairs, mut apart) = (
+            at.block.within(low, high) & at.ahead(3).within(low, high),
+            0,
+        );
         for i in ones(pairs) {
             let window = at.bytes[i % 64..].first_chunk().expect("8 of 72");
             apart |= (!joints.joins_dense(u64::from_le_bytes(*window)) as u64) << i;
@@ -447,8 +461,10 @@ fn cut<B: Block>(
                 ones(at.valid & !(within_word | at.continuation() | both_dense | dropped | starts))
             {
                 let position = index * 64 + i;
-                found |= (!joints.joins_bytes(padded[position - 1], padded[position]) as u64) << i; } }
- *cuts = found;
+                found |= (!joints.joins_bytes(padded[position - 1], padded[position]) as u64) << i;
+            }
+        }
+        *cuts = found;
     }
 }
 

@@ -18,7 +18,10 @@ pub struct Merge {
 
 impl Merge {
     /// Ranks leave room for a position in a lane's key.
-    pub const NEVER: Self = Self { rank: u32::MAX >> LANE_BITS, id: 0 };
+    pub const NEVER: Self = Self {
+        rank: u32::MAX >> LANE_BITS,
+        id: 0,
+    };
 }
 
 pub trait Rules {
@@ -32,7 +35,8 @@ pub trait Rules {
 
     #[inline(always)]
     fn merge(&self, left: &Symbol, right: &Symbol) -> Merge {
-        self.known(left, right).unwrap_or_else(|| self.answer(self.ask(left, right), left, right))
+        self.known(left, right)
+            .unwrap_or_else(|| self.answer(self.ask(left, right), left, right))
     }
 }
 
@@ -53,7 +57,14 @@ pub struct Symbol {
 impl Symbol {
     /// A symbol of no word, to ask the rules about.
     pub fn alone(id: u32, bytes: Range<usize>) -> Self {
-        Self { id, start: bytes.start as u32, end: bytes.end as u32, previous: EDGE, next: EDGE, merged: 0 }
+        Self {
+            id,
+            start: bytes.start as u32,
+            end: bytes.end as u32,
+            previous: EDGE,
+            next: EDGE,
+            merged: 0,
+        }
     }
 }
 
@@ -68,7 +79,7 @@ pub struct Words {
 
 const LANE_BITS: u32 = 5;
 const LANE: usize = 1 << LANE_BITS;
-const LANES: usize = 32;
+const LANES: usize = 64;
 
 /// A short word: the rank of each symbol's merge with the next, above the symbol's position.
 #[repr(align(64))]
@@ -109,13 +120,19 @@ impl Words {
     #[inline(always)]
     pub fn push(&mut self, id: u32, start: usize, end: usize) {
         let index = self.symbols.len() as u32;
-        self.symbols.push(Symbol { previous: index.wrapping_sub(1), next: index + 1, ..Symbol::alone(id, start..end) });
+        self.symbols.push(Symbol {
+            previous: index.wrapping_sub(1),
+            next: index + 1,
+            ..Symbol::alone(id, start..end)
+        });
     }
 
     /// The symbols of a word that are left after merging.
     #[inline(always)]
     pub fn symbols(&self, word: Range<usize>) -> impl Iterator<Item = &Symbol> {
-        std::iter::successors(self.symbols[word].first(), |symbol| self.symbols.get(symbol.next as usize))
+        std::iter::successors(self.symbols[word].first(), |symbol| {
+            self.symbols.get(symbol.next as usize)
+        })
     }
 
     /// Merges a word, now or by the next [`Words::finish`]. A sampler passes over some merges.
@@ -132,7 +149,10 @@ impl Words {
             return;
         }
         let lane = self.lanes.len();
-        self.lanes.push(Lane { keys: [u32::MAX; LANE], first: word.start });
+        self.lanes.push(Lane {
+            keys: [u32::MAX; LANE],
+            first: word.start,
+        });
         for left in 0..last {
             match rules.known(&symbols[left], &symbols[left + 1]) {
                 Some(merge) => {
@@ -157,9 +177,13 @@ impl Words {
     pub fn finish(&mut self, rules: &impl Rules) {
         let (symbols, lanes) = (&mut self.symbols[..], &mut self.lanes[..]);
         let (mut active, mut count) = ([0; LANES], lanes.len());
-        active.iter_mut().zip(0..).for_each(|(lane, index)| *lane = index);
+        active
+            .iter_mut()
+            .zip(0..)
+            .for_each(|(lane, index)| *lane = index);
         let mut waiting = self.asked.len();
-        self.asked.resize(waiting.max(2 * count + 1), Asked::default());
+        self.asked
+            .resize(waiting.max(2 * count + 1), Asked::default());
         let asked = &mut self.asked[..];
         while count > 0 {
             for &Asked { query, lane, left } in &asked[..waiting] {
@@ -172,8 +196,12 @@ impl Words {
             let (mut best, mut going) = ([0; LANES], 0);
             for i in 0..count {
                 let lane = &lanes[active[i % LANES] as usize];
-                let key = lane.keys.iter().fold(u32::MAX, |least, &key| least.min(key));
-                (active[going % LANES], best[going % LANES]) = (active[i % LANES], lane.first + key as usize % LANE);
+                let key = lane
+                    .keys
+                    .iter()
+                    .fold(u32::MAX, |least, &key| least.min(key));
+                (active[going % LANES], best[going % LANES]) =
+                    (active[i % LANES], lane.first + key as usize % LANE);
                 going += (key >> LANE_BITS != Merge::NEVER.rank) as usize;
             }
             (count, waiting) = (going, 0);
@@ -182,7 +210,11 @@ impl Words {
                 lanes[lane as usize].set(right, Merge::NEVER.rank);
                 lanes[lane as usize].set(left, Merge::NEVER.rank);
                 for (one, other) in [(previous, left), (left, next)] {
-                    asked[waiting] = Asked { query: rules.ask(&symbols[one], &symbols[other]), lane, left: one as u32 };
+                    asked[waiting] = Asked {
+                        query: rules.ask(&symbols[one], &symbols[other]),
+                        lane,
+                        left: one as u32,
+                    };
                     waiting += (one != other) as usize;
                 }
             }
@@ -192,25 +224,45 @@ impl Words {
     }
 
     #[inline(never)]
-    fn merge_alone(&mut self, word: Range<usize>, rules: &impl Rules, mut sampler: Option<&mut Sampler>) {
+    fn merge_alone(
+        &mut self,
+        word: Range<usize>,
+        rules: &impl Rules,
+        mut sampler: Option<&mut Sampler>,
+    ) {
         self.tree.clear();
         self.tree.resize(2 * word.len(), u64::MAX);
-        let (symbols, mut tree) = (&mut self.symbols[..], Tree { nodes: &mut self.tree, first: word.start });
+        let (symbols, mut tree) = (
+            &mut self.symbols[..],
+            Tree {
+                nodes: &mut self.tree,
+                first: word.start,
+            },
+        );
         let mut passed = Vec::new();
         let offer = |symbols: &mut [Symbol], tree: &mut Tree, left: usize, right: usize| {
-            let merge = if left == right { Merge::NEVER } else { rules.merge(&symbols[left], &symbols[right]) };
+            let merge = if left == right {
+                Merge::NEVER
+            } else {
+                rules.merge(&symbols[left], &symbols[right])
+            };
             symbols[left].merged = merge.id;
             tree.set(left, merge.rank);
         };
         (word.start..word.end - 1).for_each(|left| offer(symbols, &mut tree, left, left + 1));
         while let Some((left, rank)) = tree.best() {
-            if sampler.as_mut().is_some_and(|sampler| sampler.rng.f64() < sampler.alpha) {
+            if sampler
+                .as_mut()
+                .is_some_and(|sampler| sampler.rng.f64() < sampler.alpha)
+            {
                 passed.push((left, rank));
                 tree.set(left, Merge::NEVER.rank);
                 continue;
             }
             // As in BPE-dropout, a merge that was passed over gets another chance at the next step.
-            passed.drain(..).for_each(|(left, rank)| tree.set(left, rank));
+            passed
+                .drain(..)
+                .for_each(|(left, rank)| tree.set(left, rank));
             let [previous, right, next] = join(symbols, left);
             tree.set(right, Merge::NEVER.rank);
             if previous != left {
@@ -225,11 +277,18 @@ impl Words {
 /// and the one after; at an edge of the word, `left` itself stands for the neighbour.
 #[inline(always)]
 fn join(symbols: &mut [Symbol], left: usize) -> [usize; 3] {
-    let Symbol { merged, previous, next: right, .. } = symbols[left];
+    let Symbol {
+        merged,
+        previous,
+        next: right,
+        ..
+    } = symbols[left];
     let Symbol { end, next, .. } = symbols[right as usize];
     let symbol = &mut symbols[left];
     (symbol.id, symbol.end, symbol.next) = (merged, end, next);
-    let or = |neighbour: u32, other: usize| std::hint::select_unpredictable(neighbour == EDGE, other, neighbour as usize);
+    let or = |neighbour: u32, other: usize| {
+        std::hint::select_unpredictable(neighbour == EDGE, other, neighbour as usize)
+    };
     symbols[or(next, right as usize)].previous = left as u32;
     [or(previous, left), right as usize, or(next, left)]
 }

@@ -35,13 +35,13 @@ pub struct Bpe {
     options: spec::Bpe,
 }
 
-/// A table answers with a value plus one, so each list starts with [`Merge::NEVER`].
 enum Ranks {
-    /// A pair of ids gives a rank.
-    Listed(Table, Vec<Merge>),
-    /// The vocabulary gives an id.
+    /// A pair of ids gives a rank and an id. The list has the ids by rank.
+    Listed(Table<8>, Vec<u32>),
+    /// The vocabulary gives an id, which is the rank.
     ById,
-    ByScore(Vec<Merge>),
+    /// The vocabulary gives an id. The list has the ranks by id plus one, after that of no id.
+    ByScore(Vec<u32>),
 }
 
 #[derive(Default)]
@@ -54,25 +54,33 @@ pub struct Scratch {
 
 impl Ranks {
     fn new(vocab: &Vocab, merges: &Merges) -> Result<Self> {
-        let mut list = vec![Merge::NEVER];
         Ok(match merges {
             Merges::Listed(merges) if merges.len() > MAX_VALUE as usize => {
                 return Err(Error::limit("the number of merges", MAX_VALUE));
             }
             Merges::Listed(merges) => {
                 let mut table = Table::new(merges.len());
-                table.fill(merges.iter().zip(0..).map(|(&[left, right, _], rank)| (Key::pair(left, right), rank)), |_, _| true);
-                list.extend(merges.iter().zip(0..).map(|(&[.., id], rank)| Merge { rank, id }));
-                Self::Listed(table, list)
+                let entries = merges
+                    .iter()
+                    .zip(0..)
+                    .map(|(&[left, right, id], rank)| (Key::pair(left, right), rank, id));
+                table.fill(entries, |_, _| true);
+                Self::Listed(table, merges.iter().map(|merge| merge[2]).collect())
             }
             Merges::ById => Self::ById,
             Merges::ByScore(scores) => {
-                let mergeable = vocab.iter().filter(|entry| matches!(entry.2, Kind::Normal | Kind::UserDefined | Kind::Unused));
-                let mut order: Vec<_> = mergeable.map(|(id, ..)| (scores[id as usize], id)).collect();
+                let mergeable = vocab.iter().filter(|entry| {
+                    matches!(entry.2, Kind::Normal | Kind::UserDefined | Kind::Unused)
+                });
+                let mut order: Vec<_> = mergeable
+                    .map(|(id, ..)| (scores[id as usize], id))
+                    .collect();
                 order.sort_by(|a, b| b.0.total_cmp(&a.0));
-                list.resize(vocab.id_bound() as usize + 1, Merge::NEVER);
+                let mut list = vec![Merge::NEVER.rank; vocab.id_bound() as usize + 1];
                 for (equals, rank) in order.chunk_by(|a, b| a.0.total_cmp(&b.0).is_eq()).zip(0..) {
-                    equals.iter().for_each(|&(_, id)| list[id as usize + 1] = Merge { rank, id });
+                    equals
+                        .iter()
+                        .for_each(|&(_, id)| list[id as usize + 1] = rank);
                 }
                 Self::ByScore(list)
             }
@@ -85,24 +93,41 @@ impl Bpe {
         let (mut singles, mut frozen) = (Box::new([NONE; 256]), Vec::new());
         for (id, token, kind) in vocab.iter() {
             match (token, kind) {
-                (_, Kind::UserDefined) => frozen.extend(str::from_utf8(token).map(|token| (token, id))),
+                (_, Kind::UserDefined) => {
+                    frozen.extend(str::from_utf8(token).map(|token| (token, id)))
+                }
                 (&[byte], Kind::Normal | Kind::Unused) => singles[byte as usize] = id,
                 _ => {}
             }
         }
-        let fallback = |byte| vocab.id(format!("<0x{byte:02X}>").as_bytes()).unwrap_or(NONE);
+        let fallback = |byte| {
+            vocab
+                .id(format!("<0x{byte:02X}>").as_bytes())
+                .unwrap_or(NONE)
+        };
         Ok(Self {
             ranks: Ranks::new(vocab, &spec.merges)?,
             singles,
-            fallback: spec.byte_fallback.then(|| Box::new(std::array::from_fn(fallback))),
-            frozen: (!frozen.is_empty()).then(|| Trie::new(frozen.into_iter())).transpose()?,
+            fallback: spec
+                .byte_fallback
+                .then(|| Box::new(std::array::from_fn(fallback))),
+            frozen: (!frozen.is_empty())
+                .then(|| Trie::new(frozen.into_iter()))
+                .transpose()?,
             shortcuts: OnceLock::new(),
-            options: spec::Bpe { merges: Merges::ById, prefix: spec.prefix.clone(), suffix: spec.suffix.clone(), ..*spec },
+            options: spec::Bpe {
+                merges: Merges::ById,
+                prefix: spec.prefix.clone(),
+                suffix: spec.suffix.clone(),
+                ..*spec
+            },
         })
     }
 
     fn covers_every_byte(&self) -> bool {
-        self.fallback.as_ref().is_some_and(|ids| !ids.contains(&NONE))
+        self.fallback
+            .as_ref()
+            .is_some_and(|ids| !ids.contains(&NONE))
     }
 
     /// Whether what an unknown character becomes can depend on its neighbours.
@@ -116,20 +141,44 @@ impl Bpe {
     pub fn can_be_cut(&self, vocab: &Vocab, spec: &spec::Bpe) -> bool {
         let plain = spec.prefix.is_empty() && spec.suffix.is_empty() && spec.end_of_word.is_none();
         if vocab.is_byte_level() {
-            return plain && (0x80..=0xBF).chain(DENSE_LEADS).all(|byte| self.singles[byte as usize] != NONE);
+            return plain
+                && (0x80..=0xBF)
+                    .chain(DENSE_LEADS)
+                    .all(|byte| self.singles[byte as usize] != NONE);
         }
-        let is_fallback = |id| self.fallback.is_some() && vocab.get(id).is_some_and(|token| token.starts_with(b"<0x"));
+        let is_fallback = |id| {
+            self.fallback.is_some() && vocab.get(id).is_some_and(|token| token.starts_with(b"<0x"))
+        };
         let merges_stand_ins = match &spec.merges {
-            Merges::Listed(merges) => merges.iter().flat_map(|merge| &merge[..2]).any(|&id| Some(id) == spec.unk || is_fallback(id)),
+            Merges::Listed(merges) => merges
+                .iter()
+                .flat_map(|merge| &merge[..2])
+                .any(|&id| Some(id) == spec.unk || is_fallback(id)),
             _ => false,
         };
-        plain && !spec.ignore_merges && !merges_stand_ins && (spec.unk.is_some() || self.covers_every_byte())
+        plain
+            && !spec.ignore_merges
+            && !merges_stand_ins
+            && (spec.unk.is_some() || self.covers_every_byte())
     }
 
-    pub fn job<'a>(&'a self, vocab: &'a Vocab, joints: Option<&'a Joints>, padded: &'a [u8]) -> Job<'a> {
+    pub fn job<'a>(
+        &'a self,
+        vocab: &'a Vocab,
+        joints: Option<&'a Joints>,
+        padded: &'a [u8],
+    ) -> Job<'a> {
         let by_text = !matches!(self.ranks, Ranks::Listed(..));
         let index = (by_text || self.options.ignore_merges).then(|| vocab.index());
-        Job { bpe: self, vocab, index, joints, padded, banned: None, shortcuts: None }
+        Job {
+            bpe: self,
+            vocab,
+            index,
+            joints,
+            padded,
+            banned: None,
+            shortcuts: None,
+        }
     }
 }
 
@@ -158,38 +207,78 @@ impl Rules for Job<'_> {
 
     #[inline(always)]
     fn answer(&self, query: Query, left: &Symbol, right: &Symbol) -> Merge {
-        let found = |index: Index| index.answer(query, self.padded, left.start as usize..right.end as usize);
+        let found = |index: Index| {
+            index.answer(query, self.padded, left.start as usize..right.end as usize)
+        };
         let merge = match (&self.bpe.ranks, self.index) {
-            (Ranks::Listed(table, list), _) => list[table.answer(query, |_| true) as usize],
+            (Ranks::Listed(table, _), _) => {
+                let found = table.answer(query, |_| true);
+                Merge {
+                    rank: found.successor().wrapping_sub(1).min(Merge::NEVER.rank),
+                    id: found.extra(),
+                }
+            }
             (Ranks::ById, Some(index)) => {
-                let id = found(index).wrapping_sub(1);
-                Merge { rank: id.min(Merge::NEVER.rank), id }
+                let id = found(index).successor().wrapping_sub(1);
+                Merge {
+                    rank: id.min(Merge::NEVER.rank),
+                    id,
+                }
             }
             (Ranks::ByScore(_), _) if self.is_frozen(left) || self.is_frozen(right) => Merge::NEVER,
-            (Ranks::ByScore(list), Some(index)) => list[found(index) as usize],
+            (Ranks::ByScore(ranks), Some(index)) => {
+                let successor = found(index).successor();
+                Merge {
+                    rank: ranks[successor as usize],
+                    id: successor.wrapping_sub(1),
+                }
+            }
             (_, None) => unreachable!("the job has an index"),
         };
-        if self.bans(merge.id) { Merge::NEVER } else { merge }
+        if self.bans(merge.id) {
+            Merge::NEVER
+        } else {
+            merge
+        }
     }
 
     #[inline(always)]
     fn known(&self, left: &Symbol, right: &Symbol) -> Option<Merge> {
         let shortcuts = self.shortcuts.filter(|_| right.end - left.start == 2)?;
-        Some(shortcuts.pair(self.padded[left.start as usize], self.padded[right.start as usize]))
+        Some(shortcuts.pair(
+            self.padded[left.start as usize],
+            self.padded[right.start as usize],
+        ))
     }
 }
 
 impl<'a> Job<'a> {
     /// Appends the tokens of each input, and its [`Output`].
-    pub fn encode<'p: 'a>(mut self, inputs: &[Input], policy: &mut Policy<'p>, scratch: &mut Scratch, out: &mut Output) -> Result<()> {
+    pub fn encode<'p: 'a>(
+        mut self,
+        inputs: &[Input],
+        policy: &mut Policy<'p>,
+        scratch: &mut Scratch,
+        out: &mut Output,
+    ) -> Result<()> {
         self.banned = policy.banned;
         if policy.banned.is_none() && policy.sampler.is_none() {
             self.shortcuts = self.shortcuts();
         }
-        let whole = self.index.filter(|_| self.bpe.options.ignore_merges && policy.sampler.is_none());
-        let Scratch { words, queries, started } = scratch;
+        let whole = self
+            .index
+            .filter(|_| self.bpe.options.ignore_merges && policy.sampler.is_none());
+        let Scratch {
+            words,
+            queries,
+            started,
+        } = scratch;
         queries.clear();
-        queries.extend(whole.into_iter().flat_map(|index| inputs.iter().map(move |input| index.ask(self.padded, input.range()))));
+        queries.extend(whole.into_iter().flat_map(|index| {
+            inputs
+                .iter()
+                .map(move |input| index.ask(self.padded, input.range()))
+        }));
         simd::widened(
             #[inline(always)]
             || {
@@ -198,10 +287,13 @@ impl<'a> Job<'a> {
                     words.clear();
                     started.clear();
                     for (i, input) in inputs.iter().enumerate().skip(done) {
-                        let id = whole.and_then(|index| index.answer(queries[i], self.padded, input.range()).checked_sub(1));
+                        let id = whole.and_then(|index| {
+                            index.answer(queries[i], self.padded, input.range()).value()
+                        });
                         let (id, first) = (id.filter(|&id| !self.bans(id)), words.len());
                         if id.is_none() || self.may_be_fragment(input) {
-                            self.start(input.range(), words).inspect_err(|_| *words = Words::default())?;
+                            self.start(input.range(), words)
+                                .inspect_err(|_| *words = Words::default())?;
                             words.merge(first..words.len(), &self, policy.sampler.as_deref_mut());
                         }
                         started.push((first..words.len(), id));
@@ -224,12 +316,20 @@ impl<'a> Job<'a> {
     #[inline(always)]
     fn may_be_fragment(&self, input: &Input) -> bool {
         let bytes = &self.padded[input.range()];
-        self.joints.is_some() && bytes.len() >= 3 && (is_dense(bytes[0]) || is_dense(bytes[bytes.len() - 3]))
+        self.joints.is_some()
+            && bytes.len() >= 3
+            && (is_dense(bytes[0]) || is_dense(bytes[bytes.len() - 3]))
     }
 
     /// Emits the merged symbols, or `whole`: the token that the input is, if that is looked up.
     #[inline(always)]
-    fn conclude<'s>(&self, input: &Input, symbols: impl Iterator<Item = &'s Symbol>, whole: Option<u32>, out: &mut Output) -> Result<()> {
+    fn conclude<'s>(
+        &self,
+        input: &Input,
+        symbols: impl Iterator<Item = &'s Symbol>,
+        whole: Option<u32>,
+        out: &mut Output,
+    ) -> Result<()> {
         let first = out.tokens.len();
         self.emit(symbols, &mut out.tokens)?;
         let mut firm = true;
@@ -240,7 +340,11 @@ impl<'a> Job<'a> {
             firm = merged == 0 || merged == 1 && out.tokens[first].id == id;
             if merged == 0 || input.is_whole_piece {
                 out.tokens.truncate(first);
-                out.tokens.push(Token { id, start: input.start, end: input.end });
+                out.tokens.push(Token {
+                    id,
+                    start: input.start,
+                    end: input.end,
+                });
             }
         }
         out.close(firm);
