@@ -3,11 +3,11 @@
 import json
 
 import pytest
-import tiny
-from tiny import write
 
 import huozi
+import tiny
 from huozi.cli import examine, main
+from tiny import write
 
 
 @pytest.fixture

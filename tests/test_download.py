@@ -10,10 +10,10 @@ import tempfile
 import threading
 
 import pytest
-import real
-import tiny
 
 import huozi
+import real
+import tiny
 from huozi import download
 
 COMMITS = {"main": "a" * 40, "old": "b" * 40}

@@ -7,14 +7,14 @@ import sys
 from pathlib import Path
 
 import pytest
-import real
 import sentencepiece
-import tiny
 import tokenizers
 from sentencepiece import sentencepiece_model_pb2
-from tiny import write
 
 import huozi
+import real
+import tiny
+from tiny import write
 
 CASES = [json.loads(line) for line in (Path(__file__).parent / "cases.jsonl").open("rb")]
 KINDS = ["bytes", "wordpiece", "unigram", "wordlevel"]
@@ -125,6 +125,12 @@ def test_version_2_reads_as_version_1(tmp_path, kind, old, new):
     assert tiny.same(huozi.load(write(tmp_path / "2", document)), expected)
 
 
+def test_version_2_may_leave_words_unlimited(tmp_path):
+    document = edited("wordpiece", "model.max_input_chars_per_word", None) | {"version": "2.0"}
+    tok = huozi.load(write(tmp_path / "2", document))
+    assert tok.decode(tok.encode("a" * 101, add_special_tokens=False)) == "a" * 101
+
+
 def test_version_2_regexes_and_roles(tmp_path):
     regex = {"Regex": {"pattern": tiny.SPLIT, "syntax": "fancy_regex"}}
     document = edited("bytes", "model.byte_level", True) | {
@@ -132,8 +138,9 @@ def test_version_2_regexes_and_roles(tmp_path):
         "pre_tokenizer": split_by(regex),
         "role_to_token": {"eos_token": "<|endoftext|>"},
     }
+    document["added_tokens"][0]["id"] = 999
     tok = huozi.load(write(tmp_path / "2", document))
-    assert tok.roles == {"eos": tok.vocab_size - 1}
+    assert tok.roles == {"eos": 340}
     reference = tokenizers.Tokenizer.from_str(tiny.tokenizer_json("bytes"))
     reference.pre_tokenizer = tokenizers.pre_tokenizers.Sequence(
         [
@@ -191,6 +198,8 @@ def test_limits(tmp_path):
         ("version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
         ("{}".encode("utf-16"), "UTF-8"),
         ('{"tokenizer_class": "Bert"}', "model"),
+        ('// note\n{"model": {"vocab": {"[UNK]": 0}}}', "JSON.*line 1"),
+        ("[UNK]\ra\r", "CR"),
         ("token rank\nYQ== 0\n", "line 1"),
         ("YQ== 0\n\nYg== x\n", "line 3"),
         ("YQ== 0\nYg== 0\n", "line 2.*id 0"),
@@ -344,6 +353,12 @@ def test_folder_declares_tokens_roles_and_templates(tmp_path):
     write(tmp_path / "tokenizer_config.json", "{")
     with pytest.raises(huozi.FormatError, match="tokenizer_config.json"):
         huozi.load(tmp_path)
+
+
+def test_folder_has_the_roles_of_its_class(tmp_path):
+    write(tmp_path / "tokenizer.json", tiny.tokenizer_json("wordpiece"))
+    write(tmp_path / "config.json", {"model_type": "bert"})
+    assert huozi.load(tmp_path).roles == {"unk": 0, "cls": 1, "sep": 2}
 
 
 def test_folder_of_a_sentencepiece_model(tmp_path):

@@ -8,15 +8,15 @@ import zlib
 from pathlib import Path
 
 import pytest
-import real
 import sentencepiece
-import tiny
 import tokenizers
 from sentencepiece import sentencepiece_model_pb2
-from tiny import write
 
 import huozi
+import real
+import tiny
 from huozi import _core
+from tiny import write
 
 CASES = [json.loads(line) for line in (Path(__file__).parent / "cases.jsonl").open("rb")]
 

@@ -13,7 +13,8 @@ from tokenizers import decoders, models, normalizers, pre_tokenizers, processors
 
 from huozi import _core
 
-WORDS = "the then there tide sea seas harbour Boats left it's añejo café 世界 灯台 海 06 2045 , .".split()
+WORDS = ["the", "then", "there", "tide", "sea", "seas", "harbour", "Boats", "left", "it's"]
+WORDS += ["añejo", "café", "世界", "灯台", "海", "06", "2045", ",", "."]
 SPLIT = r"'s| ?\p{L}+| ?\p{N}| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 
 

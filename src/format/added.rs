@@ -98,7 +98,7 @@ fn add(
     Ok(())
 }
 
-/// Adds tokens as tokenizers 0.23 does, whatever ids they claim: new ones count from `next`.
+/// Adds tokens as tokenizers does, whatever ids they claim: new ones count from `next`.
 pub fn number(spec: &mut Spec, tokens: Vec<AddedToken>, next: u32) -> Result<()> {
     let mut free = next..;
     add(spec, tokens, |_, known, _| {

@@ -1,4 +1,4 @@
-//! A model's folder as transformers lays it out, and the vocabulary files that rely on one.
+//! A model's folder as transformers lays it out.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -7,15 +7,10 @@ use serde_json::{Value, json};
 
 use super::added::{self, special};
 use super::node::{self, Node};
-use super::tables::{Entries, Pairs, check_distinct};
-use super::{Format, describe, in_file, open, steps, utf8, without_bom};
+use super::{Format, describe, in_file, open, utf8, without_bom};
 use crate::files::write_atomically;
-use crate::pattern::Pattern;
-use crate::spec::{
-    AddedToken, Behavior, Bpe, Decoder, Merges, Model, Normalizer, PreTokenizer, Slot, WordPiece,
-};
-use crate::split::known;
-use crate::vocab::{Kind, Vocab};
+use crate::spec::{AddedToken, Slot};
+use crate::vocab::Kind;
 use crate::{Error, Result, Spec};
 
 /// Where a folder keeps its vocabulary, in order of preference.
@@ -30,6 +25,33 @@ pub const MODEL_FILES: [&str; 7] = [
 ];
 const CONFIG: &str = "tokenizer_config.json";
 const CHAT_TEMPLATE: &str = "chat_template.jinja";
+
+/// The classes that are BERT's under another name.
+pub const BERTS: [&str; 6] = [
+    "bert",
+    "distilbert",
+    "electra",
+    "mobilebert",
+    "convbert",
+    "layoutlm",
+];
+// The roles that these classes have by default, which their folders therefore leave out.
+pub const BERT_ROLES: [(&str, &str); 5] = [
+    ("pad", "[PAD]"),
+    ("unk", "[UNK]"),
+    ("cls", "[CLS]"),
+    ("sep", "[SEP]"),
+    ("mask", "[MASK]"),
+];
+pub const ROBERTA_ROLES: [(&str, &str); 7] = [
+    ("bos", "<s>"),
+    ("cls", "<s>"),
+    ("eos", "</s>"),
+    ("sep", "</s>"),
+    ("pad", "<pad>"),
+    ("unk", "<unk>"),
+    ("mask", "<mask>"),
+];
 
 pub fn model_file(path: &Path) -> Result<PathBuf> {
     if !path.is_dir() {
@@ -48,7 +70,7 @@ pub fn model_file(path: &Path) -> Result<PathBuf> {
     file.ok_or_else(|| Error::format(path.display(), problem()))
 }
 
-fn read_text(path: &Path) -> Result<String> {
+pub fn read_text(path: &Path) -> Result<String> {
     Ok(utf8(without_bom((*open(path)?).as_ref()))
         .map_err(in_file(path))?
         .to_owned())
@@ -98,12 +120,12 @@ impl Config {
         })
     }
 
-    fn node(&self) -> Node<'_> {
+    pub fn node(&self) -> Node<'_> {
         Node::new(&self.tokenizer, CONFIG)
     }
 
     /// The class whose code holds what a bare vocabulary leaves out: "bert" for `BertTokenizerFast`.
-    fn family(&self) -> Option<String> {
+    pub fn family(&self) -> Option<String> {
         let name = self.tokenizer["tokenizer_class"]
             .as_str()
             .or(self.model["model_type"].as_str())?;
@@ -173,6 +195,18 @@ impl Config {
         }
         added::declare(spec, tokens)?;
 
+        let usual: &[_] = match self.family().as_deref() {
+            Some(family) if BERTS.contains(&family) => &BERT_ROLES,
+            Some("roberta" | "xlm-roberta" | "xlmroberta" | "bart") => &ROBERTA_ROLES,
+            _ => &[],
+        };
+        added::give_roles(
+            spec,
+            usual
+                .iter()
+                .map(|&(role, token)| (role, token.into()))
+                .collect(),
+        );
         let older = Node::new(&self.special_tokens, "special_tokens_map.json");
         let mut named: BTreeMap<_, _> = config.fields().into_iter().collect();
         named.extend(older.fields().into_iter().filter(|_| !modern));
@@ -290,181 +324,10 @@ fn add_bos_and_eos(spec: &mut Spec, config: &Node) -> Result<()> {
     Ok(())
 }
 
-/// Marks as special those of a family's usual tokens that the vocabulary has.
-fn usual_tokens(spec: &mut Spec, usual: &[(&str, &str)]) -> Result<()> {
-    for &(role, token) in usual {
-        if let Some(id) = spec.vocab.id_of_spelled(token) {
-            // RoBERTa's mask takes the place of a word, with the space before it.
-            let lstrip = token == "<mask>";
-            added::declare(
-                spec,
-                vec![AddedToken {
-                    lstrip,
-                    ..special(token, id)
-                }],
-            )?;
-            spec.metadata.roles.insert(role.into(), id);
-        }
-    }
-    Ok(())
-}
-
-/// Frames texts with the tokens that have the roles "cls" and "sep".
-fn frame(spec: &mut Spec, roberta: bool) {
-    let roles = &spec.metadata.roles;
-    if let (Some(&cls), Some(&sep)) = (roles.get("cls"), roles.get("sep")) {
-        (spec.template.single, spec.template.pair) = steps::frame(cls, sep, roberta);
-    }
-}
-
-fn needs_tokenizer_json<T>(what: impl std::fmt::Display) -> Result<T> {
+pub fn needs_tokenizer_json<T>(what: impl std::fmt::Display) -> Result<T> {
     Err(Error::Unsupported(format!(
         "{what} is supported only with a tokenizer.json"
     )))
-}
-
-/// BERT's vocabulary: a token on each line, whose number is its id.
-pub fn read_vocab_txt(text: &str, lowercase: Option<bool>, config: &Config) -> Result<Spec> {
-    const BERTS: &str = "bert distilbert electra mobilebert convbert squeezebert layoutlm lxmert";
-    if let Some(family) = config
-        .family()
-        .filter(|family| BERTS.split(' ').all(|bert| bert != family))
-    {
-        return needs_tokenizer_json(format!("the tokenizer class {family:?}"));
-    }
-    let lines = || text.trim_ascii_end().lines().zip(0u32..);
-    if let Some((_, id)) = lines().find(|(line, _)| line.is_empty()) {
-        let problem =
-            "it is blank, which would shift every later id; remove it or put a token there";
-        return Err(Error::format(format!("line {}", id + 1), problem));
-    }
-    // Of equal lines, the last counts.
-    let ids: HashMap<_, _> = lines().map(|(line, id)| (line.trim_end(), id)).collect();
-    let mut vocab = Vocab::new(false);
-    for (line, id) in lines().filter(|(line, id)| ids[line.trim_end()] == *id) {
-        vocab.insert_spelled(id, line.trim_end())?;
-    }
-    let unk = vocab.id(b"[UNK]");
-    unk.ok_or_else(|| Error::format("vocabulary", "no line is [UNK] alone"))?;
-    let cased = ids.keys().any(|word| {
-        !word.starts_with(['[', '<']) && word.bytes().any(|byte| byte.is_ascii_uppercase())
-    });
-    let options = config.node();
-    if !options.get_or("do_basic_tokenize", true)? {
-        return needs_tokenizer_json("do_basic_tokenize: false");
-    }
-    let prefix = String::from("##");
-    let mut spec = Spec {
-        normalizers: vec![Normalizer::Bert {
-            clean_text: true,
-            handle_chinese_chars: options.get_or("tokenize_chinese_chars", true)?,
-            strip_accents: options.get("strip_accents")?,
-            lowercase: lowercase
-                .or(options.get("do_lower_case")?)
-                .unwrap_or(!cased),
-        }],
-        pre_tokenizers: vec![PreTokenizer::Bert],
-        decoders: Some(vec![Decoder::WordPiece {
-            prefix: prefix.clone(),
-            cleanup: true,
-        }]),
-        ..Spec::new(
-            vocab,
-            Model::WordPiece(WordPiece {
-                unk,
-                prefix,
-                max_chars: 100,
-            }),
-        )
-    };
-    usual_tokens(
-        &mut spec,
-        &[
-            ("pad", "[PAD]"),
-            ("unk", "[UNK]"),
-            ("cls", "[CLS]"),
-            ("sep", "[SEP]"),
-            ("mask", "[MASK]"),
-        ],
-    )?;
-    frame(&mut spec, false);
-    Ok(spec)
-}
-
-/// GPT-2's pair of files, of which `path` is the vocabulary.
-pub fn read_vocab_json(text: &str, path: &Path, config: &Config) -> Result<Spec> {
-    let vocab = node::parse::<Entries>(text)?.vocab(true)?;
-    check_distinct(&vocab)?;
-    if vocab.id(b" ").is_none() || vocab.id(b"a</w>").is_some() {
-        return needs_tokenizer_json("a vocabulary other than GPT-2's byte-level kind");
-    }
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let merges = path.with_file_name(match name.strip_suffix("vocab.json") {
-        Some(prefix) => format!("{prefix}merges.txt"),
-        None if name == "encoder.json" => "vocab.bpe".into(),
-        None => "merges.txt".into(),
-    });
-    let mut pairs = Pairs::default();
-    for (line, number) in read_text(&merges)?
-        .lines()
-        .map(str::trim_ascii)
-        .zip(1..)
-        .filter(|line| !line.0.is_empty())
-    {
-        let place = || format!("{}: line {number}", merges.display());
-        pairs
-            .push_line(line)
-            .map_err(|problem| Error::format(place(), problem))?;
-    }
-    let merges = Merges::Listed(pairs.resolve(&vocab, "")?);
-    let add_prefix_space = config.node().get_or("add_prefix_space", false)?;
-    let mut spec = Spec {
-        pre_tokenizers: vec![PreTokenizer::ByteLevel {
-            add_prefix_space,
-            use_regex: true,
-        }],
-        decoders: Some(vec![Decoder::ByteLevel]),
-        ..Spec::new(
-            vocab,
-            Model::Bpe(Bpe {
-                merges,
-                ..Bpe::default()
-            }),
-        )
-    };
-    let usual = [
-        ("eos", "<|endoftext|>"),
-        ("bos", "<s>"),
-        ("eos", "</s>"),
-        ("pad", "<pad>"),
-        ("unk", "<unk>"),
-        ("mask", "<mask>"),
-    ];
-    usual_tokens(&mut spec, &usual)?;
-    match config.family().as_deref() {
-        None | Some("gpt2" | "gpt_neo" | "gptj" | "codegen") => {}
-        Some("roberta" | "bart" | "longformer") => {
-            usual_tokens(&mut spec, &[("cls", "<s>"), ("sep", "</s>")])?;
-            frame(&mut spec, true);
-            spec.template.trims.push(add_prefix_space);
-        }
-        Some("qwen2") => {
-            spec.normalizers.push(Normalizer::Nfc);
-            spec.pre_tokenizers = vec![
-                PreTokenizer::Split {
-                    pattern: Pattern::Oniguruma(known::QWEN.into()),
-                    behavior: Behavior::Isolated,
-                    invert: false,
-                },
-                PreTokenizer::ByteLevel {
-                    add_prefix_space,
-                    use_regex: false,
-                },
-            ];
-        }
-        Some(family) => return needs_tokenizer_json(format!("the tokenizer class {family:?}")),
-    }
-    Ok(spec)
 }
 
 /// Writes `tokenizer.json`, and beside it what `AutoTokenizer` needs.

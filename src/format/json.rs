@@ -49,12 +49,8 @@ pub fn read(text: &str) -> Result<Spec> {
     spec.pre_tokenizers = pre_tokenizers;
     read_around(&root, &mut spec)?;
     let tokens = added::read_list(root.at("added_tokens"))?;
-    if version == "1.0" {
-        let next = spec.vocab.len() as u32;
-        added::number(&mut spec, tokens, next)?;
-    } else {
-        added::declare(&mut spec, tokens)?;
-    }
+    let next = spec.vocab.len() as u32;
+    added::number(&mut spec, tokens, next)?;
 
     let pad: Option<String> = root.at("padding").get("pad_token")?;
     let mut roles = Vec::from_iter(pad.map(|token| ("pad", token)));
@@ -189,7 +185,8 @@ fn model(file: ModelFile, ends_in_bytes: bool) -> Result<Spec> {
             _ => Model::WordPiece(WordPiece {
                 unk,
                 prefix: node.get("continuing_subword_prefix")?,
-                max_chars: node.get_or("max_input_chars_per_word", 100)?,
+                // tokenizers 1.0 writes null for no limit.
+                max_chars: node.get_or("max_input_chars_per_word", u32::MAX as usize)?,
             }),
         }
     };

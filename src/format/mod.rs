@@ -1,6 +1,7 @@
 //! File formats, read into a [`Spec`] and written from one. `docs/formats.md` describes them.
 
 mod added;
+mod bare;
 mod describe;
 mod export;
 mod folder;
@@ -56,7 +57,8 @@ impl Format {
             _ if sentencepiece::recognises(data) => Self::SentencePiece,
             _ if tables::starts_with_id(text) => Self::VocabJson,
             _ if text.starts_with(b"{") && holds("\"default_num_special_tokens\"") => Self::Tekken,
-            _ if text.starts_with(b"{") => Self::TokenizerJson,
+            _ if text.starts_with(b"{") || holds("\"vocab\":") => Self::TokenizerJson,
+            _ if holds("\r") && !holds("\n") => return unknown("its lines end in CR, not LF"),
             _ if ranks::recognises(text) => Self::Ranks,
             _ if holds("[UNK]") => Self::VocabTxt,
             _ if text.is_empty() => return unknown("the file is empty"),
@@ -123,8 +125,8 @@ pub fn load(path: &Path, options: &LoadOptions) -> Result<Spec> {
         Format::Ranks => ranks::read(without_bom(data), options),
         Format::SentencePiece => sentencepiece::read(data),
         Format::Tekken => ranks::read_tekken(text()?),
-        Format::VocabJson => folder::read_vocab_json(text()?, &file, &config),
-        Format::VocabTxt => folder::read_vocab_txt(text()?, options.lowercase, &config),
+        Format::VocabJson => bare::read_vocab_json(text()?, &file, &config),
+        Format::VocabTxt => bare::read_vocab_txt(text()?, options.lowercase, &config),
     };
     let mut spec = read().map_err(in_file(&file))?;
     config.apply(&mut spec, format).map_err(in_file(path))?;
