@@ -203,6 +203,7 @@ fn character(rest: &mut &[u8]) -> Option<char> {
 #[inline(always)]
 fn code_unit(text: &[u8]) -> Option<u32> {
     let digits: &[u8; 4] = text.strip_prefix(b"\\u")?.first_chunk()?;
-    let [a, b, c, d] = digits.map(|digit| u32::from(HEX[usize::from(digit)]));
+    let value = |at: usize| u32::from(HEX[usize::from(digits[at])]);
+    let [a, b, c, d] = [value(0), value(1), value(2), value(3)];
     (a | b | c | d < 16).then_some(a << 12 | b << 8 | c << 4 | d)
 }
