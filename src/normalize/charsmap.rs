@@ -176,7 +176,19 @@ impl Rule for Precompiled {
             if grapheme.len() < 6
                 && let Some(found) = replacement(grapheme)
             {
-                out.push_str(found, view.origin(at..at + grapheme.len()));
+                // Characters pair off with their sources; the last of either side takes the rest.
+                let mut sources = grapheme.char_indices().map(|(inner, _)| at + inner);
+                let mut start = at;
+                for (written, c) in found.char_indices() {
+                    start = sources.next().unwrap_or(start);
+                    let is_last = written + c.len_utf8() == found.len();
+                    let end = if is_last {
+                        at + grapheme.len()
+                    } else {
+                        start + 1
+                    };
+                    out.push_char(c, view.origin(start..end));
+                }
                 continue;
             }
             for (inner, c) in grapheme.match_indices(|_| true) {

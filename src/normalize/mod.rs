@@ -241,10 +241,12 @@ impl Step {
             Self::Spell => per_char(&|c| crate::alphabet::spell(c.to_string().as_bytes()))?,
             Self::SpacesAs(space) => per_char(&|c| if c == ' ' { space } else { c }.into())?,
             Self::Prepend(_) => around,
-            // Each half must hold something at which stripping stops.
+            // Stripping must stop before the cut. From the right it may do so at `a`: an added token
+            // can start at `c`, and `b` is then stripped with all of its half.
             Self::Strip { left, right } => {
                 let c = c.filter(|c| !right || !c.is_whitespace());
-                if left && a.is_whitespace() || right && b.is_whitespace() && c.is_none() {
+                let b_may_go = right && b.is_whitespace();
+                if (left || b_may_go) && a.is_whitespace() || b_may_go && c.is_none() {
                     return None;
                 }
                 Around { a, b, c }
