@@ -13,8 +13,9 @@ pub const BLOCK: usize = 256;
 const DEPTH: usize = 6;
 
 pub struct Block {
+    pub chars: [u32; BLOCK + DEPTH],
     /// Symbol 0 follows the end of the text.
-    pub symbols: [u32; BLOCK + DEPTH],
+    symbols: [u32; BLOCK + DEPTH],
     pub offsets: [u32; BLOCK + DEPTH],
     /// The longest word's value and length in characters. Length 0 means that a walk must tell.
     pub words: [(u32, u32); BLOCK],
@@ -25,6 +26,7 @@ pub struct Block {
 impl Block {
     pub fn new() -> Self {
         Self {
+            chars: [0; _],
             symbols: [0; _],
             offsets: [0; _],
             words: [(0, 0); _],
@@ -48,6 +50,7 @@ impl Block {
                 break;
             };
             let symbol = trie.symbol(c);
+            self.chars[at] = c as u32;
             trie.prefetch(previous, symbol);
             (self.symbols[at], previous) = (symbol, trie.first(symbol));
         }

@@ -93,7 +93,7 @@ impl Dictionary {
             let (count, mut at) = (block.read(&self.base.trie, text, start).min(BLOCK), 0);
             while at < count {
                 let (value, len) = block.words[at];
-                let (first, second) = (block.symbols[at], block.symbols[at + 1]);
+                let (first, second) = (block.chars[at], block.chars[at + 1]);
                 let patched = starts.is_some_and(|starts| starts.holds(first, second));
                 if len != 0 && !patched {
                     at += len as usize;

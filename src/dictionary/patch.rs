@@ -33,13 +33,13 @@ pub struct Patch {
     starts: Option<Box<Starts>>,
 }
 
-/// How the changed words start, in the base's symbols. It is asked once a token, so it is a
+/// How the changed words start, in code points. It is asked once a token, so it is a
 /// plainer filter than `Filter`.
 #[derive(Clone, Debug)]
 pub struct Starts([u64; 4096]);
 
 impl Starts {
-    /// The second symbol of a word of one character is `NONE`.
+    /// The second of a word of one character is `NONE`.
     #[inline(always)]
     fn place(first: u32, second: u32) -> (usize, u32) {
         let bit = first.wrapping_mul(162_013).wrapping_add(second);
@@ -92,9 +92,9 @@ impl Patch {
         if self.is_empty() {
             self.filter = Filter::new(1 << 15);
         }
-        let mut symbols = word.chars().map(|c| base.trie.walker().symbol(c));
+        let mut head = word.chars().map(u32::from);
         let starts = self.starts.get_or_insert_with(|| Box::new(Starts([0; _])));
-        starts.insert(symbols.next().unwrap_or(0), symbols.next().unwrap_or(NONE));
+        starts.insert(head.next().unwrap_or(0), head.next().unwrap_or(NONE));
         let (mut parent, mut rest) = (State::ROOT, word.chars().peekable());
         while let Some(c) = rest.next() {
             let trie = self.over(base);
