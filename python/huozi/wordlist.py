@@ -21,7 +21,8 @@ _ROLES = {
     **dict.fromkeys(["frequency", "freq", "count", "weight", "词频", "频率", "次数"], "frequency"),
 }
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_INTEGER = re.compile(r"[-+]?\d{1,20}", re.ASCII)
+_INTEGER = re.compile(r"[-+]?\d{1,15}(\.00?)?", re.ASCII)
+_GROUPED = re.compile(r"[1-9]\d{0,2}\.\d{3}", re.ASCII)
 # A word may hold spaces. After it comes a number, and in jieba's dictionary a part of speech.
 _SPACED = re.compile(rf"(.*?\S) +({_NUMBER.pattern})(?: +([A-Za-z]+))?", re.ASCII)
 _JSON = re.compile(r'\s*(\{\s*"|\[\s*("|[\[{]\s*"))')
@@ -163,11 +164,21 @@ def _table(
                 counts[word] = counts.get(word, 0) + float(cell)
             elif role != "id" or not _INTEGER.fullmatch(cell):
                 raise FormatError(f"{unit} {number} has no valid {role}: {cells}")
-            elif ids.setdefault(word, int(cell)) != int(cell):
+            elif ids.setdefault(word, int(float(cell))) != float(cell):
                 raise FormatError(f"{unit} {number} gives {word!r} a second id, {cell}")
+    if counts:
+        _refuse_grouping([(number, cells[places["frequency"]]) for number, cells in rows], unit)
     if ids:
         ids.setdefault(unk, -1)
     return ids or words, counts or None
+
+
+def _refuse_grouping(cells: list[tuple[int, str]], unit: str) -> None:
+    """Among whole numbers, 1.200 may be twelve hundred."""
+    points = [(number, cell) for number, cell in cells if "." in cell]
+    if 0 < len(points) < len(cells) and all(_GROUPED.fullmatch(cell) for _, cell in points):
+        number, cell = points[0]
+        raise FormatError(f"{unit} {number}: is the point in {cell} a thousands mark? Remove those")
 
 
 def _guess(rows: list[Row], roles: Sequence[str], unit: str, unk: str, counted: bool) -> list[str]:
