@@ -9,10 +9,10 @@ from collections import Counter
 from html.parser import HTMLParser
 
 import pytest
-import real
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
 import huozi
+import real
 from huozi.cli import main
 
 DIGITS = "0123456789"
