@@ -105,6 +105,8 @@ def test_a_dictionary_with_negative_sparse_and_shared_ids():
         "proxy_bits_per_byte": None,
     }
     assert report.tokenizers["t"].vocabulary_used_share == 1
+    with pytest.raises(huozi.OutOfRangeError, match="not 'e'"):
+        report["t", "e"]
 
 
 @pytest.mark.parametrize(

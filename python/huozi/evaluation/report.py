@@ -10,7 +10,7 @@ from typing import Any
 from rich.text import Text
 
 from huozi import _core
-from huozi.errors import InvalidTypeError, InvalidValueError
+from huozi.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
 from huozi.evaluation import page, tables, terminal
 from huozi.evaluation.results import Profile, Result, Size
 
@@ -34,6 +34,9 @@ class Report:
         """`report[tokenizer, corpus]`, by their names."""
         if not isinstance(key, tuple) or len(key) != 2:
             raise InvalidTypeError(f"a report's index is [tokenizer, corpus], not [{key!r}]")
+        for name, names in zip(key, (list(self.tokenizers), list(self.corpora)), strict=True):
+            if name not in names:
+                raise OutOfRangeError(f"the report has {names}, and not {name!r}")
         return self.tokenizers[key[0]].corpora[key[1]]
 
     def to_dict(self) -> dict[str, Any]:
