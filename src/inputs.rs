@@ -114,7 +114,8 @@ impl Tokenizer {
             rows.try_for_each(|row| job.add_row(encoder, row, done))
         };
         ordered(
-            control.at_most(tasks.len()),
+            // A thread starts with cold caches, which one task would not repay.
+            control.at_most(tasks.len() / 2),
             tasks.into_iter().map(Ok),
             || self.encoder().under(control),
             work,
@@ -264,6 +265,7 @@ impl<'a> Job<'a> {
 
     /// Two long texts have as many windows as the product of their own.
     fn check_windows(&self, count: usize) -> Result<()> {
+        // Each is charged its `max_length`, up to a common one, before memory is spent on it.
         let length = self.request.stride.and(self.request.options.max_length);
         check_positions(count.saturating_mul(length.unwrap_or(0).min(1 << 10)))
     }
@@ -379,10 +381,19 @@ impl Inputs {
 
     /// The length of each window, before padding.
     pub fn lengths(&self) -> impl Iterator<Item = usize> {
-        self.windows.iter().map(|window| {
-            let len = |slot| text_index(slot).map_or(1, |i| window.texts[i].len());
-            self.template.iter().map(len).sum()
-        })
+        self.windows.iter().map(|window| self.length(window))
+    }
+
+    fn length(&self, window: &Window) -> usize {
+        let len = |slot| text_index(slot).map_or(1, |i| window.texts[i].len());
+        self.template.iter().map(len).sum()
+    }
+
+    /// The length of all the windows together, once padded. Too great a length is refused.
+    fn positions(&self, padding: Padding) -> Result<usize> {
+        let lengths = self.lengths().map(|len| len.max(padding.length));
+        let positions = lengths.fold(0, usize::saturating_add);
+        check_positions(positions).map(|()| positions)
     }
 
     /// For each field, its values in one window after another.
@@ -392,15 +403,10 @@ impl Inputs {
         padding: Padding,
         control: Control,
     ) -> Result<Vec<Vec<i64>>> {
-        let lengths = self.lengths().map(|len| len.max(padding.length));
-        let positions = lengths.fold(0, usize::saturating_add);
-        check_positions(positions)?;
-        let mut columns = Vec::new();
+        let (positions, mut columns) = (self.positions(padding)?, Vec::new());
         let write = |(): &mut (), field, out: &mut Vec<i64>| {
             reserve_large(out, positions << usize::from(field == Field::Offsets));
-            for (window, len) in self.windows.iter().zip(self.lengths()) {
-                self.write(window, field, padding, len, out);
-            }
+            (0..self.windows.len()).for_each(|nth| self.write(nth, field, padding, out));
             Ok(())
         };
         let threads = fields.len().min(positions >> 16);
@@ -418,7 +424,9 @@ impl Inputs {
         Ok(columns)
     }
 
-    fn write(&self, window: &Window, field: Field, pad: Padding, len: usize, out: &mut Vec<i64>) {
+    /// Appends a field's values in the `nth` window.
+    pub fn write(&self, nth: usize, field: Field, pad: Padding, out: &mut Vec<i64>) {
+        let window = &self.windows[nth];
         // A dictionary's ids are signed, and no other id reaches the sign bit.
         let signed = |id: u32| i64::from(id as i32);
         let outside = |out: &mut Vec<i64>, count: usize, id, type_id: u32, attended: bool| {
@@ -431,7 +439,7 @@ impl Inputs {
                 Field::Offsets => repeat_n(0, 2 * count),
             })
         };
-        let gap = pad.length.saturating_sub(len);
+        let gap = pad.length.saturating_sub(self.length(window));
         let before = if pad.side == Side::Left { gap } else { 0 };
         outside(out, before, pad.id, pad.type_id, false);
         for &slot in &self.template {

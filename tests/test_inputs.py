@@ -5,14 +5,14 @@ import random
 
 import numpy as np
 import pytest
-import real
 import tokenizers
 
 import huozi
+import real
 
 EXTRAS = ["special_tokens_mask", "sequence_ids", "word_ids", "offsets"]
 THEIRS = {"input_ids": "ids", "token_type_ids": "type_ids"}
-WORDS = "a tea green harpsichord naïve 東京 灯台の光 🦊 it's 12345 , ! [SEP] </s> <mask>".split()
+WORDS = "a tea green harpsichord naïve 東京 灯台の光 🦊 it's 12345 , ! [SEP] </s> <mask>".split()  # noqa: SIM905
 
 
 @functools.cache
@@ -169,6 +169,12 @@ def test_stored_truncation_is_not_applied_but_its_pad_id_is_known():
     ids = real.tokenizer("minilm")(["tea " * 300, "tea"])["input_ids"]
     assert ids.shape == (2, 302)
     assert ids[1, :4].tolist() == [101, 5572, 102, 0]
+
+
+def test_a_declared_pad_token(tmp_path):
+    (tmp_path / "tokenizer.json").write_bytes(real.path("roberta").read_bytes())
+    (tmp_path / "tokenizer_config.json").write_text('{"pad_token": "<pad>"}')
+    assert huozi.load(tmp_path)([""], padding=4)["input_ids"].tolist() == [[0, 2, 1, 1]]
 
 
 def test_a_pad_id_is_never_guessed():

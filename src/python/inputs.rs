@@ -106,7 +106,7 @@ fn model_inputs<'py>(
     let (firsts, seconds) = (borrow(&held.0)?, borrow(&held.1)?);
     let seconds = pairs.map(|_| rows(&seconds, split_words));
     let firsts = rows(&firsts, split_words);
-    let (inputs, length, columns) = detached(py, threads, |control| {
+    let (inputs, padding, columns) = detached(py, threads, |control| {
         let inputs = inner.inputs(&firsts, seconds.as_deref(), &request, control)?;
         let longest = inputs.lengths().max().unwrap_or(0);
         let length = match pad_to.unwrap_or(longest).next_multiple_of(multiple) {
@@ -120,18 +120,18 @@ fn model_inputs<'py>(
             id: pad_id.unwrap_or_default(),
             type_id: pad_type_id,
         };
-        let columns = inputs.columns(&fields, padding, control)?;
-        Ok((inputs, length, columns))
+        let columns = inputs.columns(if lists { &[] } else { &fields }, padding, control)?;
+        Ok((inputs, padding, columns))
     })?;
 
     let (out, count) = (PyDict::new(py), inputs.rows().count());
-    for ((name, field), column) in names.iter().zip(fields).zip(columns) {
-        if lists {
-            let lengths = inputs.lengths().map(|len| len.max(length));
-            out.set_item(name, to_lists(py, tokenizer, field, &column, lengths)?)?;
-        } else {
-            let shape = &[count, length, 2][..2 + usize::from(field == Field::Offsets)];
+    let mut columns = columns.into_iter();
+    for (name, field) in names.iter().zip(fields) {
+        if let Some(column) = columns.next() {
+            let shape = &[count, padding.length, 2][..2 + usize::from(field == Field::Offsets)];
             out.set_item(name, PyArray1::from_vec(py, column).reshape(shape)?)?;
+        } else {
+            out.set_item(name, to_lists(py, tokenizer, &inputs, field, padding)?)?;
         }
     }
     let sources = inputs.rows().map(|row| row as i64);
@@ -160,15 +160,15 @@ fn check_lengths(inputs: &Inputs, length: usize, lists: bool, can_pad: bool) -> 
 fn to_lists<'py>(
     py: Python<'py>,
     tokenizer: &PyTokenizer,
+    inputs: &Inputs,
     field: Field,
-    mut column: &[i64],
-    lengths: impl Iterator<Item = usize>,
+    padding: Padding,
 ) -> PyResult<Vec<Bound<'py, PyList>>> {
-    let mut ids = Vec::new();
-    let list = |len: usize| {
+    let (mut values, mut ids) = (Vec::new(), Vec::new());
+    let list = |nth| {
         py.check_signals()?;
-        let values;
-        (values, column) = column.split_at(len << usize::from(field == Field::Offsets));
+        values.clear();
+        inputs.write(nth, field, padding, &mut values);
         match field {
             Field::Offsets => PyList::new(py, values.chunks(2).map(|span| (span[0], span[1]))),
             Field::WordIds | Field::SequenceIds => {
@@ -181,7 +181,7 @@ fn to_lists<'py>(
             }
         }
     };
-    lengths.map(list).collect()
+    (0..inputs.rows().count()).map(list).collect()
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
