@@ -1,0 +1,28 @@
+"""`huozi.accelerate`: a transformers tokenizer that encodes and decodes through huozi."""
+
+from __future__ import annotations
+
+import sys
+from typing import TypeVar
+
+from huozi.errors import InvalidTypeError
+
+_Tokenizer = TypeVar("_Tokenizer")
+
+
+def accelerate(tokenizer: _Tokenizer) -> _Tokenizer:
+    """Speed up a loaded transformers 5 tokenizer, in place, and return it.
+
+    No result changes, and neither does any other tokenizer. Stored pickles name this function.
+    """
+    # Whoever holds such a tokenizer has imported its module.
+    home = sys.modules.get("transformers.tokenization_utils_tokenizers")
+    if home is None or not isinstance(tokenizer, home.TokenizersBackend):
+        raise InvalidTypeError(
+            "expected a transformers 5 tokenizer that is backed by the tokenizers library, "
+            f"not {type(tokenizer).__name__}"
+        )
+    from huozi.accelerated import overrides
+
+    overrides.install(tokenizer)
+    return tokenizer
