@@ -149,6 +149,8 @@ def test_globs_and_folders(tmp_path):
     with pytest.raises(huozi.InvalidValueError, match="both plain text"):
         read(tmp_path)
     assert read(tmp_path, read_as="text")[-1] == "{\n}"
+    with pytest.raises(huozi.InvalidValueError, match="a.csv is a table"):
+        read(write(tmp_path / "a.csv", b"id,text\n1,hello\n"))
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no named pipes")

@@ -82,7 +82,7 @@ def contents(folder):
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_documents_and_layouts(tok, tmp_path, format):
-    texts = [*random_texts(1, 300), "x" * 5000, "", "<eod>"]
+    texts = [*random_texts(1, 300), "x" * 20_000, "", "<eod>"]
     source, out = write(tmp_path / "a.jsonl", jsonl(texts)), tmp_path / "out"
     shards = huozi.shard(tok, source, out, format=format, shard_tokens=2000)
     assert lists(shards) == encoded(texts)
@@ -124,6 +124,7 @@ def test_the_narrowest_type(tmp_path, unk, dtypes):
     for format, dtype in zip(FORMATS, dtypes, strict=True):
         shards = huozi.shard(tok, source, tmp_path / format, format=format, eod="b")
         assert (lists(shards), shards[0].dtype) == ([[1, unk, 1, 2]], dtype)
+    assert lists(huozi.shard(tok, source, tmp_path / "unk", eod=unk)) == [[1, unk, 1, unk]]
     assert np.load(tmp_path / "npy" / "train-000000.npy").tolist() == [1, unk, 1, 2]
 
 
@@ -359,6 +360,10 @@ def test_windows_and_worker_processes(tok, tmp_path):
         for stride in [None, rng.randrange(1, 50)]:
             starts = range(0, len(stream) - n + 1, stride or n)
             assert lists(shards.windows(n, stride)) == [stream[at : at + n] for at in starts]
+    with pytest.raises(huozi.errors.OutOfRangeError):
+        shards[200]
+    with pytest.raises(huozi.InvalidTypeError):
+        shards[:2]
     windows = shards.windows(8)
     assert windows[-1].dtype == np.int64
     assert len(pickle.dumps(shards)) < len(str(tmp_path)) + 100
@@ -406,7 +411,7 @@ def test_command_line(tok_path, tmp_path, capsys):
         str(tmp_path / "out"),
     ]
     assert main(command) == 1
-    assert capsys.readouterr().err == f'huozi: {source}, line 2: the record has no field "body"\n'
+    assert f'{source}, line 2: the record has no field "body"' in capsys.readouterr().err
     assert main([*command, "--shard-tokens", "lots"]) == 2
     command += ["--on-error", "skip", "--eod", "none", "--shard-tokens", "1.5k"]
     assert main(command) == 0

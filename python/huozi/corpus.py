@@ -25,6 +25,7 @@ Inputs = Path | Iterable[Path]
 KINDS = ("text", "lines", "jsonl", "parquet")
 _COMPRESSED = (".gz", ".zst", ".zstd")
 _SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".parquet": "parquet"}
+_TABLES = (".csv", ".tsv", ".arrow")
 _BATCH_BYTES = 1 << 20
 
 
@@ -76,6 +77,11 @@ def _walk(path: str, read_as: str | None) -> Iterator[Span]:
     stem, suffix = os.path.splitext(path.lower())
     if suffix in _COMPRESSED:
         suffix = os.path.splitext(stem)[1]
+    if suffix in _TABLES and read_as is None:
+        raise InvalidValueError(
+            f"{path} is a table, whose columns huozi does not read: convert it to JSONL or "
+            "Parquet, or read it whole (read_as='text', --read-as text)"
+        )
     yield Span(path, read_as or _SUFFIXES.get(suffix, "text"), status.st_size)
 
 

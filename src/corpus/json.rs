@@ -18,7 +18,9 @@ pub fn field<'s>(
     let mut rest = line;
     match object(&mut rest, name, scratch) {
         Some(Field::Text(len)) => Ok(&scratch[..len]),
-        Some(Field::Missing) => Err(format!("the record has no field {name:?}").into()),
+        Some(Field::Missing) => {
+            Err(format!("the record has no field {name:?} (field=, --field)").into())
+        }
         Some(Field::Other) => Err(format!("the field {name:?} is not a string").into()),
         Some(Field::Repeated) => Err(format!("the record has the field {name:?} twice").into()),
         None => {

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use reader::Blocks;
+use reader::Buffer;
 
 use crate::aligned::Edges;
 use crate::engine::Cut;
@@ -86,7 +87,7 @@ impl Corpus {
 }
 
 enum Content {
-    Bytes(Vec<u8>),
+    Bytes(Buffer),
     Cells(Arc<dyn Column>),
 }
 
@@ -186,7 +187,7 @@ impl Block {
                 let text = cell.map_or(Err("the text is null".into()), utf8);
                 emit(row as u64, cell.unwrap_or_default(), text)
             }),
-            Content::Bytes(bytes) if span.kind == Kind::Text => {
+            Content::Bytes(Buffer { bytes, .. }) if span.kind == Kind::Text => {
                 let unmarked = bytes.strip_prefix(BOM).filter(|_| !self.continued);
                 let bytes = unmarked.unwrap_or(bytes);
                 match simdutf8::compat::from_utf8(bytes) {
@@ -198,7 +199,7 @@ impl Block {
                     }
                 }
             }
-            Content::Bytes(bytes) => {
+            Content::Bytes(Buffer { bytes, .. }) => {
                 let mut start = 0;
                 for (index, end) in
                     (0..).zip(memchr::memchr_iter(b'\n', bytes).chain([bytes.len()]))

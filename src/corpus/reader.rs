@@ -2,8 +2,8 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use super::{Block, Columns, Content, Corpus, Cutter, Kind, Position, Span, newlines};
 use crate::engine::Cut;
@@ -20,6 +20,21 @@ pub struct Blocks<'a> {
     cut: Option<Cutter<'a>>,
     position: Position,
     source: Option<Source>,
+    pool: Arc<Mutex<Vec<Vec<u8>>>>,
+}
+
+/// A block's bytes. They are reused, so that each long record does not grow fresh memory.
+pub(super) struct Buffer {
+    pub bytes: Vec<u8>,
+    pool: Arc<Mutex<Vec<Vec<u8>>>>,
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if let Ok(mut pool) = self.pool.lock() {
+            pool.push(std::mem::take(&mut self.bytes));
+        }
+    }
 }
 
 enum Source {
@@ -35,6 +50,7 @@ impl<'a> Blocks<'a> {
             cut,
             position,
             source: None,
+            pool: Arc::default(),
         }
     }
 
@@ -70,16 +86,27 @@ impl<'a> Blocks<'a> {
                     self.position.lines = self.position.offset;
                     (Content::Cells(column), consumed, false)
                 }),
-                Source::Stream(stream) => stream.next(span, self.cut)?.map(|bytes| {
-                    self.position.offset += bytes.len() as u64;
-                    self.position.lines += newlines(&bytes);
-                    let continues = span.kind == Kind::Text && !stream.finished;
-                    (
-                        Content::Bytes(bytes),
-                        stream.consumed.swap(0, Relaxed),
-                        continues,
-                    )
-                }),
+                Source::Stream(stream) => {
+                    let spare = self.pool.lock().ok().and_then(|mut pool| pool.pop());
+                    let mut buffer = Buffer {
+                        bytes: spare.unwrap_or_default(),
+                        pool: self.pool.clone(),
+                    };
+                    stream.next(span, self.cut, &mut buffer.bytes)?.then(|| {
+                        let len = buffer.bytes.len() as u64;
+                        self.position.offset += len;
+                        self.position.lines += newlines(&buffer.bytes);
+                        let consumed = stream
+                            .compressed
+                            .as_ref()
+                            .map_or(len, |read| read.swap(0, Relaxed));
+                        (
+                            Content::Bytes(buffer),
+                            consumed,
+                            span.kind == Kind::Text && !stream.finished,
+                        )
+                    })
+                }
             };
             let Some((content, consumed, continues)) = read else {
                 self.position = Position {
@@ -147,8 +174,8 @@ pub(super) fn lines_before(span: &Span) -> Result<u64> {
         ..span.clone()
     };
     let mut stream = Stream::open(&before, 0).map_err(unreadable(span))?;
-    let mut lines = 0;
-    while let Some(bytes) = stream.next(&before, None)? {
+    let (mut lines, mut bytes) = (0, Vec::new());
+    while stream.next(&before, None, &mut bytes)? {
         lines += newlines(&bytes);
     }
     Ok(lines)
@@ -166,7 +193,8 @@ impl<R: Read> Read for Counted<R> {
 
 struct Stream {
     reader: Box<dyn Read + Send>,
-    consumed: Arc<AtomicU64>,
+    /// Bytes that the decompressor, if there is one, has taken since the last block.
+    compressed: Option<Arc<AtomicU64>>,
     /// Bytes that an earlier run has dealt with, in a stream that cannot seek past them.
     unwanted: u64,
     /// Read, but after the end of the last block.
@@ -196,11 +224,12 @@ impl Stream {
             file.seek(SeekFrom::Start(start))?;
         }
         let consumed = Arc::new(AtomicU64::new(0));
-        let file = Counted(file.take(end.saturating_sub(start)), consumed.clone());
+        let file = file.take(end.saturating_sub(start));
+        let counted = |file| Counted(file, consumed.clone());
         let reader: Box<dyn Read + Send> = if suffix == "gz" {
-            Box::new(flate2::read::MultiGzDecoder::new(file))
+            Box::new(flate2::read::MultiGzDecoder::new(counted(file)))
         } else if compressed {
-            let mut decoder = zstd::Decoder::new(file)?;
+            let mut decoder = zstd::Decoder::new(counted(file))?;
             // Large corpora are often packed with `zstd --long=31`.
             decoder.window_log_max(31)?;
             Box::new(decoder)
@@ -210,7 +239,7 @@ impl Stream {
         let text = span.kind == Kind::Text;
         Ok(Self {
             reader,
-            consumed,
+            compressed: compressed.then_some(consumed),
             unwanted: if compressed { skip } else { 0 },
             carry: Vec::new(),
             finished: text && skip > 0,
@@ -219,9 +248,11 @@ impl Stream {
         })
     }
 
-    fn next(&mut self, span: &Span, cut: Option<Cutter>) -> Result<Option<Vec<u8>>> {
+    /// Replaces `bytes` by the next block's, if there is one.
+    fn next(&mut self, span: &Span, cut: Option<Cutter>, bytes: &mut Vec<u8>) -> Result<bool> {
+        bytes.clear();
         if self.finished {
-            return Ok(None);
+            return Ok(false);
         }
         // Skipping may take minutes. Empty blocks on the way let the caller answer Ctrl-C.
         if self.unwanted > 0 {
@@ -229,20 +260,22 @@ impl Stream {
             io::copy(&mut self.reader.by_ref().take(step), &mut io::sink())
                 .map_err(unreadable(span))?;
             self.unwanted -= step;
-            self.consumed.store(0, Relaxed);
-            return Ok(Some(Vec::new()));
+            self.compressed
+                .iter()
+                .for_each(|read| read.store(0, Relaxed));
+            return Ok(true);
         }
-        let mut bytes = Vec::with_capacity(self.carry.len() + BLOCK);
+        bytes.reserve(self.carry.len() + BLOCK);
         bytes.append(&mut self.carry);
         let mut wanted = std::mem::replace(&mut self.wanted, BLOCK);
         loop {
             let searched = bytes.len();
             let mut more = self.reader.by_ref().take(wanted as u64);
-            self.finished = more.read_to_end(&mut bytes).map_err(unreadable(span))? < wanted;
+            self.finished = more.read_to_end(bytes).map_err(unreadable(span))? < wanted;
             let end = match (span.kind, cut) {
-                _ if self.finished => return Ok(Some(bytes)),
+                _ if self.finished => return Ok(true),
                 (Kind::Text, None) => 0,
-                (Kind::Text, Some(cut)) => cut_text(&bytes, cut).map_or(0, |cut| {
+                (Kind::Text, Some(cut)) => cut_text(bytes, cut).map_or(0, |cut| {
                     self.context = cut.continues;
                     cut.at
                 }),
@@ -251,7 +284,7 @@ impl Stream {
             if end > 0 {
                 self.carry.extend_from_slice(&bytes[end..]);
                 bytes.truncate(end);
-                return Ok(Some(bytes));
+                return Ok(true);
             }
             if bytes.len() > MAX_RECORD {
                 let what = format!("a record of {}", span.path.display());

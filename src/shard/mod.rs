@@ -3,6 +3,7 @@
 //! What a task writes depends only on its input. A second attempt therefore writes the same bytes
 //! to the same places, and may start from any checkpoint of the first.
 
+mod encode;
 mod layout;
 mod output;
 
@@ -10,34 +11,29 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use base64::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use encode::{Encoded, Worker};
 pub use layout::{Dtype, Format};
 use output::{Output, Written};
 
-use crate::corpus::{Bad, Block, Blocks, Corpus, Position};
+use crate::corpus::{Blocks, Corpus, Position};
 use crate::engine::Order;
 use crate::parallel::{self, Control};
 use crate::spec::Model;
-use crate::{Encoder, Error, Options, Result, Spec, Tokenizer};
+use crate::{Error, Result, Spec, Tokenizer};
 
 /// The most ids that a kill may undo, unless one document is longer.
 const CHECKPOINT_IDS: u64 = 8 << 20;
-
-/// A long document is encoded in parts of this many bytes, so that its ids are narrowed while cached.
-const PART: usize = 64 << 10;
-/// Many results can wait at once, so none keeps the room that a long document took.
-const KEPT_BYTES: usize = 2 << 20;
 
 #[derive(Deserialize)]
 pub struct Settings {
     pub format: Format,
     pub dtype: Dtype,
     pub shard_tokens: u64,
-    /// The ids before and after each document.
-    pub bod: Option<i64>,
-    pub eod: Option<i64>,
+    /// The ids before and after each document, a negative one in two's complement.
+    pub bod: Option<u32>,
+    pub eod: Option<u32>,
     /// The share of documents to hold out.
     pub validation: f64,
     pub skip_bad: bool,
@@ -71,26 +67,6 @@ struct Shard {
     index: Written,
 }
 
-/// What a thread makes of a block.
-#[derive(Default)]
-struct Encoded {
-    splits: [Documents; 2],
-    rejects: Vec<u8>,
-    rejected: u64,
-    end: Position,
-    consumed: u64,
-    continued: bool,
-    continues: bool,
-}
-
-#[derive(Default)]
-struct Documents {
-    /// Ids as they are stored.
-    bytes: Vec<u8>,
-    /// Where in `bytes` each document ends.
-    ends: Vec<usize>,
-}
-
 pub struct Task<'a> {
     pub tokenizer: &'a Tokenizer,
     pub corpus: Arc<Corpus>,
@@ -115,24 +91,11 @@ impl Task<'_> {
         parallel::ordered(
             control,
             Blocks::new(self.corpus.clone(), state.position, Some(&cut)),
-            || {
-                (
-                    self.tokenizer.encoder().under(control),
-                    Vec::new(),
-                    Vec::new(),
-                )
-            },
-            |(encoder, scratch, ids), block, encoded| {
-                self.encode(&block, encoder, scratch, ids, encoded)
-            },
+            || Worker::new(self.tokenizer, &self.settings, control),
+            |worker, block, encoded| worker.encode(&block, encoded),
             |encoded: &mut Encoded| {
                 self.write(encoded, &mut state, &mut last_split)?;
-                for split in &mut encoded.splits {
-                    unsaved += self.ids_in(split.bytes.len());
-                    if split.bytes.capacity() > KEPT_BYTES {
-                        split.bytes = Vec::new();
-                    }
-                }
+                unsaved += self.ids_in(encoded.clear());
                 // A checkpoint lists every shard, so it must come more rarely as they pile up.
                 let listed = 256 * state.splits[0].shards.len() as u64;
                 if unsaved >= self.settings.shard_tokens.min(CHECKPOINT_IDS).max(listed) {
@@ -161,52 +124,6 @@ impl Task<'_> {
 
     fn ids_in(&self, bytes: usize) -> u64 {
         (bytes / self.settings.dtype.width()) as u64
-    }
-
-    fn encode(
-        &self,
-        block: &Block,
-        encoder: &mut Encoder,
-        scratch: &mut Vec<u8>,
-        ids: &mut Vec<u32>,
-        out: &mut Encoded,
-    ) -> Result<()> {
-        let settings = &self.settings;
-        for split in &mut out.splits {
-            split.bytes.clear();
-            split.ends.clear();
-        }
-        out.rejects.clear();
-        (out.rejected, out.end, out.consumed) = (0, block.end, block.consumed);
-        (out.continued, out.continues) = (block.continued, block.continues);
-        let options = Options {
-            add_special_tokens: false,
-            ..Options::default()
-        };
-        block.records(scratch, |record| {
-            let text = match record {
-                Ok(text) => text,
-                Err(bad) if settings.skip_bad && !block.continued && !block.continues => {
-                    out.rejected += 1;
-                    reject(&bad, block.start.span, &mut out.rejects);
-                    return Ok(());
-                }
-                Err(bad) => return Err(bad.into()),
-            };
-            let held_out = !block.continued && is_held_out(text, settings.validation);
-            let split = &mut out.splits[usize::from(held_out)];
-            let mut store = |ids: &[u32]| settings.dtype.append(ids, &mut split.bytes);
-            let mark = |id: Option<i64>, inside: bool| id.filter(|_| !inside).map(|id| id as u32);
-            store(mark(settings.bod, block.continued).as_slice());
-            for part in self.tokenizer.parts(block.part(text), PART, Order::InTurn) {
-                ids.clear();
-                encoder.encode_part(part, &options, ids)?;
-                store(ids);
-            }
-            store(mark(settings.eod, block.continues).as_slice());
-            split.ends.push(split.bytes.len());
-            Ok(())
-        })
     }
 
     fn write(
@@ -322,25 +239,4 @@ pub fn id_range(spec: &Spec) -> (i32, i32) {
     }
     let widen = |(lowest, highest): (i32, i32), id| (lowest.min(id as i32), highest.max(id as i32));
     ids.into_iter().fold((0, 0), widen)
-}
-
-/// Decided by content, so that equal documents never land on both sides of the split.
-fn is_held_out(text: &str, share: f64) -> bool {
-    // A CRC is linear; multiplying by 2^32 / φ spreads similar texts evenly.
-    let hash = || {
-        crc32fast::hash(text.as_bytes())
-            .wrapping_add(1)
-            .wrapping_mul(0x9e37_79b9)
-    };
-    share > 0.0 && f64::from(hash()) < share * 2f64.powi(32)
-}
-
-fn reject(bad: &Bad, span: usize, out: &mut Vec<u8>) {
-    let (key, record) = match std::str::from_utf8(bad.record) {
-        Ok(text) => ("record", text.to_owned()),
-        Err(_) => ("record_base64", BASE64_STANDARD.encode(bad.record)),
-    };
-    let line =
-        serde_json::json!({"span": span, "line": bad.line, "problem": bad.problem, key: record});
-    out.extend_from_slice(format!("{line}\n").as_bytes());
 }

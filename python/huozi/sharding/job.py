@@ -75,7 +75,7 @@ def shard(
             "the tokenizer declares no EOS: name the token that ends a document (eod=, --eod), "
             "or ask for none (eod=None, --eod none)"
         )
-    options = {
+    options: dict[str, Any] = {
         "format": format,
         "dtype": next(name for name in DTYPES[format] if _holds(name, lowest, highest)),
         "field": field,
@@ -97,7 +97,7 @@ def shard(
         finished = folder.is_finished()
         if not finished:
             tasks = corpus.tasks(files, task_bytes)
-            settings = json.dumps({**options, "skip_bad": on_error == "skip"})
+            settings = _settings(options, on_error)
             runner = _Runner(tok, field, settings, folder.work, threads if engine == "local" else 1)
             results = _run(runner, tasks, engine, progress or (lambda done, total: None))
             for file, before in zip(files, job["inputs"], strict=True):
@@ -110,6 +110,12 @@ def shard(
     if shards.manifest["rejected"] and on_error == "fail":
         raise FormatError(f"the input has bad records, listed in {folder.path / 'rejects.jsonl'}")
     return shards
+
+
+def _settings(options: dict[str, Any], on_error: str) -> str:
+    """The options as native code takes them, where ids are unsigned."""
+    marks = {name: options[name] and options[name] % 2**32 for name in ("bod", "eod")}
+    return json.dumps({**options, **marks, "skip_bad": on_error == "skip"})
 
 
 def _count(name: str, value: float) -> int:
@@ -131,7 +137,8 @@ def _id(tok: Tokenizer, token: str | int | None) -> int | None:
         raise InvalidTypeError(f"expected a token, an id or None, not {token!r}")
     found = tok.token_to_id(token) if isinstance(token, str) else token
     if found is None or tok.id_to_token(found) is None:
-        raise InvalidValueError(f"the token {token!r} is not in the vocabulary")
+        hint = " (give its text, not its id)" if isinstance(token, str) and token.isdigit() else ""
+        raise InvalidValueError(f"the token {token!r} is not in the vocabulary{hint}")
     return found
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from huozi import _core
-from huozi.errors import FormatError, InvalidValueError
+from huozi.errors import FormatError, InvalidTypeError, InvalidValueError, OutOfRangeError
 from huozi.sharding.folder import MANIFEST, SPLITS, checksum, read_json
 
 if TYPE_CHECKING:
@@ -22,10 +22,16 @@ _MEGATRON_HEADER = 34
 _MAX_MAPPED = 8192
 
 
+def _integer(value: SupportsIndex) -> int:
+    if not hasattr(value, "__index__"):
+        raise InvalidTypeError(f"expected an integer, not {value!r}")
+    return operator.index(value)
+
+
 def _position(index: SupportsIndex, length: int, what: str) -> int:
-    if not -length <= operator.index(index) < length:
-        raise IndexError(f"there is no {what} {index}: there are {length}")
-    return operator.index(index) % length
+    if not -length <= _integer(index) < length:
+        raise OutOfRangeError(f"there is no {what} {index}: there are {length}")
+    return _integer(index) % length
 
 
 class Shards:
@@ -118,7 +124,7 @@ class Windows:
     """Equal runs of ids as `int64` arrays. Ids after the last whole window are left out."""
 
     def __init__(self, shards: Shards, n: int, stride: int) -> None:
-        self.shards, self.n, self.stride = shards, operator.index(n), operator.index(stride)
+        self.shards, self.n, self.stride = shards, _integer(n), _integer(stride)
         if n < 1 or stride < 1:
             raise InvalidValueError(f"n and stride must be positive, not {n} and {stride}")
 
