@@ -1,6 +1,150 @@
-//! chunk
+//! The tokenizer's methods that cut text to a budget.
+#![allow(clippy::too_many_arguments)] // They are Python's keywords.
+
+use std::ops::Range;
 
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyList, PySlice, PyString, PyType};
+
+use super::convert::{self, Texts, options, size};
+use super::encode::sized;
+use super::{PyTokenizer, detached};
+use crate::chunk::{Budget, Chunk, Side};
+use crate::{Error, Result, Text};
+
+fn budget(max_tokens: i64, overlap: i64) -> Result<Budget> {
+    Ok(Budget {
+        max_tokens: size("max_tokens", max_tokens)?,
+        overlap: size("overlap", overlap)?,
+    })
+}
+
+/// Positions are in characters, so `bytes` will not do.
+fn characters<'a>(text: &'a Bound<PyAny>, expected: impl Fn() -> String) -> PyResult<Text<'a>> {
+    match text.is_instance_of::<PyString>() {
+        true => convert::text(text),
+        false => Err(convert::type_error(text, &expected())),
+    }
+}
+
+fn slice<'py>(text: &Bound<'py, PyAny>, range: Range<usize>) -> PyResult<Bound<'py, PyAny>> {
+    text.get_item(PySlice::new(
+        text.py(),
+        range.start as isize,
+        range.end as isize,
+        1,
+    ))
+}
+
+fn to_list<'py>(text: &Bound<'py, PyAny>, chunks: Vec<Chunk>) -> PyResult<Bound<'py, PyList>> {
+    static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    let class = CLASS.import(text.py(), "huozi.budget", "Chunk")?;
+    let list = PyList::empty(text.py());
+    for Chunk { range, tokens } in chunks {
+        list.append(class.call1((slice(text, range.clone())?, range.start, range.end, tokens))?)?;
+        text.py().check_signals()?;
+    }
+    Ok(list)
+}
+
+#[pymethods]
+impl PyTokenizer {
+    /// Slices of `text`, cut at the best boundaries, that each `count` at most `max_tokens`.
+    #[pyo3(signature = (text, max_tokens, *, overlap=0, add_special_tokens=true, special=None))]
+    #[pyo3(
+        text_signature = "($self, text, max_tokens, *, overlap=0, add_special_tokens=True, special='text')"
+    )]
+    fn chunk<'py>(
+        &self,
+        text: &Bound<'py, PyAny>,
+        max_tokens: i64,
+        overlap: i64,
+        add_special_tokens: bool,
+        special: Option<&Bound<PyAny>>,
+    ) -> PyResult<Bound<'py, PyList>> {
+        let options = options(&self.inner, add_special_tokens, special, None)?;
+        let (units, budget) = (
+            characters(text, || "str".into())?,
+            budget(max_tokens, overlap)?,
+        );
+        // With overlap, this is about how many chunks each character is in.
+        let repeats = budget.max_tokens / budget.max_tokens.saturating_sub(budget.overlap).max(1);
+        let chunks = sized(text.py(), units.len().saturating_mul(repeats), |control| {
+            self.inner.chunk(units, budget, &options, control)
+        })?;
+        to_list(text, chunks)
+    }
+
+    /// `chunk` of each text, on all cores.
+    #[pyo3(signature = (texts, max_tokens, *, overlap=0, threads=None, add_special_tokens=true, special=None))]
+    #[pyo3(
+        text_signature = "($self, texts, max_tokens, *, overlap=0, threads=None, add_special_tokens=True, special='text')"
+    )]
+    fn chunk_batch<'py>(
+        &self,
+        texts: &Bound<'py, PyAny>,
+        max_tokens: i64,
+        overlap: i64,
+        threads: Option<i64>,
+        add_special_tokens: bool,
+        special: Option<&Bound<PyAny>>,
+    ) -> PyResult<Vec<Bound<'py, PyList>>> {
+        let options = options(&self.inner, add_special_tokens, special, None)?;
+        let (py, budget) = (texts.py(), budget(max_tokens, overlap)?);
+        // Chunks are slices of Python's strings, so Arrow's become those first.
+        let strings = match Texts::new(texts)? {
+            Texts::Objects(objects) => objects,
+            Texts::Arrow(arrays) => super::shard::arrow::texts(&arrays)?
+                .into_iter()
+                .map(|text| PyString::new(py, text).into_any())
+                .collect(),
+        };
+        let row = |(row, text)| characters(text, || format!("str in row {row}"));
+        let rows: Vec<_> = strings
+            .iter()
+            .enumerate()
+            .map(row)
+            .collect::<PyResult<_>>()?;
+        let chunks = detached(py, threads, |control| {
+            self.inner.chunk_batch(&rows, budget, &options, control)
+        })?;
+        let lists = strings.iter().zip(chunks);
+        lists.map(|(text, chunks)| to_list(text, chunks)).collect()
+    }
+
+    /// The longest slice of `text` that counts at most `max_tokens`. Text is lost from `side`.
+    #[pyo3(signature = (text, max_tokens, *, side="right", add_special_tokens=true, special=None))]
+    #[pyo3(
+        text_signature = "($self, text, max_tokens, *, side='right', add_special_tokens=True, special='text')"
+    )]
+    fn truncate<'py>(
+        &self,
+        text: &Bound<'py, PyAny>,
+        max_tokens: i64,
+        side: &str,
+        add_special_tokens: bool,
+        special: Option<&Bound<PyAny>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let options = options(&self.inner, add_special_tokens, special, None)?;
+        let (units, max_tokens) = (
+            characters(text, || "str".into())?,
+            size("max_tokens", max_tokens)?,
+        );
+        let side = match side {
+            "right" => Side::Right,
+            "left" => Side::Left,
+            _ => Err(Error::Invalid(format!(
+                r#"side must be "right" or "left", not {side:?}"#
+            )))?,
+        };
+        let kept = sized(text.py(), units.len(), |control| {
+            self.inner
+                .truncate(units, max_tokens, side, &options, control)
+        })?;
+        slice(text, kept)
+    }
+}
 
 pub fn register(_module: &Bound<PyModule>) -> PyResult<()> {
     Ok(())

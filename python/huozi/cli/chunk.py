@@ -1,0 +1,71 @@
+"""`huozi chunk`."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from huozi import corpus
+from huozi.cli.common import json_option, printable, tokenizer_option
+from huozi.errors import FormatError, InvalidValueError
+from huozi.loading import load
+
+
+@click.command()
+@click.argument("files", nargs=-1)
+@tokenizer_option
+@click.option("-n", "--max-tokens", type=int, required=True, help="The most in a chunk.")
+@click.option("--overlap", default=0, help="The most tokens repeated from the chunk before.")
+@click.option(
+    "--add-special-tokens/--no-add-special-tokens",
+    default=True,
+    help="Leave room for tokens such as [CLS].  [default: yes]",
+)
+@click.option("--field", default="text", help="The JSON field or Parquet column of the text.")
+@click.option("--read-as", type=click.Choice(corpus.KINDS), help="Overrides the files' suffixes.")
+@json_option
+def chunk(
+    files: tuple[str, ...],
+    tokenizer: str,
+    field: str,
+    read_as: str | None,
+    as_json: bool,
+    **budget: Any,
+) -> None:
+    """Cut files, or standard input, into chunks that fit a number of tokens.
+
+    Prints a line for each chunk: its file, document, start, end, tokens and text.
+    """
+    if read_as and files in ((), ("-",)):
+        raise click.UsageError("--read-as is for files; standard input is one plain text")
+    loaded = load(tokenizer)
+    loaded.chunk("", **budget)  # Refuses a bad budget before any input is waited for.
+    for file, document, text in _documents(files or ("-",), field, read_as):
+        try:
+            chunks = loaded.chunk(text, **budget)
+        except InvalidValueError as error:
+            raise InvalidValueError(f"{file}, document {document}: {error}") from None
+        for piece, start, end, count in chunks:
+            row = {"file": file, "document": document, "start": start, "end": end}
+            row |= {"n_tokens": count, "text": piece}
+            print(json.dumps(row) if as_json else "\t".join(map(printable, map(str, row.values()))))
+
+
+def _documents(
+    names: tuple[str, ...], field: str, read_as: str | None
+) -> Iterator[tuple[str, int, str]]:
+    """Each text, with its file and its number in that file."""
+    for name in names:
+        if name == "-":
+            try:
+                yield name, 0, sys.stdin.buffer.read().decode("utf-8-sig")
+            except UnicodeDecodeError as error:
+                raise FormatError(f"standard input: byte {error.start} is not UTF-8") from None
+            continue
+        for file in corpus.find(name, read_as):
+            texts = corpus.documents(file.path, field=field, read_as=file.kind)
+            yield from ((file.path, number, text) for number, text in enumerate(texts))
