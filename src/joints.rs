@@ -15,20 +15,24 @@ pub fn is_dense(lead: u8) -> bool {
 
 pub const DENSE_LEADS: std::ops::RangeInclusive<u8> = 0xE3..=0xEF;
 
-struct Bits<const WORDS: usize>(Box<[u64; WORDS]>);
+pub(crate) struct Bits<const WORDS: usize>(Box<[u64; WORDS]>);
 
 impl<const WORDS: usize> Bits<WORDS> {
-    fn new(value: bool) -> Self {
-        Self(vec![if value { !0 } else { 0 }; WORDS].try_into().expect("the right length"))
+    pub fn new(value: bool) -> Self {
+        Self(
+            vec![if value { !0 } else { 0 }; WORDS]
+                .try_into()
+                .expect("the right length"),
+        )
     }
 
-    fn put(&mut self, index: usize, value: bool) {
+    pub fn put(&mut self, index: usize, value: bool) {
         let word = &mut self.0[index / 64];
         *word = *word & !(1 << (index % 64)) | (value as u64) << (index % 64);
     }
 
     #[inline(always)]
-    fn get(&self, index: usize) -> bool {
+    pub fn get(&self, index: usize) -> bool {
         self.0[index / 64 % WORDS] >> (index % 64) & 1 != 0
     }
 }
@@ -37,6 +41,8 @@ const PAIR_BITS: u32 = 21;
 
 pub struct Joints {
     byte_level: bool,
+    /// No token has a space after anything but a space.
+    pub spaces_lead: bool,
     /// By the two bytes that touch.
     bytes: Bits<{ (1 << 16) / 64 }>,
     /// By a hash of two dense characters.
@@ -73,6 +79,7 @@ impl Joints {
     pub fn of_bytes<'a>(tokens: impl Iterator<Item = &'a [u8]>) -> Self {
         let mut joints = Self {
             byte_level: true,
+            spaces_lead: false,
             bytes: Bits::new(true),
             pairs: Bits::new(false),
             exceptions: Bits::new(false),
@@ -109,6 +116,7 @@ impl Joints {
         const MARKER: &[u8] = "▁".as_bytes();
         let mut joints = Self {
             byte_level: false,
+            spaces_lead: false,
             bytes: Bits::new(false),
             pairs: Bits::new(false),
             exceptions: Bits::new(fused.is_some()),
@@ -160,20 +168,16 @@ impl Joints {
                 }
             }
         }
+        joints.spaces_lead = (0..=255)
+            .all(|last| last == b' ' || last == MARKER[2] || !joints.joins_bytes(last, b' '));
         joints
     }
 
     /// For two dense characters: the six lowest bytes of `window`.
     #[inline(always)]
     pub fn joins_dense(&self, window: u64) -> bool {
-        self.pairs.get(pair_key(window)) | self.is_exception(window)
-    }
-
-    /// In a byte-level vocabulary: whether a token may join parts of two dense characters.
-    #[inline(always)]
-    pub fn is_exception(&self, window: u64) -> bool {
         let three_bytes = window >> if self.byte_level { 16 } else { 24 };
-        self.exceptions.get(exception_key(three_bytes))
+        self.pairs.get(pair_key(window)) | self.exceptions.get(exception_key(three_bytes))
     }
 
     /// For neighbours that are not both dense.

@@ -33,3 +33,7 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module 'huozi' has no attribute {name!r}")
     value = globals()[name] = getattr(importlib.import_module(f"huozi.{_HOME_OF[name]}"), name)
     return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "reference", "tiktoken"]

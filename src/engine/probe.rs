@@ -21,7 +21,7 @@ const BATCH: usize = 512;
 const AHEAD: usize = 48;
 /// The stage is emptied at this many ids, or this many misses.
 const STAGE: usize = 16 << 10;
-const MISSES: usize = 192;
+const MISSES: usize = 160;
 /// Ids are copied in blocks of this many, so that a short run's length is no branch.
 pub const BLOCK: usize = 16;
 

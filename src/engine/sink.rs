@@ -218,7 +218,8 @@ impl<'a> Offsets<'a> {
                 .windows(3)
                 .filter(|bytes| *bytes == "▁".as_bytes())
                 .count();
-            return Some(token.len() - 2 * count).filter(|_| self.continuation_prefix == 0 && !token.starts_with(b"<0x"));
+            return Some(token.len() - 2 * count)
+                .filter(|_| self.continuation_prefix == 0 && !token.starts_with(b"<0x"));
         }
         token.len().checked_sub(if is_first {
             0

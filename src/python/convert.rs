@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::string::PyStringData;
-use pyo3::types::{PyBytes, PyList, PyString};
+use pyo3::types::{PyBytes, PyList, PyMapping, PyString};
 
 use super::exception;
 use super::shard::arrow;
@@ -57,13 +57,16 @@ impl<'py> Texts<'py> {
         if let Ok(list) = texts.cast_exact::<PyList>() {
             return Ok(Self::Objects(list.iter().collect()));
         }
-        // A data frame or a column of a data frame has this interface too, but needs PyArrow for it.
-        if !texts.hasattr(pyo3::intern!(texts.py(), "iloc"))?
-            && let Some(arrays) = arrow::import(texts)?
-        {
+        // pandas has Arrow's interface too, but needs PyArrow for it. Iterating a table gives its names.
+        let is_pandas = texts.hasattr(pyo3::intern!(texts.py(), "iloc"))?;
+        let is_table = is_pandas && texts.hasattr(pyo3::intern!(texts.py(), "columns"))?;
+        if !is_pandas && let Some(arrays) = arrow::import(texts)? {
             return Ok(Self::Arrow(arrays));
         }
-        let items = texts.try_iter().ok().filter(|_| text(texts).is_err());
+        let items = texts
+            .try_iter()
+            .ok()
+            .filter(|_| text(texts).is_err() && texts.cast::<PyMapping>().is_err() && !is_table);
         let items = items.ok_or_else(|| type_error(texts, "a list of texts"))?;
         items.collect::<PyResult<_>>().map(Self::Objects)
     }

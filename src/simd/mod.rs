@@ -36,6 +36,13 @@ pub trait Block: Copy {
         }
     }
 
+    #[inline(always)]
+    fn least(numbers: &[u32; 32]) -> u32 {
+        numbers
+            .iter()
+            .fold(u32::MAX, |least, &number| least.min(number))
+    }
+
     /// Joins UTF-8 sequences, each a zero-padded little-endian word, and returns their length.
     #[inline(always)]
     fn pack(words: &[u32; 16], out: &mut [u8; 68]) -> usize {
@@ -176,6 +183,9 @@ mod tests {
             let bits = block.within(low, high);
             assert_eq!(bits, mask(&|byte| (low..=high).contains(&byte)));
             assert_eq!(block.equal(low), mask(&|byte| byte == low));
+
+            let numbers = [(); 32].map(|()| rng.u32(..));
+            assert_eq!(Some(&B::least(&numbers)), numbers.iter().min());
 
             let mut positions = [0; 64];
             B::flatten(bits, 640, &mut positions);

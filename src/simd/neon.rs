@@ -35,6 +35,18 @@ impl Block for Neon {
     }
 
     #[inline(always)]
+    fn least(numbers: &[u32; 32]) -> u32 {
+        let [first, rest @ ..]: [uint32x4_t; 8] = bytemuck::cast(*numbers);
+        // SAFETY: NEON is part of AArch64.
+        unsafe {
+            vminvq_u32(
+                rest.into_iter()
+                    .fold(first, |least, four| vminq_u32(least, four)),
+            )
+        }
+    }
+
+    #[inline(always)]
     fn equal(self, byte: u8) -> u64 {
         // SAFETY: NEON is part of AArch64.
         mask(self.0.map(|v| unsafe { vceqq_u8(v, vdupq_n_u8(byte)) }))

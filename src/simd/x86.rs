@@ -85,6 +85,11 @@ impl Block for Avx512 {
     }
 
     #[inline(always)]
+    fn least(numbers: &[u32; 32]) -> u32 {
+        Avx2::least(numbers)
+    }
+
+    #[inline(always)]
     fn pack(words: &[u32; 16], out: &mut [u8; 68]) -> usize {
         let block = Self::load(bytemuck::cast_ref(words));
         let keep = !block.equal(0) | 0x1111_1111_1111_1111;
@@ -134,5 +139,20 @@ impl Block for Avx2 {
     #[inline(always)]
     fn equal(self, byte: u8) -> u64 {
         self.same(Self::load(&[byte; 64]).0)
+    }
+
+    #[inline(always)]
+    fn least(numbers: &[u32; 32]) -> u32 {
+        let [a, b, c, d]: [__m256i; 4] = bytemuck::cast(*numbers);
+        // SAFETY: only `run_avx2` and `run_avx512`, which has AVX2 too, reach this.
+        unsafe {
+            let eight = _mm256_min_epu32(_mm256_min_epu32(a, b), _mm256_min_epu32(c, d));
+            let four = _mm_min_epu32(
+                _mm256_castsi256_si128(eight),
+                _mm256_extracti128_si256::<1>(eight),
+            );
+            let two = _mm_min_epu32(four, _mm_shuffle_epi32::<0b1110>(four));
+            _mm_cvtsi128_si32(_mm_min_epu32(two, _mm_shuffle_epi32::<0b01>(two))) as u32
+        }
     }
 }

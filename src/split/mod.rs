@@ -439,7 +439,13 @@ fn cut<B: Block>(
     gaps: bool,
     cuts: &mut Bitmap,
 ) {
-    let [mut dense_carry, mut letter_carry, mut cut_carry] = [Carry::default(); 3];
+    let [
+        mut dense_carry,
+        mut letter_carry,
+        mut cut_carry,
+        mut space_carry,
+        mut marker_carry,
+    ] = [Carry::default(); 5];
     for (index, (starts, cuts)) in starts.0.iter().zip(&mut cuts.0).enumerate() {
         let at = Cursor::<B>::new(padded, index);
         let (low, high) = DENSE_LEADS.into_inner();
@@ -456,10 +462,18 @@ fn cut<B: Block>(
         if fine {
             let letter = at.ascii_letter() | at.block.within(0x80, 0xE1);
             let within_word = letter & letter_carry.after(letter);
-            let dropped = if gaps { at.block.equal(b' ') } else { 0 };
-            for i in
-                ones(at.valid & !(within_word | at.continuation() | both_dense | dropped | starts))
-            {
+            // A space nearly always joins what follows it, so that is not worth a lookup.
+            let space = at.block.equal(b' ');
+            let mut settled =
+                within_word | at.continuation() | both_dense | starts | space_carry.after(space);
+            if gaps {
+                settled |= space;
+            } else if joints.spaces_lead {
+                // The last byte of `▁` ends other characters too, so what follows it is looked up.
+                let leading = space & !settled & !marker_carry.after(at.block.equal(0x81));
+                (found, settled) = (found | leading, settled | leading);
+            }
+            for i in ones(at.valid & !settled) {
                 let position = index * 64 + i;
                 found |= (!joints.joins_bytes(padded[position - 1], padded[position]) as u64) << i;
             }

@@ -7,6 +7,7 @@
 use std::ops::Range;
 
 use crate::model::Sampler;
+use crate::simd::Block;
 use crate::table::Query;
 
 /// What two neighbours merge into, and how soon.
@@ -74,12 +75,15 @@ pub struct Words {
     symbols: Vec<Symbol>,
     lanes: Vec<Lane>,
     asked: Vec<Asked>,
+    /// The lanes that still merge, and the symbol that each merges next.
+    turns: [Vec<u32>; 2],
     tree: Vec<u64>,
 }
 
 const LANE_BITS: u32 = 5;
 const LANE: usize = 1 << LANE_BITS;
-const LANES: usize = 64;
+/// How many words go in lockstep.
+pub const LANES: usize = 256;
 
 /// A short word: the rank of each symbol's merge with the next, above the symbol's position.
 #[repr(align(64))]
@@ -106,6 +110,8 @@ struct Asked {
 impl Words {
     pub fn clear(&mut self) {
         self.symbols.clear();
+        self.lanes.clear();
+        self.asked.clear();
     }
 
     /// How many symbols have been pushed. A word is a range of them.
@@ -138,16 +144,13 @@ impl Words {
     /// Merges a word, now or by the next [`Words::finish`]. A sampler passes over some merges.
     #[inline(always)]
     pub fn merge(&mut self, word: Range<usize>, rules: &impl Rules, sampler: Option<&mut Sampler>) {
-        let symbols = &mut self.symbols[word.clone()];
-        let Some(last) = symbols.len().checked_sub(1) else {
+        if word.len() > LANE || sampler.is_some() && !word.is_empty() {
+            return self.merge_alone(word, rules, sampler);
+        }
+        let symbols = isolate(&mut self.symbols[word.clone()]);
+        let Some(last @ 1..) = symbols.len().checked_sub(1) else {
             return;
         };
-        (symbols[0].previous, symbols[last].next) = (EDGE, EDGE);
-        if symbols.len() > LANE || sampler.is_some() {
-            return self.merge_alone(word, rules, sampler);
-        } else if last == 0 {
-            return;
-        }
         let lane = self.lanes.len();
         self.lanes.push(Lane {
             keys: [u32::MAX; LANE],
@@ -168,19 +171,14 @@ impl Words {
         }
     }
 
-    pub fn is_full(&self) -> bool {
-        self.lanes.len() >= LANES
-    }
-
     /// Merges the short words, in lockstep.
     #[inline(always)]
-    pub fn finish(&mut self, rules: &impl Rules) {
+    pub fn finish<B: Block>(&mut self, rules: &impl Rules) {
         let (symbols, lanes) = (&mut self.symbols[..], &mut self.lanes[..]);
-        let (mut active, mut count) = ([0; LANES], lanes.len());
-        active
-            .iter_mut()
-            .zip(0..)
-            .for_each(|(lane, index)| *lane = index);
+        let ([active, best], mut count) = (&mut self.turns, lanes.len());
+        active.clear();
+        active.extend(0..count as u32);
+        best.resize(count, 0);
         let mut waiting = self.asked.len();
         self.asked
             .resize(waiting.max(2 * count + 1), Asked::default());
@@ -193,19 +191,16 @@ impl Words {
                 lanes[lane as usize].set(left as usize, merge.rank);
             }
             // Lists grow by adding a condition to their length, so that no branch is mispredicted.
-            let (mut best, mut going) = ([0; LANES], 0);
+            let mut going = 0;
             for i in 0..count {
-                let lane = &lanes[active[i % LANES] as usize];
-                let key = lane
-                    .keys
-                    .iter()
-                    .fold(u32::MAX, |least, &key| least.min(key));
-                (active[going % LANES], best[going % LANES]) =
-                    (active[i % LANES], lane.first + key as usize % LANE);
+                let lane = &lanes[active[i] as usize];
+                let key = B::least(&lane.keys);
+                (active[going], best[going]) = (active[i], lane.first as u32 + key % LANE as u32);
                 going += (key >> LANE_BITS != Merge::NEVER.rank) as usize;
             }
             (count, waiting) = (going, 0);
-            for (&lane, &left) in active.iter().zip(&best).take(count) {
+            for (&lane, &left) in active[..count].iter().zip(&*best) {
+                let left = left as usize;
                 let [previous, right, next] = join(symbols, left);
                 lanes[lane as usize].set(right, Merge::NEVER.rank);
                 lanes[lane as usize].set(left, Merge::NEVER.rank);
@@ -219,17 +214,17 @@ impl Words {
                 }
             }
         }
-        self.lanes.clear();
-        self.asked.clear();
     }
 
+    /// Merges a word of at least one symbol, now.
     #[inline(never)]
-    fn merge_alone(
+    pub fn merge_alone(
         &mut self,
         word: Range<usize>,
         rules: &impl Rules,
         mut sampler: Option<&mut Sampler>,
     ) {
+        isolate(&mut self.symbols[word.clone()]);
         self.tree.clear();
         self.tree.resize(2 * word.len(), u64::MAX);
         let (symbols, mut tree) = (
@@ -271,6 +266,15 @@ impl Words {
             offer(symbols, &mut tree, left, next);
         }
     }
+}
+
+/// Unlinks a word from its neighbours.
+#[inline(always)]
+fn isolate(word: &mut [Symbol]) -> &mut [Symbol] {
+    if let Some(last) = word.len().checked_sub(1) {
+        (word[0].previous, word[last].next) = (EDGE, EDGE);
+    }
+    word
 }
 
 /// Merges the symbol `left` with the next. Returns the symbol before it, the one that it took in,

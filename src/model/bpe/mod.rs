@@ -10,14 +10,15 @@ use std::sync::OnceLock;
 use merge::{Merge, Rules, Symbol, Words};
 use shortcuts::Shortcuts;
 
-use super::{Input, Output, Policy, Token};
+use super::{Input, Output, Policy, Sampler, Token};
 use crate::joints::{DENSE_LEADS, Joints, is_dense};
 use crate::key::Key;
+use crate::simd::{self, Backend, Block};
 use crate::spec::{self, Merges};
 use crate::table::{MAX_VALUE, Query, Table};
 use crate::trie::Trie;
 use crate::vocab::{Index, Kind, Vocab};
-use crate::{Error, Result, simd};
+use crate::{Error, Result};
 
 /// The id of a symbol that has no token.
 const NONE: u32 = u32::MAX;
@@ -30,6 +31,8 @@ pub struct Bpe {
     fallback: Option<Box<[u32; 256]>>,
     /// SentencePiece's user-defined pieces, which are matched whole and never merge.
     frozen: Option<Trie>,
+    /// A symbol may be an unused piece, or a control piece that is one wide character.
+    has_irregular_kinds: bool,
     shortcuts: OnceLock<Shortcuts>,
     /// All but the merges.
     options: spec::Bpe,
@@ -91,7 +94,10 @@ impl Ranks {
 impl Bpe {
     pub fn new(vocab: &Vocab, spec: &spec::Bpe) -> Result<Self> {
         let (mut singles, mut frozen) = (Box::new([NONE; 256]), Vec::new());
+        let mut has_irregular_kinds = false;
         for (id, token, kind) in vocab.iter() {
+            has_irregular_kinds |= kind == Kind::Unused
+                || matches!(kind, Kind::Control | Kind::Unknown) && !token.is_ascii();
             match (token, kind) {
                 (_, Kind::UserDefined) => {
                     frozen.extend(str::from_utf8(token).map(|token| (token, id)))
@@ -114,6 +120,7 @@ impl Bpe {
             frozen: (!frozen.is_empty())
                 .then(|| Trie::new(frozen.into_iter()))
                 .transpose()?,
+            has_irregular_kinds,
             shortcuts: OnceLock::new(),
             options: spec::Bpe {
                 merges: Merges::ById,
@@ -265,51 +272,14 @@ impl<'a> Job<'a> {
         if policy.banned.is_none() && policy.sampler.is_none() {
             self.shortcuts = self.shortcuts();
         }
-        let whole = self
-            .index
-            .filter(|_| self.bpe.options.ignore_merges && policy.sampler.is_none());
-        let Scratch {
-            words,
-            queries,
-            started,
-        } = scratch;
-        queries.clear();
-        queries.extend(whole.into_iter().flat_map(|index| {
-            inputs
-                .iter()
-                .map(move |input| index.ask(self.padded, input.range()))
-        }));
-        simd::widened(
-            #[inline(always)]
-            || {
-                let mut done = 0;
-                while done < inputs.len() {
-                    words.clear();
-                    started.clear();
-                    for (i, input) in inputs.iter().enumerate().skip(done) {
-                        let id = whole.and_then(|index| {
-                            index.answer(queries[i], self.padded, input.range()).value()
-                        });
-                        let (id, first) = (id.filter(|&id| !self.bans(id)), words.len());
-                        if id.is_none() || self.may_be_fragment(input) {
-                            self.start(input.range(), words)
-                                .inspect_err(|_| *words = Words::default())?;
-                            words.merge(first..words.len(), &self, policy.sampler.as_deref_mut());
-                        }
-                        started.push((first..words.len(), id));
-                        if words.is_full() {
-                            break;
-                        }
-                    }
-                    words.finish(&self);
-                    for (input, (word, id)) in inputs[done..].iter().zip(started.iter().cloned()) {
-                        self.conclude(input, words.symbols(word), id, out)?;
-                    }
-                    done += started.len();
-                }
-                Ok(())
-            },
-        )
+        let sampler = policy.sampler.as_deref_mut();
+        Backend::chosen().run(Encode {
+            job: self,
+            inputs,
+            sampler,
+            scratch,
+            out,
+        })
     }
 
     /// Fragments are cut between dense characters, so anything else is a piece wherever it stands.
@@ -359,5 +329,63 @@ impl<'a> Job<'a> {
     #[inline(always)]
     fn is_frozen(&self, symbol: &Symbol) -> bool {
         self.bpe.frozen.is_some() && self.vocab.kind(symbol.id) == Some(Kind::UserDefined)
+    }
+}
+
+struct Encode<'a, 'b> {
+    job: Job<'a>,
+    inputs: &'b [Input],
+    sampler: Option<&'b mut Sampler>,
+    scratch: &'b mut Scratch,
+    out: &'b mut Output,
+}
+
+impl simd::Job for Encode<'_, '_> {
+    type Output = Result<()>;
+
+    #[inline(always)]
+    fn run<B: Block>(self) -> Result<()> {
+        let Self {
+            job,
+            inputs,
+            mut sampler,
+            scratch:
+                Scratch {
+                    words,
+                    queries,
+                    started,
+                },
+            out,
+        } = self;
+        let whole = job
+            .index
+            .filter(|_| job.bpe.options.ignore_merges && sampler.is_none());
+        for inputs in inputs.chunks(merge::LANES) {
+            words.clear();
+            started.clear();
+            queries.clear();
+            if let Some(index) = whole {
+                queries.extend(
+                    inputs
+                        .iter()
+                        .map(|input| index.ask(job.padded, input.range())),
+                );
+            }
+            for (i, input) in inputs.iter().enumerate() {
+                let id = whole
+                    .and_then(|index| index.answer(queries[i], job.padded, input.range()).value());
+                let (id, first) = (id.filter(|&id| !job.bans(id)), words.len());
+                if id.is_none() || job.may_be_fragment(input) {
+                    job.start(input.range(), words)?;
+                    words.merge(first..words.len(), &job, sampler.as_deref_mut());
+                }
+                started.push((first..words.len(), id));
+            }
+            words.finish::<B>(&job);
+            for (input, (word, id)) in inputs.iter().zip(started.iter().cloned()) {
+                job.conclude(input, words.symbols(word), id, out)?;
+            }
+        }
+        Ok(())
     }
 }

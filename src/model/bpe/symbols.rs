@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::merge::{Symbol, Words};
 use super::{Job, NONE, Ranks};
-use crate::joints::is_dense;
+
 use crate::model::Token;
 use crate::vocab::Kind;
 use crate::{Error, Result};
@@ -19,7 +19,13 @@ fn char_len(lead: u8) -> usize {
 }
 
 fn appender(out: &mut Vec<Token>) -> impl FnMut(u32, usize, usize) {
-    |id, start, end| out.push(Token { id, start: start as u32, end: end as u32 })
+    |id, start, end| {
+        out.push(Token {
+            id,
+            start: start as u32,
+            end: end as u32,
+        })
+    }
 }
 
 impl Job<'_> {
@@ -27,7 +33,8 @@ impl Job<'_> {
     #[inline(always)]
     pub(super) fn start(&self, range: Range<usize>, words: &mut Words) -> Result<()> {
         let (options, first, mut at) = (&self.bpe.options, words.len(), range.start);
-        let plain = options.prefix.is_empty() && options.suffix.is_empty() && options.end_of_word.is_none();
+        let plain =
+            options.prefix.is_empty() && options.suffix.is_empty() && options.end_of_word.is_none();
         if !plain || self.banned.is_some() || self.bpe.frozen.is_some() {
             return self.start_in_full(range, words);
         }
@@ -36,11 +43,15 @@ impl Job<'_> {
             let (mut id, mut len) = (self.bpe.singles[byte as usize], 1);
             if by_char && !byte.is_ascii() {
                 len = char_len(byte);
-                id = self.vocab.index().id(self.padded, at..at + len).unwrap_or(NONE);
-            } else if let Some(shortcuts) = self.shortcuts.filter(|_| is_dense(byte))
-                && let solid = self.solid(shortcuts, at, (range.start, range.end)) && solid != NONE
-            {
-                (id, len) = (solid, 3);
+                id = self
+                    .vocab
+                    .index()
+                    .id(self.padded, at..at + len)
+                    .unwrap_or(NONE);
+            } else if let Some(shortcuts) = self.shortcuts.filter(|_| !byte.is_ascii()) {
+                (id, len) = self
+                    .solid(shortcuts, at, (range.start, range.end))
+                    .unwrap_or((id, len));
             }
             if id == NONE {
                 words.truncate(first);
@@ -54,16 +65,38 @@ impl Job<'_> {
 
     #[inline(never)]
     fn start_in_full(&self, range: Range<usize>, words: &mut Words) -> Result<()> {
-        let (options, listed) = (&self.bpe.options, matches!(self.bpe.ranks, Ranks::Listed(..)));
-        let frozen = self.bpe.frozen.as_ref().and_then(|trie| Some((trie, str::from_utf8(&self.padded[range.clone()]).ok()?)));
+        let (options, listed) = (
+            &self.bpe.options,
+            matches!(self.bpe.ranks, Ranks::Listed(..)),
+        );
+        let frozen = self
+            .bpe
+            .frozen
+            .as_ref()
+            .and_then(|trie| Some((trie, str::from_utf8(&self.padded[range.clone()]).ok()?)));
         let (mut unknown, mut spelled, mut at) = (None, Vec::new(), range.start);
         let emit = &mut |id, start, end| words.push(id, start, end);
         while at < range.end {
-            let mut end = at + if self.vocab.is_byte_level() { 1 } else { char_len(self.padded[at]) };
-            let prefix = if at > range.start { options.prefix.as_bytes() } else { &[] };
-            let suffix = if end == range.end { options.suffix.as_bytes() } else { &[] };
+            let mut end = at
+                + if self.vocab.is_byte_level() {
+                    1
+                } else {
+                    char_len(self.padded[at])
+                };
+            let prefix = if at > range.start {
+                options.prefix.as_bytes()
+            } else {
+                &[]
+            };
+            let suffix = if end == range.end {
+                options.suffix.as_bytes()
+            } else {
+                &[]
+            };
             let mut symbol = &self.padded[at..end];
-            let id = if let Some((len, id)) = frozen.and_then(|(trie, text)| trie.prefixes(&text[at - range.start..]).last()) {
+            let id = if let Some((len, id)) =
+                frozen.and_then(|(trie, text)| trie.prefixes(&text[at - range.start..]).last())
+            {
                 end = at + len;
                 Some(id)
             } else if !prefix.is_empty() || !suffix.is_empty() {
@@ -98,10 +131,20 @@ impl Job<'_> {
 
     /// Emits fallback bytes for a symbol that has no token, or notes it in `unknown`. False if the
     /// model has neither those nor UNK.
-    fn resolve(&self, symbol: &[u8], (start, end): (usize, usize), unknown: &mut Unknown, emit: &mut impl FnMut(u32, usize, usize)) -> bool {
+    fn resolve(
+        &self,
+        symbol: &[u8],
+        (start, end): (usize, usize),
+        unknown: &mut Unknown,
+        emit: &mut impl FnMut(u32, usize, usize),
+    ) -> bool {
         let fallback = self.bpe.fallback.as_ref();
-        if let Some(ids) = fallback.filter(|ids| symbol.iter().all(|&byte| ids[byte as usize] != NONE)) {
-            symbol.iter().for_each(|&byte| emit(ids[byte as usize], start, end));
+        if let Some(ids) =
+            fallback.filter(|ids| symbol.iter().all(|&byte| ids[byte as usize] != NONE))
+        {
+            symbol
+                .iter()
+                .for_each(|&byte| emit(ids[byte as usize], start, end));
             return true;
         }
         if !self.bpe.options.fuse_unk {
@@ -120,11 +163,18 @@ impl Job<'_> {
 
     /// Appends the tokens of a word's merged symbols.
     #[inline(always)]
-    pub(super) fn emit<'s>(&self, symbols: impl Iterator<Item = &'s Symbol>, out: &mut Vec<Token>) -> Result<()> {
+    pub(super) fn emit<'s>(
+        &self,
+        symbols: impl Iterator<Item = &'s Symbol>,
+        out: &mut Vec<Token>,
+    ) -> Result<()> {
         let mut unknown = None;
-        let by_score = matches!(self.bpe.ranks, Ranks::ByScore(_));
+
         for &Symbol { id, start, end, .. } in symbols {
-            if id == NONE || unknown.is_some() || by_score && self.vocab.kind(id) != Some(Kind::Normal) {
+            if id == NONE
+                || unknown.is_some()
+                || self.bpe.has_irregular_kinds && self.vocab.kind(id) != Some(Kind::Normal)
+            {
                 self.emit_irregular(Token { id, start, end }, &mut unknown, out, 0)?;
             } else {
                 out.push(Token { id, start, end });
@@ -136,7 +186,13 @@ impl Job<'_> {
 
     /// Emits a symbol that has no token, or is one of SentencePiece's unused pieces. Those take
     /// part in merging, and are then taken apart again.
-    fn emit_irregular(&self, token: Token, unknown: &mut Unknown, out: &mut Vec<Token>, depth: u32) -> Result<()> {
+    fn emit_irregular(
+        &self,
+        token: Token,
+        unknown: &mut Unknown,
+        out: &mut Vec<Token>,
+        depth: u32,
+    ) -> Result<()> {
         const DEEPEST: u32 = 100;
         let (start, end) = (token.start as usize, token.end as usize);
         let (bytes, kind) = (&self.padded[start..end], self.vocab.kind(token.id));
@@ -145,15 +201,22 @@ impl Job<'_> {
             out.push(token);
         } else if kind == Some(Kind::Unused) && bytes.len() > char_len(bytes[0]) {
             let banned = &|id| id == token.id || self.bans(id);
-            let (inner, mut parts) = (Job { banned: Some(banned), ..*self }, Words::default());
+            let (inner, mut parts) = (
+                Job {
+                    banned: Some(banned),
+                    ..*self
+                },
+                Words::default(),
+            );
             inner.start_in_full(start..end, &mut parts)?;
-            parts.merge(0..parts.len(), &inner, None);
- parts.finish(&inner);
+            parts.merge_alone(0..parts.len(), &inner, None);
             for &Symbol { id, start, end, .. } in parts.symbols(0..parts.len()) {
                 self.emit_irregular(Token { id, start, end }, unknown, out, depth + 1)?;
             }
         } else if !self.resolve(bytes, (start, end), unknown, &mut appender(out)) {
-            return Err(Error::Invalid(format!("the vocabulary has no token for the bytes {bytes:02x?}")));
+            return Err(Error::Invalid(format!(
+                "the vocabulary has no token for the bytes {bytes:02x?}"
+            )));
         }
         Ok(())
     }
