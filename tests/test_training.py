@@ -13,11 +13,12 @@ import threading
 from collections import Counter
 from pathlib import Path
 
-import huozi
 import pytest
-import real
 import tokenizers
 import zstandard
+
+import huozi
+import real
 from huozi import reference
 from huozi.cli import main
 from huozi.training import ALGORITHMS, ShortVocabularyWarning

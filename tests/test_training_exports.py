@@ -4,12 +4,13 @@ import base64
 import pickle
 import random
 
-import huozi
 import pytest
-import real
 import sentencepiece
 import tiktoken
 import tokenizers
+
+import huozi
+import real
 from test_training import AWKWARD, prose, tokens
 
 pytestmark = pytest.mark.filterwarnings("ignore::huozi.training.ShortVocabularyWarning")

@@ -4,8 +4,8 @@ use std::sync::Mutex;
 
 use super::cells::{BOUNDARY, Cells};
 use super::seeds::{NO_PIECE, Piece, Seeds};
-use crate::Result;
 use crate::parallel::{self, Control};
+use crate::{Result, simd};
 
 /// Scores are multiples of one over this. Their sums are then exact in sentencepiece's 32-bit floats
 /// and in tokenizers' 64-bit ones, so both break ties alike.
@@ -129,6 +129,12 @@ impl<'a> Lattice<'a> {
         nodes.clear();
         nodes.resize((end - start) as usize + 1, 0.0);
         for from in (0..end - start).rev() {
+            if let Some(ahead) = self
+                .pieces
+                .get(self.longest[(start + from).saturating_sub(8) as usize] as usize)
+            {
+                simd::prefetch(ahead);
+            }
             let (first, mut best) = (edges.len(), f64::NEG_INFINITY);
             for (id, piece) in self.starting(start + from) {
                 let to = from + piece.len;
@@ -166,8 +172,8 @@ impl<'a> Lattice<'a> {
     }
 
     /// The fall in log-likelihood if each use of a piece of several characters went to the best other
-    /// way of spelling it. `total` is the sum of the counts.
-    pub fn loss(&self, id: usize, total: f64, best: &mut Vec<(f32, u32)>) -> f64 {
+    /// way of spelling it, and the number of pieces in that. `total` is the sum of the counts.
+    pub fn loss(&self, id: usize, total: f64, best: &mut Vec<(f32, u32)>) -> (f64, f64) {
         let Piece { place, len, .. } = self.pieces[id];
         best.clear();
         best.resize(len as usize + 1, (0.0, NO_PIECE));
@@ -191,7 +197,8 @@ impl<'a> Lattice<'a> {
             at += self.pieces[other].len;
         }
         instead -= parts * (total + count * (parts - 1.0)).ln();
-        (count * ((count / total).ln() - instead) * COUNT_STEPS).round_ties_even() / COUNT_STEPS
+        let loss = count * ((count / total).ln() - instead);
+        ((loss * COUNT_STEPS).round_ties_even() / COUNT_STEPS, parts)
     }
 
     /// Removes the pieces flagged. Characters must stay.

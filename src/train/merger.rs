@@ -211,6 +211,10 @@ impl<'a> Merger<'a> {
             .map(|found| found.places)
             .unwrap_or_default();
         let mut total = 0;
+        places
+            .iter()
+            .take(LOOKAHEAD)
+            .for_each(|&place| self.cells.prefetch(place));
         for (number, &start) in places.iter().enumerate() {
             if let Some(&ahead) = places.get(number + LOOKAHEAD) {
                 self.cells.prefetch(ahead);

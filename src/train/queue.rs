@@ -1,6 +1,8 @@
 //! A priority queue for items most of which never reach its head.
 
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::BinaryHeap;
+
+use foldhash::HashMap;
 
 pub trait Banded: Ord {
     /// A coarse rank, which never contradicts the order.
@@ -11,7 +13,7 @@ pub trait Banded: Ord {
 pub struct Queue<T> {
     head: BinaryHeap<T>,
     /// All by bands below `lowest`.
-    waiting: BTreeMap<u32, Vec<T>>,
+    waiting: HashMap<u32, Vec<T>>,
     lowest: u32,
 }
 
@@ -19,7 +21,7 @@ impl<T: Banded> Default for Queue<T> {
     fn default() -> Self {
         Self {
             head: BinaryHeap::new(),
-            waiting: BTreeMap::new(),
+            waiting: HashMap::default(),
             lowest: u32::MAX,
         }
     }
@@ -35,8 +37,8 @@ impl<T: Banded> Queue<T> {
 
     pub fn peek(&mut self) -> Option<&T> {
         if self.head.is_empty() {
-            let (band, items) = self.waiting.pop_last()?;
-            (self.lowest, self.head) = (band, items.into());
+            self.lowest = *self.waiting.keys().max()?;
+            self.head = self.waiting.remove(&self.lowest)?.into();
         }
         self.head.peek()
     }

@@ -23,6 +23,9 @@ const MAX_WORD: usize = 1 << 12;
 const SEEDS_PER_TOKEN: usize = 10;
 const MIN_SEEDS: usize = 100_000;
 const EM_ROUNDS: usize = 2;
+/// Likelihood prunes until the pieces exceed the target by one part in this many. The last cut goes
+/// by the tokens that a piece saves, since likelihood overrates rare pieces.
+const SHORTLIST: usize = 8;
 /// A piece expected less often than this is pruned without waiting its turn.
 const UNUSED: f64 = 0.5;
 
@@ -161,25 +164,30 @@ impl Alphabet {
             .chain(SPELL_BYTES.chars())
             .collect();
         let spare = |c: &char| self.byte_fallback && self.kept.contains(c) && !needed.contains(c);
+        let (size, shortlist) = (self.size(lattice), target + target / SHORTLIST);
         let (total, mut scratch) = (lattice.counts.iter().sum(), Vec::new());
         let mut losses: Vec<(bool, f64, usize)> = Vec::new();
         for (id, (piece, &count)) in lattice.pieces.iter().zip(&lattice.counts).enumerate() {
-            let loss = match piece.len {
-                1 => piece
-                    .chars(cells)
-                    .find(spare)
-                    .map(|c| count * c.len_utf8() as f64 * 256f64.ln()),
-                _ => Some(lattice.loss(id, total, &mut scratch)),
+            let (likelihood, parts) = if piece.len > 1 {
+                lattice.loss(id, total, &mut scratch)
+            } else if let Some(c) = piece.chars(cells).find(spare) {
+                let bytes = c.len_utf8() as f64;
+                (count * bytes * 256f64.ln(), bytes)
+            } else {
+                continue;
             };
-            losses.extend(loss.map(|loss| (count >= UNUSED, loss, id)));
+            let loss = if size > shortlist {
+                likelihood
+            } else {
+                count * (parts - 1.0)
+            };
+            losses.push((count >= UNUSED, loss, id));
         }
         losses.sort_unstable_by(|one, other| one.partial_cmp(other).unwrap_or(one.2.cmp(&other.2)));
-        let (size, unused) = (self.size(lattice), losses.partition_point(|loss| !loss.0));
+        let unused = losses.partition_point(|loss| !loss.0);
+        let excess = size - if size > shortlist { shortlist } else { target };
         let mut removed = vec![false; lattice.pieces.len()];
-        for &(_, _, id) in losses
-            .iter()
-            .take(unused.max(size.div_ceil(4)).min(size - target))
-        {
+        for &(_, _, id) in losses.iter().take(unused.max(size.div_ceil(4)).min(excess)) {
             match lattice.pieces[id] {
                 piece @ Piece { len: 1, .. } => {
                     piece.chars(cells).for_each(|c| _ = self.kept.remove(&c))

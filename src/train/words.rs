@@ -8,6 +8,7 @@ use super::Job;
 use crate::corpus::{Block, Corpus, Kind};
 use crate::engine::{Cut, Order};
 use crate::key::{Hasher, INLINE, Key};
+use crate::spec::PreTokenizer;
 use crate::{Encoder, Error, Part, Result, Special, Text, Tokenizer, parallel, simd};
 
 /// The text that one task counts, in a table of its own that stays in the core's cache. It does not
@@ -109,6 +110,10 @@ impl Words {
         weight: u64,
         job: Job,
     ) -> Result<()> {
+        // Lines are slower, and give the same words if whitespace is dropped anyway.
+        let steps = &splitter.spec().pre_tokenizers[..];
+        let singly =
+            by_line && !matches!(steps, [PreTokenizer::Bert | PreTokenizer::WhitespaceSplit]);
         let cut = |text: &str| match text.rfind('\n').filter(|_| by_line) {
             Some(at) => Some(Cut {
                 at: at + 1,
@@ -123,7 +128,7 @@ impl Words {
                 encoder.padded_pieces(part, &Special::Text, |bytes, len| local.add(bytes, len, 1))
             };
             block.documents(scratch, |text| match block.span().kind {
-                Kind::Text if by_line => {
+                Kind::Text if singly => {
                     lines(text).try_for_each(|line| add(Part::whole(line.into())))
                 }
                 _ => add(block.part(text)),

@@ -27,11 +27,14 @@ def train_unigram(
         if len(kept) <= size:
             break
         needed = always.union(*(piece for piece in kept if len(piece) > 1))
+        # Likelihood draws up a shortlist, and the last cut goes by the tokens that a piece saves.
+        shortlist = size + size // 8
+        loss, goal = (_loss, shortlist) if len(kept) > shortlist else (_saving, size)
         order = sorted(
-            (counts[piece] >= 0.5, _loss(piece, counts, scores), piece) for piece in kept - needed
+            (counts[piece] >= 0.5, loss(piece, counts, scores), piece) for piece in kept - needed
         )
         unused = sum(not used for used, _, _ in order)
-        removed = min(max(unused, math.ceil(len(kept) / 4)), len(kept) - size)
+        removed = min(max(unused, math.ceil(len(kept) / 4)), len(kept) - goal)
         kept -= {piece for _, _, piece in order[:removed]}
         # A pruned character still stands for its bytes.
         scores = {piece: scores[piece] for piece in scores if piece in kept or len(piece) == 1}
@@ -87,16 +90,27 @@ def _maximise(counts: Mapping[str, float]) -> dict[str, float]:
     return {piece: round(math.log(count / total) * 128) / 128 for piece, count in counts.items()}
 
 
-def _loss(piece: str, counts: Mapping[str, float], scores: Mapping[str, float]) -> float:
-    """The fall in log-likelihood if each use of `piece` went to its best other spelling."""
-    count, total = counts[piece], sum(counts.values())
-    if len(piece) == 1:
-        return count * len(piece.encode()) * math.log(256)
+def _respell(piece: str, scores: Mapping[str, float]) -> list[str]:
+    """The likeliest way to spell `piece` with other pieces."""
     best: dict[int, tuple[float, list[str]]] = {len(piece): (0.0, [])}
     for start, end, part in reversed(list(_edges(piece, scores))):
         if part != piece and (start not in best or scores[part] + best[end][0] > best[start][0]):
             best[start] = (scores[part] + best[end][0], [part, *best[end][1]])
-    parts = best[0][1]
+    return best[0][1]
+
+
+def _loss(piece: str, counts: Mapping[str, float], scores: Mapping[str, float]) -> float:
+    """The fall in log-likelihood if each use of `piece` were respelled."""
+    count, total = counts[piece], sum(counts.values())
+    if len(piece) == 1:
+        return count * len(piece.encode()) * math.log(256)
+    parts = _respell(piece, scores)
     instead = sum(math.log(counts[part] + count) for part in parts)
     instead -= len(parts) * math.log(total + count * (len(parts) - 1))
     return round(count * (math.log(count / total) - instead) * 256) / 256
+
+
+def _saving(piece: str, counts: Mapping[str, float], scores: Mapping[str, float]) -> float:
+    """The tokens that the corpus would gain if each use of `piece` were respelled."""
+    parts = len(piece.encode()) if len(piece) == 1 else len(_respell(piece, scores))
+    return counts[piece] * (parts - 1)
