@@ -414,3 +414,21 @@ def test_command_line(tmp_path, monkeypatch, capsys):
     assert main(["train", "a.txt", "-o", "c.json", "--new-tokens", "9"]) == 2
     assert main(["train", "a.txt", "-o", "c.json", "-n", "9"]) == 1
     assert capsys.readouterr().err.count("\n") == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["-o", "t.weird"], "names no format"),
+        (["-o", "nowhere/t.json"], "nowhere"),
+        (["-o", "t.tiktoken", "-a", "wordpiece"], "rank file"),
+        (["-o", "t.json", "-a", "classic-bpe"], "cannot express"),
+    ],
+)
+def test_command_line_refuses_an_output_before_reading(
+    arguments, message, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    assert main(["train", "missing.txt", *arguments]) != 0
+    assert message in capsys.readouterr().err
+    assert not os.listdir()

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashSet;
 
-use super::cells::Cells;
+use super::cells::{BOUNDARY, Cells};
 use super::likelihood::Measure;
 use super::merger::{Merger, Order};
 use super::{Job, Trainer, Words, chars};
@@ -207,7 +207,8 @@ impl Learner<'_> {
         more: usize,
         mut join: impl FnMut(Half, Half) -> Option<Vec<u8>>,
     ) -> Result<()> {
-        let end = self.merges.len() + more;
+        let end =
+            self.merges.len() + more.min(BOUNDARY.saturating_sub(self.vocab.id_bound()) as usize);
         while self.merges.len() < end
             && let Some((pair, count)) = self.merger.best()?
         {

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import json
+import os
+import tempfile
 import warnings
 from typing import Any
 
 import click
 
-from huozi import cluster, corpus, training
+from huozi import cluster, corpus, saving, training
 from huozi.cli.common import json_option, printable
 from huozi.loading import load
+from huozi.tokenizer import Tokenizer
 
 _ONLY_FROM_SCRATCH = ("vocab_size", "algorithm", "split", "score", "byte_fallback")
 
@@ -52,12 +56,16 @@ def train(
         raise click.UsageError("--extend keeps the tokenizer's own set-up; use --new-tokens")
     if options.get("split") == "none":
         options["split"] = None
+    if base is None:
+        setup = {name: options.pop(name) for name in _ONLY_FROM_SCRATCH if name in options}
+        learn = functools.partial(training.train, special_tokens=_specials(special), **setup)
+    else:
+        learn = functools.partial(training.extend, load(base))
     with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore", training.ShortVocabularyWarning)
+        _rehearse_saving(learn(texts=["a"]), out, format)
         warnings.simplefilter("always", training.ShortVocabularyWarning)
-        if base is None:
-            tokenizer = training.train(special_tokens=_specials(special), **options)
-        else:
-            tokenizer = training.extend(load(base), **options)
+        tokenizer = learn(**options)
     for warning in caught:
         click.echo(f"huozi: {printable(str(warning.message))}", err=True)
     tokenizer.save(out, format=format)
@@ -65,6 +73,21 @@ def train(
     click.echo(
         json.dumps(report) if as_json else f"{printable(out)}: {tokenizer.vocab_size:,} tokens"
     )
+
+
+def _rehearse_saving(sample: Tokenizer, out: str, format: str | None) -> None:
+    """Fails now if saving a tokenizer like `sample` would fail after hours of training."""
+    path = os.path.expanduser(out)
+    format = saving.format_of(path, format)
+    if os.path.isdir(path) and format != "huggingface":
+        raise click.UsageError(f"{out} is a folder")
+    if os.path.isfile(path) and format == "huggingface" and not path.lower().endswith(".json"):
+        raise click.UsageError(f"{out} is a file, but would be written as a folder")
+    folder = path if os.path.isdir(path) else os.path.dirname(os.path.abspath(path))
+    if not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
+        raise click.UsageError(f"{folder} is not a folder that can be written to")
+    with tempfile.TemporaryDirectory() as scratch:
+        sample.save(os.path.join(scratch, "sample"), format=format)
 
 
 def _specials(given: tuple[str, ...]) -> dict[str, str | list[str]]:
