@@ -19,7 +19,7 @@ use crate::vocab::Kind;
 use crate::{Error, Result, Spec, alphabet};
 use chain::{Memory, Output, REPLACEMENT, Scope, Stage};
 pub use stream::DecodeStream;
-use table::{Entry, Table};
+use table::Table;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
@@ -359,47 +359,49 @@ impl Decoder {
             memory.started = true;
         }
         let (vocab, bytes_pass) = (&spec.vocab, self.passes_byte_tokens());
-        let (mut state, mut text, mut blown_up) = (steady.clone(), Vec::new(), false);
-        let mut chained = |id: u32| {
-            // Stages that blow tokens up are not worth running on the whole vocabulary.
-            if blown_up {
-                return Entry::ABSENT;
-            }
-            text.clear();
-            state.source_len = 0;
-            let stepped = self.step(spec, &added, &mut state, id.into(), &mut text);
-            blown_up =
-                matches!(stepped, Err(Error::Limit { .. })) || text.len() > 4096 + state.source_len;
-            let done = stepped.is_ok();
-            let special = added.get(&id).is_some_and(|added| added.special);
-            if done && state.steady && vocab.kind(id) != Some(Kind::Byte) {
-                return Entry::text(&text, special);
-            }
-            let finished = self.finish(std::mem::replace(&mut state, steady.clone()), &mut text);
-            match text[..] {
-                [byte] if done && finished.is_ok() && bytes_pass && !special => Entry::byte(byte),
-                _ => Entry::ABSENT,
-            }
-        };
-        let ids = 0..if self.is_steady(&steady) {
+        let bound = if self.is_steady(&steady) {
             vocab.id_bound()
         } else {
             0
         };
-        let table = if matches!(self.source, Source::Bytes) && vocab.is_byte_level() {
-            let stored = |id| {
-                vocab
-                    .get(id)
-                    .map_or(Entry::ABSENT, |bytes| Entry::text(bytes, false))
-            };
-            let mut table = Table::new(ids.clone().map(stored));
-            for &id in added.keys().filter(|id| ids.contains(id)) {
-                table.0[id as usize] = chained(id);
-            }
-            table
+        let mut table = Table::new(bound);
+        let mut chained: Vec<_> = added.keys().copied().filter(|&id| id < bound).collect();
+        if matches!(self.source, Source::Bytes) && vocab.is_byte_level() {
+            vocab
+                .iter()
+                .for_each(|(id, bytes, _)| table.set(id, bytes, table::PLAIN));
         } else {
-            Table::new(ids.map(chained))
-        };
+            chained = (0..bound).collect();
+        }
+        let (mut state, mut text) = (steady.clone(), Vec::new());
+        for id in chained {
+            text.clear();
+            state.source_len = 0;
+            match self.step(spec, &added, &mut state, id.into(), &mut text) {
+                Err(Error::UnknownId(_)) => continue,
+                Ok(()) if text.len() < state.source_len + 4096 => {}
+                // Stages that blow tokens up are not worth running on the whole vocabulary.
+                _ => break,
+            }
+            let special = added.get(&id).is_some_and(|added| added.special);
+            if state.steady && vocab.kind(id) != Some(Kind::Byte) {
+                table.set(
+                    id,
+                    &text,
+                    if special {
+                        table::SPECIAL
+                    } else {
+                        table::PLAIN
+                    },
+                );
+            } else if let holding = std::mem::replace(&mut state, steady.clone())
+                && bytes_pass
+                && !special
+            {
+                self.finish(holding, &mut text)?;
+                table.set(id, &text, table::BYTE);
+            }
+        }
         Ok(Tables {
             added,
             steady: table,

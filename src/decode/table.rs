@@ -5,49 +5,39 @@ use crate::memory::reserve_large;
 /// Up to 15 bytes, then a tag: their number, plus at most one of the flags below.
 #[derive(Clone, Copy)]
 #[repr(align(16))]
-pub struct Entry([u8; 16]);
+struct Entry([u8; 16]);
 
-const SPECIAL: u8 = 0x10;
+pub const PLAIN: u8 = 0;
+pub const SPECIAL: u8 = 0x10;
 /// A byte token, which stands for itself only in a run of them that is UTF-8.
-const BYTE: u8 = 0x20;
-const ABSENT: u8 = 0x40;
+pub const BYTE: u8 = 0x20;
+const ABSENT: Entry = Entry([0x40; 16]);
 
 impl Entry {
-    pub const ABSENT: Self = Self([ABSENT; 16]);
-
-    #[inline]
-    pub fn text(text: &[u8], special: bool) -> Self {
-        Self::tagged(text, if special { SPECIAL } else { 0 })
-    }
-
-    pub fn byte(byte: u8) -> Self {
-        Self::tagged(&[byte], BYTE)
-    }
-
-    #[inline]
-    fn tagged(text: &[u8], flag: u8) -> Self {
-        let mut entry = Self::ABSENT;
-        if text.len() < 16 {
-            entry.0[..text.len()].copy_from_slice(text);
-            entry.0[15] = flag | text.len() as u8;
-        }
-        entry
-    }
-
     #[inline(always)]
     fn tag(&self) -> u8 {
         self.0[15]
     }
 }
 
-pub struct Table(pub Vec<Entry>);
+pub struct Table(Vec<Entry>);
 
 impl Table {
-    pub fn new(entries: impl ExactSizeIterator<Item = Entry>) -> Self {
-        let mut table = Vec::new();
-        reserve_large(&mut table, entries.len());
-        table.extend(entries);
-        Self(table)
+    /// A table with no entry yet for any id below `bound`.
+    pub fn new(bound: u32) -> Self {
+        let mut entries = Vec::new();
+        reserve_large(&mut entries, bound as usize);
+        entries.resize(bound as usize, ABSENT);
+        Self(entries)
+    }
+
+    /// Leaves out an id past the bound, and text that does not fit.
+    #[inline(always)]
+    pub fn set(&mut self, id: u32, text: &[u8], flag: u8) {
+        if let (Some(Entry(entry)), len @ ..16) = (self.0.get_mut(id as usize), text.len()) {
+            entry[..len].copy_from_slice(text);
+            entry[15] = flag | len as u8;
+        }
     }
 
     /// Appends the text of the first ids. Returns their number, and the number of ids after them
@@ -81,10 +71,9 @@ impl Table {
 
     #[inline(always)]
     fn get(&self, id: impl Into<i64>) -> &Entry {
-        let entry = usize::try_from(id.into())
-            .ok()
-            .and_then(|id| self.0.get(id));
-        entry.unwrap_or(&Entry::ABSENT)
+        // A negative id wraps round to one past any bound.
+        let index = usize::try_from(id.into() as u64).unwrap_or(usize::MAX);
+        self.0.get(index).unwrap_or(&ABSENT)
     }
 
     #[inline(always)]
@@ -102,12 +91,13 @@ impl Table {
             let (start, mut len, end) = (out.as_mut_ptr(), out.len(), done + share.len());
             for &id in share {
                 let entry = self.get(id);
-                if !wanted(entry.tag()) {
+                let tag = entry.tag();
+                if !wanted(tag) {
                     break;
                 }
                 // SAFETY: 16 bytes are reserved for each id, and each takes at most 15.
                 unsafe { start.add(len).cast::<[u8; 16]>().write(entry.0) };
-                len += usize::from(entry.tag() & 15);
+                len += usize::from(tag & 15);
                 done += 1;
             }
             // SAFETY: the bytes up to `len` were written above.

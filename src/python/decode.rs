@@ -249,22 +249,22 @@ fn read_plain_list(list: &Bound<PyList>) -> Option<Vec<i64>> {
     const AHEAD: usize = 24;
     with_critical_section(list, || {
         let (len, list) = (list.len(), list.as_ptr());
-        let mut ids = vec![0; len];
-        for (index, id) in ids.iter_mut().enumerate() {
+        let mut ids = Vec::with_capacity(len);
+        for (index, slot) in ids.spare_capacity_mut()[..len].iter_mut().enumerate() {
             // SAFETY: the indices are in range, and the list keeps its items: this conversion runs
             // no Python code unless it fails, and then the list is not read again.
             unsafe {
-                prefetch(&*ffi::PyList_GET_ITEM(
-                    list,
-                    (index + AHEAD).min(len - 1) as _,
-                ));
-                *id = ffi::PyLong_AsSsize_t(ffi::PyList_GET_ITEM(list, index as _)) as i64;
-                if *id == -1 && !ffi::PyErr_Occurred().is_null() {
+                let ahead = (index + AHEAD).min(len - 1);
+                prefetch(&*ffi::PyList_GET_ITEM(list, ahead as _));
+                let id = ffi::PyLong_AsSsize_t(ffi::PyList_GET_ITEM(list, index as _)) as i64;
+                if *slot.write(id) == -1 && !ffi::PyErr_Occurred().is_null() {
                     ffi::PyErr_Clear();
                     return None;
                 }
             }
         }
+        // SAFETY: the loop wrote each of these.
+        unsafe { ids.set_len(len) };
         Some(ids)
     })
 }
