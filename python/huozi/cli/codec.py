@@ -1,0 +1,133 @@
+"""`huozi encode`, `huozi decode` and `huozi count`."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from huozi.cli.common import json_option, printable, tokenizer_option
+from huozi.errors import FormatError, InvalidValueError, SpecialTokenError, UnknownIdError
+from huozi.loading import load
+from huozi.tokenizer import Tokenizer
+
+# Small enough that a block, its ids and their digits all stay in the processor's cache.
+_BLOCK = 1 << 16
+_SEPARATORS = bytes.maketrans(b",;[]()\"'", b" " * 8)
+_NOT_AN_ID = re.compile(rb"(?<!\S)(?!-?\d{1,18}(?!\S))\S+")
+
+_files = click.argument("files", nargs=-1)
+_special = click.option(
+    "--special",
+    type=click.Choice(["text", "parse", "raise"]),
+    default="text",
+    show_default=True,
+    help="What a special token's name in the input is: plain text, that token, or an error.",
+)
+_add_special_tokens = click.option(
+    "--add-special-tokens/--no-add-special-tokens",
+    " /--no-special-tokens",
+    default=True,
+    help="Add the tokens that the model expects, such as [CLS].  [default: yes]",
+)
+
+
+@click.command()
+@_files
+@tokenizer_option
+@_special
+@_add_special_tokens
+@json_option
+def encode(files: tuple[str, ...], tokenizer: str, as_json: bool, **options: Any) -> None:
+    """Print the ids of each file, or of standard input, on a line."""
+    loaded, out = load(tokenizer), sys.stdout.buffer
+    opening, separator, closing = (b"[", b",", b"]\n") if as_json else (b"", b" ", b"\n")
+    for name in files or ("-",):
+        before = opening
+        for ids in _ids(loaded, name, options):
+            out.write(before + separator.join(b"%d" % id for id in ids))
+            out.flush()
+            before = separator
+        out.write(closing if before is separator else opening + closing)
+
+
+@click.command()
+@_files
+@tokenizer_option
+@_special
+@_add_special_tokens
+@json_option
+def count(files: tuple[str, ...], tokenizer: str, as_json: bool, **options: Any) -> None:
+    """Print the number of tokens in each file, or in standard input."""
+    loaded, total = load(tokenizer), 0
+    for name in files or ("-",):
+        tokens = sum(map(len, _ids(loaded, name, options)))
+        total += tokens
+        if as_json:
+            print(json.dumps({"file": name, "n_tokens": tokens}))
+        else:
+            print(f"{tokens}\t{printable(name)}" if len(files) > 1 else tokens)
+    if len(files) > 1 and not as_json:
+        print(f"{total}\ttotal")
+
+
+@click.command()
+@_files
+@tokenizer_option
+@click.option("--skip-special-tokens", is_flag=True, help="Leave out tokens such as [CLS].")
+@json_option
+def decode(
+    files: tuple[str, ...], tokenizer: str, skip_special_tokens: bool, as_json: bool
+) -> None:
+    """Print the text of the ids in each file, or in standard input.
+
+    Ids may be separated by spaces, commas or newlines, or be a JSON list.
+    """
+    loaded = load(tokenizer)
+    for name in files or ("-",):
+        ids = _read_ids(name)
+        try:
+            if as_json:
+                print(json.dumps(loaded.decode(ids, skip_special_tokens=skip_special_tokens)))
+                continue
+            data = loaded.decode_bytes(ids, skip_special_tokens=skip_special_tokens)
+        except UnknownIdError as error:
+            raise UnknownIdError(f"{_label(name)}: {error}") from None
+        if sys.stdout.isatty():
+            text = data.decode(errors="backslashreplace").removesuffix("\n")
+            print(re.sub(r"[^\n\t]+", lambda run: printable(run[0]), text))
+        else:
+            sys.stdout.buffer.write(data)
+
+
+def _label(name: str) -> str:
+    return "standard input" if name == "-" else name
+
+
+def _ids(tokenizer: Tokenizer, name: str, options: dict[str, Any]) -> Iterator[list[int]]:
+    """The ids of a file, some at a time and never none, as soon as its bytes decide them."""
+    stream = tokenizer.encode_stream(**options)
+    try:
+        with click.open_file(name, "rb") as file:
+            while block := file.read1(_BLOCK):  # type: ignore[attr-defined]
+                if ids := stream.feed(block):
+                    yield ids
+        if ids := stream.finish():
+            yield ids
+    except (InvalidValueError, SpecialTokenError) as error:
+        raise type(error)(f"{_label(name)}: {error}") from None
+
+
+def _read_ids(name: str) -> Any:
+    import numpy as np
+
+    with click.open_file(name, "rb") as file:
+        data = file.read().removeprefix(b"\xef\xbb\xbf").translate(_SEPARATORS)
+    if bad := _NOT_AN_ID.search(data):
+        line, word = data.count(b"\n", 0, bad.start()) + 1, bad[0][:40].decode(errors="replace")
+        raise FormatError(f"{_label(name)}, line {line}: {word!r} is not an id")
+    return np.fromstring(data.strip(), dtype=np.int64, sep=" ")
