@@ -208,6 +208,11 @@ def test_bad_messages(tok):
             tok.encode_chat(messages)
 
 
+def test_an_option_of_transformers_is_not_taken_for_a_variable(tok):
+    with pytest.raises(huozi.UnsupportedError, match="continue_final_message"):
+        tok.encode_chat([{"role": "user", "content": "hi"}], continue_final_message=True)
+
+
 def test_fit_drops_the_fewest_whole_turns(tok):
     rng = random.Random(0)
     system = [{"role": "system", "content": "Be brief."}]

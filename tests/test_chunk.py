@@ -34,7 +34,7 @@ JOINS = [" "] * 12 + [
 ]
 TRAINED = ["bpe", "classic-bpe", "wordpiece", "unigram"]
 REAL = [name for name in real.VOCABS if name not in ("whisper", "mbert", "minilm", "p50k")]
-FAMILIES = [*TRAINED, "longest", "fewest", *REAL]
+FAMILIES = [*TRAINED, "no-safe-cuts", "longest", "fewest", *REAL]
 
 
 def random_text(rng, words):
@@ -44,8 +44,10 @@ def random_text(rng, words):
 
 @functools.cache
 def tokenizer(name):
+    texts = [random_text(random.Random(seed), 60) for seed in range(20)]
+    if name == "no-safe-cuts":
+        return huozi.train(texts, vocab_size=400, split=r"(?<=e)\w+|\s?\S{1,6}|\s")
     if name in TRAINED:
-        texts = [random_text(random.Random(seed), 60) for seed in range(20)]
         return huozi.train(
             texts, algorithm=name, vocab_size=400 if name in ("bpe", "unigram") else 180
         )

@@ -7,11 +7,18 @@ import functools
 import itertools
 import json
 import numbers
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from huozi import _core
-from huozi.errors import InvalidTypeError, InvalidValueError, LimitError, MissingExtraError
+from huozi.errors import (
+    InvalidTypeError,
+    InvalidValueError,
+    LimitError,
+    MissingExtraError,
+    UnsupportedError,
+)
 
 if TYPE_CHECKING:
     from huozi.chat_template import Template
@@ -21,6 +28,10 @@ Message = dict[str, Any]
 _MAX_DEPTH = 100
 _SYSTEM_ROLES = ("system", "developer")
 _RESULT_ROLES = ("tool", "function", "ipython")
+# Options of transformers' `apply_chat_template`, which would pass unnoticed as variables.
+_NOT_OPTIONS = re.compile(
+    r"continue_final_message|max_length|padding|tokenize|truncation|return_.*"
+)
 
 
 class FittedChat(NamedTuple):
@@ -132,6 +143,8 @@ def _encoder(
     tokenizer: _core.Tokenizer, chat_template: str | None, variables: dict[str, Any]
 ) -> Callable[[list[Message]], list[int]] | None:
     """What encodes a chat, if there is a template. `chat_template` is a name or a source."""
+    for name in filter(_NOT_OPTIONS.fullmatch, variables):
+        raise UnsupportedError(f"{name}= is an option of transformers that huozi does not have")
     named = _core.chat_templates(tokenizer)
     if chat_template is None:
         if not named:
@@ -214,7 +227,7 @@ def _plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, list | tuple):
         items = [_plain(item, depth) for item in value]
         return items if isinstance(value, list) else tuple(items)
-    if dataclasses.is_dataclass(value):
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {f.name: _plain(getattr(value, f.name), depth) for f in dataclasses.fields(value)}
     if hasattr(value, "model_dump"):  # Pydantic's models, which API clients return.
         return _plain(value.model_dump(), depth)

@@ -52,7 +52,9 @@ def chunk(
         for piece, start, end, count in chunks:
             row = {"file": file, "document": document, "start": start, "end": end}
             row |= {"n_tokens": count, "text": piece}
-            print(json.dumps(row) if as_json else "\t".join(map(printable, map(str, row.values()))))
+            fields = (printable(str(value)) for value in row.values())
+            line = json.dumps(row) if as_json else "\t".join(fields)
+            sys.stdout.buffer.write(f"{line}\n".encode())
 
 
 def _documents(
