@@ -202,6 +202,7 @@ def test_bad_messages(tok):
         (["hi"], huozi.InvalidTypeError, r"messages\[0\] must be a dict"),
         ([], huozi.InvalidValueError, "at least one message"),
         ([{"content": "hi"}], huozi.InvalidValueError, "no 'role'"),
+        ([{"role": "user", "content": None}], huozi.InvalidValueError, r"messages\[-1\] is not"),
         ([loop], huozi.LimitError, "contains itself"),
     ]:
         with pytest.raises(error, match=message):

@@ -261,7 +261,15 @@ def test_bad_arguments(letters):
             call()
 
 
+def test_a_budget_is_an_int(letters):
+    with pytest.raises(huozi.InvalidTypeError, match="for overlap, not float"):
+        letters.chunk("a", 4, overlap=0.1)
+    with pytest.raises(huozi.InvalidTypeError, match="for max_tokens, not NoneType"):
+        letters.truncate("a", None)
+
+
 def test_the_largest_budget(letters):
+    assert pieces(letters, "a b", 10**30) == ["a b"]
     assert pieces(letters, "a b", sys.maxsize, sys.maxsize - 1) == ["a b"]
     assert letters.truncate("a b", sys.maxsize) == "a b"
 

@@ -163,7 +163,17 @@ def _encoder(
     context = {"documents": None, **tokens, **_plain(variables)}
 
     def encode(chat: list[Message]) -> list[int]:
-        text, trusted = template.render(context | {"messages": list(map(_with_reasoning, chat))})
+        try:
+            text, trusted = template.render(context | {"messages": [*map(_with_reasoning, chat)]})
+        except InvalidValueError as error:
+            # Jinja's message names no message, and many templates take only text.
+            for index, message in enumerate(chat):
+                if not isinstance(message.get("content"), str):
+                    # Counted from the end, a turn's place is the same when older ones are dropped.
+                    place = index if message["role"] in _SYSTEM_ROLES else index - len(chat)
+                    hint = f"the content of messages[{place}] is not a str"
+                    raise InvalidValueError(f"{error}; {hint}") from None
+            raise
         return tokenizer._encode_trusted(text, trusted, add_special_tokens=False)
 
     return encode

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyList, PySlice, PyString, PyType};
+use pyo3::types::{PyInt, PyList, PySlice, PyString, PyType};
 
 use super::convert::{self, Texts, options, size};
 use super::encode::sized;
@@ -13,10 +13,22 @@ use super::{PyTokenizer, detached};
 use crate::chunk::{Budget, Chunk, Side};
 use crate::{Error, Result, Text};
 
-fn budget(max_tokens: i64, overlap: i64) -> Result<Budget> {
+/// A number of tokens. One too large for a machine word is as good as the largest.
+fn tokens(name: &str, value: &Bound<PyAny>) -> PyResult<usize> {
+    match value.extract() {
+        Ok(value) => Ok(size(name, value)?),
+        Err(_) if value.is_instance_of::<PyInt>() && value.gt(0)? => Ok(isize::MAX as usize),
+        Err(_) => Err(convert::type_error(
+            value,
+            &format!("an int from 0 up for {name}"),
+        )),
+    }
+}
+
+fn budget(max_tokens: &Bound<PyAny>, overlap: Option<&Bound<PyAny>>) -> PyResult<Budget> {
     Ok(Budget {
-        max_tokens: size("max_tokens", max_tokens)?,
-        overlap: size("overlap", overlap)?,
+        max_tokens: tokens("max_tokens", max_tokens)?,
+        overlap: overlap.map_or(Ok(0), |overlap| tokens("overlap", overlap))?,
     })
 }
 
@@ -51,15 +63,15 @@ fn to_list<'py>(text: &Bound<'py, PyAny>, chunks: Vec<Chunk>) -> PyResult<Bound<
 #[pymethods]
 impl PyTokenizer {
     /// Slices of `text`, cut at the best boundaries, that each `count` at most `max_tokens`.
-    #[pyo3(signature = (text, max_tokens, *, overlap=0, add_special_tokens=true, special=None))]
+    #[pyo3(signature = (text, max_tokens, *, overlap=None, add_special_tokens=true, special=None))]
     #[pyo3(
         text_signature = "($self, text, max_tokens, *, overlap=0, add_special_tokens=True, special='text')"
     )]
     fn chunk<'py>(
         &self,
         text: &Bound<'py, PyAny>,
-        max_tokens: i64,
-        overlap: i64,
+        max_tokens: &Bound<PyAny>,
+        overlap: Option<&Bound<PyAny>>,
         add_special_tokens: bool,
         special: Option<&Bound<PyAny>>,
     ) -> PyResult<Bound<'py, PyList>> {
@@ -77,15 +89,15 @@ impl PyTokenizer {
     }
 
     /// `chunk` of each text, on all cores.
-    #[pyo3(signature = (texts, max_tokens, *, overlap=0, threads=None, add_special_tokens=true, special=None))]
+    #[pyo3(signature = (texts, max_tokens, *, overlap=None, threads=None, add_special_tokens=true, special=None))]
     #[pyo3(
         text_signature = "($self, texts, max_tokens, *, overlap=0, threads=None, add_special_tokens=True, special='text')"
     )]
     fn chunk_batch<'py>(
         &self,
         texts: &Bound<'py, PyAny>,
-        max_tokens: i64,
-        overlap: i64,
+        max_tokens: &Bound<PyAny>,
+        overlap: Option<&Bound<PyAny>>,
         threads: Option<i64>,
         add_special_tokens: bool,
         special: Option<&Bound<PyAny>>,
@@ -121,7 +133,7 @@ impl PyTokenizer {
     fn truncate<'py>(
         &self,
         text: &Bound<'py, PyAny>,
-        max_tokens: i64,
+        max_tokens: &Bound<PyAny>,
         side: &str,
         add_special_tokens: bool,
         special: Option<&Bound<PyAny>>,
@@ -129,7 +141,7 @@ impl PyTokenizer {
         let options = options(&self.inner, add_special_tokens, special, None)?;
         let (units, max_tokens) = (
             characters(text, || "str".into())?,
-            size("max_tokens", max_tokens)?,
+            tokens("max_tokens", max_tokens)?,
         );
         let side = match side {
             "right" => Side::Right,
