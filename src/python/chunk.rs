@@ -11,7 +11,7 @@ use super::convert::{self, Texts, options, size};
 use super::encode::sized;
 use super::{PyTokenizer, detached};
 use crate::chunk::{Budget, Chunk, Side};
-use crate::{Error, Result, Text};
+use crate::{Error, Text};
 
 /// A number of tokens. One too large for a machine word is as good as the largest.
 fn tokens(name: &str, value: &Bound<PyAny>) -> PyResult<usize> {
