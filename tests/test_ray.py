@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import pytest
 
@@ -52,6 +53,22 @@ def test_a_bad_record_is_named(tmp_path):
     tok = huozi.longest_match({"UNK": 0})
     with pytest.raises(huozi.FormatError, match=r"^\S*a.jsonl, line 10: "):
         huozi.shard(tok, source, tmp_path / "out", eod=None, engine="ray", task_bytes=50)
+
+
+def test_results_keep_their_order_and_no_task_outlives_a_fault(tmp_path):
+    assert list(cluster.map_ordered(abs, range(0, -300, -1), engine="ray")) == list(range(300))
+
+    def task(number):
+        if number == 0:
+            raise huozi.FormatError("first")
+        (tmp_path / f"{number}.began").touch()
+        time.sleep(0.1)
+        (tmp_path / f"{number}.began").rename(tmp_path / f"{number}.ended")
+
+    with pytest.raises(huozi.FormatError, match="first"):
+        list(cluster.map_ordered(task, range(5000), engine="ray"))
+    assert {path.suffix for path in tmp_path.iterdir()} == {".ended"}
+    assert len(list(tmp_path.iterdir())) < 4999
 
 
 def test_training_equals_a_local_run(tmp_path):

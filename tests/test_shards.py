@@ -413,7 +413,16 @@ def test_command_line(tok_path, tmp_path, capsys):
     assert main(command) == 1
     assert f'{source}, line 2: the record has no field "body"' in capsys.readouterr().err
     assert main([*command, "--shard-tokens", "lots"]) == 2
-    command += ["--on-error", "skip", "--eod", "none", "--shard-tokens", "1.5k"]
+    command += [
+        "--on-error",
+        "skip",
+        "--eod",
+        "none",
+        "--shard-tokens",
+        "1.5k",
+        "--task-bytes",
+        "16",
+    ]
     assert main(command) == 0
     assert capsys.readouterr().out.startswith(
         "train: 1 documents, 3 uint16 tokens, 1 shard\nrejected: 1"

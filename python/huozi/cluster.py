@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -35,21 +36,39 @@ def map_ordered(
     if engine == "local":
         yield from map(task, items)
         return
+    stays_connected = _ray().is_initialized()
     with connected() as ray:
         shared, call = ray.put(task), ray.remote(_call)
-        pending = [call.remote(shared, item) for item in items][::-1]
+        submitted: deque[object] = deque()
+        running: list[object] = []
         try:
-            while pending:
-                result = ray.get(pending[-1])
-                pending.pop()
-                yield result
+            for item in items:
+                # `ray.cancel` can abort this process if it meets a task that is just ending. So
+                # nothing is cancelled, and few enough are submitted to wait for after a fault.
+                if len(running) > 2 * ray.cluster_resources().get("CPU", 1):
+                    running = ray.wait(running, fetch_local=False)[1]
+                submitted.append(call.remote(shared, item))
+                running.append(submitted[-1])
+                while submitted[0] not in running:
+                    yield ray.get(submitted.popleft())
+            while submitted:
+                yield ray.get(submitted.popleft())
         except ray.exceptions.RayTaskError as error:
             raise error.cause from None
         except ray.exceptions.RayError as error:
             raise HuoziError(f"Ray could not finish a task: {error}") from error
         finally:
-            for reference in pending:
-                ray.cancel(reference, force=True)
+            # No task may outlive the call and go on writing. Disconnecting ends them by itself.
+            if stays_connected and running:
+                ray.wait(running, num_returns=len(running), fetch_local=False)
+
+
+def _ray() -> Any:
+    try:
+        import ray
+    except ImportError:
+        raise MissingExtraError("engine='ray' needs: pip install 'huozi[ray]'") from None
+    return ray
 
 
 def _call(task: Callable[[Item], Result], item: Item) -> Result:
@@ -64,10 +83,7 @@ def connected() -> Iterator[Any]:
     2. The cluster that `RAY_ADDRESS` names.
     3. A Ray started for the block, which stays on loopback and contacts no other address.
     """
-    try:
-        import ray
-    except ImportError:
-        raise MissingExtraError("engine='ray' needs: pip install 'huozi[ray]'") from None
+    ray = _ray()
     with contextlib.ExitStack() as stack:
         if not ray.is_initialized():
             stack.callback(ray.shutdown)

@@ -96,7 +96,7 @@ def shard(
     with Folder(Path(os.path.abspath(out))).claimed(job) as folder:
         finished = folder.is_finished()
         if not finished:
-            tasks = corpus.tasks(files, task_bytes)
+            tasks = corpus.tasks(files, options["task_bytes"])
             settings = _settings(options, on_error)
             runner = _Runner(tok, field, settings, folder.work, threads if engine == "local" else 1)
             results = _run(runner, tasks, engine, progress or (lambda done, total: None))
