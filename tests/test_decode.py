@@ -1,6 +1,8 @@
 """Ids to text, in one call and as a stream."""
 
+import itertools
 import json
+import os
 import random
 import subprocess
 import sys
@@ -223,6 +225,16 @@ def test_a_stream_gives_each_character_as_soon_as_it_is_whole(tok):
         *["a", "", "", "活", "\ufffd", "", "\ufffdb", ""]
     ]
     assert (stream.finish(), stream.finish()) == ("\ufffd", "")
+
+
+def test_a_stream_holds_only_bytes_that_can_become_a_character(tok):
+    edges = b"a\x80\x8f\x90\x9f\xa0\xbf\xc1\xc2\xe0\xe6\xed\xf0\xf1\xf4\xf5"
+    endings = [bytes([second]) + b"\x80" * more for second in b"\x80\xa0" for more in range(3)]
+    for data in map(bytes, itertools.product(edges, repeat=3)):
+        texts = [(data + ending).decode(errors="replace") for ending in [b"", *endings]]
+        stream = tok.decode_stream()
+        shown = "".join(stream.feed(tok.encode(bytes([byte]))) for byte in data)
+        assert (shown, shown + stream.finish()) == (os.path.commonprefix(texts), texts[0]), data
 
 
 def test_a_prompt_is_not_replayed(tok, llama):

@@ -195,6 +195,15 @@ impl Decoder {
         Ok(())
     }
 
+    /// As `feed`, with less to do for the usual token.
+    #[inline(always)]
+    fn feed_one(&self, spec: &Spec, state: &mut State, id: i64, out: &mut Vec<u8>) -> Result<()> {
+        match self.tables.get() {
+            Some(Ok(tables)) if state.steady && tables.steady.copy_one(id, out) => Ok(()),
+            _ => self.feed(spec, state, &[id], out),
+        }
+    }
+
     /// Appends what is still held back.
     pub fn finish(&self, mut state: State, bytes: &mut Vec<u8>) -> Result<()> {
         let out = &mut state.output(bytes);

@@ -6,8 +6,9 @@ use crate::{Error, Result, Spec};
 /// The text that it returns, joined, is that of one call on the same ids.
 pub struct DecodeStream {
     state: State,
-    /// Decoded bytes that are not yet a whole character.
+    /// The bytes last returned, then bytes that are not yet a whole character.
     bytes: Vec<u8>,
+    sent: usize,
     /// The prompt's text that the decoder still held, last character first. It is not returned.
     owed: Vec<char>,
     stops: Vec<String>,
@@ -39,6 +40,7 @@ impl DecodeStream {
         Ok(Self {
             state,
             bytes,
+            sent: 0,
             owed: owed.chars().rev().collect(),
             stops,
             text: String::new(),
@@ -52,14 +54,32 @@ impl DecodeStream {
         self.stopped
     }
 
-    /// The text that `ids` complete. After an error, the text of the ids before it is still to come.
-    #[inline]
-    pub fn feed(&mut self, decoder: &Decoder, spec: &Spec, ids: &[i64]) -> Result<&str> {
+    /// The text that `ids` complete, to be read as UTF-8 with U+FFFD for each broken sequence.
+    /// After an error, the text of the ids before it is still to come.
+    #[inline(always)]
+    pub fn feed(&mut self, decoder: &Decoder, spec: &Spec, ids: &[i64]) -> Result<&[u8]> {
         if self.stopped {
-            return Ok("");
+            return Ok(&[]);
         }
-        decoder.feed(spec, &mut self.state, ids, &mut self.bytes)?;
-        Ok(self.release(false))
+        self.drop_sent();
+        match *ids {
+            [id] => decoder.feed_one(spec, &mut self.state, id, &mut self.bytes)?,
+            _ => decoder.feed(spec, &mut self.state, ids, &mut self.bytes)?,
+        }
+        if !(self.stops.is_empty() && self.owed.is_empty()) {
+            return Ok(self.release(false).as_bytes());
+        }
+        self.sent = whole_len(&self.bytes);
+        Ok(&self.bytes[..self.sent])
+    }
+
+    #[inline(always)]
+    fn drop_sent(&mut self) {
+        match std::mem::take(&mut self.sent) {
+            0 => {}
+            sent if sent == self.bytes.len() => self.bytes.clear(),
+            sent => drop(self.bytes.drain(..sent)),
+        }
     }
 
     /// All that was held back. The next id starts a new text.
@@ -67,12 +87,12 @@ impl DecodeStream {
         if self.stopped {
             return Ok("");
         }
+        self.drop_sent();
         let fresh = decoder.start(self.state.options);
         decoder.finish(std::mem::replace(&mut self.state, fresh), &mut self.bytes)?;
         Ok(self.release(true))
     }
 
-    #[inline]
     fn release(&mut self, all: bool) -> &str {
         let whole = if all {
             self.bytes.len()
@@ -118,12 +138,18 @@ impl DecodeStream {
 }
 
 /// The length of `bytes` without an end that more bytes could make a character.
-#[inline]
+#[inline(always)]
 fn whole_len(bytes: &[u8]) -> usize {
-    let tail = bytes.len().saturating_sub(3)..bytes.len();
-    let lead = tail.into_iter().rfind(|&at| bytes[at] >= 0xC0);
-    let unfinished = |&at: &usize| {
-        str::from_utf8(&bytes[at..]).is_err_and(|e| e.valid_up_to() == 0 && e.error_len().is_none())
+    let unfinished = match bytes {
+        [.., 0..0x80] => 0,
+        [.., 0xC2..=0xF4] => 1,
+        // The pairs that UTF-8 forbids: overlong forms, surrogates, and what is past U+10FFFF.
+        [.., 0xE0, 0x80..0xA0] | [.., 0xED, 0xA0..0xC0] => 0,
+        [.., 0xF0, 0x80..0x90] | [.., 0xF0, 0x80..0x90, _] => 0,
+        [.., 0xF4, 0x90..0xC0] | [.., 0xF4, 0x90..0xC0, _] => 0,
+        [.., 0xE0..=0xF4, 0x80..0xC0] => 2,
+        [.., 0xF0..=0xF4, 0x80..0xC0, 0x80..0xC0] => 3,
+        _ => 0,
     };
-    lead.filter(unfinished).unwrap_or(bytes.len())
+    bytes.len() - unfinished
 }

@@ -40,6 +40,18 @@ impl Table {
         }
     }
 
+    /// Appends the text of one id, if it is plain text.
+    #[inline(always)]
+    pub fn copy_one(&self, id: i64, out: &mut Vec<u8>) -> bool {
+        let entry = self.get(id);
+        let (plain, end) = (entry.tag() < SPECIAL, out.len() + entry.tag() as usize);
+        if plain {
+            out.extend_from_slice(&entry.0);
+            out.truncate(end);
+        }
+        plain
+    }
+
     /// Appends the text of the first ids. Returns their number, and the number of ids after them
     /// that the table cannot decode.
     #[inline]

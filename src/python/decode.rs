@@ -1,6 +1,6 @@
 //! `decode`, `decode_bytes`, `decode_batch` and `decode_stream`.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::sync::Arc;
 
 use numpy::PyReadonlyArray1;
@@ -32,7 +32,7 @@ impl PyTokenizer {
     ) -> PyResult<Bound<'py, PyString>> {
         let options = options(skip_special_tokens, errors != "replace", unknown)?;
         let bytes = self.bytes_of(ids.py(), &read_ids(ids, options)?, options)?;
-        text(ids.py(), &bytes, errors)
+        text(ids.py(), &bytes, &CString::new(errors)?)
     }
 
     /// The bytes of `ids`, which need not be UTF-8.
@@ -59,6 +59,7 @@ impl PyTokenizer {
     ) -> PyResult<Vec<Bound<'py, PyString>>> {
         let py = batch.py();
         let options = options(skip_special_tokens, errors != "replace", unknown)?;
+        let errors = &CString::new(errors)?;
         let decode = |ids: &[i64]| {
             py.check_signals()?;
             text(py, &self.bytes_of(py, ids, options)?, errors)
@@ -155,14 +156,14 @@ impl PyDecodeStream {
     #[pyo3(signature = (ids, /))]
     fn feed<'py>(&mut self, ids: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyString>> {
         let (decoder, spec) = (self.tokenizer.decoder(), self.tokenizer.spec());
-        let text = if ids.is_instance_of::<PyInt>() || ids.try_iter().is_err() {
+        let bytes = if ids.is_instance_of::<PyInt>() || ids.try_iter().is_err() {
             self.stream
                 .feed(decoder, spec, &[read_id(ids, self.options)?])?
         } else {
             self.stream
                 .feed(decoder, spec, &read_ids(ids, self.options)?)?
         };
-        Ok(PyString::new(ids.py(), text))
+        text(ids.py(), bytes, c"replace")
     }
 
     /// The text that was held back. The next id starts a new text.
@@ -189,8 +190,8 @@ fn options(skip_special_tokens: bool, raw: bool, unknown: &str) -> PyResult<Opti
     })
 }
 
-fn text<'py>(py: Python<'py>, bytes: &[u8], errors: &str) -> PyResult<Bound<'py, PyString>> {
-    let errors = CString::new(errors)?;
+#[inline]
+fn text<'py>(py: Python<'py>, bytes: &[u8], errors: &CStr) -> PyResult<Bound<'py, PyString>> {
     #[allow(unsafe_code)]
     // SAFETY: both pointers outlive the call, which returns a new `str`, or null with an error set.
     unsafe {
