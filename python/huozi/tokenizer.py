@@ -21,6 +21,8 @@ class Special:
     __slots__ = ("token",)
 
     def __init__(self, token: str) -> None:
+        if not isinstance(token, str):
+            raise InvalidTypeError(f"expected a special token's name, not {type(token).__name__}")
         self.token = token
 
     def __repr__(self) -> str:
@@ -35,6 +37,13 @@ class Tokenizer(_core.Tokenizer, ModelInputs):
 
     __slots__ = ("__weakref__",)
 
+    def __new__(cls, native: object = None, *args: object, **options: object) -> Tokenizer:
+        if args or options or not isinstance(native, _core.Tokenizer):
+            raise InvalidTypeError(
+                "get a Tokenizer from huozi.load(name_or_path), huozi.train or huozi.longest_match"
+            )
+        return super().__new__(cls, native)
+
     def encode_parts(
         self,
         parts: Iterable[str | Special],
@@ -43,12 +52,12 @@ class Tokenizer(_core.Tokenizer, ModelInputs):
         max_length: int | None = None,
     ) -> list[int]:
         """The ids of the parts joined. Only a `Special` part can yield a special token."""
-        if isinstance(parts, str):
-            raise InvalidTypeError("expected a list of parts, not str")
-        texts, trusted, end = [], [], 0
+        if isinstance(parts, (str, bytes)) or not hasattr(parts, "__iter__"):
+            raise InvalidTypeError(f"expected a list of parts, not {type(parts).__name__}")
+        texts, trusted, end, special_tokens = [], [], 0, self.special_tokens
         for part in parts:
             if isinstance(part, Special):
-                if part.token not in self.special_tokens:
+                if part.token not in special_tokens:
                     raise InvalidValueError(f"{part.token!r} is not a special token")
                 trusted.append((end, end + len(part.token)))
                 part = part.token

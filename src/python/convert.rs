@@ -5,6 +5,7 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
+use pyo3::exceptions::PyOverflowError;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::string::PyStringData;
@@ -25,6 +26,48 @@ pub fn type_error(object: &Bound<PyAny>, expected: &str) -> PyErr {
         "InvalidTypeError",
         (format!("expected {expected}, not {found}"),),
     )
+}
+
+/// The argument `name`. PyO3's own errors are not `HuoziError`s.
+#[inline]
+pub fn argument<'py, T: FromPyObjectOwned<'py>>(
+    name: &str,
+    expected: &str,
+    object: &Bound<'py, PyAny>,
+) -> PyResult<T> {
+    #[cold]
+    fn refusal(name: &str, expected: &str, object: &Bound<PyAny>, error: PyErr) -> PyErr {
+        match error.is_instance_of::<PyOverflowError>(object.py()) {
+            true => Error::Invalid(format!("{name} is out of range: it must be {expected}")).into(),
+            false => type_error(object, &format!("{name} to be {expected}")),
+        }
+    }
+    object
+        .extract::<T>()
+        .map_err(|error| refusal(name, expected, object, error.into()))
+}
+
+/// For `from_py_with`: each function reads the keyword that it is named after.
+pub mod keyword {
+    use super::*;
+
+    macro_rules! keywords {
+        ($($name:ident: $type:ty, $expected:literal;)*) => {$(
+            #[inline]
+            pub fn $name(object: &Bound<PyAny>) -> PyResult<$type> {
+                argument(stringify!($name), $expected, object)
+            }
+        )*};
+    }
+
+    keywords! {
+        add_special_tokens: bool, "True or False";
+        limit: Option<i64>, "an int from 0 to 2**63 - 1";
+        max_length: Option<i64>, "an int from 0 to 2**63 - 1";
+        sample: Option<f64>, "a float";
+        seed: Option<u64>, "an int from 0 to 2**64 - 1";
+        threads: Option<i64>, "an int from 1 to 1024";
+    }
 }
 
 /// Borrows a `str` as CPython stores it. Asking for UTF-8 would convert it on this thread alone,
@@ -128,7 +171,7 @@ fn random_seed() -> u64 {
 fn special_mode(tokenizer: &Tokenizer, special: &Bound<PyAny>) -> PyResult<Special> {
     const EXPECTED: &str = r#""text", "parse", "raise" or a set of special tokens"#;
     if let Ok(mode) = special.cast::<PyString>() {
-        return match mode.to_str()? {
+        return match &*mode.to_string_lossy() {
             "text" => Ok(Special::Text),
             "parse" => Ok(Special::Parse),
             "raise" => Ok(Special::Raise),

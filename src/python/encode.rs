@@ -7,8 +7,8 @@ use numpy::PyArray1;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString};
 
-use super::convert::{self, Texts, options, sampling};
-use super::results::{PyBatch, PyEncoding};
+use super::convert::{self, Texts, keyword, options, sampling};
+use super::results::{PyBatch, PyEncoding, Source};
 use super::{PyTokenizer, detached};
 use crate::parallel::Control;
 use crate::{Options, Result, Special, Text};
@@ -86,11 +86,11 @@ impl PyTokenizer {
     fn encode<'py>(
         &self,
         text: &Bound<'py, PyAny>,
-        add_special_tokens: bool,
+        #[pyo3(from_py_with = keyword::add_special_tokens)] add_special_tokens: bool,
         special: Option<&Bound<PyAny>>,
-        max_length: Option<i64>,
-        sample: Option<f64>,
-        seed: Option<u64>,
+        #[pyo3(from_py_with = keyword::max_length)] max_length: Option<i64>,
+        #[pyo3(from_py_with = keyword::sample)] sample: Option<f64>,
+        #[pyo3(from_py_with = keyword::seed)] seed: Option<u64>,
     ) -> PyResult<Bound<'py, PyList>> {
         let mut options = options(&self.inner, add_special_tokens, special, max_length)?;
         options.sampling = sampling(sample, seed);
@@ -103,8 +103,8 @@ impl PyTokenizer {
         &self,
         text: &Bound<'py, PyString>,
         trusted: Vec<(u32, u32)>,
-        add_special_tokens: bool,
-        max_length: Option<i64>,
+        #[pyo3(from_py_with = keyword::add_special_tokens)] add_special_tokens: bool,
+        #[pyo3(from_py_with = keyword::max_length)] max_length: Option<i64>,
     ) -> PyResult<Bound<'py, PyList>> {
         let mut options = options(&self.inner, add_special_tokens, None, max_length)?;
         options.special =
@@ -120,12 +120,12 @@ impl PyTokenizer {
     fn encode_batch(
         &self,
         texts: &Bound<PyAny>,
-        threads: Option<i64>,
-        add_special_tokens: bool,
+        #[pyo3(from_py_with = keyword::threads)] threads: Option<i64>,
+        #[pyo3(from_py_with = keyword::add_special_tokens)] add_special_tokens: bool,
         special: Option<&Bound<PyAny>>,
-        max_length: Option<i64>,
-        sample: Option<f64>,
-        seed: Option<u64>,
+        #[pyo3(from_py_with = keyword::max_length)] max_length: Option<i64>,
+        #[pyo3(from_py_with = keyword::sample)] sample: Option<f64>,
+        #[pyo3(from_py_with = keyword::seed)] seed: Option<u64>,
     ) -> PyResult<PyBatch> {
         let mut options = options(&self.inner, add_special_tokens, special, max_length)?;
         options.sampling = sampling(sample, seed);
@@ -145,10 +145,10 @@ impl PyTokenizer {
     fn count(
         &self,
         text: &Bound<PyAny>,
-        add_special_tokens: bool,
+        #[pyo3(from_py_with = keyword::add_special_tokens)] add_special_tokens: bool,
         special: Option<&Bound<PyAny>>,
-        max_length: Option<i64>,
-        limit: Option<i64>,
+        #[pyo3(from_py_with = keyword::max_length)] max_length: Option<i64>,
+        #[pyo3(from_py_with = keyword::limit)] limit: Option<i64>,
     ) -> PyResult<usize> {
         let (options, most) = self.counting(
             options(&self.inner, add_special_tokens, special, max_length)?,
@@ -172,11 +172,11 @@ impl PyTokenizer {
     fn count_batch<'py>(
         &self,
         texts: &Bound<'py, PyAny>,
-        threads: Option<i64>,
-        add_special_tokens: bool,
+        #[pyo3(from_py_with = keyword::threads)] threads: Option<i64>,
+        #[pyo3(from_py_with = keyword::add_special_tokens)] add_special_tokens: bool,
         special: Option<&Bound<PyAny>>,
-        max_length: Option<i64>,
-        limit: Option<i64>,
+        #[pyo3(from_py_with = keyword::max_length)] max_length: Option<i64>,
+        #[pyo3(from_py_with = keyword::limit)] limit: Option<i64>,
     ) -> PyResult<Bound<'py, PyArray1<i64>>> {
         let (options, most) = self.counting(
             options(&self.inner, add_special_tokens, special, max_length)?,
@@ -203,11 +203,11 @@ impl PyTokenizer {
     fn tokenize(
         &self,
         text: &Bound<PyAny>,
-        add_special_tokens: bool,
+        #[pyo3(from_py_with = keyword::add_special_tokens)] add_special_tokens: bool,
         special: Option<&Bound<PyAny>>,
-        max_length: Option<i64>,
-        sample: Option<f64>,
-        seed: Option<u64>,
+        #[pyo3(from_py_with = keyword::max_length)] max_length: Option<i64>,
+        #[pyo3(from_py_with = keyword::sample)] sample: Option<f64>,
+        #[pyo3(from_py_with = keyword::seed)] seed: Option<u64>,
     ) -> PyResult<PyEncoding> {
         let mut options = options(&self.inner, add_special_tokens, special, max_length)?;
         options.sampling = sampling(sample, seed);
@@ -221,10 +221,7 @@ impl PyTokenizer {
                 .under(control)
                 .tokenize(units, &options)
         })?;
-        Ok(PyEncoding {
-            encoding,
-            tokenizer: Self::share(self),
-            text: string.clone().unbind(),
-        })
+        let source = Source::Text(Self::share(self), string.clone().unbind());
+        Ok(PyEncoding { encoding, source })
     }
 }

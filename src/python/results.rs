@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use numpy::ndarray::ArrayView1;
 use numpy::{Element, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1};
+use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyList, PySlice, PyString, PyTuple};
 
-use super::convert::Ints;
+use super::convert::{Ints, argument, type_error};
 use super::shard::arrow;
 use super::{PyTokenizer, exception};
 use crate::batch::Batch;
@@ -33,6 +34,20 @@ impl PyBatch {
         &self.batch.ids[self.batch.bounds[row] as usize..self.batch.bounds[row + 1] as usize]
     }
 
+    fn select(&self, slice: &Bound<PySlice>) -> PyResult<Self> {
+        let rows = slice.indices(self.__len__() as isize).map_err(|_| {
+            Error::Invalid(format!(
+                "{slice} must hold ints, and its step must not be 0"
+            ))
+        })?;
+        let (mut ids, mut bounds) = (Vec::new(), vec![0]);
+        for nth in 0..rows.slicelength as isize {
+            ids.extend_from_slice(self.row((rows.start + nth * rows.step) as usize));
+            bounds.push(ids.len() as i64);
+        }
+        Ok(Self::new(Batch { ids, bounds }, self.ints.clone()))
+    }
+
     /// A read-only array over `items`, which belong to `owner`.
     #[allow(unsafe_code)]
     fn view<'py, T: Element>(owner: &Bound<'py, Self>, items: &[T]) -> Bound<'py, PyArray1<T>> {
@@ -48,7 +63,9 @@ impl PyBatch {
 #[pymethods]
 impl PyBatch {
     #[new]
-    fn from_arrays(ids: PyReadonlyArray1<i32>, offsets: PyReadonlyArray1<i64>) -> PyResult<Self> {
+    fn from_arrays(ids: &Bound<PyAny>, offsets: &Bound<PyAny>) -> PyResult<Self> {
+        let ids: PyReadonlyArray1<i32> = argument("ids", "an int32 array", ids)?;
+        let offsets: PyReadonlyArray1<i64> = argument("offsets", "an int64 array", offsets)?;
         let ids: Vec<_> = ids.as_array().iter().map(|&id| id as u32).collect();
         let bounds = offsets.as_array().to_vec();
         if bounds.first() != Some(&0)
@@ -62,8 +79,8 @@ impl PyBatch {
         Ok(Self::new(Batch { ids, bounds }, Arc::new(Ints::new(0))))
     }
 
-    fn __getnewargs__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyTuple>> {
-        (Self::ids(this), Self::offsets(this)).into_pyobject(this.py())
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyTuple>> {
+        (this.get_type(), (Self::ids(this), Self::offsets(this))).into_pyobject(this.py())
     }
 
     /// Every row's ids, one row after another, as int32. Not a copy.
@@ -87,24 +104,27 @@ impl PyBatch {
         self.batch.bounds.len() - 1
     }
 
+    /// A row, as a view of `ids`; for a slice, a new batch.
     fn __getitem__<'py>(
         this: &Bound<'py, Self>,
-        index: isize,
-    ) -> PyResult<Bound<'py, PyArray1<i32>>> {
-        let rows = this.get().__len__();
-        let row = if index < 0 {
-            rows.checked_add_signed(index)
-        } else {
-            Some(index as usize)
+        index: &Bound<'py, PyAny>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (py, batch) = (this.py(), this.get());
+        if let Ok(slice) = index.cast::<PySlice>() {
+            return Ok(Bound::new(py, batch.select(slice)?)?.into_any());
+        }
+        let rows = batch.__len__();
+        let row = match index.extract::<isize>() {
+            Ok(from_end @ ..0) => rows.checked_add_signed(from_end),
+            Ok(row) => Some(row as usize),
+            Err(error) if error.is_instance_of::<PyOverflowError>(py) => None,
+            Err(_) => return Err(type_error(index, "an int or a slice")),
         };
         let Some(row) = row.filter(|&row| row < rows) else {
-            return Err(exception(
-                this.py(),
-                "OutOfRangeError",
-                (format!("row {index} of a batch of {rows}"),),
-            ));
+            let problem = format!("row {index} of a batch of {rows}");
+            return Err(exception(py, "OutOfRangeError", (problem,)));
         };
-        Ok(Self::view(this, bytemuck::cast_slice(this.get().row(row))))
+        Ok(Self::view::<i32>(this, bytemuck::cast_slice(batch.row(row))).into_any())
     }
 
     /// The rows as lists of ints.
@@ -140,31 +160,78 @@ impl PyBatch {
 #[pyclass(name = "Encoding", module = "huozi._core", frozen)]
 pub struct PyEncoding {
     pub encoding: Encoding,
-    pub tokenizer: PyTokenizer,
-    pub text: Py<PyString>,
+    pub source: Source,
+}
+
+/// Where an encoding's tokens come from.
+pub enum Source {
+    /// They are spelled only when asked for.
+    Text(PyTokenizer, Py<PyString>),
+    /// A pickle holds them, and not the whole tokenizer.
+    Stored(Vec<Py<PyString>>),
 }
 
 #[pymethods]
 impl PyEncoding {
+    #[new]
+    fn from_columns(
+        ids: Vec<i32>,
+        tokens: Vec<Py<PyString>>,
+        offsets: Vec<[u32; 2]>,
+        word_ids: Vec<Option<u32>>,
+    ) -> PyResult<Self> {
+        if [tokens.len(), offsets.len(), word_ids.len()] != [ids.len(); 3] {
+            Err(Error::Invalid(
+                "an encoding's columns must be of one length".into(),
+            ))?;
+        }
+        let words = word_ids
+            .iter()
+            .map(|word| word.unwrap_or(Encoding::NO_WORD));
+        let mut encoding = Encoding::default();
+        encoding.ids = bytemuck::cast_vec(ids);
+        (encoding.offsets, encoding.words) = (offsets, words.collect());
+        Ok(Self {
+            encoding,
+            source: Source::Stored(tokens),
+        })
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let columns = (
+            self.ids(py)?,
+            self.tokens(py)?,
+            &self.encoding.offsets,
+            self.word_ids(),
+        );
+        (py.get_type::<Self>(), columns).into_pyobject(py)
+    }
+
     #[getter]
     fn ids<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
-        self.tokenizer.ints.list(py, &self.encoding.ids)
+        match &self.source {
+            Source::Text(tokenizer, _) => tokenizer.ints.list(py, &self.encoding.ids),
+            Source::Stored(_) => Ints::new(0).list(py, &self.encoding.ids),
+        }
     }
 
     #[getter]
     fn tokens<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        let tokenizer = &*self.tokenizer.inner;
+        let (tokenizer, text) = match &self.source {
+            Source::Text(tokenizer, text) => (&*tokenizer.inner, text.bind(py)),
+            Source::Stored(tokens) => {
+                return Ok(tokens
+                    .iter()
+                    .map(|token| token.bind(py).clone().into_any())
+                    .collect());
+            }
+        };
         let is_dictionary = matches!(tokenizer.spec().model, Model::Dictionary(_));
         let token = |index: usize| {
             let (id, [start, end]) = (self.encoding.ids[index], self.encoding.offsets[index]);
             // Words of a dictionary may share an id, so only the text says which one it was.
             if is_dictionary && Some(id) != tokenizer.unk() {
-                return self.text.bind(py).get_item(PySlice::new(
-                    py,
-                    start as isize,
-                    end as isize,
-                    1,
-                ));
+                return text.get_item(PySlice::new(py, start as isize, end as isize, 1));
             }
             Ok(PyString::new(py, &self.encoding.token(tokenizer, index)).into_any())
         };

@@ -1,10 +1,11 @@
 //! `Tokenizer.encode_stream`.
 
 use pyo3::prelude::*;
-use pyo3::types::PyList;
+use pyo3::types::{PyBytes, PyList};
 
+use super::PyTokenizer;
+use super::convert::{self, keyword};
 use super::encode::sized;
-use super::{PyTokenizer, convert};
 use crate::stream::EncodeStream;
 
 /// Encodes a text that arrives in parts. Together, the ids equal those of one call.
@@ -21,7 +22,7 @@ impl PyTokenizer {
     #[pyo3(text_signature = "($self, *, add_special_tokens=True, special='text')")]
     fn encode_stream(
         &self,
-        add_special_tokens: bool,
+        #[pyo3(from_py_with = keyword::add_special_tokens)] add_special_tokens: bool,
         special: Option<&Bound<PyAny>>,
     ) -> PyResult<PyEncodeStream> {
         let options = convert::options(&self.inner, add_special_tokens, special, None)?;
@@ -33,6 +34,15 @@ impl PyTokenizer {
 }
 
 impl PyEncodeStream {
+    fn decided(&mut self, part: &Bound<PyAny>) -> PyResult<Vec<u32>> {
+        let (text, mut ids) = (convert::text(part)?, Vec::new());
+        sized(part.py(), text.len(), |control| {
+            self.stream
+                .feed(&self.tokenizer.inner, text, control, &mut ids)
+        })?;
+        Ok(ids)
+    }
+
     fn rest(&self, py: Python) -> PyResult<Vec<u32>> {
         let mut ids = Vec::new();
         sized(py, self.stream.pending(), |control| {
@@ -46,12 +56,15 @@ impl PyEncodeStream {
 impl PyEncodeStream {
     /// Takes more text (`str`, or `bytes` cut anywhere), and returns the ids that are now decided.
     fn feed<'py>(&mut self, part: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyList>> {
-        let (py, text, mut ids) = (part.py(), convert::text(part)?, Vec::new());
-        sized(py, text.len(), |control| {
-            self.stream
-                .feed(&self.tokenizer.inner, text, control, &mut ids)
-        })?;
-        self.tokenizer.ints.list(py, &ids)
+        let ids = self.decided(part)?;
+        self.tokenizer.ints.list(part.py(), &ids)
+    }
+
+    /// `feed`, as a JSON list without spaces. Python takes longer to print an id than we to find it.
+    fn _feed_json<'py>(&mut self, part: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
+        let ids = self.decided(part)?;
+        let json = serde_json::to_vec(bytemuck::cast_slice::<_, i32>(&ids));
+        Ok(PyBytes::new(part.py(), &json.expect("ints are JSON")))
     }
 
     /// Returns the remaining ids, and leaves the stream ready for a new text.

@@ -1,9 +1,13 @@
 //! Looking into a tokenizer's vocabulary.
 
+use std::borrow::Cow;
+
+use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyString};
 
 use super::PyTokenizer;
+use super::convert::type_error;
 use crate::spec::Model;
 
 #[pymethods]
@@ -52,12 +56,21 @@ impl PyTokenizer {
     }
 
     /// The id of a token as the vocabulary spells it, or None.
-    fn token_to_id(&self, token: &str) -> Option<i32> {
-        self.inner.id(token).map(|id| id as i32)
+    fn token_to_id(&self, token: &Bound<PyAny>) -> PyResult<Option<i32>> {
+        let string = token
+            .cast::<PyString>()
+            .map_err(|_| type_error(token, "token to be a str"))?;
+        // No token holds a surrogate.
+        let id = string.to_str().ok().and_then(|token| self.inner.id(token));
+        Ok(id.map(|id| id as i32))
     }
 
     /// The token as the vocabulary spells it, or None.
-    fn id_to_token(&self, id: i64) -> Option<std::borrow::Cow<'_, str>> {
-        self.inner.token(i32::try_from(id).ok()? as u32)
+    fn id_to_token(&self, id: &Bound<PyAny>) -> PyResult<Option<Cow<'_, str>>> {
+        match id.extract::<i32>() {
+            Ok(id) => Ok(self.inner.token(id as u32)),
+            Err(error) if error.is_instance_of::<PyOverflowError>(id.py()) => Ok(None),
+            Err(_) => Err(type_error(id, "id to be an int")),
+        }
     }
 }

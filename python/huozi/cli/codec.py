@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import codecs
+import contextlib
+import io
 import json
 import re
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import click
 
+from huozi._core import EncodeStream
 from huozi.cli.common import json_option, printable, tokenizer_option
-from huozi.errors import FormatError, InvalidValueError, SpecialTokenError, UnknownIdError
+from huozi.errors import FormatError, HuoziError
 from huozi.loading import load
-from huozi.tokenizer import Tokenizer
 
 # Small enough that a block, its ids and their digits all stay in the processor's cache.
 _BLOCK = 1 << 16
@@ -47,12 +50,14 @@ def encode(files: tuple[str, ...], tokenizer: str, as_json: bool, **options: Any
     loaded, out = load(tokenizer), sys.stdout.buffer
     opening, separator, closing = (b"[", b",", b"]\n") if as_json else (b"", b" ", b"\n")
     for name in files or ("-",):
-        before = opening
-        for ids in _ids(loaded, name, options):
-            out.write(before + separator.join(b"%d" % id for id in ids))
-            out.flush()
-            before = separator
-        out.write(closing if before is separator else opening + closing)
+        started = False
+        with _naming(name):
+            for ids in filter(None, _digits(loaded.encode_stream(**options), name)):
+                out.write(separator if started else opening)
+                out.write(ids if as_json else ids.translate(_SEPARATORS))
+                out.flush()
+                started = True
+        out.write(closing if started else opening + closing)
 
 
 @click.command()
@@ -65,7 +70,11 @@ def count(files: tuple[str, ...], tokenizer: str, as_json: bool, **options: Any)
     """Print the number of tokens in each file, or in standard input."""
     loaded, total = load(tokenizer), 0
     for name in files or ("-",):
-        tokens = sum(map(len, _ids(loaded, name, options)))
+        stream = loaded.encode_stream(**options)
+        with _naming(name):
+            for block in _blocks(name):
+                stream.feed(block)
+            tokens = stream.count()
         total += tokens
         if as_json:
             print(json.dumps({"file": name, "n_tokens": tokens}))
@@ -89,14 +98,12 @@ def decode(
     """
     loaded = load(tokenizer)
     for name in files or ("-",):
-        ids = _read_ids(name)
-        try:
+        with _naming(name):
+            ids = _read_ids(name)
             if as_json:
                 print(json.dumps(loaded.decode(ids, skip_special_tokens=skip_special_tokens)))
                 continue
             data = loaded.decode_bytes(ids, skip_special_tokens=skip_special_tokens)
-        except UnknownIdError as error:
-            raise UnknownIdError(f"{_label(name)}: {error}") from None
         if sys.stdout.isatty():
             text = data.decode(errors="backslashreplace").removesuffix("\n")
             print(re.sub(r"[^\n\t]+", lambda run: printable(run[0]), text))
@@ -104,30 +111,35 @@ def decode(
             sys.stdout.buffer.write(data)
 
 
-def _label(name: str) -> str:
-    return "standard input" if name == "-" else name
-
-
-def _ids(tokenizer: Tokenizer, name: str, options: dict[str, Any]) -> Iterator[list[int]]:
-    """The ids of a file, some at a time and never none, as soon as its bytes decide them."""
-    stream = tokenizer.encode_stream(**options)
+@contextlib.contextmanager
+def _naming(name: str) -> Iterator[None]:
+    """Says which file an error is about."""
     try:
-        with click.open_file(name, "rb") as file:
-            while block := file.read1(_BLOCK):  # type: ignore[attr-defined]
-                if ids := stream.feed(block):
-                    yield ids
-        if ids := stream.finish():
-            yield ids
-    except (InvalidValueError, SpecialTokenError) as error:
-        raise type(error)(f"{_label(name)}: {error}") from None
+        yield
+    except HuoziError as error:
+        raise type(error)(f"{'standard input' if name == '-' else name}: {error}") from None
+
+
+def _blocks(name: str) -> Iterator[bytes]:
+    """A file's bytes as they arrive: a slow pipe is not waited on to fill a block."""
+    with click.open_file(name, "rb") as file:
+        while block := cast(io.BufferedIOBase, file).read1(_BLOCK):
+            yield block
+
+
+def _digits(stream: EncodeStream, name: str) -> Iterator[bytes]:
+    """A file's ids, some at a time, with commas between them."""
+    for block in _blocks(name):
+        yield stream._feed_json(block)[1:-1]
+    yield ",".join(map(str, stream.finish())).encode()
 
 
 def _read_ids(name: str) -> Any:
     import numpy as np
 
     with click.open_file(name, "rb") as file:
-        data = file.read().removeprefix(b"\xef\xbb\xbf").translate(_SEPARATORS)
+        data = file.read().removeprefix(codecs.BOM_UTF8).translate(_SEPARATORS)
     if bad := _NOT_AN_ID.search(data):
         line, word = data.count(b"\n", 0, bad.start()) + 1, bad[0][:40].decode(errors="replace")
-        raise FormatError(f"{_label(name)}, line {line}: {word!r} is not an id")
+        raise FormatError(f"line {line}: {word!r} is not an id")
     return np.fromstring(data.strip(), dtype=np.int64, sep=" ")
