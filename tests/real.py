@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 DATA = Path(os.environ.get("HUOZI_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+FULL = os.environ.get("HUOZI_TEST_FULL") == "1"
 CORPORA = ["en", "code", "zh", "multi"]
 HUB = {
     "gpt2": ("openai-community/gpt2", "tokenizer.json"),
@@ -46,14 +47,20 @@ def hub_file(repo, name):
 
     cached = huggingface_hub.try_to_load_from_cache(repo, name)
     try:
-        return Path(cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(repo, name))
+        return Path(
+            cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(repo, name)
+        )
     except OSError as error:
         pytest.skip(f"{repo} cannot be downloaded: {error}")
 
 
+def file_name(name):
+    return HUB[name][1] if name in HUB else LOCAL.get(name, name)
+
+
 def path(name):
     """The file of a vocabulary, by its short name or its file name."""
-    return hub_file(*HUB[name]) if name in HUB else data_file(f"vocab/{LOCAL.get(name, name)}")
+    return hub_file(*HUB[name]) if name in HUB else data_file(f"vocab/{file_name(name)}")
 
 
 @functools.cache
