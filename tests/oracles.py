@@ -38,9 +38,8 @@ class Tiktoken:
 
         lines = (line.split() for line in path.read_bytes().splitlines())
         ranks = {base64.b64decode(token): int(rank) for token, rank in lines}
-        options = dict(
-            name="llama3", pat_str=LLAMA3_SPLIT, mergeable_ranks=ranks, special_tokens={}
-        )
+        options = {"name": "llama3", "pat_str": LLAMA3_SPLIT, "special_tokens": {}}
+        options["mergeable_ranks"] = ranks
         if path.stem != "llama3":
             with mock.patch.object(openai_public, "load_tiktoken_bpe", return_value=ranks):
                 options = getattr(openai_public, path.stem)()

@@ -56,7 +56,7 @@ def sentences(rng):
 
 
 def random_merges(rng, rows):
-    """Merges that each join neighbours somewhere in `rows`, often in no order that a trainer has."""
+    """Merges that each join neighbours in `rows`, often in an order that no trainer gives."""
     merges, tidy = {}, rng.choice([0, 0.9, 1])
 
     def join(row, at):

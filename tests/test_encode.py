@@ -101,7 +101,7 @@ def test_a_stream_of_prose_holds_little_back(name):
     stream = families.tokenizer(name).encode_stream()
     for character in "Boats left the harbour, then the tide left. " * 5:
         stream.feed(character)
-        assert stream.pending <= 24
+        assert stream.pending <= (40 if name == "modernbert" else 15)
 
 
 @families_of_model

@@ -118,7 +118,7 @@ class Tokenizer(_core.Tokenizer, ModelInputs):
         return chat.fit_chat(self, messages, max_tokens, **options)
 
     def save(self, path: str | os.PathLike[str], format: str | None = None) -> None:
-        """Write "huggingface", "tiktoken", "sentencepiece" or "huozi"; by default, as the name says."""
+        """Write "huggingface", "tiktoken", "sentencepiece" or "huozi"; by default, by name."""
         from huozi import saving
 
         saving.save(self, path, format)
