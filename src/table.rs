@@ -16,7 +16,11 @@ const OVERFLOWED: u64 = 1 << 63;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, align(64))]
-struct Bucket([[u64; 2]; 4]);
+struct Bucket {
+    /// The two words of each of four entries, apart so that vector instructions can take them.
+    lows: [u64; 4],
+    highs: [u64; 4],
+}
 
 /// What a table holds for a key: the second word of its entry, or 0.
 #[derive(Clone, Copy)]
@@ -59,9 +63,9 @@ impl<const BYTES: usize> Table<BYTES> {
     const KEY_BITS: u64 = 0xF << 56 | ((1 << (8 * (BYTES - 8))) - 1);
 
     #[inline(always)]
-    fn held(entry: [u64; 2], key: Key) -> u64 {
-        let differs = (entry[0] ^ key.0[0]) | (entry[1] ^ key.0[1]) & Self::KEY_BITS;
-        std::hint::select_unpredictable(differs == 0, entry[1], 0)
+    fn held(bucket: &Bucket, slot: usize, key: Key) -> u64 {
+        let differs = (bucket.lows[slot] ^ key.0[0]) | (bucket.highs[slot] ^ key.0[1]) & Self::KEY_BITS;
+        std::hint::select_unpredictable(differs == 0, bucket.highs[slot], 0)
     }
 
     /// Room for `count` keys. At this load, one bucket in thirty overflows.
@@ -83,34 +87,29 @@ impl<const BYTES: usize> Table<BYTES> {
     /// A key that is a hash counts only if `is_same` says so of a value.
     #[inline(always)]
     pub fn answer(&self, query: Query, is_same: impl Fn(u32) -> bool) -> Found {
-        let Bucket(entries) = &self.buckets[query.bucket];
-        if entries[0][1] & OVERFLOWED != 0 || query.key.is_hash() {
+        let entries = &self.buckets[query.bucket]; if entries.highs[0] & OVERFLOWED != 0 || query.key.is_hash() {
             let place = self.search(query, &is_same);
-            return Found(place.map_or(0, |(bucket, slot)| self.buckets[bucket].0[slot][1]));
+            return Found(place.map_or(0, |(bucket, slot)| self.buckets[bucket].highs[slot]));
         }
-        Found(
-            entries
-                .iter()
-                .fold(0, |found, &entry| found | Self::held(entry, query.key)),
-        )
-    }
+        Found((0..4).fold(0, |found, slot| found | Self::held(entries, slot, query.key)))
+}
 
-    #[inline(never)]
+#[inline(never)]
     fn search(
         &self,
         Query { key, mut bucket }: Query,
         is_same: &impl Fn(u32) -> bool,
     ) -> Option<(usize, usize)> {
         loop {
-            let Bucket(entries) = &self.buckets[bucket];
-            let matches = |&entry: &[u64; 2]| {
-                Found(Self::held(entry, key))
+            let entries = &self.buckets[bucket];
+            let matches = |&slot: &usize| {
+                Found(Self::held(entries, slot, key))
                     .value()
                     .is_some_and(|value| !key.is_hash() || is_same(value))
             };
-            if let Some(slot) = entries.iter().position(matches) {
+            if let Some(slot) = (0..4).find(matches) {
                 return Some((bucket, slot));
-            } else if entries[0][1] & OVERFLOWED == 0 {
+            } else if entries.highs[0] & OVERFLOWED == 0 {
                 return None;
             }
             bucket = self.after(bucket);
@@ -154,14 +153,9 @@ impl<const BYTES: usize> Table<BYTES> {
                         self.search(query, &is_same).expect("it was just found")
                     }
                 };
-                let entry = &mut self.buckets[bucket].0[slot];
-                *entry = [
-                    query.key.0[0],
-                    query.key.0[1]
-                        | extra as u64
-                        | (value as u64 + 1) << 32
-                        | entry[1] & OVERFLOWED,
-                ];
+                let Bucket { lows, highs } = &mut self.buckets[bucket];
+                lows[slot] = query.key.0[0];
+                highs[slot] = query.key.0[1] | extra as u64 | (value as u64 + 1) << 32 | highs[slot] & OVERFLOWED;
             }
         }
     }
@@ -169,12 +163,12 @@ impl<const BYTES: usize> Table<BYTES> {
     #[inline(always)]
     fn vacancy(&mut self, mut bucket: usize) -> (usize, usize) {
         loop {
-            let Bucket(entries) = &mut self.buckets[bucket];
-            let used = entries.iter().filter(|entry| entry[1] != 0).count();
+            let entries = &mut self.buckets[bucket].highs;
+            let used = entries.iter().filter(|&&high| high != 0).count();
             if used < entries.len() {
                 return (bucket, used);
             }
-            entries[0][1] |= OVERFLOWED;
+            entries[0] |= OVERFLOWED;
             bucket = self.after(bucket);
         }
     }

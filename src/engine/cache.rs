@@ -55,13 +55,11 @@ impl Entry {
     #[inline(always)]
     fn unpack<const NARROW: bool>(&self, out: &mut [u32]) -> usize {
         if NARROW {
-            let narrow: [u16; WIDEST] = bytemuck::cast(self.ids);
-            out[..WIDEST]
-                .iter_mut()
-                .zip(narrow)
-                .for_each(|(id, narrow)| *id = narrow as u32);
+            let [a, b, c, d, e, f, g, h]: [u16; WIDEST] = bytemuck::cast(self.ids);
+            let wide = [a.into(), b.into(), c.into(), d.into(), e.into(), f.into(), g.into(), h.into()];
+            *out.first_chunk_mut().expect("room for an entry") = wide;
         } else {
-            out[..4].copy_from_slice(&self.ids);
+            *out.first_chunk_mut().expect("room for an entry") = self.ids;
         }
         (self.key.0[1] >> COUNT_SHIFT) as usize + 1
     }
