@@ -14,13 +14,23 @@ const HUGE_PAGE: usize = 2 << 20;
 /// five times faster, and random reads miss the TLB less.
 pub fn reserve_large<T>(buffer: &mut Vec<T>, more: usize) {
     buffer.reserve_exact(more);
-    #[cfg(target_os = "linux")]
-    if let size @ HUGE_PAGE.. = buffer.capacity() * size_of::<T>() {
+    prefer_huge_pages(
+        buffer.as_mut_ptr().cast(),
+        buffer.capacity() * size_of::<T>(),
+    );
+}
+
+/// Asks for huge pages under an allocation of `size` bytes, if it is large enough to have any.
+pub fn prefer_huge_pages(start: *mut u8, size: usize) {
+    if size >= HUGE_PAGE {
         // From the start of the first page, so that the mapping stays whole and can be resized.
-        let lead = buffer.as_ptr().addr() % 4096;
-        let page = buffer.as_mut_ptr().wrapping_byte_sub(lead);
-        // SAFETY: the range covers only mapped pages, and this advice changes no content.
-        unsafe { libc::madvise(page.cast(), lead + size, libc::MADV_HUGEPAGE) };
+        let lead = start.addr() % 4096;
+        let (_page, _size) = (start.wrapping_sub(lead), lead + size);
+        // SAFETY: this advice changes no content, and the kernel checks the range.
+        #[cfg(target_os = "linux")]
+        unsafe {
+            libc::madvise(_page.cast(), _size, libc::MADV_HUGEPAGE);
+        }
     }
 }
 
@@ -37,14 +47,23 @@ impl<T: Pod> Zeroed<T> {
         let size = (len * size_of::<T>()).max(1);
         // Linux aligns a mapping for huge pages only if it is a whole number of them.
         let huge = size >= HUGE_PAGE / 2;
-        let size = if huge { size.next_multiple_of(HUGE_PAGE) } else { size };
-        let pages = MmapMut::map_anon(size).unwrap_or_else(|_| handle_alloc_error(Layout::new::<T>()));
+        let size = if huge {
+            size.next_multiple_of(HUGE_PAGE)
+        } else {
+            size
+        };
+        let pages =
+            MmapMut::map_anon(size).unwrap_or_else(|_| handle_alloc_error(Layout::new::<T>()));
         #[cfg(target_os = "linux")]
         if huge {
             // Only advice: a kernel without huge pages refuses it.
             let _ = pages.advise(memmap2::Advice::HugePage);
         }
-        Self { pages, len, items: PhantomData }
+        Self {
+            pages,
+            len,
+            items: PhantomData,
+        }
     }
 }
 

@@ -151,3 +151,24 @@ impl<R, C> Drop for StopOnPanic<'_, R, C> {
         }
     }
 }
+
+/// Runs two jobs, side by side if there is `enough` work to repay a thread.
+pub fn both<A: Send, B>(
+    enough: bool,
+    first: impl Fn() -> A + Sync,
+    second: impl FnOnce() -> B,
+) -> (A, B) {
+    if !enough || cores() == 1 {
+        return (first(), second());
+    }
+    std::thread::scope(|scope| {
+        let helper = std::thread::Builder::new().spawn_scoped(scope, &first);
+        let second = second();
+        let joined = helper.map(|helper| {
+            helper
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        });
+        (joined.unwrap_or_else(|_| first()), second)
+    })
+}

@@ -64,7 +64,8 @@ impl<const BYTES: usize> Table<BYTES> {
 
     #[inline(always)]
     fn held(bucket: &Bucket, slot: usize, key: Key) -> u64 {
-        let differs = (bucket.lows[slot] ^ key.0[0]) | (bucket.highs[slot] ^ key.0[1]) & Self::KEY_BITS;
+        let differs =
+            (bucket.lows[slot] ^ key.0[0]) | (bucket.highs[slot] ^ key.0[1]) & Self::KEY_BITS;
         std::hint::select_unpredictable(differs == 0, bucket.highs[slot], 0)
     }
 
@@ -87,14 +88,17 @@ impl<const BYTES: usize> Table<BYTES> {
     /// A key that is a hash counts only if `is_same` says so of a value.
     #[inline(always)]
     pub fn answer(&self, query: Query, is_same: impl Fn(u32) -> bool) -> Found {
-        let entries = &self.buckets[query.bucket]; if entries.highs[0] & OVERFLOWED != 0 || query.key.is_hash() {
+        let entries = &self.buckets[query.bucket];
+        if entries.highs[0] & OVERFLOWED != 0 || query.key.is_hash() {
             let place = self.search(query, &is_same);
             return Found(place.map_or(0, |(bucket, slot)| self.buckets[bucket].highs[slot]));
         }
-        Found((0..4).fold(0, |found, slot| found | Self::held(entries, slot, query.key)))
-}
+        Found((0..4).fold(0, |found, slot| {
+            found | Self::held(entries, slot, query.key)
+        }))
+    }
 
-#[inline(never)]
+    #[inline(never)]
     fn search(
         &self,
         Query { key, mut bucket }: Query,
@@ -155,7 +159,10 @@ impl<const BYTES: usize> Table<BYTES> {
                 };
                 let Bucket { lows, highs } = &mut self.buckets[bucket];
                 lows[slot] = query.key.0[0];
-                highs[slot] = query.key.0[1] | extra as u64 | (value as u64 + 1) << 32 | highs[slot] & OVERFLOWED;
+                highs[slot] = query.key.0[1]
+                    | extra as u64
+                    | (value as u64 + 1) << 32
+                    | highs[slot] & OVERFLOWED;
             }
         }
     }

@@ -121,6 +121,8 @@ struct Finder {
 /// The characters beside which a cut could disturb a match.
 #[derive(Default)]
 struct Neighbours {
+    /// A bit for each character of each token, by its code modulo 4096.
+    used: Vec<u64>,
     inside: HashSet<[char; 2]>,
     lasts: HashSet<char>,
     /// The first character, and the second if there is one.
@@ -255,11 +257,17 @@ impl Matcher {
     /// that one takes. `c` follows `b`, where that is known.
     pub fn disturbed_by_cut(&self, a: char, b: char, c: Option<char>) -> bool {
         let near = self.neighbours.get_or_init(|| {
-            let mut near = Neighbours::default();
+            let mut near = Neighbours {
+                used: vec![0; 64],
+                ..Neighbours::default()
+            };
             for (spelling, token) in &self.tokens {
                 let chars: Vec<_> = spelling.chars().collect();
                 near.inside
                     .extend(chars.windows(2).map(|pair| [pair[0], pair[1]]));
+                chars
+                    .iter()
+                    .for_each(|&c| near.used[c as usize / 64 % 64] |= 1 << (c as u32 % 64));
                 near.lasts.extend(chars.last());
                 near.firsts.insert(chars[0]);
                 near.heads.insert((chars[0], chars.get(1).copied()));
@@ -268,6 +276,10 @@ impl Matcher {
             }
             near
         });
+        let is_used = |c: char| near.used[c as usize / 64 % 64] >> (c as u32 % 64) & 1 != 0;
+        if !(is_used(a) || is_used(b) || near.strips_left || near.strips_right) {
+            return false;
+        }
         let may_start = c.is_none() && near.firsts.contains(&b)
             || near.heads.contains(&(b, c))
             || near.heads.contains(&(b, None));

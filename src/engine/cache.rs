@@ -56,7 +56,16 @@ impl Entry {
     fn unpack<const NARROW: bool>(&self, out: &mut [u32]) -> usize {
         if NARROW {
             let [a, b, c, d, e, f, g, h]: [u16; WIDEST] = bytemuck::cast(self.ids);
-            let wide = [a.into(), b.into(), c.into(), d.into(), e.into(), f.into(), g.into(), h.into()];
+            let wide = [
+                a.into(),
+                b.into(),
+                c.into(),
+                d.into(),
+                e.into(),
+                f.into(),
+                g.into(),
+                h.into(),
+            ];
             *out.first_chunk_mut().expect("room for an entry") = wide;
         } else {
             *out.first_chunk_mut().expect("room for an entry") = self.ids;

@@ -148,6 +148,13 @@ impl Tokenizer {
                 _ if self.added.normalized.disturbed_by_cut(a, b, c_normalized) => None,
                 Seam::Unsafe => None,
                 Seam::Between(continues) => Some(continues),
+                Seam::Inside([a, b])
+                    if self
+                        .scanner
+                        .is_some_and(|scanner| scanner.isolates(a) || scanner.isolates(b)) =>
+                {
+                    Some(1)
+                }
                 Seam::Inside([a, b]) => self.can_cut_piece(a, b, order).then_some(Edges::IN_PIECE),
             }
         });

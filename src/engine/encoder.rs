@@ -204,22 +204,13 @@ impl<'t> Encoder<'t> {
         options: &Options,
         most: usize,
     ) -> Result<Encoding> {
-        let mut sink = Offsets::new(self.tokenizer, most.min(text.len() / 2 + 8));
+        let mut sink = Offsets::new(self.tokenizer, most.min(text.len().min(1 << 20) * 2 + 8));
         // One token more, since an UNK at the end of a window may yet grow.
         self.walk(Part::whole(text), options, most, &mut sink, |sink| {
             sink.out.ids.len() <= most
         })?;
         sink.out.truncate(most);
         Ok(sink.out)
-    }
-
-    pub fn pieces(
-        &mut self,
-        part: Part,
-        special: &Special,
-        mut visit: impl FnMut(&[u8]),
-    ) -> Result<()> {
-        self.padded_pieces(part, special, |bytes, len| visit(&bytes[..len]))
     }
 
     /// Visits the pieces that the model would be given, and no added token. Each comes as bytes

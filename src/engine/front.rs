@@ -68,8 +68,8 @@ impl Front {
             || matches!(special, Special::Within(_))
             || at_start && tokenizer.asks_for_first
         {
-            if *position as usize + window.text.len() > u32::MAX as usize {
-                return Err(Error::limit("a text with offsets", "4 Gi characters"));
+            if *position as usize + window.text.len() > i32::MAX as usize {
+                return Err(Error::limit("a text with offsets", "2 Gi characters"));
             }
             *position = window.text.origins(text, *position, &mut self.origins);
         }

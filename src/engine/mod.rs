@@ -13,7 +13,7 @@ mod probe;
 mod sink;
 
 use std::borrow::Cow;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 pub use added::Special;
 pub use cut::{Cut, Order, Part};
@@ -41,6 +41,7 @@ pub struct Tokenizer {
     /// A step asks whether a piece starts at the caller's first character, and only origins tell.
     asks_for_first: bool,
     hopeless: cut::Hopeless,
+    widths: OnceLock<sink::Widths>,
     workers: Box<[Mutex<Option<Box<encoder::Worker>>>]>,
 }
 
@@ -92,9 +93,9 @@ impl Tokenizer {
             model: model::Model::new(&spec)?,
             decoder: Decoder::new(&spec)?,
             frame: frame(&spec.template.single)?,
-            asks_for_first: prepends_first
-                && (scanner.is_none() || !spec.normalizers.is_empty()),
+            asks_for_first: prepends_first && (scanner.is_none() || !spec.normalizers.is_empty()),
             hopeless: Default::default(),
+            widths: OnceLock::new(),
             workers: (0..crate::parallel::cores() + 2)
                 .map(|_| Mutex::default())
                 .collect(),

@@ -31,6 +31,9 @@ pub struct Back {
     /// Longer than `staged` by at least what one batch can write.
     stage: Vec<u32>,
     staged: usize,
+    /// For offsets: the first span on the stage, and how many ids each span has there.
+    first_span: usize,
+    counts: Vec<u8>,
     holes: Vec<Hole>,
     /// Ids that wait for their hole.
     aside: Vec<u32>,
@@ -45,6 +48,8 @@ struct Batch {
     sets: [u32; BATCH + AHEAD],
     /// Each span that is not a plain hit, and how many ids the batch has staged before it.
     listed: [[u16; 2]; BATCH],
+    /// How many ids each span staged, if the sink wants offsets.
+    counts: [u8; BATCH],
 }
 
 struct Hole {
@@ -69,9 +74,12 @@ impl Default for Back {
                 keys: [[0; _]; 2],
                 sets: [0; _],
                 listed: [[0; 2]; _],
+                counts: [0; _],
             },
             stage: vec![0; STAGE + (BATCH + 1) * WIDEST + BLOCK],
             staged: 0,
+            first_span: 0,
+            counts: Vec::new(),
             holes: Vec::new(),
             aside: Vec::new(),
             misses: Misses::default(),
@@ -132,11 +140,10 @@ impl Batch {
             simd::prefetch(table.as_ptr().wrapping_add(self.sets[i + AHEAD] as usize));
             self.listed[listed % BATCH] = [i as u16, staged as u16];
             let set = &table[self.sets[i] as usize];
-            let ids = if S::OFFSETS {
-                0
-            } else {
-                set.copy::<NARROW>(self.key(i), &mut stage[staged % (BATCH * WIDEST)..])
-            };
+            let ids = set.copy::<NARROW>(self.key(i), &mut stage[staged % (BATCH * WIDEST)..]);
+            if S::OFFSETS {
+                self.counts[i] = ids as u8;
+            }
             staged += ids;
             listed += (ids == 0) as usize;
         }
@@ -149,6 +156,7 @@ impl Back {
     #[inline(always)]
     pub fn clear(&mut self) {
         self.staged = 0;
+        self.counts.clear();
         self.holes.clear();
         self.aside.clear();
         self.misses.clear();
@@ -239,6 +247,11 @@ impl Back {
         let (staged, listed) =
             self.batch
                 .stage::<NARROW, S>(&self.cache, range.len(), &mut self.stage[self.staged..]);
+        if S::OFFSETS {
+            self.first_span = range.start - self.counts.len();
+            self.counts
+                .extend_from_slice(&self.batch.counts[..range.len()]);
+        }
         let (batch, listed) = (&self.batch, &self.batch.listed[..listed]);
         for i in listed.iter().map(|entry| entry[0] as usize) {
             self.cache.promote(batch.sets[i], batch.key(i));
@@ -298,46 +311,16 @@ impl Back {
         &mut self,
         tokenizer: &Tokenizer,
         special: &Special,
-        mut run: Option<&mut Run>,
+        run: Option<&mut Run>,
         sink: &mut S,
     ) -> Result<()> {
         self.misses.encode(tokenizer, special)?;
         self.aside.extend([0; BLOCK]);
         simd::widened(
             #[inline(always)]
-            || {
-                let mut done = 0;
-                for hole in &self.holes {
-                    append(sink.ids(), &self.stage, done..hole.at);
-                    done = hole.at;
-                    let found = match &hole.content {
-                        Content::Aside(range) => Some((&self.aside[..], range.clone())),
-                        Content::InArena(range) => Some((&self.cache.arena[..], range.clone())),
-                        Content::Missed(nth) => self.misses.ids(*nth),
-                        Content::RowEnd => {
-                            self.row_ends.push(sink.ids().len());
-                            continue;
-                        }
-                    };
-                    if let (false, Some((ids, range))) = (S::OFFSETS, found.clone()) {
-                        append(sink.ids(), ids, range);
-                        continue;
-                    }
-                    let run = run
-                        .as_deref_mut()
-                        .expect("a hole that needs its span is filled in its run");
-                    if !found
-                        .is_some_and(|(ids, range)| sink.place(run.spans, hole.span, &ids[range]))
-                    {
-                        sink.tokens(
-                            run.spans,
-                            hole.span,
-                            self.misses.in_context(run, hole.span)?,
-                        );
-                    }
-                }
-                append(sink.ids(), &self.stage, done..self.staged);
-                Ok::<_, crate::Error>(())
+            || match run {
+                Some(run) if S::OFFSETS => self.place_spans(run, sink),
+                _ => self.splice(run, sink),
             },
         )?;
         for (key, bytes, ids) in self.misses.reusable() {
@@ -347,6 +330,60 @@ impl Back {
             }
         }
         self.clear();
+        Ok(())
+    }
+
+    /// A hole's ids, as a range of a list, unless they depend on its span's place.
+    #[inline(always)]
+    fn ids(&self, content: &Content) -> Option<(&[u32], Range<usize>)> {
+        match content {
+            Content::Aside(range) => Some((&self.aside, range.clone())),
+            Content::InArena(range) => Some((&self.cache.arena, range.clone())),
+            Content::Missed(nth) => self.misses.ids(*nth),
+            Content::RowEnd => None,
+        }
+    }
+
+    /// Copies the stage to the sink in long runs, with each hole's ids between them.
+    #[inline(always)]
+    fn splice(&mut self, mut run: Option<&mut Run>, sink: &mut impl Sink) -> Result<()> {
+        let mut done = 0;
+        for hole in &self.holes {
+            append(sink.ids(), &self.stage, done..hole.at);
+            done = hole.at;
+            match (self.ids(&hole.content), &hole.content) {
+                (Some((ids, range)), _) => append(sink.ids(), ids, range),
+                (None, Content::RowEnd) => self.row_ends.push(sink.ids().len()),
+                (None, _) => {
+                    let run = run
+                        .as_deref_mut()
+                        .expect("Unigram's holes are filled in their run");
+                    sink.tokens(
+                        run.spans,
+                        hole.span,
+                        self.misses.in_context(run, hole.span)?,
+                    );
+                }
+            }
+        }
+        append(sink.ids(), &self.stage, done..self.staged);
+        Ok(())
+    }
+
+    /// Hands the sink one span at a time.
+    #[inline(always)]
+    fn place_spans(&mut self, run: &mut Run, sink: &mut impl Sink) -> Result<()> {
+        let (mut done, mut holes) = (0, self.holes.iter());
+        for (&count, span) in self.counts.iter().zip(self.first_span..) {
+            let found = match count as usize {
+                0 => holes.next().and_then(|hole| self.ids(&hole.content)),
+                count => Some((&self.stage[..], done..done + count)),
+            };
+            done += count as usize;
+            if !found.is_some_and(|(ids, range)| sink.place(run.spans, span, &ids[range])) {
+                sink.tokens(run.spans, span, self.misses.in_context(run, span)?);
+            }
+        }
         Ok(())
     }
 }

@@ -8,7 +8,6 @@ use crate::aligned::{Origin, View};
 use crate::model::Token;
 use crate::spec::{AddedToken, Model};
 use crate::split::Spans;
-use crate::vocab::Kind;
 
 pub trait Sink {
     const OFFSETS: bool;
@@ -118,7 +117,8 @@ impl Encoding {
         self.ids.truncate(len);
         self.offsets.truncate(len);
         self.words.truncate(len);
-        self.surfaces.retain(|surface| surface.0 < len);
+        self.surfaces
+            .truncate(self.surfaces.partition_point(|surface| surface.0 < len));
     }
 
     /// Trims the offsets, and puts the template's tokens around the text's.
@@ -163,18 +163,61 @@ pub struct Offsets<'a> {
     pub out: Encoding,
     /// How many pieces have started.
     words: u32,
-    /// Looked up once, since every cached span needs them.
-    unk: Option<u32>,
-    continuation_prefix: usize,
+    widths: &'a [[u8; 2]],
+}
+
+/// How many bytes of a span a token covers, as the span's first token and as a later one.
+pub(super) type Widths = Box<[[u8; 2]]>;
+/// The token's spelling does not tell.
+const IRREGULAR: u8 = u8::MAX;
+
+fn widths(tokenizer: &Tokenizer) -> Widths {
+    let (vocab, unk, markers) = (
+        &tokenizer.spec.vocab,
+        tokenizer.unk(),
+        tokenizer.spaces_are_markers(),
+    );
+    let (prefix, byte_fallback) = match &tokenizer.spec.model {
+        Model::WordPiece(model) => (model.prefix.len(), false),
+        Model::Bpe(model) => (model.prefix.len(), model.byte_fallback),
+        Model::Unigram(model) => (0, model.byte_fallback),
+        _ => (0, false),
+    };
+    let width = |id| {
+        let token = vocab
+            .get(id)
+            .filter(|token| Some(id) != unk && !(byte_fallback && token.starts_with(b"<0x")))?;
+        // A `▁` is taken for a space. If it was one in the text, the widths add up too short, unless
+        // a prefix makes up for it.
+        let count = if markers {
+            token
+                .windows(3)
+                .filter(|bytes| *bytes == "▁".as_bytes())
+                .count()
+        } else {
+            0
+        };
+        (!markers || prefix == 0).then_some(token.len() - 2 * count)
+    };
+    let narrow = |width: Option<usize>| {
+        width
+            .and_then(|width| width.try_into().ok())
+            .filter(|&width| width > 0)
+            .unwrap_or(IRREGULAR)
+    };
+    (0..vocab.id_bound())
+        .map(width)
+        .map(|width| {
+            [
+                narrow(width),
+                narrow(width.and_then(|width| width.checked_sub(prefix))),
+            ]
+        })
+        .collect()
 }
 
 impl<'a> Offsets<'a> {
     pub fn new(tokenizer: &'a Tokenizer, expected: usize) -> Self {
-        let continuation_prefix = match &tokenizer.spec.model {
-            Model::WordPiece(model) => model.prefix.len(),
-            Model::Bpe(model) => model.prefix.len(),
-            _ => 0,
-        };
         let mut out = Encoding::default();
         out.ids.reserve(expected);
         out.offsets.reserve(expected);
@@ -183,8 +226,7 @@ impl<'a> Offsets<'a> {
             tokenizer,
             out,
             words: 0,
-            unk: tokenizer.unk(),
-            continuation_prefix,
+            widths: tokenizer.widths.get_or_init(|| widths(tokenizer)),
         }
     }
 
@@ -197,35 +239,6 @@ impl<'a> Offsets<'a> {
             .offsets
             .push([if start < end { origins[start][0] } else { to }, to]);
         self.out.words.push(self.words.saturating_sub(1));
-    }
-
-    #[inline(always)]
-    fn enter(&mut self, spans: &Spans, index: usize) -> usize {
-        let start = spans.range(index).start;
-        self.words += spans.starts_piece(start) as u32;
-        start
-    }
-
-    /// How many bytes of a span the token covers, if its spelling tells.
-    #[inline(always)]
-    fn width(&self, id: u32, is_first: bool, markers: bool) -> Option<usize> {
-        let vocab = &self.tokenizer.spec.vocab;
-        let token = vocab
-            .get(id)
-            .filter(|_| Some(id) != self.unk && vocab.kind(id) != Some(Kind::Byte))?;
-        if markers {
-            let count = token
-                .windows(3)
-                .filter(|bytes| *bytes == "▁".as_bytes())
-                .count();
-            return Some(token.len() - 2 * count)
-                .filter(|_| self.continuation_prefix == 0 && !token.starts_with(b"<0x"));
-        }
-        token.len().checked_sub(if is_first {
-            0
-        } else {
-            self.continuation_prefix
-        })
     }
 }
 
@@ -255,10 +268,11 @@ impl Sink for Offsets<'_> {
     }
 
     fn tokens(&mut self, spans: &Spans, index: usize, tokens: &[Token]) {
-        self.enter(spans, index);
+        self.words += spans.starts_piece(spans.range(index).start) as u32;
         for token in tokens {
             let (start, end) = (token.start as usize, token.end as usize);
-            if Some(token.id) == self.unk && matches!(self.tokenizer.spec.model, Model::Unigram(_))
+            if Some(token.id) == self.tokenizer.unk()
+                && matches!(self.tokenizer.spec.model, Model::Unigram(_))
             {
                 let markers = self.tokenizer.spaces_are_markers();
                 let surface =
@@ -272,27 +286,26 @@ impl Sink for Offsets<'_> {
     /// The tokens' own lengths give their places, if together they are as long as the span.
     #[inline(always)]
     fn place(&mut self, spans: &Spans, index: usize, ids: &[u32]) -> bool {
-        let markers = self.tokenizer.spaces_are_markers();
-        let (len, words, end) = (self.out.ids.len(), self.words, spans.range(index).end);
-        let mut at = self.enter(spans, index);
+        let (range, len, words) = (spans.range(index), self.out.ids.len(), self.words);
+        let origins = &spans.origins[range.clone()];
+        self.words += spans.starts_piece(range.start) as u32;
+        let mut at = 0;
         for (i, &id) in ids.iter().enumerate() {
-            let Some(next) = self
-                .width(id, i == 0, markers)
-                .map(|width| at + width)
-                .filter(|&next| next <= end)
-            else {
+            let width = self.widths[id as usize][(i > 0) as usize];
+            let ends = origins.get(at).zip(origins.get(at + width as usize - 1));
+            let Some((first, last)) = ends.filter(|_| width != IRREGULAR) else {
                 at = usize::MAX;
                 break;
             };
-            self.push(id, &spans.origins, at, next);
-            at = next;
+            self.out.ids.push(id);
+            self.out.offsets.push([first[0], last[1]]);
+            self.out.words.push(self.words.saturating_sub(1));
+            at += width as usize;
         }
-        if at != end {
-            self.out.ids.truncate(len);
-            self.out.offsets.truncate(len);
-            self.out.words.truncate(len);
+        if at != origins.len() {
+            self.out.truncate(len);
             self.words = words;
         }
-        at == end
+        at == origins.len()
     }
 }

@@ -12,6 +12,7 @@ use unigram::Unigram;
 use wordpiece::WordPiece;
 
 use crate::joints::Joints;
+use crate::parallel::both;
 use crate::spec::{self, Spec};
 use crate::vocab::{Kind, Vocab};
 use crate::{Error, Result};
@@ -115,35 +116,59 @@ impl Model {
             _ => false,
         });
         let tokens = matchable.map(|entry| entry.1);
-        let spelling = |unk: Option<u32>| unk.and_then(|id| vocab.get(id)).unwrap_or_default();
-        let (kind, joints) = match &spec.model {
+        let is_large = vocab.len() > 10_000;
+        let (joints, kind) = match &spec.model {
             spec::Model::Bpe(spec) => {
-                let bpe = Bpe::new(vocab, spec)?;
-                let joints = bpe
-                    .can_be_cut(vocab, spec)
-                    .then(|| match vocab.is_byte_level() {
-                        true => Joints::of_bytes(vocab.iter().map(|entry| entry.1)),
-                        false => Joints::of_chars(tokens, bpe.may_fuse().then_some(b"")),
-                    });
-                (Algorithm::Bpe(bpe), joints)
+                let alphabet = bpe::Alphabet::new(vocab, spec);
+                let joints = || {
+                    alphabet
+                        .can_be_cut(vocab, spec)
+                        .then(|| match vocab.is_byte_level() {
+                            true => Joints::of_bytes(vocab.iter().map(|entry| entry.1)),
+                            false => Joints::of_chars(
+                                tokens.clone(),
+                                alphabet.may_fuse(spec).then_some(b""),
+                            ),
+                        })
+                };
+                both(is_large, joints, || {
+                    Bpe::new(vocab, spec, alphabet.clone()).map(Algorithm::Bpe)
+                })
             }
             spec::Model::Unigram(spec) => {
-                let joints = Joints::of_chars(tokens, Some(spelling(spec.unk)));
-                (Algorithm::Unigram(Unigram::new(vocab, spec)?), Some(joints))
+                let unk = spec.unk.and_then(|id| vocab.get(id)).unwrap_or_default();
+                let joints = || Some(Joints::of_chars(tokens.clone(), Some(unk)));
+                both(is_large, joints, || {
+                    Unigram::new(vocab, spec).map(Algorithm::Unigram)
+                })
             }
             spec::Model::WordPiece(spec) => {
-                (Algorithm::WordPiece(WordPiece::new(vocab, spec)?), None)
+                (None, WordPiece::new(vocab, spec).map(Algorithm::WordPiece))
             }
-            spec::Model::WordLevel { unk } => (Algorithm::WordLevel { unk: *unk }, None),
+            spec::Model::WordLevel { unk } => (None, Ok(Algorithm::WordLevel { unk: *unk })),
             // A dictionary has no pieces, so the encoder calls it directly.
-            spec::Model::Dictionary(_) => (Algorithm::WordLevel { unk: None }, None),
+            spec::Model::Dictionary(_) => (None, Ok(Algorithm::WordLevel { unk: None })),
         };
-        Ok(Self { kind, joints })
+        Ok(Self {
+            kind: kind?,
+            joints,
+        })
     }
 
     /// Replaces the content of `out` with the tokens of each input.
-    pub fn encode(&self, call: Call, inputs: &[Input], scratch: &mut Scratch, out: &mut Output) -> Result<()> {
-        let Call { vocab, text, score, mut policy } = call;
+    pub fn encode(
+        &self,
+        call: Call,
+        inputs: &[Input],
+        scratch: &mut Scratch,
+        out: &mut Output,
+    ) -> Result<()> {
+        let Call {
+            vocab,
+            text,
+            score,
+            mut policy,
+        } = call;
         out.tokens.clear();
         out.ends.clear();
         let first_score = *score;
@@ -156,13 +181,27 @@ impl Model {
                 }
                 Algorithm::Unigram(unigram) => {
                     *score = first_score;
-                    firm = unigram.encode(piece, score, &mut policy, &mut scratch.unigram, &mut out.tokens)?;
+                    firm = unigram.encode(
+                        piece,
+                        score,
+                        &mut policy,
+                        &mut scratch.unigram,
+                        &mut out.tokens,
+                    )?;
                 }
-                Algorithm::WordPiece(wordpiece) => wordpiece.encode(piece, &policy, &mut out.tokens)?,
+                Algorithm::WordPiece(wordpiece) => {
+                    wordpiece.encode(piece, &policy, &mut out.tokens)?
+                }
                 Algorithm::WordLevel { unk } => {
-                    let known = vocab.id(piece.as_bytes()).filter(|&id| !policy.bans(id, *unk));
+                    let known = vocab
+                        .id(piece.as_bytes())
+                        .filter(|&id| !policy.bans(id, *unk));
                     let id = known.or(*unk).ok_or_else(|| Error::missing_unk(piece))?;
-                    out.tokens.push(Token { id, start: 0, end: piece.len() as u32 });
+                    out.tokens.push(Token {
+                        id,
+                        start: 0,
+                        end: piece.len() as u32,
+                    });
                 }
             }
             for token in &mut out.tokens[first..] {
@@ -174,11 +213,28 @@ impl Model {
     }
 
     /// The tokens of bytes that are not UTF-8, which only a byte-level model has.
-    pub fn encode_invalid(&self, vocab: &Vocab, bytes: &[u8], policy: &mut Policy) -> Result<Vec<Token>> {
+    pub fn encode_invalid(
+        &self,
+        vocab: &Vocab,
+        bytes: &[u8],
+        policy: &mut Policy,
+    ) -> Result<Vec<Token>> {
         match &self.kind {
             Algorithm::Bpe(bpe) if vocab.is_byte_level() => {
-                let (input, mut out) = (Input { start: 0, end: bytes.len() as u32, is_whole_piece: true }, Output::default());
-                bpe.job(vocab, None, bytes).encode(&[input], policy, &mut Default::default(), &mut out)?;
+                let (input, mut out) = (
+                    Input {
+                        start: 0,
+                        end: bytes.len() as u32,
+                        is_whole_piece: true,
+                    },
+                    Output::default(),
+                );
+                bpe.job(vocab, None, bytes).encode(
+                    &[input],
+                    policy,
+                    &mut Default::default(),
+                    &mut out,
+                )?;
                 Ok(out.tokens)
             }
             _ => Err(Error::Invalid(format!(

@@ -20,6 +20,7 @@ use crate::pattern::Pattern;
 use crate::pretokenize::Pieces;
 use crate::simd::{Backend, Block, Job, ones};
 use crate::spec::{Behavior, PreTokenizer, Prepend};
+use crate::unicode::is_bert_ideograph;
 
 pub const ZEROS: &str = match str::from_utf8(&[0; PADDING]) {
     Ok(zeros) => zeros,
@@ -266,6 +267,11 @@ impl Scanner {
         };
         isolate.ideographs = true;
         true
+    }
+
+    /// Whether `c` is an ideograph that this scanner, and no other step, sets apart.
+    pub fn isolates(&self, c: char) -> bool {
+        matches!(self.split, Split::Words(isolate) if isolate.ideographs) && is_bert_ideograph(c)
     }
 
     /// Whether each span that starts with a space starts a piece.

@@ -31,6 +31,10 @@ pub trait Rules {
 
     fn answer(&self, query: Query, left: &Symbol, right: &Symbol) -> Merge;
 
+    /// Whether a merge that sampling passed over gets another chance at the next step, as in
+    /// tokenizers, or none, as in sentencepiece.
+    fn retries(&self) -> bool;
+
     /// The merge, where it takes no lookup.
     fn known(&self, left: &Symbol, right: &Symbol) -> Option<Merge>;
 
@@ -250,11 +254,11 @@ impl Words {
                 .as_mut()
                 .is_some_and(|sampler| sampler.rng.f64() < sampler.alpha)
             {
-                passed.push((left, rank));
+                passed.extend(rules.retries().then_some((left, rank)));
                 tree.set(left, Merge::NEVER.rank);
                 continue;
             }
-            // As in BPE-dropout, a merge that was passed over gets another chance at the next step.
+
             passed
                 .drain(..)
                 .for_each(|(left, rank)| tree.set(left, rank));

@@ -1,17 +1,18 @@
 //! BPE over bytes or characters, as tokenizers, tiktoken and sentencepiece each define it.
 
+mod alphabet;
 mod merge;
 mod shortcuts;
 mod symbols;
 
 use std::ops::Range;
-use std::sync::OnceLock;
 
+pub use alphabet::Alphabet;
 use merge::{Merge, Rules, Symbol, Words};
 use shortcuts::Shortcuts;
 
 use super::{Input, Output, Policy, Sampler, Token};
-use crate::joints::{DENSE_LEADS, Joints, is_dense};
+use crate::joints::{Joints, is_dense};
 use crate::key::Key;
 use crate::simd::{self, Backend, Block};
 use crate::spec::{self, Merges};
@@ -25,15 +26,12 @@ const NONE: u32 = u32::MAX;
 
 pub struct Bpe {
     ranks: Ranks,
-    /// The token that is this one byte.
-    singles: Box<[u32; 256]>,
-    /// The `<0x..>` tokens, if the model falls back on them.
-    fallback: Option<Box<[u32; 256]>>,
+    alphabet: Alphabet,
     /// SentencePiece's user-defined pieces, which are matched whole and never merge.
     frozen: Option<Trie>,
     /// A symbol may be an unused piece, or a control piece that is one wide character.
     has_irregular_kinds: bool,
-    shortcuts: OnceLock<Shortcuts>,
+    shortcuts: Option<Shortcuts>,
     /// All but the merges.
     options: spec::Bpe,
 }
@@ -92,36 +90,29 @@ impl Ranks {
 }
 
 impl Bpe {
-    pub fn new(vocab: &Vocab, spec: &spec::Bpe) -> Result<Self> {
-        let (mut singles, mut frozen) = (Box::new([NONE; 256]), Vec::new());
-        let mut has_irregular_kinds = false;
+    pub fn new(vocab: &Vocab, spec: &spec::Bpe, alphabet: Alphabet) -> Result<Self> {
+        let (mut frozen, mut has_irregular_kinds) = (Vec::new(), false);
         for (id, token, kind) in vocab.iter() {
-            has_irregular_kinds |= kind == Kind::Unused
-                || matches!(kind, Kind::Control | Kind::Unknown) && !token.is_ascii();
-            match (token, kind) {
-                (_, Kind::UserDefined) => {
-                    frozen.extend(str::from_utf8(token).map(|token| (token, id)))
-                }
-                (&[byte], Kind::Normal | Kind::Unused) => singles[byte as usize] = id,
+            match kind {
+                Kind::UserDefined => frozen.extend(str::from_utf8(token).map(|token| (token, id))),
+                Kind::Unused => has_irregular_kinds = true,
+                Kind::Control | Kind::Unknown => has_irregular_kinds |= !token.is_ascii(),
                 _ => {}
             }
         }
-        let fallback = |byte| {
-            vocab
-                .id(format!("<0x{byte:02X}>").as_bytes())
-                .unwrap_or(NONE)
-        };
+        let ranks = Ranks::new(vocab, &spec.merges)?;
+        // Shortcuts go by bytes, so every symbol must be the bytes that it covers.
+        let has_stand_ins =
+            spec.end_of_word.is_some() || spec.unk.is_some() && alphabet.singles.contains(&NONE);
         Ok(Self {
-            ranks: Ranks::new(vocab, &spec.merges)?,
-            singles,
-            fallback: spec
-                .byte_fallback
-                .then(|| Box::new(std::array::from_fn(fallback))),
+            shortcuts: (vocab.is_byte_level() && !has_stand_ins && !vocab.is_empty())
+                .then(|| Shortcuts::new(vocab, &ranks)),
+            ranks,
+            alphabet,
             frozen: (!frozen.is_empty())
                 .then(|| Trie::new(frozen.into_iter()))
                 .transpose()?,
             has_irregular_kinds,
-            shortcuts: OnceLock::new(),
             options: spec::Bpe {
                 merges: Merges::ById,
                 prefix: spec.prefix.clone(),
@@ -129,44 +120,6 @@ impl Bpe {
                 ..*spec
             },
         })
-    }
-
-    fn covers_every_byte(&self) -> bool {
-        self.fallback
-            .as_ref()
-            .is_some_and(|ids| !ids.contains(&NONE))
-    }
-
-    /// Whether what an unknown character becomes can depend on its neighbours.
-    pub fn may_fuse(&self) -> bool {
-        !self.covers_every_byte() && (self.options.fuse_unk || self.fallback.is_some())
-    }
-
-    /// Whether only the tokens' own text decides where a piece can be cut. A dropped character
-    /// lets its neighbours meet, and a merge of UNK or of fallback bytes joins text that it does
-    /// not spell.
-    pub fn can_be_cut(&self, vocab: &Vocab, spec: &spec::Bpe) -> bool {
-        let plain = spec.prefix.is_empty() && spec.suffix.is_empty() && spec.end_of_word.is_none();
-        if vocab.is_byte_level() {
-            return plain
-                && (0x80..=0xBF)
-                    .chain(DENSE_LEADS)
-                    .all(|byte| self.singles[byte as usize] != NONE);
-        }
-        let is_fallback = |id| {
-            self.fallback.is_some() && vocab.get(id).is_some_and(|token| token.starts_with(b"<0x"))
-        };
-        let merges_stand_ins = match &spec.merges {
-            Merges::Listed(merges) => merges
-                .iter()
-                .flat_map(|merge| &merge[..2])
-                .any(|&id| Some(id) == spec.unk || is_fallback(id)),
-            _ => false,
-        };
-        plain
-            && !spec.ignore_merges
-            && !merges_stand_ins
-            && (spec.unk.is_some() || self.covers_every_byte())
     }
 
     pub fn job<'a>(
@@ -249,6 +202,10 @@ impl Rules for Job<'_> {
         }
     }
 
+    fn retries(&self) -> bool {
+        !matches!(self.bpe.ranks, Ranks::ByScore(_))
+    }
+
     #[inline(always)]
     fn known(&self, left: &Symbol, right: &Symbol) -> Option<Merge> {
         let shortcuts = self.shortcuts.filter(|_| right.end - left.start == 2)?;
@@ -270,7 +227,7 @@ impl<'a> Job<'a> {
     ) -> Result<()> {
         self.banned = policy.banned;
         if policy.banned.is_none() && policy.sampler.is_none() {
-            self.shortcuts = self.shortcuts();
+            self.shortcuts = self.bpe.shortcuts.as_ref();
         }
         let sampler = policy.sampler.as_deref_mut();
         Backend::chosen().run(Encode {

@@ -11,7 +11,7 @@ use super::merge::{Merge, Rules, Symbol};
 use super::{Job, NONE, Ranks};
 use crate::joints::Bits;
 use crate::unicode::is_continuation;
-use crate::vocab::Kind;
+use crate::vocab::{Kind, Vocab};
 
 const PARTIAL_BITS: u32 = 17;
 
@@ -56,6 +56,29 @@ fn character(bytes: &[u8]) -> Option<(usize, usize)> {
 }
 
 impl Shortcuts {
+    pub(super) fn new(vocab: &Vocab, ranks: &Ranks) -> Self {
+        let mut tables = Self {
+            pairs: vec![Merge::NEVER; 1 << 16].into(),
+            first_use: vec![Merge::NEVER.rank; 1 << 16].into(),
+            partial: Bits::new(false),
+            solid: bytemuck::zeroed_slice_box(1 << 16),
+        };
+        let mut note = |rank, id| {
+            if let (Some(token), Some(Kind::Normal)) = (vocab.get(id), vocab.kind(id)) {
+                tables.note(Merge { rank, id }, token);
+            }
+        };
+        match ranks {
+            Ranks::Listed(_, ids) => ids.iter().zip(0..).for_each(|(&id, rank)| note(rank, id)),
+            Ranks::ByScore(ranks) => ranks[1..]
+                .iter()
+                .zip(0..)
+                .for_each(|(&rank, id)| note(rank, id)),
+            Ranks::ById => (0..vocab.id_bound()).for_each(|id| note(id, id)),
+        }
+        tables
+    }
+
     #[inline(always)]
     pub fn pair(&self, left: u8, right: u8) -> Merge {
         self.pairs[(left as usize) << 8 | right as usize]
@@ -93,40 +116,7 @@ impl Shortcuts {
     }
 }
 
-impl<'a> Job<'a> {
-    /// Built on first use. They go by bytes, so every symbol must be the bytes that it covers.
-    pub(super) fn shortcuts(&self) -> Option<&'a Shortcuts> {
-        let options = &self.bpe.options;
-        let has_stand_ins = options.end_of_word.is_some()
-            || options.unk.is_some() && self.bpe.singles.contains(&NONE);
-        (self.vocab.is_byte_level() && !has_stand_ins)
-            .then(|| self.bpe.shortcuts.get_or_init(|| self.build_shortcuts()))
-    }
-
-    #[cold]
-    fn build_shortcuts(&self) -> Shortcuts {
-        let mut tables = Shortcuts {
-            pairs: vec![Merge::NEVER; 1 << 16].into(),
-            first_use: vec![Merge::NEVER.rank; 1 << 16].into(),
-            partial: Bits::new(false),
-            solid: bytemuck::zeroed_slice_box(1 << 16),
-        };
-        let mut note = |rank, id| {
-            if let (Some(token), Some(Kind::Normal)) = (self.vocab.get(id), self.vocab.kind(id)) {
-                tables.note(Merge { rank, id }, token);
-            }
-        };
-        match &self.bpe.ranks {
-            Ranks::Listed(_, ids) => ids.iter().zip(0..).for_each(|(&id, rank)| note(rank, id)),
-            Ranks::ByScore(ranks) => ranks[1..]
-                .iter()
-                .zip(0..)
-                .for_each(|(&rank, id)| note(rank, id)),
-            Ranks::ById => (0..self.vocab.id_bound()).for_each(|id| note(id, id)),
-        }
-        tables
-    }
-
+impl Job<'_> {
     /// The token and the length of the character at `at` in `start..end`, if it is solid there.
     #[inline(always)]
     pub(super) fn solid(
@@ -164,7 +154,7 @@ impl<'a> Job<'a> {
         let bytes = &self.padded[at..at + len];
         if bytes
             .iter()
-            .any(|&byte| self.bpe.singles[byte as usize] == NONE)
+            .any(|&byte| self.bpe.alphabet.singles[byte as usize] == NONE)
         {
             return None;
         }
@@ -173,8 +163,12 @@ impl<'a> Job<'a> {
             return Some(head);
         };
         let tail = shortcuts.pair(bytes[1], third);
-        let byte =
-            |i: usize| Symbol::alone(self.bpe.singles[bytes[i] as usize], at + i..at + i + 1);
+        let byte = |i: usize| {
+            Symbol::alone(
+                self.bpe.alphabet.singles[bytes[i] as usize],
+                at + i..at + i + 1,
+            )
+        };
         let whole = match head.rank <= tail.rank {
             true => self.merge(&Symbol::alone(head.id, at..at + 2), &byte(2)),
             false => self.merge(&byte(0), &Symbol::alone(tail.id, at + 1..at + 3)),

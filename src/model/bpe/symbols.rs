@@ -40,7 +40,7 @@ impl Job<'_> {
         }
         let (bytes, by_char) = (&self.padded[..range.end], !self.vocab.is_byte_level());
         while let Some(&byte) = bytes.get(at) {
-            let (mut id, mut len) = (self.bpe.singles[byte as usize], 1);
+            let (mut id, mut len) = (self.bpe.alphabet.singles[byte as usize], 1);
             if by_char && !byte.is_ascii() {
                 len = char_len(byte);
                 id = self
@@ -105,7 +105,7 @@ impl Job<'_> {
                 symbol = &spelled;
                 self.vocab.id(symbol)
             } else if let [byte] = *symbol {
-                Some(self.bpe.singles[byte as usize]).filter(|&id| id != NONE)
+                Some(self.bpe.alphabet.singles[byte as usize]).filter(|&id| id != NONE)
             } else {
                 self.vocab.index().id(self.padded, at..end)
             };
@@ -138,7 +138,7 @@ impl Job<'_> {
         unknown: &mut Unknown,
         emit: &mut impl FnMut(u32, usize, usize),
     ) -> bool {
-        let fallback = self.bpe.fallback.as_ref();
+        let fallback = self.bpe.alphabet.fallback.as_ref();
         if let Some(ids) =
             fallback.filter(|ids| symbol.iter().all(|&byte| ids[byte as usize] != NONE))
         {
