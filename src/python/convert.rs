@@ -229,6 +229,8 @@ impl Ints {
         unsafe {
             let list =
                 Bound::from_owned_ptr_or_err(py, ffi::PyList_New(ids.len() as ffi::Py_ssize_t))?;
+            let items = (*list.as_ptr().cast::<ffi::PyListObject>()).ob_item;
+            crate::memory::prefer_huge_pages(items.cast(), ids.len() * size_of::<usize>());
             for (index, &id) in ids.iter().enumerate() {
                 let slot = table.get(id as usize);
                 let mut int = slot.map_or(null_mut(), |slot| slot.load(Ordering::Acquire));

@@ -238,16 +238,11 @@ impl PyEncoding {
         (0..self.__len__()).map(token).collect()
     }
 
-    /// An n x 2 int64 array: token `i` came from `text[offsets[i, 0]:offsets[i, 1]]`.
+    /// An n x 2 int32 array: token `i` came from `text[offsets[i, 0]:offsets[i, 1]]`.
     #[getter]
-    fn offsets<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<i64>>> {
-        let flat = self
-            .encoding
-            .offsets
-            .as_flattened()
-            .iter()
-            .map(|&at| at as i64);
-        PyArray1::from_iter(py, flat).reshape([self.__len__(), 2])
+    fn offsets<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<i32>>> {
+        let flat = bytemuck::cast_slice(&self.encoding.offsets);
+        PyArray1::from_slice(py, flat).reshape([self.__len__(), 2])
     }
 
     /// The number of the word that each token is in; None for the template's tokens.
