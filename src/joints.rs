@@ -37,7 +37,34 @@ impl<const WORDS: usize> Bits<WORDS> {
     }
 }
 
-const PAIR_BITS: u32 = 21;
+/// A Bloom filter of pairs of dense characters: 64 KiB, with two bits of one word for each pair.
+struct Pairs(Box<[u64; 1 << 13]>);
+
+impl Pairs {
+    fn new() -> Self {
+        Self(vec![0; 1 << 13].try_into().expect("the right length"))
+    }
+
+    #[inline(always)]
+    fn place(six_bytes: u64) -> (usize, u64) {
+        let hash = (six_bytes << 16).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        (
+            (hash >> 51) as usize,
+            1 << (hash >> 45 & 63) | 1 << (hash >> 39 & 63),
+        )
+    }
+
+    fn insert(&mut self, six_bytes: &[u8]) {
+        let (index, bits) = Self::place(word(six_bytes));
+        self.0[index] |= bits;
+    }
+
+    #[inline(always)]
+    fn may_hold(&self, six_bytes: u64) -> bool {
+        let (index, bits) = Self::place(six_bytes);
+        self.0[index] & bits == bits
+    }
+}
 
 pub struct Joints {
     byte_level: bool,
@@ -45,17 +72,11 @@ pub struct Joints {
     pub spaces_lead: bool,
     /// By the two bytes that touch.
     bytes: Bits<{ (1 << 16) / 64 }>,
-    /// By a hash of two dense characters.
-    pairs: Bits<{ (1 << PAIR_BITS) / 64 }>,
+    pairs: Pairs,
     /// Dense neighbours that are joined whatever `pairs` says. In a byte-level vocabulary, a token
     /// may hold only part of either: the key is the byte before the cut and the two after. In any
     /// other, unknown characters fuse: the key is the character after the cut.
     exceptions: Bits<{ (1 << 18) / 64 }>,
-}
-
-#[inline(always)]
-fn pair_key(six_bytes: u64) -> usize {
-    ((six_bytes << 16).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - PAIR_BITS)) as usize
 }
 
 #[inline(always)]
@@ -81,7 +102,7 @@ impl Joints {
             byte_level: true,
             spaces_lead: false,
             bytes: Bits::new(true),
-            pairs: Bits::new(false),
+            pairs: Pairs::new(),
             exceptions: Bits::new(false),
         };
         for token in tokens.filter(|token| !token.is_ascii()) {
@@ -90,9 +111,7 @@ impl Joints {
             {
                 let last = token[cut - 1];
                 if cut >= 3 && cut + 3 <= token.len() {
-                    joints
-                        .pairs
-                        .put(pair_key(word(&token[cut - 3..cut + 3])), true);
+                    joints.pairs.insert(&token[cut - 3..cut + 3]);
                 } else if token[..cut]
                     .iter()
                     .rev()
@@ -118,7 +137,7 @@ impl Joints {
             byte_level: false,
             spaces_lead: false,
             bytes: Bits::new(false),
-            pairs: Bits::new(false),
+            pairs: Pairs::new(),
             exceptions: Bits::new(fused.is_some()),
         };
         let mut known = [fused.is_none(); 256];
@@ -149,9 +168,7 @@ impl Joints {
                     joints.bytes.put(byte_key(last, first), true);
                 }
                 if is_dense(first) && cut >= 3 && after.len() >= 3 {
-                    joints
-                        .pairs
-                        .put(pair_key(word(&token[cut - 3..cut + 3])), true);
+                    joints.pairs.insert(&token[cut - 3..cut + 3]);
                 }
             }
         }
@@ -177,7 +194,7 @@ impl Joints {
     #[inline(always)]
     pub fn joins_dense(&self, window: u64) -> bool {
         let three_bytes = window >> if self.byte_level { 16 } else { 24 };
-        self.pairs.get(pair_key(window)) | self.exceptions.get(exception_key(three_bytes))
+        self.pairs.may_hold(window) | self.exceptions.get(exception_key(three_bytes))
     }
 
     /// For neighbours that are not both dense.

@@ -81,6 +81,9 @@ impl Tokenizer {
         let mut rest = Some(part);
         std::iter::from_fn(move || {
             let part = rest.take()?;
+            if part.text.len() <= size {
+                return Some(part);
+            }
             // A last part far smaller than the others would not repay its cut.
             let last = part.text.len().saturating_sub(size / 4);
             // Any cut will do, so in a text that seems to have none the search thins out.

@@ -98,13 +98,25 @@ impl Batch {
     fn locate(&mut self, cache: &Cache, padded: &[u8], starts: &[u32], ends: &[u32]) {
         let (count, locator) = (starts.len().min(BATCH), cache.locator());
         let ([lows, highs], starts, ends) = (&mut self.keys, &starts[..count], &ends[..count]);
+        if count <= AHEAD {
+            // Too few to repay vectors. Each line is asked for as soon as it is known.
+            for i in 0..count {
+                let key =
+                    cache
+                        .hasher
+                        .key_within(padded, starts[i] as usize..ends[i] as usize, INLINE);
+                ([lows[i], highs[i]], self.sets[i]) = (key.0, locator.set(key));
+                cache.prefetch(self.sets[i]);
+            }
+            return;
+        }
         let last = padded.len().checked_sub(16).expect("padded");
         for i in 0..count {
             let start = starts[i] as usize;
             assert!(start <= last);
             [lows[i], highs[i]] = bytemuck::pod_read_unaligned(&padded[start..start + 16]);
         }
-        // Whole vectors, so that a short text has no scalar tail. Keys past the last are not used.
+        // Whole vectors, with no scalar tail. Keys past the last are not used.
         let mut lens = [0; BATCH];
         (0..count)
             .for_each(|i| lens[i] = ends[i].wrapping_sub(starts[i]).min(INLINE as u32 + 1) as u8);
@@ -114,7 +126,7 @@ impl Batch {
                 ([lows[i], highs[i]], self.sets[i]) = (key.0, locator.set(key));
             }
         }
-        for &set in &self.sets[..count.min(AHEAD)] {
+        for &set in &self.sets[..AHEAD] {
             cache.prefetch(set);
         }
         for i in memchr::memchr_iter(INLINE as u8 + 1, &lens[..count]) {
@@ -137,7 +149,9 @@ impl Batch {
         let (table, stage) = (&cache.sets[..], &mut stage[..(BATCH + 1) * WIDEST]);
         let (mut staged, mut listed) = (0, 0);
         for i in 0..count.min(BATCH) {
-            simd::prefetch(table.as_ptr().wrapping_add(self.sets[i + AHEAD] as usize));
+            if count > AHEAD {
+                simd::prefetch(table.as_ptr().wrapping_add(self.sets[i + AHEAD] as usize));
+            }
             self.listed[listed % BATCH] = [i as u16, staged as u16];
             let set = &table[self.sets[i] as usize];
             let ids = set.copy::<NARROW>(self.key(i), &mut stage[staged % (BATCH * WIDEST)..]);

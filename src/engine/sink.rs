@@ -289,6 +289,11 @@ impl Sink for Offsets<'_> {
         let (range, len, words) = (spans.range(index), self.out.ids.len(), self.words);
         let origins = &spans.origins[range.clone()];
         self.words += spans.starts_piece(range.start) as u32;
+        // WordPiece drops nothing, so one token is the whole word, even if it is UNK.
+        if let (&[id], Model::WordPiece(_)) = (ids, &self.tokenizer.spec.model) {
+            self.push(id, origins, 0, origins.len());
+            return true;
+        }
         let mut at = 0;
         for (i, &id) in ids.iter().enumerate() {
             let width = self.widths[id as usize][(i > 0) as usize];
