@@ -74,7 +74,14 @@ def test_several_files(run, tok, tmp_path):
 @pytest.mark.parametrize(
     "form",
     ["{} {} {}", "{},{},{},", "{}\n{}\n\n{}\n", "\ufeff{}\r\n{}\r\n{}\r\n", "[{}, {}, {}]\n"]
-    + ["[[{}], [{}, {}]]", "{};{};{}", '"{}","{}","{}"', "\t{}\t{}  {} ", "{}\r{}\r{}"],
+    + [
+        "[[{}], [{}, {}]]",
+        "{};{};{}",
+        "{}.0 '{}.0' {}.0",
+        '"{}","{}","{}"',
+        "\t{}\t{}  {} ",
+        "{}\r{}\r{}",
+    ],
 )
 def test_ids_as_people_keep_them(run, tok, form):
     data = form.format(*map(tok.token_to_id, "abc")).encode()
@@ -86,6 +93,9 @@ def test_ids_as_people_keep_them(run, tok, form):
     [
         ("decode -t bytes", b"1 2\n3 4.5", "standard input: line 2: '4.5' is not an id"),
         ("decode -t bytes", b"row,id\n0,1", "line 1: 'row' is not an id"),
+        ("decode -t bytes", b'"1,234",5', "'\"1' is not an id"),
+        ("decode -t bytes", b"1,024", "'024' is not an id"),
+        ("decode -t bytes", b"1.000", "'1.000' is not an id"),
         ("decode -t bytes", b"1-2", "'1-2' is not an id"),
         ("decode -t bytes", b"9" * 30, "is not an id"),
         ("decode -t bytes", b"1 99999", "id 99999"),

@@ -20,8 +20,10 @@ from huozi.loading import load
 
 # Small enough that a block, its ids and their digits all stay in the processor's cache.
 _BLOCK = 1 << 16
-_SEPARATORS = bytes.maketrans(b",;[]()\"'", b" " * 8)
-_NOT_AN_ID = re.compile(rb"(?<!\S)(?!-?\d{1,18}(?!\S))\S+")
+_SEPARATORS = bytes.maketrans(b",;[]()", b" " * 6)
+# Quotes around anything else, like a leading zero, show that a comma groups thousands.
+_QUOTED_ID = re.compile(rb"""(["'])([-\d.]+)\1""")
+_NOT_AN_ID = re.compile(rb"(?<!\S)(?!(?:0|-?[1-9]\d{0,17})(?:\.0)?(?!\S))\S+")
 
 _files = click.argument("files", nargs=-1)
 _special = click.option(
@@ -138,8 +140,9 @@ def _read_ids(name: str) -> Any:
     import numpy as np
 
     with click.open_file(name, "rb") as file:
-        data = file.read().removeprefix(codecs.BOM_UTF8).translate(_SEPARATORS)
+        data = file.read().removeprefix(codecs.BOM_UTF8)
+    data = _QUOTED_ID.sub(rb" \2 ", data).translate(_SEPARATORS)
     if bad := _NOT_AN_ID.search(data):
         line, word = data.count(b"\n", 0, bad.start()) + 1, bad[0][:40].decode(errors="replace")
         raise FormatError(f"line {line}: {word!r} is not an id")
-    return np.fromstring(data.strip(), dtype=np.int64, sep=" ")
+    return np.fromstring(data.replace(b".0", b"").strip(), dtype=np.int64, sep=" ")
