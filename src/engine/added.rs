@@ -12,6 +12,7 @@ use crate::normalize::Normalizers;
 use crate::spec::AddedToken;
 use crate::trie::Trie;
 use crate::unicode::CharSet;
+use crate::vocab::MAX_IDS;
 use crate::{Error, Result};
 
 /// Which special tokens a call lets the text spell.
@@ -57,9 +58,8 @@ pub(super) struct Added {
     pub normalized: Matcher,
     /// Each token's place in the list, by id. Of two with one id, the first.
     pub by_id: HashMap<u32, usize>,
-    /// Bounds the ids of special tokens, so that most ids need no lookup.
-    special_ids: Range<u32>,
-    controls: HashSet<u32>,
+    /// A bit for each id up to the highest control token's.
+ controls: Vec<u64>,
 }
 
 impl Added {
@@ -82,7 +82,11 @@ impl Added {
         let specials = tokens
             .iter()
             .filter(|token| token.special && Some(token.id) != unk);
-        let ids = specials.map(|token| token.id);
+        let mut controls = Vec::new();
+        for id in specials.map(|token| token.id as usize).filter(|&id| id < MAX_IDS as usize) {
+            controls.resize(controls.len().max(id / 64 + 1), 0);
+            controls[id / 64] |= 1 << (id % 64);
+        }
         Ok(Self {
             raw: Matcher::new(raw),
             normalized: Matcher::new(normalized),
@@ -92,15 +96,13 @@ impl Added {
                 .rev()
                 .map(|(i, token)| (token.id, i))
                 .collect(),
-            special_ids: ids.clone().min().unwrap_or(0)
-                ..ids.clone().max().map_or(0, |id| id.saturating_add(1)),
-            controls: ids.collect(),
-        })
+            controls,
+})
     }
 
     #[inline(always)]
     pub fn is_control(&self, id: u32) -> bool {
-        self.special_ids.contains(&id) && self.controls.contains(&id)
+        self.controls.get(id as usize / 64).is_some_and(|bits| bits >> (id % 64) & 1 != 0)
     }
 }
 
