@@ -10,7 +10,9 @@ use huozi::format::{self, LoadOptions};
 use huozi::{Options, Text, Tokenizer, decode};
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let path = std::env::args_os().nth(1).ok_or("usage: embed TOKENIZER < TEXT")?;
+    let path = std::env::args_os()
+        .nth(1)
+        .ok_or("usage: embed TOKENIZER < TEXT")?;
     let tokenizer = Tokenizer::new(format::load(Path::new(&path), &LoadOptions::default())?)?;
 
     // An encoder holds a cache and scratch space, so a thread keeps one for all its calls.
@@ -18,7 +20,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     for line in io::stdin().lines() {
         ids.clear();
         encoder.encode(Text::Utf8(&line?), &options, &mut ids)?;
-        let text = tokenizer.decoder().decode(tokenizer.spec(), &ids, decode::Options::default())?;
+        let text =
+            tokenizer
+                .decoder()
+                .decode(tokenizer.spec(), &ids, decode::Options::default())?;
         println!("{ids:?} {text:?}");
     }
     Ok(())

@@ -1,0 +1,83 @@
+"""Writes the inputs that fuzzing starts from: a small file of each format, in `fuzz/corpus/`."""
+
+import gzip
+import json
+import random
+import sys
+import tempfile
+from pathlib import Path
+
+import zstandard
+
+import huozi
+
+HERE = Path(__file__).resolve().parent
+sys.path.insert(0, str(HERE.parent / "tests"))
+
+import pipelines  # noqa: E402
+import tiny  # noqa: E402
+
+NEXT_FILE = "\n==next==\n"
+
+
+def pipeline(rng):
+    """The JSON of a tokenizer with random steps."""
+    reference = pipelines.assemble(
+        [pipelines.normalizer(rng)],
+        [pipelines.pre_tokenizer(rng)],
+        pipelines.model(rng, rng.sample(tiny.WORDS, 4)),
+        [pipelines.decoder(rng)],
+        pipelines.post_processor(rng),
+    )
+    reference.add_tokens(["tide"])
+    reference.add_special_tokens(["<s>"])
+    return reference.to_str().encode()
+
+
+def tokenizer_files(folder):
+    rng, rules = random.Random(0), folder / "rules.tsv"
+    rules.write_text("41\t61\nFB01\t66 69\n65 301\tE9\n")
+    mapped = {"normalization_rule_name": "user_defined", "normalization_rule_tsv": str(rules)}
+    files = [pipeline(rng) for _ in range(60)] + [
+        tiny.tokenizer_json("bytes").encode(),
+        tiny.sentencepiece_model("bpe", byte_fallback=True, user_defined_symbols="tide"),
+        tiny.sentencepiece_model("bpe", **mapped),
+        tiny.sentencepiece_model("unigram", **mapped),
+        json.dumps(tiny.tekken(tiny.ranks())).encode(),
+    ]
+    # The stock character maps are so large that they would slow every run.
+    files = [file for file in files if len(file) < 30_000]
+    tokenizers = [huozi.load(tiny.write(folder / f"{i}", f)) for i, f in enumerate(files[-16:])]
+    for strategy in ("longest", "fewest", "likeliest"):
+        weights = dict.fromkeys(tiny.WORDS, 2) if strategy == "likeliest" else None
+        tokenizers += [huozi.longest_match(tiny.WORDS, strategy=strategy, frequencies=weights)]
+    for tokenizer in tokenizers:
+        tokenizer.save(folder / "saved", "huozi")
+        files.append((folder / "saved").read_bytes())
+    model = tiny.document("bytes")["model"]
+    merges = "\n".join(map(" ".join, model["merges"]))
+    config = json.dumps({"do_lower_case": False, "cls_token": "[CLS]", "sep_token": "[SEP]"})
+    return files + [
+        tiny.rank_file(tiny.ranks()),
+        NEXT_FILE.join([json.dumps(model["vocab"]), merges]).encode(),
+        NEXT_FILE.join(
+            ["\n".join(tiny.document("wordpiece")["model"]["vocab"]), "", config]
+        ).encode(),
+    ]
+
+
+def corpus_files():
+    records = [{"id": [1.5, {}], "text": text * 2, "n": None} for text in tiny.texts(8)]
+    files = [json.dumps(r, ensure_ascii=escaped).encode() for r in records for escaped in (0, 1)]
+    joined = b"\r\n".join(files[:6])
+    return files + [joined, gzip.compress(joined), zstandard.compress(joined)]
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        seeds = {"files": tokenizer_files(Path(scratch)), "corpus": corpus_files()}
+    seeds["encoder"] = [bytes([i, i]) + text.encode() for i, text in enumerate(tiny.texts(32))]
+    for target, files in seeds.items():
+        (HERE / "corpus" / target).mkdir(parents=True, exist_ok=True)
+        for number, file in enumerate(files):
+            (HERE / "corpus" / target / f"seed-{number}").write_bytes(file)
