@@ -3,6 +3,7 @@
 #![no_main]
 
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
 use huozi::aligned::{Edges, View};
 use huozi::parallel::Control;
@@ -24,6 +25,9 @@ const SPLITS: [&str; 8] = [
     r"\S+|\s+",
     r"[\s\S]+",
 ];
+
+/// Compiling a regex takes longer than all the rest of a run.
+static SPLITTERS: [OnceLock<PreTokenizers>; 8] = [const { OnceLock::new() }; 8];
 
 /// What the bytes from 0x80 stand for, so that a mutation leaves the text UTF-8.
 const CHARACTERS: &str =
@@ -95,16 +99,9 @@ impl Oracle {
         symbols.iter().map(|symbol| self.ids[symbol]).collect()
     }
 
-    fn encode(&self, spec: &Spec, text: &str) -> Vec<u32> {
-        let (splitter, mut pieces) = (
-            PreTokenizers::new(&spec.pre_tokenizers, true),
-            Pieces::default(),
-        );
-        let view = View::untracked(text);
-        splitter
-            .unwrap()
-            .split(view, Edges::default(), &mut pieces)
-            .unwrap();
+    fn encode(&self, splitter: &PreTokenizers, text: &str) -> Vec<u32> {
+        let (view, mut pieces) = (View::untracked(text), Pieces::default());
+        splitter.split(view, Edges::default(), &mut pieces).unwrap();
         let (bytes, mut merged) = (pieces.text.view().text.as_bytes(), HashMap::new());
         let mut ids = Vec::new();
         for (&start, &end) in pieces.starts.iter().zip(&pieces.ends) {
@@ -132,7 +129,8 @@ fuzz_target!(|data: &[u8]| {
         text = (text + "a\n").repeat(20_000 / (body.len().min(160) + 2));
     }
     let spec = oracle.spec(SPLITS[split]);
-    let expected = oracle.encode(&spec, &text);
+    let general = || PreTokenizers::new(&spec.pre_tokenizers, true).unwrap();
+    let expected = oracle.encode(SPLITTERS[split].get_or_init(general), &text);
     let (tokenizer, options) = (Tokenizer::new(spec).unwrap(), Options::default());
     let (whole, control) = (Text::from(&*text), Control::default().at_most(1));
 

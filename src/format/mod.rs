@@ -59,18 +59,20 @@ impl Format {
             _ if text.starts_with(b"{") && holds("\"default_num_special_tokens\"") => Self::Tekken,
             _ if text.starts_with(b"{") || holds("\"vocab\":") => Self::TokenizerJson,
             _ if holds("\r") && !holds("\n") => return unknown("its lines end in CR, not LF"),
+            // Its line "size 5" would pass for a token and a rank.
+            _ if text.starts_with(b"version https://git-lfs") => {
+                return unknown("this is a Git LFS pointer to the real file");
+            }
             _ if ranks::recognises(text) => Self::Ranks,
             _ if holds("[UNK]") => Self::VocabTxt,
             _ if text.is_empty() => return unknown("the file is empty"),
             _ if text.starts_with(b"#version") => {
                 return unknown("these are merges; load the vocab.json beside them");
             }
-            _ if text.starts_with(b"version https://git-lfs") => {
-                return unknown("this is a Git LFS pointer to the real file");
-            }
             _ => {
                 return unknown(
-                    "line 1 starts no UTF-8 JSON, rank file, SentencePiece model or vocab.txt",
+                    "line 1 starts no UTF-8 JSON, rank file, SentencePiece model or vocab.txt \
+                     (for a word list, use huozi.longest_match)",
                 );
             }
         })
@@ -225,8 +227,10 @@ fn checked(spec: Spec) -> Result<Spec> {
 fn open(path: &Path) -> Result<SharedBytes> {
     let file = File::open(path).map_err(Error::io(path))?;
     let about = file.metadata().map_err(Error::io(path))?;
+    // Windows refuses to replace a file that is mapped, as saving over it would.
+    let mapped = about.is_file() && !cfg!(windows);
     let mut data = Vec::new();
-    if !about.is_file() {
+    if !mapped && about.len() <= MAX_FILE_BYTES {
         (&file)
             .take(MAX_FILE_BYTES + 1)
             .read_to_end(&mut data)
@@ -235,7 +239,7 @@ fn open(path: &Path) -> Result<SharedBytes> {
     if about.len().max(data.len() as u64) > MAX_FILE_BYTES {
         return Err(Error::limit(path.display(), "512 MiB"));
     }
-    if !about.is_file() {
+    if !mapped {
         return Ok(Arc::new(data));
     }
     // SAFETY: huozi replaces files by renaming, so the mapped bytes stay as they are. That no other
