@@ -16,6 +16,7 @@ import tokenizers
 import huozi
 import pipelines as make
 import real
+import tiny
 from huozi.errors import InvalidTypeError, InvalidValueError, LimitError, UnknownIdError
 from pipelines import assemble, byte_level, metaspace, ours, step
 from test_pipelines import BYTES, FULL
@@ -96,6 +97,20 @@ def test_a_normalized_added_token_decodes_to_its_normal_form(tmp_path):
     reference = assemble([step("Lowercase")], [], word_level(["a"]))
     reference.add_tokens([tokenizers.AddedToken("Tea", normalized=True)])
     assert ours(reference, tmp_path).decode([0, 2]) == reference.decode([0, 2]) == "a tea"
+
+
+@pytest.mark.parametrize("model", ["bpe", "unigram"])
+@pytest.mark.parametrize("prefix", [True, False])
+@pytest.mark.parametrize("squeeze", [True, False])
+def test_tokens_added_to_a_sentencepiece_model_round_trip(model, prefix, squeeze, tmp_path):
+    options = {"add_dummy_prefix": prefix, "remove_extra_whitespaces": squeeze}
+    (tmp_path / "m").write_bytes(tiny.sentencepiece_model(model, byte_fallback=True, **options))
+    tok = huozi.load(tmp_path / "m").with_tokens(["活é", "a pot"])
+    texts = ["活é", "活é 活é", "the 活é sea", "活ésea", "a pot", "a pot 活é"]
+    for text in texts + [" 活é", "  a pot"] * (not squeeze):
+        ids, stream = tok.encode(text), tok.decode_stream()
+        assert max(ids) >= tok.vocab_size - 2
+        assert tok.decode(ids) == "".join(map(stream.feed, ids)) + stream.finish() == text
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['kind']}-{case['vocab']}")

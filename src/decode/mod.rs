@@ -445,6 +445,9 @@ fn added_tokens(spec: &Spec) -> Result<HashMap<u32, Added>> {
     let needed = spec.added.iter().any(|token| token.normalized);
     let normalizers = Normalizers::new(if needed { &spec.normalizers } else { &[] })?;
     let spells = spec.normalizers.contains(&Normalizer::ByteLevel);
+    // Its normalizer writes real spaces, but its decoder knows the dummy prefix only as `▁`.
+    let decoders = spec.decoders.as_deref();
+    let escapes = matches!(decoders, Some([spec::Decoder::SentencePiece { .. }, ..]));
     let mut scratch = Scratch::default();
     let describe = |token: &spec::AddedToken| {
         let mut view = View::untracked(&token.content);
@@ -452,7 +455,10 @@ fn added_tokens(spec: &Spec) -> Result<HashMap<u32, Added>> {
             view = normalizers.apply(view, Edges::default(), &mut scratch)?;
         }
         let added = Added {
-            text: view.text.to_owned(),
+            text: match token.normalized && escapes {
+                true => view.text.replace(' ', "▁"),
+                false => view.text.to_owned(),
+            },
             special: token.special,
             spelled: token.normalized && spells,
         };
