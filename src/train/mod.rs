@@ -27,6 +27,11 @@ use crate::split::known;
 use crate::vocab::{Kind, MAX_IDS, Vocab};
 use crate::{Error, Result, Spec, Tokenizer, alphabet};
 
+/// The most characters in a token of classic BPE, WordPiece or Unigram. It bounds Unigram's search.
+/// The others, left with pairs that occur once, add to one token a character at a time, and without
+/// a bound their vocabulary would grow as the square of the longest word.
+const MAX_LENGTH: usize = 256;
+
 pub enum Algorithm {
     /// Byte-level.
     Bpe,
@@ -86,7 +91,16 @@ const BYTES_ONLY: PreTokenizer = PreTokenizer::ByteLevel {
 
 impl Trainer {
     /// Refuses at once what it can, rather than after the corpus has been read.
-    pub fn new(options: Options) -> Result<Self> {
+    pub fn new(mut options: Options) -> Result<Self> {
+        let default_length = match options.algorithm {
+            Algorithm::Bpe | Algorithm::Extend(_) => None,
+            Algorithm::ClassicBpe | Algorithm::WordPiece(_) => Some(MAX_LENGTH),
+            Algorithm::Unigram { .. } => Some(unigram::DEFAULT_LENGTH),
+        };
+        options.max_token_length = options.max_token_length.or(default_length);
+        if default_length.is_some() && options.max_token_length > Some(MAX_LENGTH) {
+            return Err(Error::limit("max_token_length", MAX_LENGTH));
+        }
         let mut reserved: Vec<&str> = options.specials.iter().map(|special| &*special.0).collect();
         let mut taken = 0;
         let pre_tokenizers = match &options.algorithm {

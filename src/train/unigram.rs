@@ -13,11 +13,9 @@ use super::seeds::{Piece, Search};
 use super::{Job, Trainer, Words, chars};
 use crate::spec::{Decoder, Model, Unigram};
 use crate::vocab::Kind;
-use crate::{Error, Result, Spec};
+use crate::{Result, Spec};
 
-const DEFAULT_LENGTH: usize = 16;
-/// Bounds the depth of the seeds' search, and the edges at a place.
-const MAX_LENGTH: usize = 256;
+pub const DEFAULT_LENGTH: usize = 16;
 /// A longer word is trained on in parts, which bounds the memory of its lattice.
 const MAX_WORD: usize = 1 << 12;
 const SEEDS_PER_TOKEN: usize = 10;
@@ -39,9 +37,6 @@ const NEVER_CHOSEN: f64 = -1000.0;
 impl Trainer {
     pub(super) fn unigram(&self, words: Words, byte_fallback: bool, job: Job) -> Result<Spec> {
         let max_len = self.options.max_token_length.unwrap_or(DEFAULT_LENGTH);
-        if max_len > MAX_LENGTH {
-            return Err(Error::limit("max_token_length for unigram", MAX_LENGTH));
-        }
         let unk = self.role("unk");
         let mut vocab = self.specials_vocab(|id| {
             if Some(id) == unk {
