@@ -7,6 +7,7 @@ use std::iter::repeat_n;
 use std::ops::Range;
 
 use crate::aligned::Origin;
+use crate::chunk::Side;
 use crate::engine::Order;
 use crate::memory::reserve_large;
 use crate::parallel::{Control, ordered};
@@ -20,13 +21,6 @@ const OVERHEAD: usize = 32;
 const UNITS_PER_TOKEN: usize = 6;
 /// A column of this many positions takes 16 GiB.
 const MAX_POSITIONS: usize = 1 << 31;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Side {
-    Left,
-    #[default]
-    Right,
-}
 
 /// Which text of a pair loses tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

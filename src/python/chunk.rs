@@ -7,11 +7,12 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyInt, PyList, PySlice, PyString, PyType};
 
-use super::convert::{self, Texts, options, size};
+use super::convert::{self, Texts, keyword, options, size};
 use super::encode::sized;
+use super::inputs::{SIDES, choose};
 use super::{PyTokenizer, detached};
+use crate::Text;
 use crate::chunk::{Budget, Chunk, Side};
-use crate::{Error, Text};
 
 /// A number of tokens. One too large for a machine word is as good as the largest.
 fn tokens(name: &str, value: &Bound<PyAny>) -> PyResult<usize> {
@@ -23,6 +24,11 @@ fn tokens(name: &str, value: &Bound<PyAny>) -> PyResult<usize> {
             &format!("an int from 0 up for {name}"),
         )),
     }
+}
+
+fn side(value: &Bound<PyAny>) -> PyResult<Side> {
+    let name: String = convert::argument("side", "a str", value)?;
+    Ok(choose("side", &name, &SIDES)?)
 }
 
 fn budget(max_tokens: &Bound<PyAny>, overlap: Option<&Bound<PyAny>>) -> PyResult<Budget> {
@@ -72,7 +78,7 @@ impl PyTokenizer {
         text: &Bound<'py, PyAny>,
         max_tokens: &Bound<PyAny>,
         overlap: Option<&Bound<PyAny>>,
-        add_special_tokens: bool,
+        #[pyo3(from_py_with = keyword::add_special_tokens)] add_special_tokens: bool,
         special: Option<&Bound<PyAny>>,
     ) -> PyResult<Bound<'py, PyList>> {
         let options = options(&self.inner, add_special_tokens, special, None)?;
@@ -98,8 +104,8 @@ impl PyTokenizer {
         texts: &Bound<'py, PyAny>,
         max_tokens: &Bound<PyAny>,
         overlap: Option<&Bound<PyAny>>,
-        threads: Option<i64>,
-        add_special_tokens: bool,
+        #[pyo3(from_py_with = keyword::threads)] threads: Option<i64>,
+        #[pyo3(from_py_with = keyword::add_special_tokens)] add_special_tokens: bool,
         special: Option<&Bound<PyAny>>,
     ) -> PyResult<Vec<Bound<'py, PyList>>> {
         let options = options(&self.inner, add_special_tokens, special, None)?;
@@ -107,7 +113,7 @@ impl PyTokenizer {
         // Chunks are slices of Python's strings, so Arrow's become those first.
         let strings = match Texts::new(texts)? {
             Texts::Objects(objects) => objects,
-            Texts::Arrow(arrays) => super::shard::arrow::texts(&arrays)?
+            Texts::Arrow(arrays) => super::arrow::texts(&arrays)?
                 .into_iter()
                 .map(|text| PyString::new(py, text).into_any())
                 .collect(),
@@ -126,7 +132,7 @@ impl PyTokenizer {
     }
 
     /// The longest slice of `text` that counts at most `max_tokens`. Text is lost from `side`.
-    #[pyo3(signature = (text, max_tokens, *, side="right", add_special_tokens=true, special=None))]
+    #[pyo3(signature = (text, max_tokens, *, side=Side::Right, add_special_tokens=true, special=None))]
     #[pyo3(
         text_signature = "($self, text, max_tokens, *, side='right', add_special_tokens=True, special='text')"
     )]
@@ -134,8 +140,8 @@ impl PyTokenizer {
         &self,
         text: &Bound<'py, PyAny>,
         max_tokens: &Bound<PyAny>,
-        side: &str,
-        add_special_tokens: bool,
+        #[pyo3(from_py_with = side)] side: Side,
+        #[pyo3(from_py_with = keyword::add_special_tokens)] add_special_tokens: bool,
         special: Option<&Bound<PyAny>>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let options = options(&self.inner, add_special_tokens, special, None)?;
@@ -143,21 +149,10 @@ impl PyTokenizer {
             characters(text, || "str".into())?,
             tokens("max_tokens", max_tokens)?,
         );
-        let side = match side {
-            "right" => Side::Right,
-            "left" => Side::Left,
-            _ => Err(Error::Invalid(format!(
-                r#"side must be "right" or "left", not {side:?}"#
-            )))?,
-        };
         let kept = sized(text.py(), units.len(), |control| {
             self.inner
                 .truncate(units, max_tokens, side, &options, control)
         })?;
         slice(text, kept)
     }
-}
-
-pub fn register(_module: &Bound<PyModule>) -> PyResult<()> {
-    Ok(())
 }

@@ -11,8 +11,8 @@ use pyo3::prelude::*;
 use pyo3::types::string::PyStringData;
 use pyo3::types::{PyBytes, PyList, PyMapping, PyString};
 
+use super::arrow;
 use super::exception;
-use super::shard::arrow;
 use crate::engine::Sampling;
 use crate::{Error, Options, Special, Text, Tokenizer};
 

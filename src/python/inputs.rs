@@ -6,7 +6,8 @@ use pyo3::types::{PyDict, PyList};
 
 use super::convert::{self, Texts, size, type_error};
 use super::{PyTokenizer, detached};
-use crate::inputs::{Field, Inputs, Padding, Request, Side, Truncation};
+use crate::chunk::Side;
+use crate::inputs::{Field, Inputs, Padding, Request, Truncation};
 use crate::{Error, Result, Text};
 
 const FIELDS: [(&str, Field); 7] = [
@@ -18,14 +19,14 @@ const FIELDS: [(&str, Field); 7] = [
     ("word_ids", Field::WordIds),
     ("offsets", Field::Offsets),
 ];
-const SIDES: [(&str, Side); 2] = [("left", Side::Left), ("right", Side::Right)];
+pub const SIDES: [(&str, Side); 2] = [("left", Side::Left), ("right", Side::Right)];
 const TRUNCATIONS: [(&str, Truncation); 3] = [
     ("longest_first", Truncation::LongestFirst),
     ("only_first", Truncation::Only(0)),
     ("only_second", Truncation::Only(1)),
 ];
 
-fn choose<T: Copy>(keyword: &str, given: &str, choices: &[(&str, T)]) -> Result<T> {
+pub fn choose<T: Copy>(keyword: &str, given: &str, choices: &[(&str, T)]) -> Result<T> {
     let found = choices.iter().find(|choice| choice.0 == given);
     found.map(|choice| choice.1).ok_or_else(|| {
         let names: Vec<_> = choices.iter().map(|choice| choice.0).collect();

@@ -1,7 +1,9 @@
 //! The `huozi._core` extension. It only converts values, releases the GIL and maps errors.
 
+mod arrow;
 mod chunk;
 mod convert;
+mod corpus;
 mod decode;
 mod dictionary;
 mod encode;
@@ -124,7 +126,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<stream::PyEncodeStream>()?;
     module.add("simd", crate::simd::Backend::chosen().name())?;
     inputs::register(module)?;
-    chunk::register(module)?;
+    corpus::register(module)?;
     decode::register(module)?;
     dictionary::register(module)?;
     format::register(module)?;

@@ -8,8 +8,8 @@ use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyList, PySlice, PyString, PyTuple};
 
+use super::arrow;
 use super::convert::{Ints, argument, type_error};
-use super::shard::arrow;
 use super::{PyTokenizer, exception};
 use crate::batch::Batch;
 use crate::spec::Model;

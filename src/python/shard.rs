@@ -1,10 +1,5 @@
 //! Sharding tasks, and the system calls that Python has no portable form of.
 
-#[path = "arrow.rs"]
-pub mod arrow;
-#[path = "corpus.rs"]
-pub mod corpus;
-
 use std::fs::{File, TryLockError};
 use std::path::PathBuf;
 
@@ -12,7 +7,7 @@ use numpy::PyArray1;
 use numpy::ndarray::ArrayView1;
 use pyo3::prelude::*;
 
-use super::{PyTokenizer, detached, exception};
+use super::{PyTokenizer, corpus, detached};
 use crate::shard::Task;
 use crate::{Error, Result};
 
@@ -104,6 +99,5 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(map_file, module)?)?;
     module.add_function(wrap_pyfunction!(id_range, module)?)?;
     module.add_function(wrap_pyfunction!(write_atomically, module)?)?;
-    module.add_class::<FileLock>()?;
-    corpus::register(module)
+    module.add_class::<FileLock>()
 }

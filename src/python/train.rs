@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
 
-use super::shard::corpus::PyCorpus;
+use super::corpus::PyCorpus;
 use super::{PyTokenizer, convert, detached};
 use crate::train::{self, Algorithm, Job, Measure, Options, Trainer, Words};
 use crate::{Error, Result, Tokenizer};
