@@ -1,6 +1,8 @@
 """`encode_chat` against transformers, its guard on control tokens, and `fit_chat`."""
 
 import dataclasses
+import datetime
+import functools
 import json
 import random
 import sys
@@ -169,10 +171,14 @@ def test_objects_are_reduced_to_data(tok):
         role: str
         content: object
 
-    ids = tok.encode_chat(
-        [Turn("user", sys.stdout.write)], chat_template="{{ messages[0].content }}"
+    called = []
+    with pytest.raises(huozi.InvalidValueError, match="not callable"):
+        tok.encode_chat([Turn("user", called.append)], chat_template="{{ messages[0].content(1) }}")
+    assert not called
+    assert (
+        tok.decode(tok.encode_chat([Turn("user", 7)], chat_template="{{ messages[0].content }}"))
+        == "7"
     )
-    assert tok.decode(ids) in ("<builtin_function_or_method>", "<method>")
 
 
 @pytest.mark.parametrize(
@@ -194,6 +200,35 @@ def test_templates_that_fail(tok, template, error, message):
         tok.encode_chat([{"role": "user", "content": "hi"}], chat_template=template)
 
 
+def test_content_is_blamed_only_if_it_is_the_cause(tok):
+    template = """{% for m in messages %}
+        {{ raise_exception('no such role') if m.role == 'critic' }}
+        {{ '' if m.tool_calls else '> ' + m.content }}{% endfor %}"""
+    user, call = {"role": "user", "content": "hi"}, {"role": "assistant", "tool_calls": [{}]}
+    parts = {"role": "user", "content": [{"type": "text", "text": "hi"}]}
+    for encode in (tok.encode_chat, functools.partial(tok.fit_chat, max_tokens=999)):
+        with pytest.raises(huozi.InvalidValueError, match=r"messages\[4\] is of type list"):
+            encode([user, call, user, call, parts, call], chat_template=template)
+        with pytest.raises(huozi.InvalidValueError, match=r"no such role$"):
+            encode([user, call, user | {"role": "critic"}], chat_template=template)
+
+
+@pytest.mark.parametrize("printed", ["m.day", "m | tojson", "m", "'on ' ~ m.day", "m.day | trim"])
+def test_an_object_is_never_printed_as_a_stand_in(tok, printed):
+    messages = [{"role": "user", "content": "hi", "day": datetime.date(2001, 2, 3)}]
+    template = "{% for m in messages %}{{ PRINTED }}{% endfor %}"
+    with pytest.raises(huozi.InvalidValueError, match="of type date"):
+        tok.encode_chat(messages, chat_template=template.replace("PRINTED", printed))
+    ids = tok.encode_chat(messages, chat_template=template.replace("PRINTED", "'yes' if m.day"))
+    assert tok.decode(ids).strip() == "yes"
+
+
+@pytest.mark.parametrize("option", ["max_tokens", "special", "add_special_tokens"])
+def test_options_of_other_calls_are_not_taken_for_variables(tok, option):
+    with pytest.raises(huozi.UnsupportedError, match=f"{option}= is not an option"):
+        tok.encode_chat([{"role": "user", "content": "hi"}], **{option: 1})
+
+
 def test_bad_messages(tok):
     loop = {"role": "user"}
     loop["content"] = loop
@@ -202,7 +237,7 @@ def test_bad_messages(tok):
         (["hi"], huozi.InvalidTypeError, r"messages\[0\] must be a dict"),
         ([], huozi.InvalidValueError, "at least one message"),
         ([{"content": "hi"}], huozi.InvalidValueError, "no 'role'"),
-        ([{"role": "user", "content": None}], huozi.InvalidValueError, r"messages\[-1\] is not"),
+        ([{"role": "user", "content": None}], huozi.InvalidValueError, r"messages\[0\] is missing"),
         ([loop], huozi.LimitError, "contains itself"),
     ]:
         with pytest.raises(error, match=message):
@@ -257,5 +292,5 @@ def test_without_a_template():
     assert tok.fit_chat(messages, 99, overhead=1, tools=[{}]).n_tokens == 8 + 3 + 2
     with pytest.raises(huozi.InvalidValueError, match="no chat template"):
         tok.encode_chat(messages)
-    with pytest.raises(huozi.InvalidValueError, match="reserve must not be negative"):
+    with pytest.raises(huozi.InvalidValueError, match="reserve must be at least 0"):
         tok.fit_chat(messages, 99, reserve=-1)

@@ -1,5 +1,6 @@
 """`huozi inspect`, `verify` and `convert`."""
 
+import io
 import json
 
 import pytest
@@ -63,6 +64,16 @@ def test_verify_finds_the_first_difference(run, monkeypatch):
     assert status == 1 and shown.startswith("text:2:4: ids differ at ' tide")
     found = json.loads(run("verify -t bytes.json text --json")[1])["difference"]
     assert found["reference"][:1] == tok.encode("\t")
+
+
+@pytest.mark.parametrize("data", [b"", b"\xef\xbb\xbf", b" \r\n"])
+def test_verify_does_not_pass_on_nothing(run, data, tmp_path, monkeypatch):
+    (tmp_path / "blank").write_bytes(data)
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(data)))
+    for files in ("", "blank", "blank --json"):
+        status, shown = run(f"verify -t bytes.json {files}")
+        assert (status, shown) == (1, "huozi: the input holds no text, so nothing was verified\n")
+    assert run("verify -t bytes.json blank text")[0] == 0
 
 
 def test_convert(run):

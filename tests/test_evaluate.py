@@ -417,11 +417,14 @@ def test_evaluate_command(folder, capsys):
     assert Page((folder / "r.html").read_text("utf-8")).tags["figure"] == 10
 
 
-@pytest.mark.parametrize("rest", ["-o en.txt", "-o t.json", "en.txt", "missing.txt", "--base x"])
+@pytest.mark.parametrize(
+    "rest", ["-o en.txt", "-o t.json", "-o no/r.html", "en.txt", "missing.txt", "--base x"]
+)
 def test_a_mistaken_command_changes_nothing(folder, capsys, rest):
     before = {path: path.read_bytes() for path in folder.glob("*.*")}
     assert main(f"evaluate -t t.json en.txt {rest}".split()) in (1, 2)
-    assert capsys.readouterr().err.count("\n") == 1
+    out, error = capsys.readouterr()
+    assert not out and error.count("\n") == 1
     assert {path: path.read_bytes() for path in folder.glob("*.*")} == before
 
 

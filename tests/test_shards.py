@@ -429,3 +429,16 @@ def test_command_line(tok_path, tmp_path, capsys):
     )
     assert main([*command, "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["options"]["shard_tokens"] == 1500
+
+
+def test_home_folder_numpy_ids_and_a_bar(tok, tmp_path, monkeypatch, capsys):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    write(tmp_path / "a.jsonl", jsonl(["a"]))
+    shards = huozi.shard(tok, "~/*.jsonl", "~/out", eod=np.int64(7), progress=True)
+    assert "Encoding" in capsys.readouterr().err
+    assert shards.path == tmp_path / "out" and lists(huozi.Shards("~/out")) == [[97, 7]]
+    with pytest.raises(huozi.InvalidTypeError, match="out must be a str or a path"):
+        huozi.shard(tok, "~/a.jsonl", None)

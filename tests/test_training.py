@@ -354,6 +354,17 @@ def test_case_long_lines_are_used(case, algorithm):
     assert tok.count(text) < 0.7 * len(text)
 
 
+@pytest.mark.parametrize("algorithm", ["classic-bpe", "wordpiece", "unigram"])
+def test_a_word_that_never_repeats_grows_no_huge_token(algorithm):
+    genome = "".join(random.Random(0).choices("ACGT", k=20_000))
+    tok = huozi.train([genome], 8000, algorithm=algorithm, split=None)
+    longest = max(len(token.removeprefix("##").removesuffix("</w>")) for token in tok.vocab)
+    assert longest <= 16 if algorithm == "unigram" else longest == 256
+    assert tok.decode(tok.encode(genome)) == genome
+    with pytest.raises(huozi.LimitError, match=r"max_token_length.*256"):
+        huozi.train([genome], algorithm=algorithm, max_token_length=257)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 def test_case_memory_is_a_small_multiple_of_the_input():
     (case,) = cases("training_memory")
@@ -432,3 +443,18 @@ def test_command_line_refuses_an_output_before_reading(
     assert main(["train", "missing.txt", *arguments]) != 0
     assert message in capsys.readouterr().err
     assert not os.listdir()
+
+
+def test_command_line_never_replaces_its_corpus(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("a.json").write_text(record := '{"text": "low lower"}')
+    for files in ("a.json", ".", "*.json"):
+        assert main(["train", files, "-o", "./a.json"]) == 2
+        assert "is an input" in capsys.readouterr().err
+    assert Path("a.json").read_text() == record
+
+
+def test_command_line_reads_standard_input(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("".join(prose(0)).encode())))
+    assert main(["train", "-", "-o", str(tmp_path / "t.json"), "-n", "300"]) == 0
+    assert tokens(huozi.load(tmp_path / "t.json")) == tokens(huozi.train(prose(0), 300))

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
+import bisect
 import dataclasses
 import functools
 import itertools
 import json
-import numbers
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from huozi import _core
+from huozi.arguments import require, whole
 from huozi.errors import (
     InvalidTypeError,
     InvalidValueError,
     LimitError,
-    MissingExtraError,
     UnsupportedError,
 )
 
@@ -28,9 +28,11 @@ Message = dict[str, Any]
 _MAX_DEPTH = 100
 _SYSTEM_ROLES = ("system", "developer")
 _RESULT_ROLES = ("tool", "function", "ipython")
-# Options of transformers' `apply_chat_template`, which would pass unnoticed as variables.
+# Options of transformers' `apply_chat_template` or of huozi's other calls, which would pass
+# unnoticed as variables.
 _NOT_OPTIONS = re.compile(
     r"continue_final_message|max_length|padding|tokenize|truncation|return_.*"
+    r"|add_special_tokens|special|max_tokens|reserve"
 )
 
 
@@ -44,6 +46,13 @@ class FittedChat(NamedTuple):
     ids: list[int] | None
     dropped: list[Any]
     n_tokens: int
+
+
+class _Opaque:
+    """Stands for an object such as an image: a template may test for it, but not print it."""
+
+    def __repr__(self) -> str:
+        raise TypeError(f"a value of type {type(self).__name__} has no text; convert it to a str")
 
 
 def encode_chat(
@@ -63,7 +72,7 @@ def encode_chat(
             "this tokenizer has no chat template: load the model's folder or Hub id rather than "
             "one file, or pass chat_template="
         )
-    return encode(_messages(messages)[1])
+    return encode(dict(enumerate(_messages(messages)[1])))
 
 
 def fit_chat(
@@ -83,22 +92,23 @@ def fit_chat(
     Without a template, each message and the reply's header count `overhead` more than their text.
     """
     for name, value in [("max_tokens", max_tokens), ("reserve", reserve), ("overhead", overhead)]:
-        if not isinstance(value, numbers.Integral):
-            raise InvalidTypeError(f"{name} must be an int, not {type(value).__name__}")
-        if value < 0:
-            raise InvalidValueError(f"{name} must not be negative, but is {value}")
+        whole(name, value, 0)
     variables |= {"add_generation_prompt": add_generation_prompt, "tools": _tools(tools)}
     encode = _encoder(tokenizer, chat_template, variables)
     given, chat = _messages(messages)
     system = len(list(itertools.takewhile(lambda m: m["role"] in _SYSTEM_ROLES, chat)))
 
     def measure(start: int) -> tuple[list[int] | None, int]:
-        kept = chat[:system] + chat[start:]
+        kept = {index: chat[index] for index in [*range(system), *range(start, len(chat))]}
         if encode:
             return (ids := encode(kept)), len(ids)
-        values = [value for message in kept for key, value in message.items() if key != "role"]
+        values = [
+            value for message in kept.values() for key, value in message.items() if key != "role"
+        ]
         texts = (
-            value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            value
+            if isinstance(value, str)
+            else json.dumps(value, ensure_ascii=False, default=lambda _: None)
             for value in values + (variables["tools"] or [])
         )
         count = sum(tokenizer.count(text, add_special_tokens=False) for text in texts)
@@ -141,10 +151,13 @@ def _turn_starts(chat: list[Message], first: int) -> list[int]:
 
 def _encoder(
     tokenizer: _core.Tokenizer, chat_template: str | None, variables: dict[str, Any]
-) -> Callable[[list[Message]], list[int]] | None:
-    """What encodes a chat, if there is a template. `chat_template` is a name or a source."""
+) -> Callable[[dict[int, Message]], list[int]] | None:
+    """What encodes messages, keyed by their places in the caller's list, if there is a template.
+
+    `chat_template` is a name or a source.
+    """
     for name in filter(_NOT_OPTIONS.fullmatch, variables):
-        raise UnsupportedError(f"{name}= is an option of transformers that huozi does not have")
+        raise UnsupportedError(f"{name}= is not an option of this call, and would have no effect")
     named = _core.chat_templates(tokenizer)
     if chat_template is None:
         if not named:
@@ -162,29 +175,47 @@ def _encoder(
     }
     context = {"documents": None, **tokens, **_plain(variables)}
 
-    def encode(chat: list[Message]) -> list[int]:
+    def render(chat: dict[int, Message]) -> tuple[str, list[tuple[int, int]]]:
+        return template.render(context | {"messages": [*map(_with_reasoning, chat.values())]})
+
+    def encode(chat: dict[int, Message]) -> list[int]:
         try:
-            text, trusted = template.render(context | {"messages": [*map(_with_reasoning, chat)]})
-        except InvalidValueError as error:
-            # Jinja's message names no message, and many templates take only text.
-            for index, message in enumerate(chat):
-                if not isinstance(message.get("content"), str):
-                    # Counted from the end, a turn's place is the same when older ones are dropped.
-                    place = index if message["role"] in _SYSTEM_ROLES else index - len(chat)
-                    hint = f"the content of messages[{place}] is not a str"
-                    raise InvalidValueError(f"{error}; {hint}") from None
+            text, trusted = render(chat)
+        except InvalidValueError:
+            _blame_content(render, chat)
             raise
         return tokenizer._encode_trusted(text, trusted, add_special_tokens=False)
 
     return encode
 
 
+def _blame_content(
+    render: Callable[[dict[int, Message]], object], chat: dict[int, Message]
+) -> None:
+    """If a chat fails only because some content is not text, says whose, as Jinja does not."""
+    odd = [index for index, message in chat.items() if not isinstance(message.get("content"), str)]
+
+    def fails_with(count: int) -> bool:
+        try:
+            render(chat | {index: chat[index] | {"content": ""} for index in odd[count:]})
+        except InvalidValueError:
+            return True
+        return False
+
+    if odd and not fails_with(0):
+        index = odd[bisect.bisect_left(range(1, len(odd)), True, key=fails_with)]
+        content = chat[index].get("content")
+        kind = "missing or None" if content is None else f"of type {type(content).__name__}"
+        raise InvalidValueError(
+            f"the content of messages[{index}] is {kind}, where the chat template needs a str"
+        ) from None
+
+
 @functools.lru_cache(maxsize=32)
 def _compile(source: str, special_tokens: tuple[str, ...]) -> Template:
-    try:
-        from huozi.chat_template import Template
-    except ImportError:
-        raise MissingExtraError("chat templates need: pip install 'huozi[chat]'") from None
+    require("jinja2", "a chat template", "'huozi[chat]'")
+    from huozi.chat_template import Template
+
     return Template(source, special_tokens)
 
 
@@ -245,4 +276,4 @@ def _plain(value: Any, depth: int = 0) -> Any:
         return _plain(value.item(), depth)
     if isinstance(value, int | float):
         return int(value) if isinstance(value, int) else float(value)
-    return f"<{type(value).__name__}>"
+    return type(type(value).__name__, (_Opaque,), {})()  # Errors then name the real type.

@@ -8,7 +8,8 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, TypeVar
 
-from huozi.errors import HuoziError, InvalidValueError, MissingExtraError
+from huozi.arguments import require
+from huozi.errors import HuoziError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -23,16 +24,10 @@ _PRIVATE_RAY = {
 }
 
 
-def check_engine(engine: str) -> None:
-    if engine not in ENGINES:
-        raise InvalidValueError(f"engine must be 'local' or 'ray', not {engine!r}")
-
-
 def map_ordered(
     task: Callable[[Item], Result], items: Iterable[Item], *, engine: str
 ) -> Generator[Result, None, None]:
     """`map(task, items)`. On Ray a task has one core, and runs again if its worker dies."""
-    check_engine(engine)
     if engine == "local":
         yield from map(task, items)
         return
@@ -64,11 +59,7 @@ def map_ordered(
 
 
 def _ray() -> Any:
-    try:
-        import ray
-    except ImportError:
-        raise MissingExtraError("engine='ray' needs: pip install 'huozi[ray]'") from None
-    return ray
+    return require("ray", "engine='ray'", "'huozi[ray]'")
 
 
 def _call(task: Callable[[Item], Result], item: Item) -> Result:

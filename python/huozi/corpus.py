@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from huozi import _core
+from huozi.arguments import choose, file_path, listed, require
 from huozi.errors import (
     FormatError,
     InvalidTypeError,
     InvalidValueError,
-    MissingExtraError,
     MissingFileError,
     file_error,
 )
@@ -45,15 +45,11 @@ def find(inputs: Inputs, read_as: str | None = None) -> list[Span]:
     A file's suffix says how it is read, unless `read_as` does. Folders are searched to any depth,
     except for hidden files and folders.
     """
-    if read_as is not None and read_as not in KINDS:
-        raise InvalidValueError(f"read_as must be one of {', '.join(KINDS)}, not {read_as!r}")
+    if read_as is not None:
+        choose("read_as", read_as, KINDS)
     found: dict[str, Span] = {}
-    for given in (
-        inputs if isinstance(inputs, Iterable) and not isinstance(inputs, str) else [inputs]
-    ):
-        name = os.fspath(given) if isinstance(given, os.PathLike) else given
-        if not isinstance(name, str):
-            raise InvalidTypeError(f"expected a path, a glob or a folder, not {given!r}")
+    for given in listed(inputs):
+        name = file_path("an input", given)
         matches = [name] if os.path.lexists(name) else sorted(glob.glob(name, recursive=True))
         try:
             spans = [span for match in matches for span in _walk(match, read_as)]
@@ -140,11 +136,7 @@ def _divide(file: Span, size: int) -> list[Span]:
 
 
 def _parquet() -> Any:
-    try:
-        import pyarrow.parquet
-    except ImportError:
-        raise MissingExtraError("reading Parquet needs: pip install 'huozi[parquet]'") from None
-    return pyarrow.parquet
+    return require("pyarrow.parquet", "reading Parquet", "'huozi[parquet]'")
 
 
 def _parquet_batches(

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import Literal
 
 from huozi import _core
+from huozi.arguments import choose, has_surrogate
 from huozi.errors import InvalidTypeError, InvalidValueError
 from huozi.tokenizer import Tokenizer
 
@@ -37,8 +38,7 @@ def longest_match(
     "longest" takes the longest word at the cursor, "fewest" the fewest tokens over the whole text,
     and "likeliest" the highest product of relative `frequencies`.
     """
-    if strategy not in _STRATEGIES:
-        raise InvalidValueError(f"strategy must be one of {_STRATEGIES}, not {strategy!r}")
+    choose("strategy", strategy, _STRATEGIES)
     if not isinstance(unk, str):
         raise InvalidTypeError(f"unk must be the key of the UNK id, not {unk!r}")
     if isinstance(vocab, str | os.PathLike):
@@ -144,7 +144,7 @@ def _naming_the_fault(vocab: Mapping[str, int]) -> Iterator[None]:
         for word, id in vocab.items():
             if not isinstance(word, str):
                 raise InvalidTypeError(f"the word {word!r} is not a str") from None
-            if any("\ud800" <= c <= "\udfff" for c in word):
+            if has_surrogate(word):
                 raise InvalidValueError(f"the word {word!r} has a lone surrogate") from None
             if not hasattr(id, "__index__"):
                 raise InvalidTypeError(f"the id of {word!r} is not an integer: {id!r}") from None

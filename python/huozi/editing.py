@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from huozi import _core
+from huozi.arguments import has_surrogate
 from huozi.errors import InvalidTypeError, InvalidValueError
 from huozi.tokenizer import Tokenizer
 
@@ -39,7 +40,7 @@ def _strings(tokens: Iterable[str]) -> list[str]:
     for token in listed:
         if not isinstance(token, str):
             raise InvalidTypeError(f"a token must be a str, not {token!r}")
-        if any("\ud800" <= char <= "\udfff" for char in token):
+        if has_surrogate(token):
             raise InvalidValueError(f"the token {token!r} holds a lone surrogate")
     # A set has no order, and ids must not change from run to run.
     return sorted(listed) if isinstance(tokens, (set, frozenset)) else listed

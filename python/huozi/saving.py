@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 
 from huozi import _core
-from huozi.errors import InvalidTypeError, InvalidValueError
+from huozi.arguments import file_path
+from huozi.errors import InvalidValueError
 
 FORMAT_OF_SUFFIX = {
     ".json": "huggingface",
@@ -31,11 +32,7 @@ def save(
     tokenizer: _core.Tokenizer, path: str | os.PathLike[str], format: str | None = None
 ) -> None:
     """Write `tokenizer` to `path`. For "huggingface", any path but a `.json` file is a folder."""
-    if not isinstance(path, (str, os.PathLike)):
-        raise InvalidTypeError(f"path must be a str or a path, not {type(path).__name__}")
-    path = os.path.expanduser(path)
-    if not path:
-        raise InvalidValueError("path is empty")
+    path = file_path("path", path)
     format = format_of(path, format)
     if format == "huggingface" and (os.path.isdir(path) or not path.lower().endswith(".json")):
         format = "folder"

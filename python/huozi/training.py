@@ -6,15 +6,15 @@ import contextlib
 import functools
 import itertools
 import math
-import operator
 import os
-import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from huozi import _core, cluster, corpus
-from huozi.errors import InvalidTypeError, InvalidValueError, LimitError
+from huozi.arguments import choose, has_surrogate, listed, whole
+from huozi.errors import InvalidTypeError, InvalidValueError
+from huozi.progress import Stage, bar
 from huozi.tokenizer import Tokenizer
 
 ALGORITHMS = ("bpe", "classic-bpe", "wordpiece", "unigram")
@@ -74,19 +74,19 @@ def train(
     `weights` (for each source, in that order or by name), `min_frequency`, `max_token_length`,
     `max_words` (a cap on the distinct words held), `threads`, `engine` and `progress`.
     """
-    _choose("algorithm", algorithm, ALGORITHMS)
+    choose("algorithm", algorithm, ALGORITHMS)
     if score is not None and algorithm != "wordpiece":
         raise InvalidValueError(f"score is for wordpiece, not {algorithm}")
     if byte_fallback is not None and algorithm != "unigram":
         raise InvalidValueError(f"byte_fallback is for unigram, not {algorithm}")
-    if not isinstance(split, str | None):
+    if not isinstance(split, str | None) or has_surrogate(split or ""):
         raise InvalidTypeError(f"split must be a name, a regex as a str, or None, not {split!r}")
     plan = Plan(
-        _whole("vocab_size", vocab_size),
+        whole("vocab_size", vocab_size),
         algorithm,
         split=split,
         specials=_specials(special_tokens or (), _DEFAULT_UNK.get(algorithm)),
-        score=_choose("score", "gain" if score is None else score, SCORES),
+        score=choose("score", "gain" if score is None else score, SCORES),
         byte_fallback=byte_fallback is None or bool(byte_fallback),
     )
     return _run(plan, texts, **options)
@@ -96,7 +96,7 @@ def extend(
     base: Tokenizer, texts: Texts | None = None, new_tokens: int = 5_000, **options: Any
 ) -> Tokenizer:
     """`base`, a BPE tokenizer, with `new_tokens` more. The options are those of `train`."""
-    return _run(Plan(_whole("new_tokens", new_tokens), base=base), texts, **options)
+    return _run(Plan(whole("new_tokens", new_tokens), base=base), texts, **options)
 
 
 def old_ids(extended: Tokenizer, base: Tokenizer) -> dict[int, list[int]]:
@@ -125,7 +125,7 @@ def _run(
 ) -> Tokenizer:
     if unknown:
         raise InvalidTypeError(f"training has no option {', '.join(unknown)}")
-    cluster.check_engine(engine)
+    choose("engine", engine, cluster.ENGINES)
     if engine == "ray" and (files is None or max_words is not None):
         raise InvalidValueError("engine='ray' counts files, and does not take max_words")
     named = {} if texts is None else texts if isinstance(texts, Mapping) else {"texts": texts}
@@ -135,24 +135,21 @@ def _run(
                 f"{name!r} must be an iterable of texts, not {type(source).__name__}; "
                 "paths go in files=, and counts in word_counts="
             )
-    paths = [] if files is None else _listed(files)
+    paths = [] if files is None else listed(files)
     names = [*named, *paths, *([] if word_counts is None else ["word_counts"])]
     if not names:
         raise InvalidValueError("there is nothing to train on: give texts, files or word_counts")
     unit, scaled = _scale(weights, names)
     groups = _find(paths, scaled[len(named) :], read_as)
     limits = {"max_token_length": max_token_length, "max_words": max_words, "threads": threads}
-    given: dict[str, Any] = {k: _whole(k, v) for k, v in limits.items() if v is not None}
+    given: dict[str, Any] = {k: whole(k, v) for k, v in limits.items() if v is not None}
     if min_frequency is not None:
-        given["min_count"] = min(
-            max(1, _whole("min_frequency", min_frequency, 0) * unit), 2**64 - 1
-        )
+        given["min_count"] = min(max(1, whole("min_frequency", min_frequency, 0) * unit), 2**64 - 1)
     plan = plan._replace(unit=unit, **given)
 
     run = _core.Training(plan)
     size = sum(span.size for _, spans in groups for span in spans)
-    shown = sys.stderr is not None and sys.stderr.isatty() if progress is None else progress
-    with _progress_bar(run, size) if shown else contextlib.nullcontext():
+    with bar(lambda: _stage(run, size), progress):
         for source, weight in zip(named.values(), scaled, strict=False):
             for batch in _batches(source):
                 run.add_texts(batch, weight)
@@ -164,7 +161,7 @@ def _run(
         if word_counts is not None:
             if not isinstance(word_counts, Mapping):
                 raise InvalidTypeError("word_counts must be a mapping from words to counts")
-            times = [_whole(f"the count of {word!r}", n, 0) for word, n in word_counts.items()]
+            times = [whole(f"the count of {word!r}", n, 0, 64) for word, n in word_counts.items()]
             run.add_texts(list(word_counts), scaled[-1], times)
         tokenizer = Tokenizer(run.finish())
 
@@ -176,40 +173,16 @@ def _run(
     return tokenizer
 
 
-def _choose(name: str, value: str, choices: Sequence[str]) -> str:
-    if value not in choices:
-        raise InvalidValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
-    return value
-
-
-def _whole(name: str, value: int, least: int = 1) -> int:
-    try:
-        value = operator.index(value)
-    except TypeError:
-        raise InvalidTypeError(f"{name} must be an integer, not {value!r}") from None
-    if value < least:
-        raise InvalidValueError(f"{name} must be at least {least}, not {value}")
-    if value >= (2**63 if name == "threads" else 2**64):
-        raise LimitError(f"{name} does not fit in 64 bits")
-    return value
-
-
-def _listed(given: Any) -> list[Any]:
-    return (
-        [given] if isinstance(given, str | bytes) or not isinstance(given, Iterable) else [*given]
-    )
-
-
 def _specials(given: SpecialTokens, default_unk: str | None) -> list[tuple[str, list[str]]]:
     """Each distinct token with its roles. The tokens in a list have none."""
     if isinstance(given, set | frozenset):
         raise InvalidTypeError("special_tokens must be a list or a mapping: a set has no order")
     roles: dict[str, list[str]] = {}
-    for role, value in given.items() if isinstance(given, Mapping) else [("", _listed(given))]:
-        for token in _listed(value):
+    for role, value in given.items() if isinstance(given, Mapping) else [("", listed(given))]:
+        for token in listed(value):
             if not isinstance(token, str) or not isinstance(role, str):
                 raise InvalidTypeError(f"special tokens and roles are str, not {role!r}: {token!r}")
-            if not token or any("\ud800" <= char <= "\udfff" for char in token):
+            if not token or has_surrogate(token):
                 raise InvalidValueError(f"{token!r} cannot be a special token")
             roles.setdefault(token, []).extend([role] if isinstance(value, str) else [])
     if default_unk and not any("unk" in held for held in roles.values()):
@@ -229,7 +202,7 @@ def _scale(weights: Weights | None, names: list[Any]) -> tuple[int, list[int]]:
         for name in by_name.keys() - known:
             raise InvalidValueError(f"weights names {name!r}, which is not a source")
         values = [by_name.get(name, 1) for name in known]
-    elif len(values := _listed(weights)) != len(names):
+    elif len(values := listed(weights)) != len(names):
         raise InvalidValueError(f"there are {len(values)} weights for {len(names)} sources")
     steps = []
     for name, weight in zip(names, values, strict=True):
@@ -297,22 +270,10 @@ def _count(
     return run.counted()
 
 
-def _progress_bar(run: _core.Training, size: int) -> contextlib.AbstractContextManager[object]:
-    """Rich's own thread polls the run, so native code never calls back."""
-    from rich.console import Console
-    from rich.live import Live
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    bar = Progress(console=console)
-    counting = bar.add_task("Counting words", total=size or None)
-    learning = bar.add_task("Learning tokens", visible=False)
-
-    def render() -> Progress:
-        done, total = run.progress
-        bar.update(counting, completed=done, visible=not total)
-        if total:
-            bar.update(learning, completed=done, total=total, visible=True)
-        return bar
-
-    return Live(get_renderable=render, console=console, transient=True, redirect_stdout=False)
+def _stage(run: _core.Training, size: int) -> Stage:
+    done, total = run.progress
+    return (
+        Stage("Learning tokens", done, total, False)
+        if total
+        else Stage("Counting words", done, size)
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import io
 import os
 import sys
 
@@ -52,6 +53,8 @@ def _fail(message: str, status: int) -> int:
 
 def main(args: list[str] | None = None) -> int:
     """Run a command line. A user's mistake gets one line, and status 2 (usage) or 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # A pipe on Windows would be in a code page.
     try:
         status = _huozi.main(args, prog_name="huozi", standalone_mode=False)
         sys.stdout.flush()

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import json
-import sys
 from collections.abc import Iterator
 from typing import Any
 
 import click
 
 from huozi import corpus
-from huozi.cli.common import json_option, printable, tokenizer_option
-from huozi.errors import FormatError, InvalidValueError
+from huozi.cli.common import corpus_options, json_option, printable, read_text, tokenizer_option
+from huozi.errors import InvalidValueError
 from huozi.loading import load
 
 
@@ -25,8 +24,7 @@ from huozi.loading import load
     default=True,
     help="Leave room for tokens such as [CLS].  [default: yes]",
 )
-@click.option("--field", default="text", help="The JSON field or Parquet column of the text.")
-@click.option("--read-as", type=click.Choice(corpus.KINDS), help="Overrides the files' suffixes.")
+@corpus_options
 @json_option
 def chunk(
     files: tuple[str, ...],
@@ -54,7 +52,7 @@ def chunk(
             row |= {"n_tokens": count, "text": piece}
             fields = (printable(str(value)) for value in row.values())
             line = json.dumps(row) if as_json else "\t".join(fields)
-            sys.stdout.buffer.write(f"{line}\n".encode())
+            print(line)
 
 
 def _documents(
@@ -63,10 +61,7 @@ def _documents(
     """Each text, with its file and its number in that file."""
     for name in names:
         if name == "-":
-            try:
-                yield name, 0, sys.stdin.buffer.read().decode("utf-8-sig")
-            except UnicodeDecodeError as error:
-                raise FormatError(f"standard input: byte {error.start} is not UTF-8") from None
+            yield name, 0, read_text(name)
             continue
         for file in corpus.find(name, read_as):
             texts = corpus.documents(file.path, field=field, read_as=file.kind)

@@ -14,7 +14,7 @@ from typing import Any, cast
 import click
 
 from huozi._core import EncodeStream
-from huozi.cli.common import json_option, printable, tokenizer_option
+from huozi.cli.common import json_option, label, printable, tokenizer_option
 from huozi.errors import FormatError, HuoziError
 from huozi.loading import load
 
@@ -119,7 +119,7 @@ def _naming(name: str) -> Iterator[None]:
     try:
         yield
     except HuoziError as error:
-        raise type(error)(f"{'standard input' if name == '-' else name}: {error}") from None
+        raise type(error)(f"{label(name)}: {error}") from None
 
 
 def _blocks(name: str) -> Iterator[bytes]:

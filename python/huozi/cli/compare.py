@@ -12,10 +12,8 @@ from collections.abc import Sequence
 import click
 
 from huozi import corpus, evaluation
-from huozi.cli.common import json_option
+from huozi.cli.common import as_file, check_output, corpus_options, json_option, read_text
 from huozi.evaluation.report import is_page
-
-_STDIN = "/dev/stdin"
 
 _tokenizers_option = click.option(
     "-t",
@@ -43,15 +41,14 @@ def _labelled(arguments: Sequence[str]) -> dict[str, str]:
         label = label or (short[source] if uses[short[source]] == 1 else source)
         if label in named:
             raise click.UsageError(f"{label} is given twice")
-        named[label] = _STDIN if source == "-" else source
+        named[label] = source
     return named
 
 
 @click.command()
 @click.argument("corpora", nargs=-1, metavar="[[LABEL=]CORPUS]...")
 @_tokenizers_option
-@click.option("--field", default="text", help="The JSON field or Parquet column of the text.")
-@click.option("--read-as", type=click.Choice(corpus.KINDS), help="Overrides the files' suffixes.")
+@corpus_options
 @click.option("--parallel", is_flag=True, help="The corpora are translations of one another.")
 @click.option("--base", metavar="LABEL", help="Implies --parallel.  [default: the first corpus]")
 @click.option(
@@ -81,12 +78,13 @@ def evaluate(
     Each corpus is a file, a folder or a quoted glob. With none, standard input is read.
     """
     sources = _labelled(corpora or ["stdin=-"])
+    sources = {label: as_file(source) for label, source in sources.items()}
     named = _labelled(tokenizers)
     if out is not None:
         is_page(out)
-        read = [span.path for source in sources.values() for span in corpus.find(source, read_as)]
-        if os.path.realpath(out) in map(os.path.realpath, [*read, *named.values()]):
-            raise click.UsageError(f"{out} is an input, and the report would replace it")
+        check_output(
+            out, [*(span.path for span in corpus.find(sources.values(), read_as)), *named.values()]
+        )
     documents = {
         label: corpus.documents(source, field=field, read_as=read_as)
         for label, source in sources.items()
@@ -109,9 +107,9 @@ def show(text: str | None, tokenizers: tuple[str, ...], file: str | None, as_jso
 
     With no TEXT and no file, standard input is read.
     """
-    if text is None:
-        text = "".join(corpus.documents(file or _STDIN, read_as="text"))
-    elif file is not None:
+    if text is not None and file is not None:
         raise click.UsageError("give either TEXT or --file, not both")
+    if text is None:
+        text = read_text(file or "-")
     comparison = evaluation.show(_labelled(tokenizers), text)
     print(json.dumps(dataclasses.asdict(comparison)["pieces"]) if as_json else comparison)

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import base64
-import importlib
 import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import click
 
 from huozi import _core
-from huozi.cli.common import json_option, printable, tokenizer_option
-from huozi.errors import FormatError, MissingExtraError, UnsupportedError
+from huozi.arguments import require
+from huozi.cli.common import json_option, label, printable, read_text, tokenizer_option
+from huozi.errors import InvalidValueError, MissingExtraError, UnsupportedError
 from huozi.loading import load, resolve
 from huozi.tokenizer import Tokenizer
 
@@ -105,17 +105,13 @@ def inspect(tokenizer: str, split: str | None, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(report))
         return
-    for label, lines in _rows(report):
+    for heading, lines in _rows(report):
         for number, line in enumerate(lines or ["none"]):
-            click.echo(f"{'' if number else label:16}{printable(line)}".rstrip())
+            click.echo(f"{'' if number else heading:16}{printable(line)}".rstrip())
 
 
 def _library(name: str) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ImportError as error:
-        package = name.partition(".")[0]
-        raise MissingExtraError(f"to verify this format, run: pip install {package}") from error
+    return require(name, "verifying this format", name.partition(".")[0])
 
 
 def _reference(path: str, format: str, tok: Tokenizer) -> tuple[str, Callable[[str], list[int]]]:
@@ -161,10 +157,10 @@ def _difference(tok: Tokenizer, text: str, special: Any, theirs: list[int]) -> d
 
 @click.command()
 @tokenizer_option
-@click.argument("files", nargs=-1, type=click.File("rb", lazy=True))
+@click.argument("files", nargs=-1)
 @_split_option
 @json_option
-def verify(tokenizer: str, files: tuple[BinaryIO, ...], split: str | None, as_json: bool) -> int:
+def verify(tokenizer: str, files: tuple[str, ...], split: str | None, as_json: bool) -> int:
     """Compare ids on FILES, or standard input, with the library that defines the format.
 
     Prints the first difference, and then exits with status 1.
@@ -179,14 +175,12 @@ def verify(tokenizer: str, files: tuple[BinaryIO, ...], split: str | None, as_js
         raise
     except Exception as error:  # tokenizers raises nothing more specific
         raise click.ClickException(f"the reference library cannot load {path}: {error}") from error
-    for file in files or [click.open_file("-", "rb")]:
-        name = getattr(file, "name", "<stdin>")
+    has_text = False
+    for file in files or ("-",):
+        name, text = label(file), read_text(file)
+        has_text |= bool(text.strip())
         try:
-            with file:
-                text = file.read().decode()
             theirs = encode(text)
-        except UnicodeDecodeError as error:
-            raise FormatError(f"{name}: byte {error.start} is not UTF-8") from None
         except Exception as error:
             raise click.ClickException(f"{name}: {result['library']} failed: {error}") from error
         result["tokens"] += len(theirs)
@@ -194,6 +188,8 @@ def verify(tokenizer: str, files: tuple[BinaryIO, ...], split: str | None, as_js
             result["difference"] = {"file": name, **found}
             break
     found = result["difference"]
+    if not (found or has_text):
+        raise InvalidValueError("the input holds no text, so nothing was verified")
     if as_json:
         click.echo(json.dumps(result))
     elif found:

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
-import sys
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import click
 
-from huozi import cluster, corpus, sharding
-from huozi.cli.common import json_option, printable, tokenizer_option
+from huozi import cluster, sharding
+from huozi.cli.common import corpus_options, json_option, printable, tokenizer_option
 from huozi.loading import load
 from huozi.sharding.folder import REJECTS
 from huozi.sharding.job import DTYPES, SHARD_TOKENS
@@ -23,32 +20,12 @@ def _amount(text: str) -> float:
     return float(text[:-1] + _SUFFIXES.get(text[-1:].lower(), text[-1:]))
 
 
-@contextlib.contextmanager
-def _progress_bar() -> Iterator[Callable[[int, int], object] | None]:
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich import console, progress
-
-    with progress.Progress(
-        progress.BarColumn(),
-        progress.DownloadColumn(),
-        progress.TransferSpeedColumn(),
-        progress.TimeRemainingColumn(),
-        console=console.Console(stderr=True),
-        transient=True,
-    ) as bar:
-        task = bar.add_task("", total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
-
-
 @click.command(context_settings={"show_default": True})
 @click.argument("inputs", nargs=-1, required=True)
 @tokenizer_option
 @click.option("-o", "--out", required=True, metavar="FOLDER", help="Where the shards go.")
 @click.option("--format", type=click.Choice(list(DTYPES)), default="npy", help="bin is nanoGPT's.")
-@click.option("--field", default="text", help="The JSON field or Parquet column of the text.")
-@click.option("--read-as", type=click.Choice(corpus.KINDS), help="Overrides the files' suffixes.")
+@corpus_options
 @click.option(
     "--eod", metavar="TOKEN|none", help="Ends each document.  [default: the declared EOS]"
 )
@@ -83,9 +60,7 @@ def shard(tokenizer: str, eod: str | None, as_json: bool, **options: Any) -> Non
     """
     if eod is not None:
         options["eod"] = None if eod == "none" else eod
-    tok = load(tokenizer)
-    with _progress_bar() as progress:
-        shards = sharding.shard(tok, progress=progress, **options)
+    shards = sharding.shard(load(tokenizer), **options)
     manifest = shards.manifest
     if as_json:
         click.echo(json.dumps(manifest))

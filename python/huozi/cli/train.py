@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from huozi import cluster, corpus, saving, training
-from huozi.cli.common import json_option, printable
+from huozi.cli.common import as_file, check_output, corpus_options, json_option, printable
 from huozi.loading import load
 from huozi.tokenizer import Tokenizer
 
@@ -35,8 +35,7 @@ _ONLY_FROM_SCRATCH = ("vocab_size", "algorithm", "split", "score", "byte_fallbac
 @click.option("--min-frequency", type=int, help="The fewest occurrences that make a token.")
 @click.option("--max-token-length", type=int, help="In bytes for bpe, else in characters.")
 @click.option("--max-words", type=int, help="Caps memory by forgetting rare words.")
-@click.option("--field", help="The JSON field or Parquet column of the text.  [default: text]")
-@click.option("--read-as", type=click.Choice(corpus.KINDS), help="Overrides the files' suffixes.")
+@corpus_options
 @click.option("--engine", type=click.Choice(cluster.ENGINES), help="Where words are counted.")
 @click.option("--threads", type=int, help="[default: every core]")
 @json_option
@@ -48,7 +47,10 @@ def train(
     as_json: bool,
     **given: Any,
 ) -> None:
-    """Train a tokenizer on corpus files, globs or folders, or extend one."""
+    """Train a tokenizer, or extend one.
+
+    FILES are corpus files, globs or folders, or - for standard input.
+    """
     options = {name: value for name, value in given.items() if value not in (None, ())}
     if base is None and "new_tokens" in options:
         raise click.UsageError("--new-tokens goes with --extend; use --vocab-size")
@@ -64,6 +66,8 @@ def train(
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore", training.ShortVocabularyWarning)
         _rehearse_saving(learn(texts=["a"]), out, format)
+        options["files"] = files = [*map(as_file, options["files"])]
+        check_output(out, (span.path for span in corpus.find(files, options.get("read_as"))))
         warnings.simplefilter("always", training.ShortVocabularyWarning)
         tokenizer = learn(**options)
     for warning in caught:
@@ -83,9 +87,7 @@ def _rehearse_saving(sample: Tokenizer, out: str, format: str | None) -> None:
         raise click.UsageError(f"{out} is a folder")
     if os.path.isfile(path) and format == "huggingface" and not path.lower().endswith(".json"):
         raise click.UsageError(f"{out} is a file, but would be written as a folder")
-    folder = path if os.path.isdir(path) else os.path.dirname(os.path.abspath(path))
-    if not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
-        raise click.UsageError(f"{folder} is not a folder that can be written to")
+    check_output(out, [])
     with tempfile.TemporaryDirectory() as scratch:
         sample.save(os.path.join(scratch, "sample"), format=format)
 

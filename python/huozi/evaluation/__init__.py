@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import operator
 import os
 from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
+from huozi.arguments import listed, whole
 from huozi.errors import InvalidTypeError, InvalidValueError
 from huozi.evaluation import probes
 from huozi.evaluation.measure import Meter
@@ -50,10 +50,7 @@ def evaluate(
     base = next(iter(corpora)) if base is None else base
     if base not in list(corpora):
         raise InvalidValueError(f"the base {base!r} is not among the corpora {list(corpora)}")
-    if not hasattr(window, "__index__"):
-        raise InvalidTypeError(f"window must be an int, not {window!r}")
-    if not 0 < (window := operator.index(window)) < 2**63:
-        raise InvalidValueError(f"window must be a number of tokens above 0, not {window}")
+    window = whole("window", window)
 
     meters = {name: Meter(tokenizer, threads) for name, tokenizer in _named(tokenizers).items()}
     samples = {name: Sample(name, documents) for name, documents in corpora.items()}
@@ -97,10 +94,9 @@ def _fairness(tokens: int, base_tokens: int, window: int) -> Fairness:
 def _named(given: _Tokenizers) -> dict[str, Tokenizer]:
     """Without a mapping, a tokenizer is named by its source or its place."""
     if not isinstance(given, Mapping):
-        sources = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
         given = {
             str(source) if isinstance(source, str | os.PathLike) else f"tokenizer {place}": source
-            for place, source in enumerate(sources, 1)
+            for place, source in enumerate(listed(given), 1)
         }
     _check_names(given, "tokenizer")
     return {

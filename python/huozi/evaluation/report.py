@@ -10,6 +10,7 @@ from typing import Any
 from rich.text import Text
 
 from huozi import _core
+from huozi.arguments import file_path
 from huozi.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
 from huozi.evaluation import page, tables, terminal
 from huozi.evaluation.results import Profile, Result, Size
@@ -51,6 +52,7 @@ class Report:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the page or the JSON, as the name's suffix says."""
+        path = file_path("path", path)
         text = self.to_html() if is_page(path) else self.to_json() + "\n"
         _core.write_atomically(path, text.encode())
 
@@ -91,11 +93,9 @@ class Report:
         return page.chart(metric, groups)
 
 
-def is_page(path: str | os.PathLike[str]) -> bool:
+def is_page(path: str) -> bool:
     """Whether `path` names a page or JSON. Any other name may be a corpus, and is refused."""
-    if not isinstance(path, str | os.PathLike):
-        raise InvalidTypeError(f"a report is saved to a path, not to {type(path).__name__}")
     suffix = os.path.splitext(path)[1].lower()
     if suffix not in (".html", ".htm", ".json"):
-        raise InvalidValueError(f"{os.fspath(path)}: a report's name must end in .html or .json")
+        raise InvalidValueError(f"{path}: a report's name must end in .html or .json")
     return suffix != ".json"

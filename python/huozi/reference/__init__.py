@@ -11,4 +11,15 @@ from huozi.reference.unigram import unigram
 from huozi.reference.wordlevel import wordlevel
 from huozi.reference.wordpiece import wordpiece
 
-__all__ = ["bpe", "byte_bpe", "tokenize", "train_bpe", "train_classic_bpe", "train_unigram", "train_wordpiece", "unigram", "wordlevel", "wordpiece"]
+__all__ = [
+    "bpe",
+    "byte_bpe",
+    "tokenize",
+    "train_bpe",
+    "train_classic_bpe",
+    "train_unigram",
+    "train_wordpiece",
+    "unigram",
+    "wordlevel",
+    "wordpiece",
+]

@@ -11,11 +11,13 @@ import os
 import stat
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsIndex
 
 from huozi import _core, cluster, corpus
+from huozi.arguments import choose, file_path, integer, whole
 from huozi.errors import FormatError, InvalidTypeError, InvalidValueError
-from huozi.sharding.folder import Folder
+from huozi.progress import Stage, bar
+from huozi.sharding.folder import REJECTS, Folder
 from huozi.sharding.reading import Shards
 from huozi.tokenizer import Tokenizer
 
@@ -48,24 +50,24 @@ def shard(
     engine: str = "local",
     threads: int | None = None,
     task_bytes: int | None = None,
-    progress: Callable[[int, int], object] | None = None,
+    progress: Callable[[int, int], object] | bool | None = None,
 ) -> Shards:
     """Encodes corpus files into shards in the folder `out`, resuming if it holds a stopped run.
 
     Each document is followed by `eod` and preceded by `bod`: a token, an id or `None`. `validation`
-    is the share of documents to hold out. `progress` is called with the bytes of input done and
-    their total. Returns the training split.
+    is the share of documents to hold out. `progress` says whether to show a bar (by default, on
+    a terminal), or is called with the bytes of input done and their total. Returns the training
+    split.
     """
     if not isinstance(tok, Tokenizer):
         raise InvalidTypeError(f"tok must be a huozi.Tokenizer, not {tok!r}")
-    if format not in DTYPES:
-        raise InvalidValueError(f"format must be one of {', '.join(DTYPES)}, not {format!r}")
-    if on_error not in ("fail", "skip"):
-        raise InvalidValueError(f"on_error must be 'fail' or 'skip', not {on_error!r}")
+    choose("format", format, DTYPES)
+    choose("on_error", on_error, ("fail", "skip"))
+    choose("engine", engine, cluster.ENGINES)
     if not isinstance(validation, int | float) or not 0 <= validation < 1:
         raise InvalidValueError(f"validation must be a share from 0 up to 1, not {validation!r}")
-    cluster.check_engine(engine)
     shard_tokens = _count("shard_tokens", shard_tokens)
+    threads = None if threads is None else whole("threads", threads)
     if task_bytes is None:
         # A task's last shard is short, so a task should fill several.
         task_bytes = max(2**30, 16 * shard_tokens)
@@ -93,13 +95,13 @@ def shard(
         "options": options,
         "inputs": [_fingerprint(file) for file in files],
     }
-    with Folder(Path(os.path.abspath(out))).claimed(job) as folder:
+    with Folder(Path(os.path.abspath(file_path("out", out)))).claimed(job) as folder:
         finished = folder.is_finished()
         if not finished:
             tasks = corpus.tasks(files, options["task_bytes"])
             settings = _settings(options, on_error)
             runner = _Runner(tok, field, settings, folder.work, threads if engine == "local" else 1)
-            results = _run(runner, tasks, engine, progress or (lambda done, total: None))
+            results = _run(runner, tasks, engine, progress)
             for file, before in zip(files, job["inputs"], strict=True):
                 if _fingerprint(file) != before:
                     raise FormatError(f"{file.path} changed while it was being read")
@@ -108,7 +110,7 @@ def shard(
         if finished:
             shards.verify()
     if shards.manifest["rejected"] and on_error == "fail":
-        raise FormatError(f"the input has bad records, listed in {folder.path / 'rejects.jsonl'}")
+        raise FormatError(f"the input has bad records, listed in {folder.path / REJECTS}")
     return shards
 
 
@@ -119,9 +121,8 @@ def _settings(options: dict[str, Any], on_error: str) -> str:
 
 
 def _count(name: str, value: float) -> int:
-    if not isinstance(value, int | float) or not 1 <= value < 2**63 or value != int(value):
-        raise InvalidValueError(f"{name} must be a positive whole number, not {value!r}")
-    return int(value)
+    """A size may be written as a float, such as 1e8."""
+    return whole(name, int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _holds(dtype: str, lowest: int, highest: int) -> bool:
@@ -133,9 +134,9 @@ def _holds(dtype: str, lowest: int, highest: int) -> bool:
 def _id(tok: Tokenizer, token: str | int | None) -> int | None:
     if token is None:
         return None
-    if isinstance(token, bool) or not isinstance(token, str | int):
+    if isinstance(token, bool) or not isinstance(token, str | SupportsIndex):
         raise InvalidTypeError(f"expected a token, an id or None, not {token!r}")
-    found = tok.token_to_id(token) if isinstance(token, str) else token
+    found = tok.token_to_id(token) if isinstance(token, str) else integer("an id", token)
     if found is None or tok.id_to_token(found) is None:
         hint = " (give its text, not its id)" if isinstance(token, str) and token.isdigit() else ""
         raise InvalidValueError(f"the token {token!r} is not in the vocabulary{hint}")
@@ -177,19 +178,24 @@ def _run(
     runner: _Runner,
     tasks: list[list[corpus.Span]],
     engine: str,
-    progress: Callable[[int, int], object],
+    progress: Callable[[int, int], object] | bool | None,
 ) -> list[dict[str, Any]]:
     sizes = [sum(span.size for span in task) for task in tasks]
-    total = sum(sizes)
-    done = 0
+    stage, done = Stage("Encoding", 0, sum(sizes)), 0
     results: list[dict[str, Any]] = []
+
+    def advance(within_task: int) -> None:
+        nonlocal stage
+        stage = stage._replace(done=min(done + within_task, stage.total))
+        if callable(progress):
+            progress(stage.done, stage.total)
+
     if engine == "local":
-        runner.progress = lambda part: progress(min(done + part, total), total)
-    with contextlib.closing(
-        cluster.map_ordered(runner, enumerate(tasks), engine=engine)
-    ) as running:
+        runner.progress = advance
+    running = cluster.map_ordered(runner, enumerate(tasks), engine=engine)
+    with bar(lambda: stage, False if callable(progress) else progress), contextlib.closing(running):
         for result, size in zip(running, sizes, strict=True):
             results.append(json.loads(result))
             done += size
-            progress(done, total)
+            advance(0)
     return results

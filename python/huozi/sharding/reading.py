@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import bisect
 import itertools
-import operator
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from huozi import _core
-from huozi.errors import FormatError, InvalidTypeError, InvalidValueError, OutOfRangeError
+from huozi.arguments import choose, file_path, integer, whole
+from huozi.errors import FormatError, OutOfRangeError
 from huozi.sharding.folder import MANIFEST, SPLITS, checksum, read_json
 
 if TYPE_CHECKING:
@@ -22,25 +22,19 @@ _MEGATRON_HEADER = 34
 _MAX_MAPPED = 8192
 
 
-def _integer(value: SupportsIndex) -> int:
-    if not hasattr(value, "__index__"):
-        raise InvalidTypeError(f"expected an integer, not {value!r}")
-    return operator.index(value)
-
-
 def _position(index: SupportsIndex, length: int, what: str) -> int:
-    if not -length <= _integer(index) < length:
+    position = integer(f"the index of a {what}", index)
+    if not -length <= position < length:
         raise OutOfRangeError(f"there is no {what} {index}: there are {length}")
-    return _integer(index) % length
+    return position % length
 
 
 class Shards:
     """The documents of one split, memory-mapped. It pickles as its path."""
 
     def __init__(self, path: str | os.PathLike[str], split: str = "train") -> None:
-        self.path, self.split = Path(os.path.abspath(path)), split
-        if split not in SPLITS:
-            raise InvalidValueError(f"split must be 'train' or 'val', not {split!r}")
+        self.path = Path(os.path.abspath(file_path("path", path)))
+        self.split = choose("split", split, SPLITS)
         if (self.path / ".unfinished").exists() and not (self.path / MANIFEST).exists():
             raise FormatError(f"{self.path} is unfinished: run the same job again to resume it")
         self.manifest = read_json(self.path / MANIFEST)
@@ -124,9 +118,7 @@ class Windows:
     """Equal runs of ids as `int64` arrays. Ids after the last whole window are left out."""
 
     def __init__(self, shards: Shards, n: int, stride: int) -> None:
-        self.shards, self.n, self.stride = shards, _integer(n), _integer(stride)
-        if n < 1 or stride < 1:
-            raise InvalidValueError(f"n and stride must be positive, not {n} and {stride}")
+        self.shards, self.n, self.stride = shards, whole("n", n), whole("stride", stride)
 
     def __len__(self) -> int:
         return max(0, (self.shards.n_tokens - self.n) // self.stride + 1)

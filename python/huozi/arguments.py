@@ -1,0 +1,62 @@
+"""Checks of arguments, and of optional dependencies, that several modules make."""
+
+from __future__ import annotations
+
+import importlib
+import operator
+import os
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from huozi.errors import InvalidTypeError, InvalidValueError, LimitError, MissingExtraError
+
+
+def choose(name: str, value: str, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise InvalidValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+    return value
+
+
+def integer(name: str, value: Any) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise InvalidTypeError(f"{name} must be an integer, not {value!r}") from None
+
+
+def whole(name: str, value: Any, least: int = 1, bits: int = 63) -> int:
+    """An integer from `least` up that native code can hold."""
+    number = integer(name, value)
+    if number < least:
+        raise InvalidValueError(f"{name} must be at least {least}, not {number}")
+    if number >= 2**bits:
+        raise LimitError(f"{name} does not fit in {bits} bits")
+    return number
+
+
+def file_path(name: str, value: Any) -> str:
+    """A path, with `~` expanded."""
+    path = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(path, str):
+        raise InvalidTypeError(f"{name} must be a str or a path, not {type(value).__name__}")
+    if not path:
+        raise InvalidValueError(f"{name} is empty")
+    return os.path.expanduser(path)
+
+
+def listed(given: Any) -> list[Any]:
+    """The items of a collection, or else the one thing given."""
+    is_one = isinstance(given, str | bytes) or not isinstance(given, Iterable)
+    return [given] if is_one else list(given)
+
+
+def has_surrogate(text: str) -> bool:
+    return any("\ud800" <= char <= "\udfff" for char in text)
+
+
+def require(module: str, purpose: str, package: str) -> Any:
+    """Imports an optional dependency, or says what to install."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(f"{purpose} needs: pip install {package}") from error
