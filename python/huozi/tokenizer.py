@@ -91,7 +91,9 @@ class Tokenizer(_core.Tokenizer, ModelInputs):
         """A tokenizer that lacks these words or added tokens."""
         from huozi import dictionary, editing
 
-        return (dictionary if _core.is_dictionary(self) else editing).without_tokens(self, tokens)
+        if _core.is_dictionary(self):
+            return dictionary.without_tokens(self, tokens)
+        return editing.without_tokens(self, tokens)
 
     def extend(self, texts: Any = None, new_tokens: int = 5000, **options: Any) -> Tokenizer:
         """This BPE tokenizer with more merges, learned from `texts`. Every old id is kept."""

@@ -18,8 +18,8 @@ def merge(
         ranked = [(r, i) for i, pair in pairs if (r := rank(*pair)) is not None]
         if not ranked:
             return symbols
-        _, i = min(ranked)
-        symbols = [*symbols[:i], join(symbols[i], symbols[i + 1]), *symbols[i + 2 :]]
+        at: int = min(ranked)[1]
+        symbols = symbols[:at] + [join(symbols[at], symbols[at + 1])] + symbols[at + 2 :]
 
 
 def byte_bpe(piece: bytes, ranks: Mapping[bytes, int]) -> list[int]:
