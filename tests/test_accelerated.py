@@ -39,11 +39,17 @@ def eager(monkeypatch):
     monkeypatch.setattr(mirror, "_BUILD_WORK_PER_TOKEN", 0)
 
 
+@functools.cache
+def pickled(name):
+    """Unpickling is far quicker than `deepcopy`, which walks the vocabulary in Python."""
+    return pickle.dumps(loaded(name))
+
+
 def twins(name):
-    plain = copy.deepcopy(loaded(name))
+    fast, plain = (pickle.loads(pickled(name)) for _ in range(2))
     if plain.pad_token is None:
-        plain.pad_token = plain.eos_token
-    return huozi.accelerate(copy.deepcopy(plain)), plain
+        fast.pad_token = plain.pad_token = plain.eos_token
+    return huozi.accelerate(fast), plain
 
 
 def went_through_huozi(batch):
@@ -224,7 +230,7 @@ def test_what_huozi_cannot_mirror_is_left_alone():
         def normalize(self, text):
             text.uppercase()
 
-    tok = copy.deepcopy(loaded("gpt2"))
+    tok = pickle.loads(pickled("gpt2"))
     tok.backend_tokenizer.normalizer = tokenizers.normalizers.Normalizer.custom(Upper())
     with pytest.warns(UserWarning, match="written in Python"):
         huozi.accelerate(tok)

@@ -5,7 +5,6 @@ import datetime
 import functools
 import json
 import random
-import sys
 
 import pytest
 

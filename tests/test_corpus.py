@@ -53,11 +53,11 @@ def test_jsonl_reads_as_the_json_module_does(tmp_path, ascii_only):
 
 def test_a_damaged_line_is_accepted_only_if_it_is_still_json(tmp_path):
     rng = random.Random(2)
-    for number, text in enumerate(random_texts(3, 1500, 150)):
+    for text in random_texts(3, 1500, 150):
         line = bytearray(json.dumps({"id": [1, "x"], "text": text}).encode())
         at = rng.randrange(len(line))
         line[at : at + rng.randrange(3)] = rng.choices(b'"\\{}[],: u0\t', k=rng.randrange(2))
-        path = write(tmp_path / f"{number}.jsonl", line)  # Overwriting would wait for the disk.
+        path = write(tmp_path / "a.jsonl", line)
         try:
             expected = json.loads(line)["text"].encode("utf-16", "surrogatepass")
         except (ValueError, KeyError, AttributeError):
@@ -65,6 +65,7 @@ def test_a_damaged_line_is_accepted_only_if_it_is_still_json(tmp_path):
                 read(path)
         else:
             assert read(path) == [expected.decode("utf-16", "replace")]
+        path.unlink()  # Overwriting it would wait for the disk.
 
 
 def test_escaped_keys_other_fields_and_lone_surrogates(tmp_path):

@@ -10,8 +10,8 @@ import sys
 import click
 
 from huozi import __version__
-from huozi.cli.common import printable
 from huozi.errors import HuoziError
+from huozi.escaping import printable
 
 _MODULES = {
     "encode": "codec",

@@ -9,8 +9,9 @@ from typing import Any
 import click
 
 from huozi import corpus
-from huozi.cli.common import corpus_options, json_option, printable, read_text, tokenizer_option
+from huozi.cli.common import corpus_options, json_option, read_text, tokenizer_option
 from huozi.errors import InvalidValueError
+from huozi.escaping import printable
 from huozi.loading import load
 
 

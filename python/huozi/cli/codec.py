@@ -14,8 +14,9 @@ from typing import Any, cast
 import click
 
 from huozi._core import EncodeStream
-from huozi.cli.common import json_option, label, printable, tokenizer_option
+from huozi.cli.common import json_option, label, tokenizer_option
 from huozi.errors import FormatError, HuoziError
+from huozi.escaping import printable
 from huozi.loading import load
 
 # Small enough that a block, its ids and their digits all stay in the processor's cache.

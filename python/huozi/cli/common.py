@@ -20,11 +20,6 @@ tokenizer_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 
 
-def printable(text: str) -> str:
-    """`text` with control characters written as escapes, so that a terminal only shows it."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
 def label(name: str) -> str:
     """A file argument as messages name it."""
     return "standard input" if name == "-" else name

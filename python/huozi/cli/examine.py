@@ -12,8 +12,9 @@ import click
 
 from huozi import _core
 from huozi.arguments import require
-from huozi.cli.common import json_option, label, printable, read_text, tokenizer_option
+from huozi.cli.common import json_option, label, read_text, tokenizer_option
 from huozi.errors import InvalidValueError, MissingExtraError, UnsupportedError
+from huozi.escaping import printable
 from huozi.loading import load, resolve
 from huozi.tokenizer import Tokenizer
 

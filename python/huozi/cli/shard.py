@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 from huozi import cluster, sharding
-from huozi.cli.common import corpus_options, json_option, printable, tokenizer_option
+from huozi.cli.common import corpus_options, json_option, tokenizer_option
+from huozi.escaping import printable
 from huozi.loading import load
 from huozi.sharding.folder import REJECTS
 from huozi.sharding.job import DTYPES, SHARD_TOKENS

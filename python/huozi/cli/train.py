@@ -12,7 +12,8 @@ from typing import Any
 import click
 
 from huozi import cluster, corpus, saving, training
-from huozi.cli.common import as_file, check_output, corpus_options, json_option, printable
+from huozi.cli.common import as_file, check_output, corpus_options, json_option
+from huozi.escaping import printable
 from huozi.loading import load
 from huozi.tokenizer import Tokenizer
 

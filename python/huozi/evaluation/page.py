@@ -6,7 +6,7 @@ import html
 from collections.abc import Iterable
 from importlib import resources
 
-from huozi.cli.common import printable
+from huozi.escaping import printable
 from huozi.evaluation.tables import Metric, Table, figure
 
 COLOURS = 6

@@ -11,7 +11,7 @@ from rich.console import Group
 from rich.text import Text
 
 from huozi import _core
-from huozi.cli.common import printable
+from huozi.escaping import printable
 from huozi.evaluation import page, terminal
 from huozi.evaluation.measure import dropped_characters
 

@@ -9,7 +9,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from huozi.cli.common import printable
+from huozi.escaping import printable
 from huozi.evaluation.tables import Table
 
 _UNLIMITED = 10_000

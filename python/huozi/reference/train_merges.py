@@ -1,4 +1,7 @@
-"""The trainers that merge. Each round counts every pair again, and merges the best everywhere."""
+"""The trainers that merge. Each round counts every pair again, and merges the best everywhere.
+
+Unlike `huozi.train`, they put no limit on the length of a token.
+"""
 
 from __future__ import annotations
 
