@@ -6,6 +6,42 @@ import importlib
 
 from huozi._core import __version__ as __version__
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from huozi import reference as reference
+    from huozi import tiktoken as tiktoken
+    from huozi._core import Batch as Batch
+    from huozi._core import DecodeStream as DecodeStream
+    from huozi._core import EncodeStream as EncodeStream
+    from huozi._core import Encoding as Encoding
+    from huozi.accelerated import accelerate as accelerate
+    from huozi.budget import Chunk as Chunk
+    from huozi.budget import estimate_tokens as estimate_tokens
+    from huozi.chat import FittedChat as FittedChat
+    from huozi.dictionary import longest_match as longest_match
+    from huozi.errors import FileError as FileError
+    from huozi.errors import FormatError as FormatError
+    from huozi.errors import HuoziError as HuoziError
+    from huozi.errors import InvalidTypeError as InvalidTypeError
+    from huozi.errors import InvalidValueError as InvalidValueError
+    from huozi.errors import LimitError as LimitError
+    from huozi.errors import MissingExtraError as MissingExtraError
+    from huozi.errors import MissingFileError as MissingFileError
+    from huozi.errors import OutOfRangeError as OutOfRangeError
+    from huozi.errors import SpecialTokenError as SpecialTokenError
+    from huozi.errors import UnknownIdError as UnknownIdError
+    from huozi.errors import UnsupportedError as UnsupportedError
+    from huozi.evaluation import Report as Report
+    from huozi.evaluation import evaluate as evaluate
+    from huozi.evaluation import show as show
+    from huozi.loading import load as load
+    from huozi.sharding import Shards as Shards
+    from huozi.sharding import shard as shard
+    from huozi.tokenizer import Special as Special
+    from huozi.tokenizer import Tokenizer as Tokenizer
+    from huozi.training import ShortVocabularyWarning as ShortVocabularyWarning
+    from huozi.training import train as train
+
 # Each name's module is imported when the name is first used, so that `import huozi` stays quick.
 _HOMES = {
     "errors": """FileError FormatError HuoziError InvalidTypeError InvalidValueError LimitError
@@ -23,17 +59,18 @@ _HOMES = {
     "accelerated": "accelerate",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
-__all__ = sorted(_HOME_OF)
 
+# Hidden from type checkers, which would otherwise accept any name.
+if not TYPE_CHECKING:
+    __all__ = sorted(_HOME_OF)
 
-def __getattr__(name: str) -> object:
-    if name in ("reference", "tiktoken"):
-        return importlib.import_module(f"huozi.{name}")
-    if name not in _HOME_OF:
-        raise AttributeError(f"module 'huozi' has no attribute {name!r}")
-    value = globals()[name] = getattr(importlib.import_module(f"huozi.{_HOME_OF[name]}"), name)
-    return value
+    def __getattr__(name: str) -> object:
+        if name in ("reference", "tiktoken"):
+            return importlib.import_module(f"huozi.{name}")
+        if name not in _HOME_OF:
+            raise AttributeError(f"module 'huozi' has no attribute {name!r}")
+        value = globals()[name] = getattr(importlib.import_module(f"huozi.{_HOME_OF[name]}"), name)
+        return value
 
-
-def __dir__() -> list[str]:
-    return [*__all__, "reference", "tiktoken"]
+    def __dir__() -> list[str]:
+        return [*__all__, "reference", "tiktoken"]
