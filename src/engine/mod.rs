@@ -96,7 +96,7 @@ impl Tokenizer {
             asks_for_first: prepends_first && (scanner.is_none() || !spec.normalizers.is_empty()),
             hopeless: Default::default(),
             widths: OnceLock::new(),
-            workers: (0..crate::parallel::cores() + 2)
+            workers: (0..crate::parallel::cores() + 8)
                 .map(|_| Mutex::default())
                 .collect(),
             spec,

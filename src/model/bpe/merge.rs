@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use crate::model::Sampler;
-use crate::simd::Block;
+use crate::simd::{Backend, Block, Job};
 use crate::table::Query;
 
 /// What two neighbours merge into, and how soon.
@@ -81,7 +81,7 @@ pub struct Words {
     asked: Vec<Asked>,
     /// The lanes that still merge, and the symbol that each merges next.
     turns: [Vec<u32>; 2],
-    tree: Vec<u64>,
+    tree: Tree,
 }
 
 const LANE_BITS: u32 = 5;
@@ -99,8 +99,8 @@ struct Lane {
 impl Lane {
     #[inline(always)]
     fn set(&mut self, symbol: usize, rank: u32) {
-        let position = (symbol - self.first) % LANE;
-        self.keys[position] = rank << LANE_BITS | position as u32;
+        let position = symbol - self.first;
+        self.keys[position % LANE] = key(rank, position);
     }
 }
 
@@ -221,53 +221,77 @@ impl Words {
     }
 
     /// Merges a word of at least one symbol, now.
-    #[inline(never)]
     pub fn merge_alone(
         &mut self,
         word: Range<usize>,
         rules: &impl Rules,
-        mut sampler: Option<&mut Sampler>,
+        sampler: Option<&mut Sampler>,
     ) {
         isolate(&mut self.symbols[word.clone()]);
-        self.tree.clear();
-        self.tree.resize(2 * word.len(), u64::MAX);
-        let (symbols, mut tree) = (
-            &mut self.symbols[..],
-            Tree {
-                nodes: &mut self.tree,
-                first: word.start,
-            },
-        );
-        let mut passed = Vec::new();
-        let offer = |symbols: &mut [Symbol], tree: &mut Tree, left: usize, right: usize| {
-            let merge = if left == right {
-                Merge::NEVER
-            } else {
-                rules.merge(&symbols[left], &symbols[right])
-            };
+        Backend::chosen().run(Alone {
+            symbols: &mut self.symbols,
+            tree: &mut self.tree,
+            word,
+            rules,
+            sampler,
+        });
+    }
+}
+
+struct Alone<'a, R> {
+    symbols: &'a mut [Symbol],
+    tree: &'a mut Tree,
+    word: Range<usize>,
+    rules: &'a R,
+    sampler: Option<&'a mut Sampler>,
+}
+
+impl<R: Rules> Job for Alone<'_, R> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<B: Block>(self) {
+        let Self {
+            symbols,
+            tree,
+            word,
+            rules,
+            mut sampler,
+        } = self;
+        let (first, mut passed) = (word.start, Vec::new());
+        tree.reset(word.len());
+        for left in first..word.end - 1 {
+            let merge = rules.merge(&symbols[left], &symbols[left + 1]);
             symbols[left].merged = merge.id;
-            tree.set(left, merge.rank);
-        };
-        (word.start..word.end - 1).for_each(|left| offer(symbols, &mut tree, left, left + 1));
-        while let Some((left, rank)) = tree.best() {
+            tree.set(left - first, merge.rank);
+        }
+        tree.rebuild::<B>();
+        while let Some((position, rank)) = tree.best::<B>() {
+            tree.set(position, Merge::NEVER.rank);
             if sampler
                 .as_mut()
                 .is_some_and(|sampler| sampler.rng.f64() < sampler.alpha)
             {
-                passed.extend(rules.retries().then_some((left, rank)));
-                tree.set(left, Merge::NEVER.rank);
+                passed.extend(rules.retries().then_some((position, rank)));
+                tree.update::<B>([position; 3]);
                 continue;
             }
-
-            passed
-                .drain(..)
-                .for_each(|(left, rank)| tree.set(left, rank));
-            let [previous, right, next] = join(symbols, left);
-            tree.set(right, Merge::NEVER.rank);
-            if previous != left {
-                offer(symbols, &mut tree, previous, left);
+            for (position, rank) in passed.drain(..) {
+                tree.set(position, rank);
+                tree.update::<B>([position; 3]);
             }
-            offer(symbols, &mut tree, left, next);
+            let left = first + position;
+            let [previous, right, next] = join(symbols, left);
+            tree.set(right - first, Merge::NEVER.rank);
+            for (one, other) in [(previous, left), (left, next)] {
+                if one != other {
+                    let (before, after) = (&symbols[one], &symbols[other]);
+                    let merge = rules.answer(rules.ask(before, after), before, after);
+                    symbols[one].merged = merge.id;
+                    tree.set(one - first, merge.rank);
+                }
+            }
+            tree.update::<B>([previous - first, position, right - first]);
         }
     }
 }
@@ -301,25 +325,80 @@ fn join(symbols: &mut [Symbol], left: usize) -> [usize; 3] {
     [or(previous, left), right as usize, or(next, left)]
 }
 
-/// Node `i` is the lesser of nodes `2i` and `2i + 1`; the second half are the symbols' own keys.
-struct Tree<'a> {
-    nodes: &'a mut [u64],
-    first: usize,
+/// A tournament in which each node holds 32 keys, as a lane does: the symbols' own on the first
+/// level, and on each later one the least of a node below.
+#[derive(Default)]
+struct Tree {
+    nodes: Vec<[u32; LANE]>,
+    /// The first node of each level. The last level is one node.
+    levels: Vec<usize>,
 }
 
-impl Tree<'_> {
-    #[inline(always)]
-    fn set(&mut self, symbol: usize, rank: u32) {
-        let mut node = self.nodes.len() / 2 + symbol - self.first;
-        let mut key = (rank as u64) << 32 | symbol as u64;
-        while node > 0 && self.nodes[node] != key {
-            self.nodes[node] = key;
-            (node, key) = (node / 2, key.min(self.nodes[node ^ 1]));
+impl Tree {
+    fn reset(&mut self, symbols: usize) {
+        self.nodes.clear();
+        self.levels.clear();
+        let mut keys = symbols;
+        while keys > 1 || self.levels.is_empty() {
+            keys = keys.div_ceil(LANE);
+            self.levels.push(self.nodes.len());
+            self.nodes.resize(self.nodes.len() + keys, [u32::MAX; LANE]);
         }
     }
 
-    fn best(&self) -> Option<(usize, u32)> {
-        let (symbol, rank) = (self.nodes[1] as u32, (self.nodes[1] >> 32) as u32);
-        (rank < Merge::NEVER.rank).then_some((symbol as usize, rank))
+    /// Takes effect with the next `update` of this position, or `rebuild`.
+    #[inline(always)]
+    fn set(&mut self, position: usize, rank: u32) {
+        self.nodes[position / LANE][position % LANE] = key(rank, position);
     }
+
+    /// Carries the least key of a level's node up to the next level.
+    #[inline(always)]
+    fn lift<B: Block>(&mut self, level: usize, node: usize) {
+        let least = B::least(&self.nodes[self.levels[level] + node]);
+        self.nodes[self.levels[level + 1] + node / LANE][node % LANE] =
+            key(least >> LANE_BITS, node);
+    }
+
+    #[inline(always)]
+    fn rebuild<B: Block>(&mut self) {
+        for level in 0..self.levels.len() - 1 {
+            for node in 0..self.levels[level + 1] - self.levels[level] {
+                self.lift::<B>(level, node);
+            }
+        }
+    }
+
+    /// The positions are in order, and mostly share their nodes.
+    #[inline(always)]
+    fn update<B: Block>(&mut self, [mut low, mut middle, mut high]: [usize; 3]) {
+        for level in 0..self.levels.len() - 1 {
+            (low, middle, high) = (low / LANE, middle / LANE, high / LANE);
+            self.lift::<B>(level, middle);
+            if low != high {
+                self.lift::<B>(level, low);
+                self.lift::<B>(level, high);
+            }
+        }
+    }
+
+    /// The position and the rank of the next merge.
+    #[inline(always)]
+    fn best<B: Block>(&self) -> Option<(usize, u32)> {
+        let (mut position, mut rank) = (0, 0);
+        for &first in self.levels.iter().rev() {
+            let least = B::least(&self.nodes[first + position]);
+            (position, rank) = (position * LANE + least as usize % LANE, least >> LANE_BITS);
+            if rank == Merge::NEVER.rank {
+                return None;
+            }
+        }
+        Some((position, rank))
+    }
+}
+
+/// Orders merges by rank, and then from the left.
+#[inline(always)]
+fn key(rank: u32, position: usize) -> u32 {
+    rank << LANE_BITS | (position % LANE) as u32
 }
