@@ -177,7 +177,7 @@ mod tests {
             let mut rng = fastrand::Rng::with_seed(self.0);
             let bytes: [u8; 64] = std::array::from_fn(|_| rng.u8(..));
             let mask =
-                |test: &dyn Fn(u8) -> bool| (0..64).map(|i| (test(bytes[i]) as u64) << i).sum();
+                |test: &dyn Fn(u8) -> bool| (0..64).map(|i| (test(bytes[i]) as u64) << i).sum::<u64>();
             let (block, low) = (B::load(&bytes), bytes[rng.usize(..64)]);
             let high = rng.u8(low..);
             let bits = block.within(low, high);
