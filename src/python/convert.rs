@@ -255,11 +255,11 @@ impl Ints {
 impl Drop for Ints {
     fn drop(&mut self) {
         if let Some(table) = self.table.take() {
-            // SAFETY: each pointer is null or an owned reference, and the thread is attached.
             Python::try_attach(|_| {
-                table
-                    .into_iter()
-                    .for_each(|int| unsafe { ffi::Py_XDECREF(int.into_inner()) })
+                for int in table {
+                    // SAFETY: each pointer is null or an owned reference, and the thread is attached.
+                    unsafe { ffi::Py_XDECREF(int.into_inner()) };
+                }
             });
         }
     }
