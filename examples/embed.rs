@@ -10,9 +10,7 @@ use huozi::format::{self, LoadOptions};
 use huozi::{Options, Text, Tokenizer, decode};
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let path = std::env::args_os()
-        .nth(1)
-        .ok_or("usage: embed TOKENIZER < TEXT")?;
+    let path = std::env::args_os().nth(1).ok_or("usage: embed TOKENIZER < TEXT")?;
     let tokenizer = Tokenizer::new(format::load(Path::new(&path), &LoadOptions::default())?)?;
 
     // An encoder holds a cache and scratch space, so a thread keeps one for all its calls.
@@ -21,9 +19,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         ids.clear();
         encoder.encode(Text::Utf8(&line?), &options, &mut ids)?;
         let text =
-            tokenizer
-                .decoder()
-                .decode(tokenizer.spec(), &ids, decode::Options::default())?;
+            tokenizer.decoder().decode(tokenizer.spec(), &ids, decode::Options::default())?;
         println!("{ids:?} {text:?}");
     }
     Ok(())

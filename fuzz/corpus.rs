@@ -48,17 +48,13 @@ fuzz_target!(|data: &[u8]| {
     if let Ok(halves) = read(Kind::Jsonl, &[0, data.len() as u64 / 2 + 1]) {
         assert_eq!(halves, records);
     }
-    let lines = text
-        .split('\n')
-        .map(|line| line.strip_prefix('\u{feff}').unwrap_or(line));
+    let lines = text.split('\n').map(|line| line.strip_prefix('\u{feff}').unwrap_or(line));
     let lines: Vec<_> = lines.filter(|line| !line.trim_ascii().is_empty()).collect();
     assert_eq!(lines.len(), records.len());
     for (line, record) in lines.iter().zip(&records) {
         // The reader takes more than this does: NaN, and lone surrogates.
         if let Ok(value) = serde_json::from_str::<Value>(line)
-            && !record
-                .as_ref()
-                .is_err_and(|problem| problem.ends_with("twice"))
+            && !record.as_ref().is_err_and(|problem| problem.ends_with("twice"))
         {
             assert_eq!(record.as_deref().ok(), value["text"].as_str(), "{line}");
         }

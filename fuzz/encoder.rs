@@ -67,10 +67,7 @@ impl Oracle {
         }
         let mut spec = format::from_ranks(vocab, split, &[]).unwrap();
         if let Some(merges) = self.merges.clone() {
-            spec.model = Model::Bpe(Bpe {
-                merges: Merges::Listed(merges),
-                ..Bpe::default()
-            });
+            spec.model = Model::Bpe(Bpe { merges: Merges::Listed(merges), ..Bpe::default() });
         }
         spec
     }
@@ -137,44 +134,24 @@ fuzz_target!(|data: &[u8]| {
     // The first form finds the cache empty, and the others find it filled.
     let narrow: Vec<_> = text.encode_utf16().collect();
     let wide: Vec<_> = text.chars().map(u32::from).collect();
-    let forms = [
-        whole,
-        Text::Bytes(text.as_bytes()),
-        Text::Ucs2(&narrow),
-        Text::Ucs4(&wide),
-    ];
+    let forms = [whole, Text::Bytes(text.as_bytes()), Text::Ucs2(&narrow), Text::Ucs4(&wide)];
     for form in forms {
         let mut ids = Vec::new();
-        tokenizer
-            .encoder()
-            .encode(form, &options, &mut ids)
-            .unwrap();
+        tokenizer.encoder().encode(form, &options, &mut ids).unwrap();
         assert_eq!(ids, expected, "{form:?}");
     }
-    assert_eq!(
-        tokenizer.encoder().count(whole, &options).unwrap(),
-        expected.len()
-    );
-    assert_eq!(
-        tokenizer.encoder().tokenize(whole, &options).unwrap().ids,
-        expected
-    );
-    let batch = tokenizer
-        .encode_batch(&[whole; 2], &options, control)
-        .unwrap();
+    assert_eq!(tokenizer.encoder().count(whole, &options).unwrap(), expected.len());
+    assert_eq!(tokenizer.encoder().tokenize(whole, &options).unwrap().ids, expected);
+    let batch = tokenizer.encode_batch(&[whole; 2], &options, control).unwrap();
     assert_eq!(batch.ids, expected.repeat(2));
 
     let (mut stream, mut ids) = (EncodeStream::new(options), Vec::new());
     for feed in text.as_bytes().chunks(rng.usize(1..9) + text.len() / 64) {
-        stream
-            .feed(&tokenizer, Text::Bytes(feed), control, &mut ids)
-            .unwrap();
+        stream.feed(&tokenizer, Text::Bytes(feed), control, &mut ids).unwrap();
     }
     stream.rest(&tokenizer, control, &mut ids).unwrap();
     assert_eq!(ids, expected, "streaming {text:?}");
 
-    let decoded = tokenizer
-        .decoder()
-        .decode(tokenizer.spec(), &ids, Default::default());
+    let decoded = tokenizer.decoder().decode(tokenizer.spec(), &ids, Default::default());
     assert_eq!(decoded.unwrap(), text);
 });

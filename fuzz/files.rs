@@ -18,35 +18,17 @@ const TEXT: &str = "The tide's  añejo 世界灯台 2045,\n\t<s>[CLS] ▁ſﬁ e
 static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
 
 fn run(tokenizer: &Tokenizer) -> Result<Vec<u32>> {
-    let options = Options {
-        special: Special::Parse,
-        ..Options::default()
-    };
+    let options = Options { special: Special::Parse, ..Options::default() };
     let first: Vec<_> = (0..64).collect();
-    let lenient = decode::Options {
-        skip_unknown: true,
-        ..Default::default()
-    };
-    let _ = tokenizer
-        .decoder()
-        .decode(tokenizer.spec(), &first, lenient);
-    let spelled: String = first
-        .iter()
-        .filter_map(|&id: &u32| tokenizer.token(id))
-        .collect();
+    let lenient = decode::Options { skip_unknown: true, ..Default::default() };
+    let _ = tokenizer.decoder().decode(tokenizer.spec(), &first, lenient);
+    let spelled: String = first.iter().filter_map(|&id: &u32| tokenizer.token(id)).collect();
     let (text, mut ids) = (spelled + TEXT, Vec::new());
-    tokenizer
-        .encoder()
-        .encode((*text).into(), &options, &mut ids)?;
+    tokenizer.encoder().encode((*text).into(), &options, &mut ids)?;
     let _ = tokenizer.decoder().decode(tokenizer.spec(), &ids, lenient);
     tokenizer.encoder().tokenize((*text).into(), &options)?;
     let mut stream = EncodeStream::new(options);
-    stream.feed(
-        tokenizer,
-        (*text).into(),
-        Control::default(),
-        &mut Vec::new(),
-    )?;
+    stream.feed(tokenizer, (*text).into(), Control::default(), &mut Vec::new())?;
     Ok(ids)
 }
 
@@ -114,22 +96,8 @@ fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
     };
     let other = somewhere(&mut root, &mut rng).clone();
     let place = somewhere(&mut root, &mut rng);
-    let numbers = json!([
-        0,
-        1,
-        2,
-        -1,
-        255,
-        300,
-        65_536,
-        u32::MAX,
-        u64::MAX,
-        0.5,
-        -1e300
-    ]);
-    let strings = json!([
-        "", " ", "a", "▁", "活", "##", "<0x41>", "[UNK]", "</w>", "\0"
-    ]);
+    let numbers = json!([0, 1, 2, -1, 255, 300, 65_536, u32::MAX, u64::MAX, 0.5, -1e300]);
+    let strings = json!(["", " ", "a", "▁", "活", "##", "<0x41>", "[UNK]", "</w>", "\0"]);
     match place {
         Value::Bool(flag) => *flag ^= true,
         Value::Number(_) => *place = rng.choice(numbers.as_array().unwrap()).unwrap().clone(),

@@ -28,16 +28,11 @@ fn expected(pattern: &Pattern, text: &str) -> Option<Vec<Range<usize>>> {
     let mut found: Vec<_> = match pattern {
         Pattern::Oniguruma(source) => {
             let engine = onig::Regex::new(source).ok()?;
-            engine
-                .find_iter(text)
-                .map(|(start, end)| start..end)
-                .collect()
+            engine.find_iter(text).map(|(start, end)| start..end).collect()
         }
         Pattern::Tiktoken(source) => {
             let engine = fancy_regex::Regex::new(source).ok()?;
-            let all = engine
-                .find_iter(text)
-                .map(|found| Some(found.ok()?.range()));
+            let all = engine.find_iter(text).map(|found| Some(found.ok()?.range()));
             all.collect::<Option<_>>()?
         }
         Pattern::Literal(_) => unreachable!(),
@@ -51,19 +46,11 @@ fuzz_target!(|data: &[u8]| {
     let Some((source, text)) = rest.split_at_checked(usize::from(head / 2) % 10 + 1) else {
         return;
     };
-    let (syntax, letters) = (
-        Vec::from_iter(SYNTAX.split_whitespace()),
-        Vec::from_iter(LETTERS.chars()),
-    );
-    let source = source
-        .iter()
-        .map(|&byte| syntax[usize::from(byte) % syntax.len()])
-        .collect();
-    let text: String = text
-        .iter()
-        .take(16)
-        .map(|&byte| letters[usize::from(byte) % letters.len()])
-        .collect();
+    let (syntax, letters) =
+        (Vec::from_iter(SYNTAX.split_whitespace()), Vec::from_iter(LETTERS.chars()));
+    let source = source.iter().map(|&byte| syntax[usize::from(byte) % syntax.len()]).collect();
+    let text: String =
+        text.iter().take(16).map(|&byte| letters[usize::from(byte) % letters.len()]).collect();
     let pattern = [Pattern::Oniguruma, Pattern::Tiktoken][usize::from(head % 2)](source);
     let Ok(matcher) = Matcher::new(&pattern) else {
         return;
@@ -74,14 +61,8 @@ fuzz_target!(|data: &[u8]| {
     assert_eq!(found, expected, "{pattern:?} in {text:?}");
     for (a, (at, b)) in text.chars().zip(text.char_indices().skip(1)) {
         if matcher.separates(a, b) {
-            let (head, tail) = (
-                matches(&matcher, &text[..at]),
-                matches(&matcher, &text[at..]),
-            );
-            let tail = tail
-                .unwrap()
-                .into_iter()
-                .map(|range| range.start + at..range.end + at);
+            let (head, tail) = (matches(&matcher, &text[..at]), matches(&matcher, &text[at..]));
+            let tail = tail.unwrap().into_iter().map(|range| range.start + at..range.end + at);
             let joined: Vec<_> = head.unwrap().into_iter().chain(tail).collect();
             assert_eq!(joined, found, "{pattern:?} in {text:?}, cut at {at}");
         }

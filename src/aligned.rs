@@ -51,10 +51,7 @@ pub struct Aligned {
 impl Aligned {
     #[inline]
     pub fn view(&self) -> View<'_> {
-        View {
-            text: &self.text,
-            origins: &self.origins,
-        }
+        View { text: &self.text, origins: &self.origins }
     }
 
     #[inline]
@@ -136,18 +133,13 @@ impl Job for Respace<'_> {
         last[..rest.len()].copy_from_slice(rest);
         for group in groups.iter().chain([&last]) {
             for (word, &byte) in words.iter_mut().zip(group) {
-                *word = if byte == b' ' {
-                    self.space
-                } else {
-                    byte.into()
-                };
+                *word = if byte == b' ' { self.space } else { byte.into() };
             }
             let end = self.out.len() + B::pack(&words, &mut packed);
             self.out.extend_from_slice(&packed[..64]);
             self.out.truncate(end);
         }
-        self.out
-            .truncate(self.out.len() - (last.len() - rest.len()));
+        self.out.truncate(self.out.len() - (last.len() - rest.len()));
     }
 }
 

@@ -68,17 +68,12 @@ impl Tokenizer {
         keep_ids: bool,
     ) -> Result<Batch> {
         let total: usize = texts.iter().copied().map(weight).sum();
-        let mut batch = Batch {
-            ids: Vec::new(),
-            bounds: Vec::with_capacity(texts.len() + 1),
-        };
+        let mut batch = Batch { ids: Vec::new(), bounds: Vec::with_capacity(texts.len() + 1) };
         batch.bounds.push(0);
         let (mut count, mut weight_done) = (0, 0);
         let consume = |done: &mut Done| {
             weight_done += done.weight;
-            batch
-                .bounds
-                .extend(done.ends.iter().map(|end| (count + end) as i64));
+            batch.bounds.extend(done.ends.iter().map(|end| (count + end) as i64));
             count += done.count;
             if batch.ids.capacity() - batch.ids.len() < done.ids.len() {
                 // Guess the whole from the rate so far. Pages that stay unused cost nothing.
@@ -102,8 +97,7 @@ impl Tokenizer {
                     done.count += encoder.count_part(part, options)?;
                 }
                 done.weight += weight(part.text);
-                done.ends
-                    .extend((!part.edges.open_end).then_some(done.count));
+                done.ends.extend((!part.edges.open_end).then_some(done.count));
                 Ok(())
             };
             match (task, options.sampling) {
@@ -129,10 +123,8 @@ impl Tokenizer {
                         &mut done.ids,
                         &mut done.ends,
                     )?;
-                    (done.count, done.weight) = (
-                        done.ids.len(),
-                        texts[rows].iter().copied().map(weight).sum(),
-                    );
+                    (done.count, done.weight) =
+                        (done.ids.len(), texts[rows].iter().copied().map(weight).sum());
                     done.ids.truncate(if keep_ids { done.count } else { 0 });
                     Ok(())
                 }
@@ -168,10 +160,7 @@ impl Tokenizer {
                     .map(Task::Part);
             }
             let mut size = weight(text);
-            while let Some(&text) = texts
-                .get(next)
-                .filter(|&&text| size < TASK && !is_long(text))
-            {
+            while let Some(&text) = texts.get(next).filter(|&&text| size < TASK && !is_long(text)) {
                 (size, next) = (size + weight(text), next + 1);
             }
             Some(Task::Texts(first..next))

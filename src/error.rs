@@ -22,34 +22,22 @@ pub enum Error {
     #[error("the text contains the special token {0:?}")]
     SpecialToken(String),
     #[error("{}: {source}", path.display())]
-    Io {
-        path: PathBuf,
-        source: std::io::Error,
-    },
+    Io { path: PathBuf, source: std::io::Error },
     #[error("interrupted")]
     Interrupted,
 }
 
 impl Error {
     pub fn format(place: impl ToString, problem: impl ToString) -> Self {
-        Self::Format {
-            place: place.to_string(),
-            problem: problem.to_string(),
-        }
+        Self::Format { place: place.to_string(), problem: problem.to_string() }
     }
 
     pub fn limit(what: impl ToString, limit: impl ToString) -> Self {
-        Self::Limit {
-            what: what.to_string(),
-            limit: limit.to_string(),
-        }
+        Self::Limit { what: what.to_string(), limit: limit.to_string() }
     }
 
     /// For `map_err`: an I/O error that names its file.
     pub fn io(path: &Path) -> impl Fn(std::io::Error) -> Self + '_ {
-        move |source| Self::Io {
-            path: path.to_owned(),
-            source,
-        }
+        move |source| Self::Io { path: path.to_owned(), source }
     }
 }

@@ -9,9 +9,8 @@ pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
     let write = || {
         let folder = path.parent().filter(|p| !p.as_os_str().is_empty());
         // `File::create_new` honours the umask, where a temporary file would be private.
-        let mut file = tempfile::Builder::new().make_in(folder.unwrap_or(Path::new(".")), |p| {
-            std::fs::File::create_new(p)
-        })?;
+        let mut file = tempfile::Builder::new()
+            .make_in(folder.unwrap_or(Path::new(".")), |p| std::fs::File::create_new(p))?;
         if let Ok(old) = std::fs::metadata(path) {
             file.as_file().set_permissions(old.permissions())?;
         }

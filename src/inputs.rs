@@ -100,10 +100,7 @@ impl Tokenizer {
     ) -> Result<Inputs> {
         let job = Job::new(self, texts, pairs, request)?;
         let tasks = job.tasks();
-        let mut all = Inputs {
-            template: job.template.clone(),
-            ..Inputs::default()
-        };
+        let mut all = Inputs { template: job.template.clone(), ..Inputs::default() };
         let work = |encoder: &mut Encoder, mut rows: Range<usize>, done: &mut Inputs| {
             rows.try_for_each(|row| job.add_row(encoder, row, done))
         };
@@ -124,12 +121,7 @@ impl Tokenizer {
     /// The pad id that the tokenizer's files declare.
     pub fn pad_id(&self) -> Option<u32> {
         let metadata = &self.spec().metadata;
-        let stored = || {
-            metadata.padding.as_ref()?["pad_id"]
-                .as_u64()?
-                .try_into()
-                .ok()
-        };
+        let stored = || metadata.padding.as_ref()?["pad_id"].as_u64()?.try_into().ok();
         metadata.roles.get("pad").copied().or_else(stored)
     }
 }
@@ -156,10 +148,9 @@ impl<'a> Job<'a> {
         let mut template = match pairs.map(<[_]>::len) {
             None => template.single.clone(),
             Some(count) if count == texts.len() => template.pair.clone(),
-            Some(count) => Err(Error::Invalid(format!(
-                "there are {} texts, but {count} pairs",
-                texts.len()
-            )))?,
+            Some(count) => {
+                Err(Error::Invalid(format!("there are {} texts, but {count} pairs", texts.len())))?
+            }
         };
         let is_token = |slot: &Slot| matches!(slot, Slot::Token { .. });
         template.retain(|slot| request.options.add_special_tokens || !is_token(slot));
@@ -179,15 +170,12 @@ impl<'a> Job<'a> {
             texts: [Some(texts), pairs],
             template,
             room,
-            most: request
-                .stride
-                .map_or(room.saturating_add(1), |_| usize::MAX),
+            most: request.stride.map_or(room.saturating_add(1), |_| usize::MAX),
         })
     }
 
     fn items(&self, row: usize) -> [&'a [Text<'a>]; 2] {
-        self.texts
-            .map(|rows| rows.map_or(&[][..], |rows| rows[row]))
+        self.texts.map(|rows| rows.map_or(&[][..], |rows| rows[row]))
     }
 
     fn tasks(&self) -> Vec<Range<usize>> {
@@ -300,11 +288,7 @@ impl<'a> Job<'a> {
     }
 
     fn bare(&self, max_length: Option<usize>) -> Options {
-        Options {
-            add_special_tokens: false,
-            max_length,
-            ..self.request.options.clone()
-        }
+        Options { add_special_tokens: false, max_length, ..self.request.options.clone() }
     }
 
     /// Appends the first `most` tokens of a text or, to truncate on the left, at least its last.
@@ -405,16 +389,10 @@ impl Inputs {
         };
         let threads = fields.len().min(positions >> 16);
         let tasks = fields.iter().copied().map(Ok);
-        ordered(
-            control.at_most(threads),
-            tasks,
-            <()>::default,
-            write,
-            |out| {
-                columns.push(std::mem::take(out));
-                Ok(())
-            },
-        )?;
+        ordered(control.at_most(threads), tasks, <()>::default, write, |out| {
+            columns.push(std::mem::take(out));
+            Ok(())
+        })?;
         Ok(columns)
     }
 
@@ -468,11 +446,12 @@ impl Inputs {
     /// Leaves `other` empty, for its next task.
     fn take_from(&mut self, other: &mut Self) {
         let shift = |range: Range<usize>| range.start + self.ids.len()..range.end + self.ids.len();
-        self.windows
-            .extend(other.windows.drain(..).map(|window| Window {
-                texts: window.texts.map(shift),
-                ..window
-            }));
+        self.windows.extend(
+            other
+                .windows
+                .drain(..)
+                .map(|window| Window { texts: window.texts.map(shift), ..window }),
+        );
         self.ids.append(&mut other.ids);
         self.places.append(&mut other.places);
     }
@@ -492,9 +471,6 @@ fn units(items: &[Text]) -> usize {
 fn check_positions(count: usize) -> Result<()> {
     match count <= MAX_POSITIONS {
         true => Ok(()),
-        false => Err(Error::limit(
-            format!("a batch of {count} positions"),
-            MAX_POSITIONS,
-        )),
+        false => Err(Error::limit(format!("a batch of {count} positions"), MAX_POSITIONS)),
     }
 }

@@ -19,11 +19,7 @@ pub(crate) struct Bits<const WORDS: usize>(Box<[u64; WORDS]>);
 
 impl<const WORDS: usize> Bits<WORDS> {
     pub fn new(value: bool) -> Self {
-        Self(
-            vec![if value { !0 } else { 0 }; WORDS]
-                .try_into()
-                .expect("the right length"),
-        )
+        Self(vec![if value { !0 } else { 0 }; WORDS].try_into().expect("the right length"))
     }
 
     pub fn put(&mut self, index: usize, value: bool) {
@@ -48,10 +44,7 @@ impl Pairs {
     #[inline(always)]
     fn place(six_bytes: u64) -> (usize, u64) {
         let hash = (six_bytes << 16).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        (
-            (hash >> 51) as usize,
-            1 << (hash >> 45 & 63) | 1 << (hash >> 39 & 63),
-        )
+        ((hash >> 51) as usize, 1 << (hash >> 45 & 63) | 1 << (hash >> 39 & 63))
     }
 
     fn insert(&mut self, six_bytes: &[u8]) {
@@ -89,10 +82,7 @@ fn byte_key(last: u8, first: u8) -> usize {
 }
 
 fn word(bytes: &[u8]) -> u64 {
-    bytes
-        .iter()
-        .rev()
-        .fold(0, |sum, &byte| sum << 8 | byte as u64)
+    bytes.iter().rev().fold(0, |sum, &byte| sum << 8 | byte as u64)
 }
 
 impl Joints {
@@ -154,11 +144,7 @@ impl Joints {
                 let (before, after) = token.split_at(cut);
                 let (last, first) = (before[cut - 1], after[0]);
                 let last_alias = if before.ends_with(MARKER) { b' ' } else { last };
-                let first_alias = if after.starts_with(MARKER) {
-                    b' '
-                } else {
-                    first
-                };
+                let first_alias = if after.starts_with(MARKER) { b' ' } else { first };
                 for (last, first) in [
                     (last, first),
                     (last_alias, first),

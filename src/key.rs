@@ -31,17 +31,10 @@ impl Key {
     #[inline(always)]
     pub fn cut([low, high]: [u64; 2], len: u64) -> Self {
         let keep = |bits: u64| {
-            if bits < 64 {
-                !(u64::MAX << bits)
-            } else {
-                u64::MAX
-            }
+            if bits < 64 { !(u64::MAX << bits) } else { u64::MAX }
         };
         let (low_bits, high_bits) = (8 * len, (8 * len).saturating_sub(64));
-        Self([
-            u64::from_le(low) & keep(low_bits),
-            u64::from_le(high) & keep(high_bits) | len << 56,
-        ])
+        Self([u64::from_le(low) & keep(low_bits), u64::from_le(high) & keep(high_bits) | len << 56])
     }
 
     /// The key of two ids.
@@ -61,10 +54,7 @@ impl Key {
     pub fn masked(bytes: &[u8; 16], len: usize) -> Self {
         let [keep, set] = SHAPES[len & INLINE];
         let [low, high]: [u64; 2] = bytemuck::cast(*bytes);
-        Self([
-            u64::from_le(low) & keep[0] | set[0],
-            u64::from_le(high) & keep[1] | set[1],
-        ])
+        Self([u64::from_le(low) & keep[0] | set[0], u64::from_le(high) & keep[1] | set[1]])
     }
 }
 
@@ -104,10 +94,7 @@ impl Hasher {
     #[inline(always)]
     pub fn key_within(&self, bytes: &[u8], range: Range<usize>, most: usize) -> Key {
         let len = range.end - range.start;
-        match bytes
-            .get(range.start..range.start + 16)
-            .and_then(<[u8]>::first_chunk)
-        {
+        match bytes.get(range.start..range.start + 16).and_then(<[u8]>::first_chunk) {
             Some(head) if len <= most => Key::masked(head, len),
             _ => self.unpadded_key(&bytes[range], most),
         }

@@ -14,10 +14,7 @@ const HUGE_PAGE: usize = 2 << 20;
 /// five times faster, and random reads miss the TLB less.
 pub fn reserve_large<T>(buffer: &mut Vec<T>, more: usize) {
     buffer.reserve_exact(more);
-    prefer_huge_pages(
-        buffer.as_mut_ptr().cast(),
-        buffer.capacity() * size_of::<T>(),
-    );
+    prefer_huge_pages(buffer.as_mut_ptr().cast(), buffer.capacity() * size_of::<T>());
 }
 
 /// Asks for huge pages under an allocation of `size` bytes, if it is large enough to have any.
@@ -47,11 +44,7 @@ impl<T: Pod> Zeroed<T> {
         let size = (len * size_of::<T>()).max(1);
         // Linux aligns a mapping for huge pages only if it is a whole number of them.
         let huge = size >= HUGE_PAGE / 2;
-        let size = if huge {
-            size.next_multiple_of(HUGE_PAGE)
-        } else {
-            size
-        };
+        let size = if huge { size.next_multiple_of(HUGE_PAGE) } else { size };
         let pages =
             MmapMut::map_anon(size).unwrap_or_else(|_| handle_alloc_error(Layout::new::<T>()));
         #[cfg(target_os = "linux")]
@@ -59,11 +52,7 @@ impl<T: Pod> Zeroed<T> {
             // Only advice: a kernel without huge pages refuses it.
             let _ = pages.advise(memmap2::Advice::HugePage);
         }
-        Self {
-            pages,
-            len,
-            items: PhantomData,
-        }
+        Self { pages, len, items: PhantomData }
     }
 }
 

@@ -18,10 +18,7 @@ pub struct Control<'a> {
 
 impl Default for Control<'_> {
     fn default() -> Self {
-        Self {
-            threads: cores(),
-            interrupted: &|| false,
-        }
+        Self { threads: cores(), interrupted: &|| false }
     }
 }
 
@@ -83,10 +80,8 @@ pub fn ordered<T, S, R: Default + Send>(
         let (mut state, mut result) = (state(), R::default());
         loop {
             let (index, task) = tasks.lock().ok()?.next()?;
-            let done = control
-                .check()
-                .and(task)
-                .and_then(|task| work(&mut state, task, &mut result));
+            let done =
+                control.check().and(task).and_then(|task| work(&mut state, task, &mut result));
             let mut out = outbox.lock().ok()?;
             out.waiting.insert(index, done.map(|()| result));
             // Whoever finds `consume` free runs it, unlocked, until the next result is not ready.
@@ -164,11 +159,8 @@ pub fn both<A: Send, B>(
     std::thread::scope(|scope| {
         let helper = std::thread::Builder::new().spawn_scoped(scope, &first);
         let second = second();
-        let joined = helper.map(|helper| {
-            helper
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        });
+        let joined = helper
+            .map(|helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         (joined.unwrap_or_else(|_| first()), second)
     })
 }

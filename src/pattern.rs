@@ -83,9 +83,9 @@ impl Matcher {
         mut found: impl FnMut(Range<usize>) -> Result<()>,
     ) -> Result<()> {
         match self {
-            Self::Literal(literal, finder) => finder
-                .find_iter(text.as_bytes())
-                .try_for_each(|at| found(at..at + literal.len())),
+            Self::Literal(literal, finder) => {
+                finder.find_iter(text.as_bytes()).try_for_each(|at| found(at..at + literal.len()))
+            }
             Self::Class(holds, memo) => text
                 .match_indices(|c| memo.get(c as u32, |c| 1 + holds(c) as u8) == 2)
                 .try_for_each(|(at, c)| found(at..at + c.len())),
@@ -104,9 +104,7 @@ impl Matcher {
                         Some(&mut region),
                         limits,
                     )?;
-                    Ok(at
-                        .and_then(|_| region.pos(0))
-                        .map(|(start, end)| start..end))
+                    Ok(at.and_then(|_| region.pos(0)).map(|(start, end)| start..end))
                 }),
                 Engine::Fancy(engine) => regex.each(text, &mut found, &|from| {
                     Ok(engine.find_from_pos(text, from)?.map(|found| found.range()))

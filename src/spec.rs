@@ -63,13 +63,8 @@ impl Model {
     pub fn byte_fallback(&self) -> bool {
         matches!(
             self,
-            Self::Bpe(Bpe {
-                byte_fallback: true,
-                ..
-            }) | Self::Unigram(Unigram {
-                byte_fallback: true,
-                ..
-            })
+            Self::Bpe(Bpe { byte_fallback: true, .. })
+                | Self::Unigram(Unigram { byte_fallback: true, .. })
         )
     }
 
@@ -259,27 +254,17 @@ pub enum Slot {
 impl Template {
     /// The ids of the tokens that it adds.
     pub fn ids(&self) -> impl Iterator<Item = u32> {
-        self.single
-            .iter()
-            .chain(&self.pair)
-            .filter_map(|slot| match slot {
-                Slot::Token { id, .. } => Some(*id),
-                Slot::Text { .. } => None,
-            })
+        self.single.iter().chain(&self.pair).filter_map(|slot| match slot {
+            Slot::Token { id, .. } => Some(*id),
+            Slot::Text { .. } => None,
+        })
     }
 }
 
 impl Default for Template {
     fn default() -> Self {
-        let text = |index| Slot::Text {
-            index,
-            type_id: index as u32,
-        };
-        Self {
-            single: vec![text(0)],
-            pair: vec![text(0), text(1)],
-            trims: Vec::new(),
-        }
+        let text = |index| Slot::Text { index, type_id: index as u32 };
+        Self { single: vec![text(0)], pair: vec![text(0), text(1)], trims: Vec::new() }
     }
 }
 

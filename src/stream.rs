@@ -23,14 +23,8 @@ pub struct EncodeStream {
 impl EncodeStream {
     /// `options.max_length` does not apply to a stream.
     pub fn new(options: Options) -> Self {
-        let options = Options {
-            max_length: None,
-            ..options
-        };
-        Self {
-            options,
-            ..Self::default()
-        }
+        let options = Options { max_length: None, ..options };
+        Self { options, ..Self::default() }
     }
 
     /// Appends the ids that `feed` decides. After an error the stream is as it was.
@@ -48,15 +42,8 @@ impl EncodeStream {
         let cut = match &tokenizer.spec().model {
             Model::Dictionary(dictionary) => {
                 let (text, invalid) = whole_characters(&self.held);
-                let at = if invalid {
-                    self.held.len()
-                } else {
-                    dictionary.settled(text)
-                };
-                (at > 0).then_some(Cut {
-                    at,
-                    continues: Edges::IN_PIECE,
-                })
+                let at = if invalid { self.held.len() } else { dictionary.settled(text) };
+                (at > 0).then_some(Cut { at, continues: Edges::IN_PIECE })
             }
             _ => tokenizer.last_cut(Text::Bytes(&self.held), self.searched, Order::InTurn),
         };
@@ -101,14 +88,8 @@ impl EncodeStream {
     }
 
     fn part<'a>(&self, bytes: &'a [u8]) -> Part<'a> {
-        let edges = Edges {
-            continues: self.continues,
-            open_end: false,
-        };
-        Part {
-            text: Text::Bytes(bytes),
-            edges,
-        }
+        let edges = Edges { continues: self.continues, open_end: false };
+        Part { text: Text::Bytes(bytes), edges }
     }
 
     fn hold(&mut self, mut feed: Text) {
@@ -133,8 +114,7 @@ impl EncodeStream {
         match feed {
             Text::Bytes(bytes) => self.held.extend_from_slice(bytes),
             text => self.held.extend_from_slice(
-                text.to_str(&mut Vec::new())
-                    .map_or_else(|bytes| bytes, str::as_bytes),
+                text.to_str(&mut Vec::new()).map_or_else(|bytes| bytes, str::as_bytes),
             ),
         }
     }
@@ -144,9 +124,8 @@ impl EncodeStream {
 fn whole_characters(bytes: &[u8]) -> (&str, bool) {
     match simdutf8::compat::from_utf8(bytes) {
         Ok(text) => (text, false),
-        Err(error) => (
-            whole_characters(&bytes[..error.valid_up_to()]).0,
-            error.error_len().is_some(),
-        ),
+        Err(error) => {
+            (whole_characters(&bytes[..error.valid_up_to()]).0, error.error_len().is_some())
+        }
     }
 }

@@ -71,10 +71,7 @@ impl<const BYTES: usize> Table<BYTES> {
 
     /// Room for `count` keys. At this load, one bucket in thirty overflows.
     pub fn new(count: usize) -> Self {
-        Self {
-            hasher: Hasher::default(),
-            buckets: Zeroed::new(count * 4 / 7 + 1),
-        }
+        Self { hasher: Hasher::default(), buckets: Zeroed::new(count * 4 / 7 + 1) }
     }
 
     #[inline(always)]
@@ -93,9 +90,7 @@ impl<const BYTES: usize> Table<BYTES> {
             let place = self.search(query, &is_same);
             return Found(place.map_or(0, |(bucket, slot)| self.buckets[bucket].highs[slot]));
         }
-        Found((0..4).fold(0, |found, slot| {
-            found | Self::held(entries, slot, query.key)
-        }))
+        Found((0..4).fold(0, |found, slot| found | Self::held(entries, slot, query.key)))
     }
 
     #[inline(never)]
@@ -121,11 +116,7 @@ impl<const BYTES: usize> Table<BYTES> {
     }
 
     fn after(&self, bucket: usize) -> usize {
-        if bucket + 1 == self.buckets.len() {
-            0
-        } else {
-            bucket + 1
-        }
+        if bucket + 1 == self.buckets.len() { 0 } else { bucket + 1 }
     }
 
     /// Inserts keys with their value and extra, no more than there is room for.
@@ -140,10 +131,7 @@ impl<const BYTES: usize> Table<BYTES> {
         let (mut group, mut replaced) = (Vec::new(), None);
         loop {
             group.extend(
-                entries
-                    .by_ref()
-                    .take(32)
-                    .map(|(key, value, extra)| (self.ask(key), value, extra)),
+                entries.by_ref().take(32).map(|(key, value, extra)| (self.ask(key), value, extra)),
             );
             if group.is_empty() {
                 return replaced;

@@ -162,16 +162,8 @@ fn transcode_group<B: Block, U: Copy + Into<u32>>(
         let spread =
             code >> 18 | (code >> 4) & 0x3F00 | (code << 10) & 0x3F_0000 | (code & 0x3F) << 24;
         let marked = spread | 0x8080_8080;
-        *word = if code < 0x1_0000 {
-            marked >> 8 | 0xE0
-        } else {
-            marked | 0xF0
-        };
-        *word = if code < 0x800 {
-            marked >> 16 | 0xC0
-        } else {
-            *word
-        };
+        *word = if code < 0x1_0000 { marked >> 8 | 0xE0 } else { marked | 0xF0 };
+        *word = if code < 0x800 { marked >> 16 | 0xC0 } else { *word };
         *word = if code < 0x80 { code } else { *word };
     }
     B::pack(&words, out)

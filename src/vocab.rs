@@ -54,31 +54,24 @@ pub(crate) struct Index<'a> {
 impl Index<'_> {
     #[inline(always)]
     pub fn ask(self, text: &[u8], range: Range<usize>) -> Query {
-        self.table
-            .ask(self.table.hasher.key_within(text, range, INLINE))
+        self.table.ask(self.table.hasher.key_within(text, range, INLINE))
     }
 
     #[inline(always)]
     pub fn answer(self, query: Query, text: &[u8], range: Range<usize>) -> Found {
-        self.table.answer(query, move |id| {
-            self.vocab.get(id) == Some(&text[range.clone()])
-        })
+        self.table.answer(query, move |id| self.vocab.get(id) == Some(&text[range.clone()]))
     }
 
     #[inline(always)]
     pub fn id(self, text: &[u8], range: Range<usize>) -> Option<u32> {
-        self.answer(self.ask(text, range.clone()), text, range)
-            .value()
+        self.answer(self.ask(text, range.clone()), text, range).value()
     }
 }
 
 impl Vocab {
     /// A byte-level vocabulary holds raw bytes; any other holds UTF-8 only.
     pub fn new(byte_level: bool) -> Self {
-        Self {
-            byte_level,
-            ..Self::default()
-        }
+        Self { byte_level, ..Self::default() }
     }
 
     pub fn is_byte_level(&self) -> bool {

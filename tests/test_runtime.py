@@ -163,3 +163,10 @@ def test_a_full_cache_gives_the_same_ids(gap, count, lengths):
         assert tok.encode(old) == expected
         ending = oracle.encode(tail)
         assert ids[-len(ending) :].tolist() == tok.encode(tail) == ending
+
+
+def test_a_word_past_the_limit_is_refused():
+    tok = families.tokenizer("bytes")
+    with pytest.raises(huozi.LimitError, match="32 MiB"):
+        tok.count("e" * ((32 << 20) + 1))
+    assert tok.decode(tok.encode("the sea")) == "the sea"

@@ -65,11 +65,7 @@ pub fn gaps(text: Chars, level: Level, range: Range<usize>) -> impl Iterator<Ite
                     gap = after_punctuation(text, mark, end);
                 }
                 Grapheme | Character => {
-                    mark = if level == Grapheme {
-                        graphemes.pop()?
-                    } else {
-                        at
-                    };
+                    mark = if level == Grapheme { graphemes.pop()? } else { at };
                     at = mark.saturating_sub(1);
                     let is_solid = |at| text.get(at).is_some_and(|c| !c.is_whitespace());
                     gap = (is_solid(at) && is_solid(mark)).then_some(mark..mark);
@@ -131,10 +127,7 @@ fn ends_sentence(c: char) -> bool {
 }
 
 fn ends_clause(c: char) -> bool {
-    matches!(
-        c,
-        ',' | ';' | ':' | '—' | '，' | '；' | '：' | '、' | '､' | '،' | '؛'
-    )
+    matches!(c, ',' | ';' | ':' | '—' | '，' | '；' | '：' | '、' | '､' | '،' | '؛')
 }
 
 fn is_closer(c: char) -> bool {

@@ -61,8 +61,7 @@ impl<'a> Chars<'a> {
 
     /// The start of the whitespace that ends at `at`.
     pub fn before_space(self, at: usize) -> usize {
-        self.rfind(0..at, |c| !c.is_whitespace())
-            .map_or(0, |last| last + 1)
+        self.rfind(0..at, |c| !c.is_whitespace()).map_or(0, |last| last + 1)
     }
 }
 
@@ -70,9 +69,5 @@ impl<'a> Chars<'a> {
 #[inline(always)]
 fn character(unit: impl Into<u32>) -> char {
     let code = unit.into();
-    char::from_u32(code).unwrap_or(if code < 0xDC00 {
-        '\u{FFFD}'
-    } else {
-        '\u{200C}'
-    })
+    char::from_u32(code).unwrap_or(if code < 0xDC00 { '\u{FFFD}' } else { '\u{200C}' })
 }

@@ -81,11 +81,7 @@ impl<'t> Gauge<'t> {
             tokenizer,
             encoder: tokenizer.encoder().under(control),
             control,
-            options: Options {
-                add_special_tokens: false,
-                special,
-                ..Options::default()
-            },
+            options: Options { add_special_tokens: false, special, ..Options::default() },
             slices: Slices::default(),
             marks: Vec::new(),
             under: Point::default(),
@@ -162,17 +158,10 @@ impl<'t> Gauge<'t> {
             let wanted = (budget - under.tokens + 1 + slack / 3) as f64;
             let length = match self.over {
                 None if under.length + 1 == self.proven => return Ok(under.length),
-                None => under
-                    .length
-                    .saturating_add(self.step(wanted))
-                    .min(self.proven - 1),
+                None => under.length.saturating_add(self.step(wanted)).min(self.proven - 1),
                 Some(over) => {
                     let width = over.length - under.length;
-                    let enough = if over.length == self.proven {
-                        NEAR + MARGIN
-                    } else {
-                        1
-                    };
+                    let enough = if over.length == self.proven { NEAR + MARGIN } else { 1 };
                     if width <= enough || over.tokens - budget <= slack {
                         return Ok(over.length - 1);
                     }
@@ -194,9 +183,7 @@ impl<'t> Gauge<'t> {
         } else {
             // A run of text that gives no tokens says nothing about what follows it.
             let rate = (length as f64 / tokens as f64).min(8.0);
-            ((wanted * rate) as usize)
-                .max(length / 64)
-                .saturating_add(NEAR)
+            ((wanted * rate) as usize).max(length / 64).saturating_add(NEAR)
         };
         match length - self.marks.last().map_or(0, |mark| mark.at.length) {
             // What lies between two marks may have to be counted again, so it is kept short.
@@ -214,9 +201,7 @@ impl<'t> Gauge<'t> {
         match self.mark(text, length)? {
             Some(Mark { at, .. }) if at.tokens > budget => {
                 self.proven = at.length + MARGIN;
-                let length = self
-                    .over
-                    .map_or(self.proven, |over| over.length.min(self.proven));
+                let length = self.over.map_or(self.proven, |over| over.length.min(self.proven));
                 self.over = Some(Point { length, ..at });
             }
             Some(mark) => {
@@ -238,21 +223,10 @@ impl<'t> Gauge<'t> {
         let order = if is_right { Order::InTurn } else { Order::Any };
         let cut_within = |width| {
             let from = self.under.length.max(length.saturating_sub(width));
-            let cut = self
-                .tokenizer
-                .last_cut(text.slice(self.span(from..length)), 0, order)?;
-            Some((
-                if is_right {
-                    from + cut.at
-                } else {
-                    length - cut.at
-                },
-                cut.continues,
-            ))
+            let cut = self.tokenizer.last_cut(text.slice(self.span(from..length)), 0, order)?;
+            Some((if is_right { from + cut.at } else { length - cut.at }, cut.continues))
         };
-        let mut widths = [NEAR, SEARCH]
-            .into_iter()
-            .filter(|_| length + 1 < self.proven);
+        let mut widths = [NEAR, SEARCH].into_iter().filter(|_| length + 1 < self.proven);
         let Some((length, continues)) = widths.find_map(cut_within) else {
             return Ok(None);
         };
@@ -276,24 +250,16 @@ impl<'t> Gauge<'t> {
     ) -> Result<Point> {
         let from = &self.marks[mark];
         let edges = match self.slices.side {
-            Side::Right => Edges {
-                continues: from.continues,
-                open_end: continues.is_some(),
-            },
-            Side::Left => Edges {
-                continues: continues.unwrap_or(0),
-                open_end: mark > 0,
-            },
+            Side::Right => Edges { continues: from.continues, open_end: continues.is_some() },
+            Side::Left => Edges { continues: continues.unwrap_or(0), open_end: mark > 0 },
         };
         let text = text.slice(self.span(from.at.length..length));
         if text.len() > 1 << 12 {
             self.control.check()?;
         }
         self.encoder.progress = from.progress.clone();
-        let tokens = from.at.tokens
-            + self
-                .encoder
-                .count_part(Part { text, edges }, &self.options)?;
+        let tokens =
+            from.at.tokens + self.encoder.count_part(Part { text, edges }, &self.options)?;
         Ok(Point { length, tokens })
     }
 }

@@ -48,12 +48,7 @@ impl Tokenizer {
         let (room, mut buffer) = (self.room_for(0, max_tokens, options)?, Vec::new());
         let text = Chars::new(text, &mut buffer)?;
         let mut gauge = self.gauge(options, control);
-        gauge.reset(Slices {
-            range: 0..text.len(),
-            side,
-            budget: room,
-            guess: room,
-        })?;
+        gauge.reset(Slices { range: 0..text.len(), side, budget: room, guess: room })?;
         let length = gauge.longest(text)?;
         let kept = gauge.span(0..length);
         refuse_special(&mut gauge, text.slice(kept.clone()), options)?;
@@ -111,22 +106,14 @@ impl Tokenizer {
     }
 
     fn rules<'a>(&self, budget: Budget, options: &'a Options) -> Result<Rules<'a>> {
-        let Budget {
-            max_tokens,
-            overlap,
-        } = budget;
+        let Budget { max_tokens, overlap } = budget;
         let room = self.room_for(1, max_tokens, options)?;
         if overlap >= max_tokens {
             return Err(Error::Invalid(format!(
                 "overlap={overlap} must be less than max_tokens={max_tokens}"
             )));
         }
-        Ok(Rules {
-            room,
-            frame: max_tokens - room,
-            overlap: overlap.min(room - 1),
-            options,
-        })
+        Ok(Rules { room, frame: max_tokens - room, overlap: overlap.min(room - 1), options })
     }
 
     /// What the template leaves of `max_tokens`, which must be `least` or more.
@@ -171,13 +158,8 @@ impl Rules<'_> {
         refuse_special(gauge, text, self.options)?;
         let mut buffer = Vec::new();
         let text = Chars::new(text, &mut buffer)?;
-        let mut chunker = Chunker {
-            rules: self,
-            gauge,
-            text,
-            end: text.before_space(text.len()),
-            rate: 2.0,
-        };
+        let mut chunker =
+            Chunker { rules: self, gauge, text, end: text.before_space(text.len()), rate: 2.0 };
         let (mut chunks, mut last) = (Vec::new(), 0..0);
         while last.end < chunker.end {
             let mut chunk = chunker.after(last)?;
@@ -233,10 +215,7 @@ impl Chunker<'_, '_> {
     fn starting_at(&mut self, start: usize, done: usize, finest: Level) -> Result<Option<Chunk>> {
         let (rest, room) = (start..self.end, self.rules.room);
         let expected = ((0.92 * self.rate * room as f64) as usize).min(rest.len());
-        let mut levels = Level::Clause
-            .and_better()
-            .iter()
-            .filter(|_| expected < rest.len());
+        let mut levels = Level::Clause.and_better().iter().filter(|_| expected < rest.len());
         let end = levels.find_map(|&level| gaps(self.text, level, start..start + expected).next());
         self.gauge.reset(Slices {
             range: rest.clone(),

@@ -148,14 +148,8 @@ impl Block {
 
     /// A document of this block, as the encoder must see it if it was cut from a longer one.
     pub fn part<'t>(&self, text: &'t str) -> Part<'t> {
-        let edges = Edges {
-            continues: self.context,
-            open_end: self.continues,
-        };
-        Part {
-            text: text.into(),
-            edges,
-        }
+        let edges = Edges { continues: self.context, open_end: self.continues };
+        Part { text: text.into(), edges }
     }
 
     /// Hands on each document, stopping at a bad record. Keep `scratch` from block to block.

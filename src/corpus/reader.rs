@@ -45,13 +45,7 @@ enum Source {
 impl<'a> Blocks<'a> {
     /// The blocks from `position`, which must lie between documents.
     pub fn new(corpus: Arc<Corpus>, position: Position, cut: Option<Cutter<'a>>) -> Self {
-        Self {
-            corpus,
-            cut,
-            position,
-            source: None,
-            pool: Arc::default(),
-        }
+        Self { corpus, cut, position, source: None, pool: Arc::default() }
     }
 
     fn open(&self, span: &Span) -> Result<Source> {
@@ -88,18 +82,14 @@ impl<'a> Blocks<'a> {
                 }),
                 Source::Stream(stream) => {
                     let spare = self.pool.lock().ok().and_then(|mut pool| pool.pop());
-                    let mut buffer = Buffer {
-                        bytes: spare.unwrap_or_default(),
-                        pool: self.pool.clone(),
-                    };
+                    let mut buffer =
+                        Buffer { bytes: spare.unwrap_or_default(), pool: self.pool.clone() };
                     stream.next(span, self.cut, &mut buffer.bytes)?.then(|| {
                         let len = buffer.bytes.len() as u64;
                         self.position.offset += len;
                         self.position.lines += newlines(&buffer.bytes);
-                        let consumed = stream
-                            .compressed
-                            .as_ref()
-                            .map_or(len, |read| read.swap(0, Relaxed));
+                        let consumed =
+                            stream.compressed.as_ref().map_or(len, |read| read.swap(0, Relaxed));
                         (
                             Content::Bytes(buffer),
                             consumed,
@@ -109,10 +99,7 @@ impl<'a> Blocks<'a> {
                 }
             };
             let Some((content, consumed, continues)) = read else {
-                self.position = Position {
-                    span: start.span + 1,
-                    ..Position::default()
-                };
+                self.position = Position { span: start.span + 1, ..Position::default() };
                 continue;
             };
             self.source = Some(source);
@@ -147,10 +134,7 @@ impl Iterator for Blocks<'_> {
 fn unreadable(span: &Span) -> impl Fn(io::Error) -> Error + '_ {
     |error| match error.raw_os_error() {
         Some(_) => Error::io(&span.path)(error),
-        None => Error::format(
-            span.path.display(),
-            format!("damaged or cut short ({error})"),
-        ),
+        None => Error::format(span.path.display(), format!("damaged or cut short ({error})")),
     }
 }
 
@@ -168,11 +152,7 @@ pub(super) fn lines_before(span: &Span) -> Result<u64> {
     if span.start == 0 {
         return Ok(0);
     }
-    let before = Span {
-        start: 0,
-        end: Some(span.start),
-        ..span.clone()
-    };
+    let before = Span { start: 0, end: Some(span.start), ..span.clone() };
     let mut stream = Stream::open(&before, 0).map_err(unreadable(span))?;
     let (mut lines, mut bytes) = (0, Vec::new());
     while stream.next(&before, None, &mut bytes)? {
@@ -209,15 +189,9 @@ struct Stream {
 impl Stream {
     fn open(span: &Span, skip: u64) -> io::Result<Self> {
         let mut file = File::open(&span.path)?;
-        let suffix = span
-            .path
-            .extension()
-            .unwrap_or_default()
-            .to_ascii_lowercase();
+        let suffix = span.path.extension().unwrap_or_default().to_ascii_lowercase();
         let compressed = matches!(suffix.to_str(), Some("gz" | "zst" | "zstd"));
-        let end = span
-            .end
-            .map_or(Ok(u64::MAX), |end| line_start(&mut file, end))?;
+        let end = span.end.map_or(Ok(u64::MAX), |end| line_start(&mut file, end))?;
         let start = line_start(&mut file, span.start)? + if compressed { 0 } else { skip };
         // A pipe can be read, though it cannot seek.
         if start > 0 || span.end.is_some() {
@@ -260,9 +234,7 @@ impl Stream {
             io::copy(&mut self.reader.by_ref().take(step), &mut io::sink())
                 .map_err(unreadable(span))?;
             self.unwanted -= step;
-            self.compressed
-                .iter()
-                .for_each(|read| read.store(0, Relaxed));
+            self.compressed.iter().for_each(|read| read.store(0, Relaxed));
             return Ok(true);
         }
         bytes.reserve(self.carry.len() + BLOCK);
@@ -303,9 +275,6 @@ fn cut_text(bytes: &[u8], cut: Cutter) -> Option<Cut> {
     match simdutf8::compat::from_utf8(bytes) {
         Ok(text) => cut(text),
         Err(error) if error.error_len().is_none() => cut_text(&bytes[..error.valid_up_to()], cut),
-        Err(_) => Some(Cut {
-            at: bytes.len(),
-            continues: 0,
-        }),
+        Err(_) => Some(Cut { at: bytes.len(), continues: 0 }),
     }
 }

@@ -72,10 +72,9 @@ pub fn lower(decoders: &[Decoder], mut joined: bool) -> Result<Vec<Stage>> {
     for decoder in decoders {
         let takes_parts = match decoder {
             Decoder::Strip { stop: 0, .. } | Decoder::Metaspace { .. } => whole_chars,
-            Decoder::Replace {
-                pattern: Pattern::Literal(text),
-                ..
-            } => whole_chars && text.chars().count() == 1,
+            Decoder::Replace { pattern: Pattern::Literal(text), .. } => {
+                whole_chars && text.chars().count() == 1
+            }
             other => *other == Decoder::Fuse,
         };
         if joined && !takes_parts {
@@ -94,11 +93,7 @@ pub fn lower(decoders: &[Decoder], mut joined: bool) -> Result<Vec<Stage>> {
                 stages.push(Stage::Unspell);
                 (joined, whole_chars) = (true, false);
             }
-            Decoder::Ctc {
-                pad,
-                word_delimiter,
-                cleanup,
-            } => {
+            Decoder::Ctc { pad, word_delimiter, cleanup } => {
                 stages.extend([Stage::DropRepeats, Stage::Replace(literal(pad)?, "".into())]);
                 if *cleanup {
                     let spaces = Stage::Replace(literal(word_delimiter)?, " ".into());
@@ -107,26 +102,16 @@ pub fn lower(decoders: &[Decoder], mut joined: bool) -> Result<Vec<Stage>> {
                 stages.push(Stage::DropEmpty);
             }
             Decoder::Fuse => joined = true,
-            &Decoder::Metaspace {
-                replacement,
-                prepend,
-            } => {
+            &Decoder::Metaspace { replacement, prepend } => {
                 if prepend != Prepend::Never {
                     stages.push(strip(replacement, usize::MAX, Scope::FirstToken));
                 }
-                stages.push(Stage::Replace(
-                    literal(&replacement.to_string())?,
-                    " ".into(),
-                ));
+                stages.push(Stage::Replace(literal(&replacement.to_string())?, " ".into()));
             }
             Decoder::Replace { pattern, content } => {
                 stages.push(Stage::Replace(Matcher::new(pattern)?, content.clone()));
             }
-            &Decoder::Strip {
-                content,
-                start,
-                stop,
-            } => {
+            &Decoder::Strip { content, start, stop } => {
                 stages.push(strip(content, start, Scope::EachToken));
                 stages.extend((stop > 0).then(|| Stage::StripEnd(content.into(), stop)));
             }
@@ -174,10 +159,7 @@ pub fn push(
     match stage {
         Stage::Join(_) if first => pass(token),
         Stage::Join(prefix) => {
-            if let Some(rest) = prefix
-                .as_ref()
-                .and_then(|p| token.strip_prefix(p.as_bytes()))
-            {
+            if let Some(rest) = prefix.as_ref().and_then(|p| token.strip_prefix(p.as_bytes())) {
                 return pass(rest);
             }
             scratch.push(b' ');
@@ -198,11 +180,7 @@ pub fn push(
                 Some(_) => 0,
             };
             held.extend_from_slice(&token[ready..]);
-            if held.is_empty() || ready > 0 {
-                pass(&token[..ready])
-            } else {
-                Ok(())
-            }
+            if held.is_empty() || ready > 0 { pass(&token[..ready]) } else { Ok(()) }
         }
         Stage::Replace(matcher, content) => {
             replace(matcher, content, token, source_len, scratch)?;
@@ -214,11 +192,7 @@ pub fn push(
             pass(scratch)
         }
         Stage::StripStart { scope, .. } if !first && *scope != Scope::EachToken => pass(token),
-        Stage::StripStart {
-            content,
-            most,
-            scope,
-        } => {
+        Stage::StripStart { content, most, scope } => {
             let chars = token.chunks(content.len()).take(most - memory.stripped);
             let count = chars.take_while(|&c| c == content.as_bytes()).count();
             let rest = &token[count * content.len()..];
@@ -262,12 +236,7 @@ pub fn push(
             let mut scratch = Scratch::default();
             token.utf8_chunks().try_for_each(|chunk| {
                 let view = View::untracked(chunk.valid());
-                pass(
-                    steps
-                        .apply(view, Edges::default(), &mut scratch)?
-                        .text
-                        .as_bytes(),
-                )?;
+                pass(steps.apply(view, Edges::default(), &mut scratch)?.text.as_bytes())?;
                 pass(chunk.invalid())
             })
         }

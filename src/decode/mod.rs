@@ -75,11 +75,7 @@ pub struct State {
 
 impl State {
     fn output<'a>(&self, bytes: &'a mut Vec<u8>) -> Output<'a> {
-        Output {
-            bytes,
-            repair: !self.options.raw,
-            source_len: self.source_len,
-        }
+        Output { bytes, repair: !self.options.raw, source_len: self.source_len }
     }
 }
 
@@ -133,11 +129,7 @@ impl Decoder {
         if stages.len() > 1000 {
             return Err(Error::limit("the number of decoding steps", 1000));
         }
-        Ok(Self {
-            source,
-            stages,
-            tables: OnceLock::new(),
-        })
+        Ok(Self { source, stages, tables: OnceLock::new() })
     }
 
     /// The text of `ids`. Here and below, `spec` is the one that this decoder was made from.
@@ -174,17 +166,11 @@ impl Decoder {
         mut ids: &[T],
         out: &mut Vec<u8>,
     ) -> Result<()> {
-        let tables = self
-            .tables
-            .get_or_init(|| self.build_tables(spec).map_err(|e| e.to_string()));
-        let tables = tables
-            .as_ref()
-            .map_err(|problem| Error::format("added tokens", problem))?;
+        let tables = self.tables.get_or_init(|| self.build_tables(spec).map_err(|e| e.to_string()));
+        let tables = tables.as_ref().map_err(|problem| Error::format("added tokens", problem))?;
         while !ids.is_empty() {
             let (copied, chained) = match state.steady {
-                true => tables
-                    .steady
-                    .copy(ids, state.options.skip_special_tokens, out),
+                true => tables.steady.copy(ids, state.options.skip_special_tokens, out),
                 false => (0, 1),
             };
             for &id in &ids[copied..copied + chained] {
@@ -230,11 +216,7 @@ impl Decoder {
     ) -> Result<()> {
         let added = u32::try_from(id).ok().and_then(|id| added.get(&id));
         let Some((token, kind)) = self.token(spec, id, added) else {
-            return if state.options.skip_unknown {
-                Ok(())
-            } else {
-                Err(Error::UnknownId(id))
-            };
+            return if state.options.skip_unknown { Ok(()) } else { Err(Error::UnknownId(id)) };
         };
         if state.options.skip_special_tokens && added.is_some_and(|added| added.special) {
             return Ok(());
@@ -257,11 +239,7 @@ impl Decoder {
                 state.source.held.extend(chain::fallback_byte(&token));
                 self.release_bytes(state, false, out)?;
             }
-            Source::SentencePiece {
-                unk_surface,
-                strips_first,
-                strips_all,
-            } => {
+            Source::SentencePiece { unk_surface, strips_first, strips_all } => {
                 self.release_bytes(state, true, out)?;
                 let mut piece = match kind {
                     Kind::Control => &[],
@@ -306,11 +284,7 @@ impl Decoder {
                 Err(error) if error.error_len().is_none() && !all => break,
                 Err(_) => (1, false),
             };
-            let written = if valid || !out.repair {
-                &held[..len]
-            } else {
-                REPLACEMENT
-            };
+            let written = if valid || !out.repair { &held[..len] } else { REPLACEMENT };
             self.pass(state, written, out)?;
             held.drain(..len);
         }
@@ -331,11 +305,7 @@ impl Decoder {
         };
         if let (Model::Dictionary(words), None) = (&spec.model, added) {
             let id = i32::try_from(id).ok()? as u32;
-            let word = if id == words.unk() {
-                REPLACEMENT.into()
-            } else {
-                bytes(words.word(id)?)
-            };
+            let word = if id == words.unk() { REPLACEMENT.into() } else { bytes(words.word(id)?) };
             return Some((word, Kind::Normal));
         }
         let (vocab, id) = (&spec.vocab, u32::try_from(id).ok()?);
@@ -351,34 +321,22 @@ impl Decoder {
         let mut raw = Vec::new();
         let unspelled =
             wants_bytes && spelled && alphabet::unspell(str::from_utf8(&text).ok()?, &mut raw);
-        Some((
-            if unspelled { raw.into() } else { text },
-            kind.unwrap_or(Kind::Normal),
-        ))
+        Some((if unspelled { raw.into() } else { text }, kind.unwrap_or(Kind::Normal)))
     }
 
     #[cold]
     fn build_tables(&self, spec: &Spec) -> Result<Tables> {
         let added = added_tokens(spec)?;
-        let mut steady = self.start(Options {
-            raw: true,
-            ..Options::default()
-        });
+        let mut steady = self.start(Options { raw: true, ..Options::default() });
         for memory in steady.memories.iter_mut().chain([&mut steady.source]) {
             memory.started = true;
         }
         let (vocab, bytes_pass) = (&spec.vocab, self.passes_byte_tokens());
-        let bound = if self.is_steady(&steady) {
-            vocab.id_bound()
-        } else {
-            0
-        };
+        let bound = if self.is_steady(&steady) { vocab.id_bound() } else { 0 };
         let mut table = Table::new(bound);
         let mut chained: Vec<_> = added.keys().copied().filter(|&id| id < bound).collect();
         if matches!(self.source, Source::Bytes) && vocab.is_byte_level() {
-            vocab
-                .iter()
-                .for_each(|(id, bytes, _)| table.set(id, bytes, table::PLAIN));
+            vocab.iter().for_each(|(id, bytes, _)| table.set(id, bytes, table::PLAIN));
         } else {
             chained = (0..bound).collect();
         }
@@ -394,15 +352,7 @@ impl Decoder {
             }
             let special = added.get(&id).is_some_and(|added| added.special);
             if state.steady && vocab.kind(id) != Some(Kind::Byte) {
-                table.set(
-                    id,
-                    &text,
-                    if special {
-                        table::SPECIAL
-                    } else {
-                        table::PLAIN
-                    },
-                );
+                table.set(id, &text, if special { table::SPECIAL } else { table::PLAIN });
             } else if let holding = std::mem::replace(&mut state, steady.clone())
                 && bytes_pass
                 && !special
@@ -411,23 +361,13 @@ impl Decoder {
                 table.set(id, &text, table::BYTE);
             }
         }
-        Ok(Tables {
-            added,
-            steady: table,
-        })
+        Ok(Tables { added, steady: table })
     }
 
     /// Whether byte tokens are all that is ever held back, and come out unchanged in mid-text.
     fn passes_byte_tokens(&self) -> bool {
-        let is_idle = |stage: &&Stage| {
-            matches!(
-                stage,
-                Stage::StripStart {
-                    scope: Scope::Text,
-                    ..
-                }
-            )
-        };
+        let is_idle =
+            |stage: &&Stage| matches!(stage, Stage::StripStart { scope: Scope::Text, .. });
         let mut stages = self.stages.iter().rev().skip_while(is_idle);
         match self.source {
             Source::SentencePiece { .. } => self.stages.is_empty(),

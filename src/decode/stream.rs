@@ -94,11 +94,7 @@ impl DecodeStream {
     }
 
     fn release(&mut self, all: bool) -> &str {
-        let whole = if all {
-            self.bytes.len()
-        } else {
-            whole_len(&self.bytes)
-        };
+        let whole = if all { self.bytes.len() } else { whole_len(&self.bytes) };
         let decoded = String::from_utf8_lossy(&self.bytes[..whole]);
         let mut fresh = &decoded[..];
         while !fresh.is_empty()
@@ -122,9 +118,8 @@ impl DecodeStream {
     fn hold_for_stops(&mut self, all: bool) {
         let (text, stops) = (&self.text, self.stops.iter());
         // The one that ends first wins, so that it does not matter how the ids were grouped.
-        let found = stops
-            .clone()
-            .filter_map(|stop| text.find(stop).map(|at| (at + stop.len(), at)));
+        let found =
+            stops.clone().filter_map(|stop| text.find(stop).map(|at| (at + stop.len(), at)));
         if let Some((_, start)) = found.min() {
             (self.returned, self.stopped) = (start, true);
         } else if !all {

@@ -70,9 +70,7 @@ impl Table {
             }
             let start = out.len();
             let run = self.copy_while(&ids[done..], |tag| tag == BYTE | 1, out);
-            let closed = ids
-                .get(done + run)
-                .is_some_and(|&id| self.get(id).tag() < limit);
+            let closed = ids.get(done + run).is_some_and(|&id| self.get(id).tag() < limit);
             if !closed || str::from_utf8(&out[start..]).is_err() {
                 out.truncate(start);
                 return (done, run.max(1));

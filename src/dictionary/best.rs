@@ -47,11 +47,7 @@ impl Dictionary {
             } else {
                 self.search(self.trie(), &text[start..end], &mut lattice);
             }
-            path.extend(
-                lattice
-                    .backwards()
-                    .map(|(bytes, cell)| (cell.value, bytes.end)),
-            );
+            path.extend(lattice.backwards().map(|(bytes, cell)| (cell.value, bytes.end)));
             for (value, end) in path.drain(..).rev() {
                 tokens.push(value, start + end as usize);
             }

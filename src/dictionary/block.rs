@@ -71,13 +71,7 @@ impl Block {
             }
             for index in 0..std::mem::take(&mut left).min(BLOCK) {
                 let [at, slot, base] = self.live[index];
-                let (from, at) = (
-                    State {
-                        base,
-                        ..State::leaf(slot)
-                    },
-                    at as usize % BLOCK,
-                );
+                let (from, at) = (State { base, ..State::leaf(slot) }, at as usize % BLOCK);
                 let node = hop(nodes, from, self.symbols[at + len - 1]);
                 trie.prefetch(node, self.symbols[at + len]);
                 let longer = (node.value, len as u32);
@@ -103,9 +97,5 @@ fn hop(nodes: &[Node], from: State, symbol: u32) -> State {
         return State::DEAD;
     };
     let found = equal(node.parent, from.slot);
-    State {
-        slot,
-        base: node.base & found,
-        value: node.value | !found,
-    }
+    State { slot, base: node.base & found, value: node.value | !found }
 }

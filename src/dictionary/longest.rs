@@ -35,13 +35,7 @@ impl Match {
         if value == NONE {
             end += text[start..].chars().next().map_or(0, char::len_utf8);
         }
-        Self {
-            value,
-            end,
-            chars,
-            reach,
-            open: reach == text.len() && state.base != 0,
-        }
+        Self { value, end, chars, reach, open: reach == text.len() && state.base != 0 }
     }
 
     /// Counts the bytes that will be read again. True once they are more than ordinary text

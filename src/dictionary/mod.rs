@@ -115,23 +115,13 @@ impl Dictionary {
                 frequencies[node.slot as usize] = entry.frequency;
             }
         }
-        let base = Base {
-            trie,
-            frequencies: Array::Owned(frequencies),
-            pairs,
-            words: OnceLock::new(),
-        };
+        let base =
+            Base { trie, frequencies: Array::Owned(frequencies), pairs, words: OnceLock::new() };
         Ok(Self::of(rules, totals, base))
     }
 
     fn of(rules: Rules, totals: Totals, base: Base) -> Self {
-        Self {
-            rules,
-            totals,
-            base: Arc::new(base),
-            patch: Arc::default(),
-            links: Arc::default(),
-        }
+        Self { rules, totals, base: Arc::new(base), patch: Arc::default(), links: Arc::default() }
     }
 
     pub fn rules(&self) -> &Rules {
@@ -145,13 +135,8 @@ impl Dictionary {
 
     /// Calls `emit(id, start, end)`, in bytes, for each token of `text`, which is under 4 GiB.
     pub fn encode(&self, text: &str, emit: impl FnMut(u32, usize, usize)) {
-        let mut tokens = Tokens {
-            mask: self.rules.flip(0),
-            fold: self.rules.fold_unk,
-            start: 0,
-            end: 0,
-            emit,
-        };
+        let mut tokens =
+            Tokens { mask: self.rules.flip(0), fold: self.rules.fold_unk, start: 0, end: 0, emit };
         match self.rules.strategy {
             Strategy::Longest => self.encode_longest(text, &mut tokens),
             _ => self.encode_best(text, &mut tokens),
@@ -213,12 +198,7 @@ impl Dictionary {
         }
         let current = |word: &&str| self.id(word) == Some(id);
         let added = self.patch.added.with_id(id).find(current);
-        built
-            .find(current)
-            .into_iter()
-            .chain(added)
-            .min()
-            .map(Cow::Borrowed)
+        built.find(current).into_iter().chain(added).min().map(Cow::Borrowed)
     }
 
     fn built_words(&self) -> &Words {
@@ -276,12 +256,8 @@ impl Dictionary {
             }
         }
         patch.added.sort();
-        let changed = Self {
-            totals,
-            patch: Arc::new(patch),
-            links: Arc::default(),
-            ..self.clone()
-        };
+        let changed =
+            Self { totals, patch: Arc::new(patch), links: Arc::default(), ..self.clone() };
         if changed.patch.is_full() {
             return changed.rebuilt();
         }
@@ -298,15 +274,8 @@ impl Dictionary {
             }
         });
         let entries = words.iter().zip(&frequencies);
-        let entries = entries.map(|((word, id), &frequency)| Entry {
-            word,
-            id,
-            frequency,
-        });
-        Ok(Self {
-            totals: self.totals,
-            ..Self::new(self.rules.clone(), entries)?
-        })
+        let entries = entries.map(|((word, id), &frequency)| Entry { word, id, frequency });
+        Ok(Self { totals: self.totals, ..Self::new(self.rules.clone(), entries)? })
     }
 }
 

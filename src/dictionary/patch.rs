@@ -62,11 +62,7 @@ impl Starts {
 impl Patch {
     #[inline(always)]
     pub(super) fn over<'a>(&'a self, base: &'a Base) -> Patched<'a> {
-        Patched {
-            walker: base.trie.walker(),
-            base,
-            patch: self,
-        }
+        Patched { walker: base.trie.walker(), base, patch: self }
     }
 
     #[inline]
@@ -105,8 +101,7 @@ impl Patch {
                 State::leaf(base.trie.nodes().len() as u32 + self.new_nodes)
             });
             if let Some(&next) = rest.peek() {
-                self.filter
-                    .insert(PAIR | Filter::pair(c as u32, next as u32));
+                self.filter.insert(PAIR | Filter::pair(c as u32, next as u32));
                 // No longer a leaf. Any base will do, as no slot of the array names it as parent.
                 node.base = node.base.max(1);
             } else {

@@ -14,8 +14,7 @@ impl Words {
     pub fn push(&mut self, word: &str, id: u32) {
         let start = self.text.len() as u32;
         self.text.push_str(word);
-        self.entries
-            .push((id as i32, start..self.text.len() as u32));
+        self.entries.push((id as i32, start..self.text.len() as u32));
     }
 
     fn spell<'a>(text: &'a str, entry: &(i32, Range<u32>)) -> &'a str {

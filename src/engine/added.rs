@@ -59,7 +59,7 @@ pub(super) struct Added {
     /// Each token's place in the list, by id. Of two with one id, the first.
     pub by_id: HashMap<u32, usize>,
     /// A bit for each id up to the highest control token's.
- controls: Vec<u64>,
+    controls: Vec<u64>,
 }
 
 impl Added {
@@ -79,9 +79,7 @@ impl Added {
                 raw.push((token.content.clone(), token.clone()));
             }
         }
-        let specials = tokens
-            .iter()
-            .filter(|token| token.special && Some(token.id) != unk);
+        let specials = tokens.iter().filter(|token| token.special && Some(token.id) != unk);
         let mut controls = Vec::new();
         for id in specials.map(|token| token.id as usize).filter(|&id| id < MAX_IDS as usize) {
             controls.resize(controls.len().max(id / 64 + 1), 0);
@@ -90,14 +88,9 @@ impl Added {
         Ok(Self {
             raw: Matcher::new(raw),
             normalized: Matcher::new(normalized),
-            by_id: tokens
-                .iter()
-                .enumerate()
-                .rev()
-                .map(|(i, token)| (token.id, i))
-                .collect(),
+            by_id: tokens.iter().enumerate().rev().map(|(i, token)| (token.id, i)).collect(),
             controls,
-})
+        })
     }
 
     #[inline(always)]
@@ -154,10 +147,8 @@ impl Matcher {
     #[cold]
     fn build_finder(&self) -> Option<Finder> {
         let spellings = self.tokens.iter().map(|token| token.0.as_str());
-        let mut heads: Vec<_> = spellings
-            .clone()
-            .map(|s| &s.as_bytes()[..s.len().min(4)])
-            .collect();
+        let mut heads: Vec<_> =
+            spellings.clone().map(|s| &s.as_bytes()[..s.len().min(4)]).collect();
         heads.sort_unstable();
         heads.dedup_by(|later, earlier| later.starts_with(earlier));
         Some(Finder {
@@ -176,29 +167,15 @@ impl Matcher {
         mut visit: impl FnMut(Found<'a>) -> Result<()>,
     ) -> Result<()> {
         let idle = self.tokens.is_empty() || !self.any_ordinary && matches!(special, Special::Text);
-        let mut search = Search {
-            view,
-            special,
-            from: 0,
-            done: 0,
-            space_end: 0,
-        };
+        let mut search = Search { view, special, from: 0, done: 0, space_end: 0 };
         loop {
             let done = search.done;
             let found = if idle { None } else { self.next(&mut search)? };
-            let end = found
-                .as_ref()
-                .map_or(view.text.len(), |found| found.1.start);
+            let end = found.as_ref().map_or(view.text.len(), |found| found.1.start);
             if done < end {
                 let continues = if done == 0 { edges.continues } else { 0 };
                 let open_end = edges.open_end && found.is_none();
-                visit(Found::Text(
-                    view.slice(done..end),
-                    Edges {
-                        continues,
-                        open_end,
-                    },
-                ))?;
+                visit(Found::Text(view.slice(done..end), Edges { continues, open_end }))?;
             }
             let Some((token, range)) = found else {
                 return Ok(());
@@ -213,9 +190,7 @@ impl Matcher {
         let finder =
             finder.ok_or_else(|| Error::limit("the list of added tokens", "what a trie holds"))?;
         let (view, text) = (search.view, search.view.text);
-        while let Some(head) = finder
-            .heads
-            .find(text.as_bytes(), (search.from..text.len()).into())
+        while let Some(head) = finder.heads.find(text.as_bytes(), (search.from..text.len()).into())
         {
             let candidates = finder.trie.prefixes(&text[head.start..]);
             let candidates = candidates
@@ -238,9 +213,7 @@ impl Matcher {
             }
             if token.lstrip {
                 start = search.done
-                    + text
-                        .get(search.done..start)
-                        .map_or(0, |before| before.trim_end().len());
+                    + text.get(search.done..start).map_or(0, |before| before.trim_end().len());
             }
             if token.rstrip {
                 let from = end.max(search.space_end);
@@ -259,17 +232,11 @@ impl Matcher {
     /// that one takes. `c` follows `b`, where that is known.
     pub fn disturbed_by_cut(&self, a: char, b: char, c: Option<char>) -> bool {
         let near = self.neighbours.get_or_init(|| {
-            let mut near = Neighbours {
-                used: vec![0; 64],
-                ..Neighbours::default()
-            };
+            let mut near = Neighbours { used: vec![0; 64], ..Neighbours::default() };
             for (spelling, token) in &self.tokens {
                 let chars: Vec<_> = spelling.chars().collect();
-                near.inside
-                    .extend(chars.windows(2).map(|pair| [pair[0], pair[1]]));
-                chars
-                    .iter()
-                    .for_each(|&c| near.used[c as usize / 64 % 64] |= 1 << (c as u32 % 64));
+                near.inside.extend(chars.windows(2).map(|pair| [pair[0], pair[1]]));
+                chars.iter().for_each(|&c| near.used[c as usize / 64 % 64] |= 1 << (c as u32 % 64));
                 near.lasts.extend(chars.last());
                 near.firsts.insert(chars[0]);
                 near.heads.insert((chars[0], chars.get(1).copied()));

@@ -56,16 +56,8 @@ impl Entry {
     fn unpack<const NARROW: bool>(&self, out: &mut [u32]) -> usize {
         if NARROW {
             let [a, b, c, d, e, f, g, h]: [u16; WIDEST] = bytemuck::cast(self.ids);
-            let wide = [
-                a.into(),
-                b.into(),
-                c.into(),
-                d.into(),
-                e.into(),
-                f.into(),
-                g.into(),
-                h.into(),
-            ];
+            let wide =
+                [a.into(), b.into(), c.into(), d.into(), e.into(), f.into(), g.into(), h.into()];
             *out.first_chunk_mut().expect("room for an entry") = wide;
         } else {
             *out.first_chunk_mut().expect("room for an entry") = self.ids;
@@ -140,10 +132,7 @@ impl Default for Cache {
 impl Cache {
     #[inline(always)]
     pub fn locator(&self) -> Locator {
-        Locator {
-            seeds: self.hasher.seeds,
-            shift: 64 - self.sets.len().trailing_zeros(),
-        }
+        Locator { seeds: self.hasher.seeds, shift: 64 - self.sets.len().trailing_zeros() }
     }
 
     #[inline(always)]
@@ -179,11 +168,8 @@ impl Cache {
         } else if !entry.is_spilled() {
             return Recalled::Inline(entry.unpack::<NARROW>(out));
         }
-        let (at, count, len) = (
-            entry.ids[0] as usize,
-            entry.ids[1] as usize,
-            entry.ids[2] as usize,
-        );
+        let (at, count, len) =
+            (entry.ids[0] as usize, entry.ids[1] as usize, entry.ids[2] as usize);
         if key.is_hash()
             && &bytemuck::cast_slice::<_, u8>(&self.arena[at + count..])[..len] != bytes
         {
@@ -232,19 +218,13 @@ impl Cache {
     fn make_room(&mut self, words: usize) {
         if self.arena.capacity() < MAX_ARENA {
             // From small straight to the most, since pages that are not used cost nothing.
-            let size = if self.arena.capacity() == 0 {
-                1 << 14
-            } else {
-                MAX_ARENA
-            };
+            let size = if self.arena.capacity() == 0 { 1 << 14 } else { MAX_ARENA };
             let more = (size - self.arena.len()).max(words);
             return reserve_large(&mut self.arena, more);
         }
         self.arena.clear();
         let entries = self.sets.iter_mut().flat_map(|set| &mut set.0);
-        entries
-            .filter(|entry| entry.is_spilled())
-            .for_each(|entry| *entry = Entry::default());
+        entries.filter(|entry| entry.is_spilled()).for_each(|entry| *entry = Entry::default());
     }
 
     /// Grows the table if it is getting full. That changes which set a key has.
@@ -262,11 +242,7 @@ impl Cache {
         let old = std::mem::replace(&mut self.sets, Zeroed::new(size));
         let locator = self.locator();
         // A set's number is the top of its hash, so the new table is written in order.
-        for entry in old
-            .iter()
-            .flat_map(|set| &set.0)
-            .filter(|entry| !entry.is_empty())
-        {
+        for entry in old.iter().flat_map(|set| &set.0).filter(|entry| !entry.is_empty()) {
             self.sets[locator.set(entry.bare_key()) as usize].admit(*entry);
         }
     }

@@ -19,32 +19,14 @@ pub struct Part<'a> {
 
 impl<'a> Part<'a> {
     pub fn whole(text: Text<'a>) -> Self {
-        Self {
-            text,
-            edges: Edges::default(),
-        }
+        Self { text, edges: Edges::default() }
     }
 
     pub fn split_at(self, cut: Cut) -> (Self, Self) {
-        let (head, tail) = (
-            self.text.slice(0..cut.at),
-            self.text.slice(cut.at..self.text.len()),
-        );
+        let (head, tail) = (self.text.slice(0..cut.at), self.text.slice(cut.at..self.text.len()));
         (
-            Self {
-                text: head,
-                edges: Edges {
-                    open_end: true,
-                    ..self.edges
-                },
-            },
-            Self {
-                text: tail,
-                edges: Edges {
-                    continues: cut.continues,
-                    ..self.edges
-                },
-            },
+            Self { text: head, edges: Edges { open_end: true, ..self.edges } },
+            Self { text: tail, edges: Edges { continues: cut.continues, ..self.edges } },
         )
     }
 }
@@ -102,9 +84,7 @@ impl Tokenizer {
 
     /// The last safe cut in `text` after the unit `floor`, whatever follows the text.
     pub fn last_cut(&self, text: Text, floor: usize, order: Order) -> Option<Cut> {
-        (floor..text.len())
-            .rev()
-            .find_map(|at| self.cut_after(text, at, order))
+        (floor..text.len()).rev().find_map(|at| self.cut_after(text, at, order))
     }
 
     /// The cut after the character at `at`, if the two characters after it show it to be safe.
@@ -114,10 +94,7 @@ impl Tokenizer {
         let (a, at) = text.char_at(at)?;
         let (b, next) = text.char_at(at)?;
         let key = 1 << 63 | (order as u64) << 48 | (a as u64) << 24 | b as u64;
-        let slots = self
-            .hopeless
-            .0
-            .get_or_init(|| bytemuck::zeroed_slice_box(1 << SLOT_BITS));
+        let slots = self.hopeless.0.get_or_init(|| bytemuck::zeroed_slice_box(1 << SLOT_BITS));
         let slot = &slots[(key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - SLOT_BITS)) as usize];
         if slot.load(Relaxed) == key {
             return None;
@@ -127,10 +104,7 @@ impl Tokenizer {
         if continues.is_none() && self.judge(a, b, 'q', order).is_none() {
             slot.store(key, Relaxed);
         }
-        Some(Cut {
-            at,
-            continues: continues?,
-        })
+        Some(Cut { at, continues: continues? })
     }
 
     fn judge(&self, a: char, b: char, c: char, order: Order) -> Option<u8> {
@@ -172,11 +146,6 @@ impl Tokenizer {
             // Rounding in Unigram's running score can decide a tie.
             _ => order == Order::InTurn,
         };
-        halves_stand_alone
-            && self
-                .model
-                .joints
-                .as_ref()
-                .is_some_and(|joints| !joints.joins(a, b))
+        halves_stand_alone && self.model.joints.as_ref().is_some_and(|joints| !joints.joins(a, b))
     }
 }

@@ -3,12 +3,12 @@
 use std::sync::MutexGuard;
 
 use super::front::{Event, Front, Request};
-use super::miss::Run;
+use super::miss::{Context, Run};
 use super::probe::Back;
 use super::sink::{Encoding, Offsets, Sink};
 use super::{Order, Part, Special, Tokenizer};
 use crate::aligned::Edges;
-use crate::model::{Policy, Sampler};
+use crate::model::Sampler;
 use crate::parallel::Control;
 use crate::spec::Model;
 use crate::text::Text;
@@ -29,12 +29,7 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self {
-            add_special_tokens: true,
-            special: Special::Text,
-            max_length: None,
-            sampling: None,
-        }
+        Self { add_special_tokens: true, special: Special::Text, max_length: None, sampling: None }
     }
 }
 
@@ -88,10 +83,8 @@ impl Tokenizer {
 
     /// How many of the text's own tokens `options.max_length` leaves room for.
     fn room(&self, options: &Options) -> Result<usize> {
-        let (max_length, [before, after]) = (
-            options.max_length.unwrap_or(usize::MAX),
-            self.frame(options),
-        );
+        let (max_length, [before, after]) =
+            (options.max_length.unwrap_or(usize::MAX), self.frame(options));
         let frame = before.len() + after.len();
         max_length.checked_sub(frame).ok_or_else(|| {
             Error::Invalid(format!(
@@ -107,10 +100,7 @@ impl Tokenizer {
                 "sample must be finite and not negative"
             }
             Model::Bpe(_) | Model::Unigram(_) => {
-                return Ok(Sampler {
-                    alpha,
-                    rng: fastrand::Rng::with_seed(seed),
-                });
+                return Ok(Sampler { alpha, rng: fastrand::Rng::with_seed(seed) });
             }
             _ => "only BPE and Unigram can sample",
         };
@@ -121,10 +111,7 @@ impl Tokenizer {
 impl<'t> Encoder<'t> {
     /// Makes this encoder ask, after each window, whether to give up.
     pub fn under(self, control: Control<'t>) -> Self {
-        Self {
-            interrupted: control.interrupted,
-            ..self
-        }
+        Self { interrupted: control.interrupted, ..self }
     }
 
     /// Appends the ids of `text`.
@@ -155,11 +142,10 @@ impl<'t> Encoder<'t> {
         ends.clear();
         if options.max_length.is_some() {
             return texts.iter().try_for_each(|&text| {
-                self.encode(text, options, out)
-                    .map(|()| ends.push(out.len()))
+                self.encode(text, options, out).map(|()| ends.push(out.len()))
             });
         }
-        let (tokenizer, [before, after]) = (self.tokenizer, self.tokenizer.frame(options));
+        let (context, [before, after]) = (self.context(options), self.tokenizer.frame(options));
         self.back().clear();
         self.back().row_ends.clear();
         for &text in texts {
@@ -168,7 +154,7 @@ impl<'t> Encoder<'t> {
             self.back().push(after, out);
             self.back().end_row(out);
         }
-        self.back().flush(tokenizer, &options.special, out)?;
+        self.back().flush(context, out)?;
         std::mem::swap(ends, &mut self.back().row_ends);
         Ok(())
     }
@@ -206,28 +192,21 @@ impl<'t> Encoder<'t> {
     ) -> Result<Encoding> {
         let mut sink = Offsets::new(self.tokenizer, most.min(text.len().min(1 << 20) * 2 + 8));
         // One token more, since an UNK at the end of a window may yet grow.
-        self.walk(Part::whole(text), options, most, &mut sink, |sink| {
-            sink.out.ids.len() <= most
-        })?;
+        self.walk(Part::whole(text), options, most, &mut sink, |sink| sink.out.ids.len() <= most)?;
         sink.out.truncate(most);
         Ok(sink.out)
     }
 
     /// Visits the pieces that the model would be given, and no added token. Each comes as bytes
     /// that start with it, mostly with some to spare, and its length.
-    pub fn padded_pieces(
+    pub fn pieces(
         &mut self,
         part: Part,
         special: &Special,
         mut visit: impl FnMut(&[u8], usize),
     ) -> Result<()> {
         let tokenizer = self.tokenizer;
-        let request = Request {
-            tokenizer,
-            special,
-            joints: None,
-            offsets: false,
-        };
+        let request = Request { tokenizer, special, joints: None, offsets: false };
         let markers = tokenizer.spaces_are_markers();
         let (front, mut marked) = (&mut self.worker().0.front, String::new());
         for window in tokenizer.parts(part, WINDOW, Order::Any) {
@@ -264,13 +243,20 @@ impl<'t> Encoder<'t> {
     fn frame(&self, part: Part, options: &Options) -> [&'t [u32]; 2] {
         let [before, after] = self.tokenizer.frame(options);
         [
-            if part.edges.continues == 0 {
-                before
-            } else {
-                &[]
-            },
+            if part.edges.continues == 0 { before } else { &[] },
             if part.edges.open_end { &[] } else { after },
         ]
+    }
+
+    fn context<'a>(&self, options: &'a Options) -> Context<'a>
+    where
+        't: 'a,
+    {
+        Context {
+            tokenizer: self.tokenizer,
+            special: &options.special,
+            interrupted: self.interrupted,
+        }
     }
 
     fn back(&mut self) -> &mut Back {
@@ -292,7 +278,7 @@ impl<'t> Encoder<'t> {
         sink: &mut S,
         mut more: impl FnMut(&mut S) -> bool,
     ) -> Result<()> {
-        let tokenizer = self.tokenizer;
+        let context = self.context(options);
         // Where windows are cut must not change what a seed gives.
         let size = if options.sampling.is_some() {
             WINDOW
@@ -301,8 +287,7 @@ impl<'t> Encoder<'t> {
         };
         self.back().clear();
         self.take(part, options, size, sink, |back, sink| {
-            back.flush(tokenizer, &options.special, sink)
-                .map(|()| more(sink))
+            back.flush(context, sink).map(|()| more(sink))
         })
     }
 
@@ -315,55 +300,31 @@ impl<'t> Encoder<'t> {
         sink: &mut S,
         mut more: impl FnMut(&mut Back, &mut S) -> Result<bool>,
     ) -> Result<()> {
-        let (tokenizer, interrupted, special) =
-            (self.tokenizer, self.interrupted, &options.special);
+        let context @ Context { tokenizer, special, interrupted } = self.context(options);
         let (Worker { front, back, .. }, progress) = self.worker();
         if part.edges.continues == 0 {
-            let sampler = options
-                .sampling
-                .map(|sampling| tokenizer.sampler(sampling))
-                .transpose()?;
-            *progress = Progress {
-                sampler,
-                ..Progress::default()
-            };
+            let sampler =
+                options.sampling.map(|sampling| tokenizer.sampler(sampling)).transpose()?;
+            *progress = Progress { sampler, ..Progress::default() };
         }
-        let Progress {
-            position,
-            score,
-            in_unk,
-            sampler,
-        } = progress;
-        let joints = tokenizer
-            .model
-            .joints
-            .as_ref()
-            .filter(|_| tokenizer.is_cached(sampler.is_some()));
-        let request = Request {
-            tokenizer,
-            special,
-            joints,
-            offsets: S::OFFSETS,
-        };
+        let Progress { position, score, in_unk, sampler } = progress;
+        let joints =
+            tokenizer.model.joints.as_ref().filter(|_| tokenizer.is_cached(sampler.is_some()));
+        let request = Request { tokenizer, special, joints, offsets: S::OFFSETS };
         for window in tokenizer.parts(part, size, Order::InTurn) {
             front.run(request, window, position, &mut |event| {
                 match (event, &tokenizer.spec.model) {
                     (Event::Spans(spans, Edges { open_end, .. }), _) => {
                         let mut run = Run {
-                            tokenizer,
+                            context,
                             spans,
-                            special,
                             sampler: sampler.as_mut(),
                             score: *score,
                             scored: 0,
                             first_score: *score,
                         };
                         back.run(&mut run, sink)?;
-                        *score = if open_end {
-                            back.misses.final_score(&mut run)?
-                        } else {
-                            0.0
-                        };
+                        *score = if open_end { back.misses.final_score(&mut run)? } else { 0.0 };
                     }
                     (Event::Added(token, matched), _) if S::OFFSETS => sink.added(token, matched),
                     (Event::Added(token, _), _) => back.push(&[token.id], sink),
@@ -380,11 +341,8 @@ impl<'t> Encoder<'t> {
                         unreachable!("only a dictionary's text is left unsplit")
                     }
                     (Event::Invalid(bytes), _) => {
-                        let banned = |id| tokenizer.bans(id, special);
-                        let mut policy = Policy {
-                            banned: Some(&banned),
-                            sampler: None,
-                        };
+                        let banned = |id| context.bans(id);
+                        let mut policy = context.policy(Some(&banned));
                         if S::OFFSETS {
                             return Err(Error::Invalid(
                                 "bytes that are not UTF-8 have no offsets".into(),

@@ -49,9 +49,7 @@ impl Front {
         position: &mut u32,
         visit: &mut impl FnMut(Event) -> Result<()>,
     ) -> Result<()> {
-        let Request {
-            tokenizer, special, ..
-        } = request;
+        let Request { tokenizer, special, .. } = request;
         if window.text.len() > MAX_WINDOW {
             return Err(Error::limit(
                 "a stretch of text with no safe cut in it",
@@ -73,51 +71,37 @@ impl Front {
             }
             *position = window.text.origins(text, *position, &mut self.origins);
         }
-        let whole = View {
-            text,
-            origins: &self.origins,
-        };
+        let whole = View { text, origins: &self.origins };
         if let Model::Dictionary(_) = tokenizer.spec.model {
             return visit(Event::Unsplit(whole));
         }
         let (pieces, spans) = (&mut self.pieces, &mut self.spans);
-        tokenizer
-            .added
-            .raw
-            .split(whole, window.edges, special, |found| {
+        tokenizer.added.raw.split(whole, window.edges, special, |found| {
+            let (view, edges) = match found {
+                Found::Token(token, view) => return visit(Event::Added(token, view)),
+                Found::Text(view, edges) => {
+                    (tokenizer.normalizers.apply(view, edges, &mut self.normalized)?, edges)
+                }
+            };
+            tokenizer.added.normalized.split(view, edges, special, |found| {
                 let (view, edges) = match found {
                     Found::Token(token, view) => return visit(Event::Added(token, view)),
-                    Found::Text(view, edges) => (
-                        tokenizer
-                            .normalizers
-                            .apply(view, edges, &mut self.normalized)?,
-                        edges,
-                    ),
+                    Found::Text(view, edges) => (view, edges),
                 };
-                tokenizer
-                    .added
-                    .normalized
-                    .split(view, edges, special, |found| {
-                        let (view, edges) = match found {
-                            Found::Token(token, view) => return visit(Event::Added(token, view)),
-                            Found::Text(view, edges) => (view, edges),
-                        };
-                        let is_first = at_start
-                            && view
-                                .origins
-                                .first()
-                                .map_or(view.text.as_ptr() == text.as_ptr(), |origin| {
-                                    origin[0] == 0
-                                });
-                        if !tokenizer.scanner.is_some_and(|scanner| {
-                            scanner.scan(view, edges, is_first, request.joints, spans)
-                        }) {
-                            tokenizer.pre_tokenizers.split(view, edges, pieces)?;
-                            spans.adopt(pieces, edges);
-                        }
-                        visit(Event::Spans(spans, edges))
-                    })
+                let is_first = at_start
+                    && view
+                        .origins
+                        .first()
+                        .map_or(view.text.as_ptr() == text.as_ptr(), |origin| origin[0] == 0);
+                if !tokenizer.scanner.is_some_and(|scanner| {
+                    scanner.scan(view, edges, is_first, request.joints, spans)
+                }) {
+                    tokenizer.pre_tokenizers.split(view, edges, pieces)?;
+                    spans.adopt(pieces, edges);
+                }
+                visit(Event::Spans(spans, edges))
             })
+        })
     }
 
     #[cold]
@@ -132,13 +116,7 @@ impl Front {
         let mut continues = edges.continues;
         for chunk in bytes.utf8_chunks() {
             let open_end = edges.open_end || !chunk.invalid().is_empty();
-            let valid = Part {
-                text: chunk.valid().into(),
-                edges: Edges {
-                    continues,
-                    open_end,
-                },
-            };
+            let valid = Part { text: chunk.valid().into(), edges: Edges { continues, open_end } };
             self.run(request, valid, position, visit)?;
             if !chunk.invalid().is_empty() {
                 visit(Event::Invalid(chunk.invalid()))?;

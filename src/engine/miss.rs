@@ -10,11 +10,29 @@ use crate::model::{self, Call, Input, Output, Policy, Sampler, Token};
 use crate::spec::Model;
 use crate::split::{self, Spans};
 
+/// What the model needs to know about a call.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub tokenizer: &'a Tokenizer,
+    pub special: &'a Special,
+    pub interrupted: &'a (dyn Fn() -> bool + Sync),
+}
+
+impl<'a> Context<'a> {
+    /// Whether the model must not produce this token from text.
+    pub fn bans(self, id: u32) -> bool {
+        self.tokenizer.added.is_control(id) && !self.special.allows(id)
+    }
+
+    pub fn policy(self, banned: Option<&'a dyn Fn(u32) -> bool>) -> Policy<'a> {
+        Policy { banned, sampler: None, interrupted: Some(self.interrupted) }
+    }
+}
+
 /// One run of spans, and what the model needs to know about them.
 pub struct Run<'a> {
-    pub tokenizer: &'a Tokenizer,
+    pub context: Context<'a>,
     pub spans: &'a Spans,
-    pub special: &'a Special,
     pub sampler: Option<&'a mut Sampler>,
     /// Unigram's running score, as it stands before the span `scored`.
     pub score: f64,
@@ -77,11 +95,7 @@ impl Texts {
             true => split::push_with_markers(&spans.padded()[range], &mut self.text),
             false => self.text.push_str(&spans.padded()[range]),
         }
-        self.inputs.push(Input {
-            start,
-            end: self.text.len() as u32,
-            is_whole_piece,
-        });
+        self.inputs.push(Input { start, end: self.text.len() as u32, is_whole_piece });
     }
 }
 
@@ -131,76 +145,46 @@ impl Misses {
     }
 
     /// Answers every queued span.
-    pub fn encode(&mut self, tokenizer: &Tokenizer, special: &Special) -> Result<()> {
-        let Self {
-            waiting: Texts { text, inputs },
-            answers,
-            ids,
-            output,
-            scratch,
-            ..
-        } = self;
+    pub fn encode(&mut self, context: Context) -> Result<()> {
+        let tokenizer = context.tokenizer;
+        let Self { waiting: Texts { text, inputs }, answers, ids, output, scratch, .. } = self;
         answers.clear();
         ids.clear();
         text.push_str(split::ZEROS);
-        let (vocab, is_unigram) = (
-            &tokenizer.spec.vocab,
-            matches!(tokenizer.spec.model, Model::Unigram(_)),
-        );
+        let (vocab, is_unigram) =
+            (&tokenizer.spec.vocab, matches!(tokenizer.spec.model, Model::Unigram(_)));
         tokenizer.model.encode(
-            Call {
-                vocab,
-                text,
-                score: &mut 0.0,
-                policy: Policy::default(),
-            },
+            Call { vocab, text, score: &mut 0.0, policy: context.policy(None) },
             inputs,
             scratch,
             output,
         )?;
         ids.extend(output.tokens.iter().map(|token| token.id));
         let any_control = ids.iter().any(|&id| tokenizer.added.is_control(id));
-        let splits_at_spaces = tokenizer
-            .scanner
-            .is_some_and(|scanner| scanner.splits_at_spaces());
+        let splits_at_spaces = tokenizer.scanner.is_some_and(|scanner| scanner.splits_at_spaces());
         let mut start = 0;
         for (input, &(end, firm)) in inputs.iter().zip(&output.ends) {
             // Unigram's ties go by rounding, so they fall alike where the score always starts at 0.
             let firm = firm || splits_at_spaces && text[input.range()].starts_with('▁');
             let scope = match firm
                 && !(any_control
-                    && ids[start..end]
-                        .iter()
-                        .any(|&id| tokenizer.added.is_control(id)))
+                    && ids[start..end].iter().any(|&id| tokenizer.added.is_control(id)))
             {
                 true => Scope::Always,
                 false if is_unigram => Scope::Nowhere,
                 false => Scope::Here,
             };
-            answers.push(Answer {
-                ids: start..end,
-                scope,
-            });
+            answers.push(Answer { ids: start..end, scope });
             start = end;
         }
-        let banned = |id| tokenizer.bans(id, special);
-        for (input, answer) in inputs
-            .iter()
-            .zip(answers)
-            .filter(|(_, answer)| answer.scope == Scope::Here)
+        let banned = |id| context.bans(id);
+        for (input, answer) in
+            inputs.iter().zip(answers).filter(|(_, answer)| answer.scope == Scope::Here)
         {
             if ids[answer.ids.clone()].iter().any(|&id| banned(id)) {
-                let policy = Policy {
-                    banned: Some(&banned),
-                    sampler: None,
-                };
+                let policy = context.policy(Some(&banned));
                 tokenizer.model.encode(
-                    Call {
-                        vocab,
-                        text,
-                        score: &mut 0.0,
-                        policy,
-                    },
+                    Call { vocab, text, score: &mut 0.0, policy },
                     &[*input],
                     scratch,
                     output,
@@ -225,70 +209,46 @@ impl Misses {
         let all = self.keys.iter().zip(&self.originals).zip(&self.answers);
         let reusable = all.filter(|(_, answer)| answer.scope == Scope::Always);
         reusable.map(|((&key, original), answer)| {
-            (
-                key,
-                &self.hashed[original.clone()],
-                &self.ids[answer.ids.clone()],
-            )
+            (key, &self.hashed[original.clone()], &self.ids[answer.ids.clone()])
         })
     }
 
     /// The tokens of a span as this call, and the span's place in its piece, would have them.
     /// Where there are origins, their positions are in the spans' text.
     pub fn in_context(&mut self, run: &mut Run, index: usize) -> Result<&[Token]> {
-        let (tokenizer, spans) = (run.tokenizer, run.spans);
+        let (context, tokenizer, spans) = (run.context, run.context.tokenizer, run.spans);
         let mut from = index;
         if matches!(tokenizer.spec.model, Model::Unigram(_)) {
             if index < run.scored {
                 (run.score, run.scored) = (run.first_score, 0);
             }
-            let fresh = (run.scored..=index)
-                .rev()
-                .find(|&i| spans.starts_piece(spans.range(i).start));
+            let fresh =
+                (run.scored..=index).rev().find(|&i| spans.starts_piece(spans.range(i).start));
             (from, run.score) = fresh.map_or((run.scored, run.score), |fresh| (fresh, 0.0));
         }
-        let special = run.special;
-        let banned = |id| tokenizer.bans(id, special);
+
+        let banned = |id| context.bans(id);
         for span in from..=index {
             self.single.clear();
             self.single.push(tokenizer, spans, span);
             let (Texts { text, inputs }, first_score) = (&self.single, run.score);
             for banned in [None, Some(&banned as &dyn Fn(u32) -> bool)] {
                 run.score = first_score;
-                let policy = Policy {
-                    banned,
-                    sampler: run.sampler.as_deref_mut(),
-                };
-                let call = Call {
-                    vocab: &tokenizer.spec.vocab,
-                    text,
-                    score: &mut run.score,
-                    policy,
-                };
-                tokenizer
-                    .model
-                    .encode(call, inputs, &mut self.scratch, &mut self.output)?;
-                if !self
-                    .output
-                    .tokens
-                    .iter()
-                    .any(|token| tokenizer.bans(token.id, run.special))
-                {
+                let policy =
+                    Policy { sampler: run.sampler.as_deref_mut(), ..context.policy(banned) };
+                let call =
+                    Call { vocab: &tokenizer.spec.vocab, text, score: &mut run.score, policy };
+                tokenizer.model.encode(call, inputs, &mut self.scratch, &mut self.output)?;
+                if !self.output.tokens.iter().any(|token| context.bans(token.id)) {
                     break;
                 }
             }
             run.scored = span + 1;
         }
         if !spans.origins.is_empty() {
-            let marker = if tokenizer.spaces_are_markers() {
-                '▁'.len_utf8()
-            } else {
-                1
-            };
-            let widths = spans
-                .bytes(index)
-                .iter()
-                .map(|&byte| if byte == b' ' { marker } else { 1 });
+            let marker = if tokenizer.spaces_are_markers() { '▁'.len_utf8() } else { 1 };
+            let widths =
+                spans.bytes(index).iter().map(|&byte| if byte == b' ' { marker } else { 1 });
             let sources = spans
                 .range(index)
                 .zip(widths)
@@ -305,7 +265,7 @@ impl Misses {
     /// Unigram's running score after the last span.
     pub fn final_score(&mut self, run: &mut Run) -> Result<f64> {
         let count = run.spans.bounds().0.len();
-        if matches!(run.tokenizer.spec.model, Model::Unigram(_)) && run.scored < count {
+        if matches!(run.context.tokenizer.spec.model, Model::Unigram(_)) && run.scored < count {
             self.in_context(run, count - 1)?;
         }
         Ok(run.score)
@@ -319,14 +279,8 @@ impl Tokenizer {
         !sampling && !matches!(&self.spec.model, Model::Unigram(model) if model.sentencepiece)
     }
 
-    /// Whether the model must not produce this token from text.
-    pub(super) fn bans(&self, id: u32, special: &Special) -> bool {
-        self.added.is_control(id) && !special.allows(id)
-    }
-
     /// Whether a space in a span stands for `▁`.
     pub(super) fn spaces_are_markers(&self) -> bool {
-        self.scanner
-            .is_some_and(|scanner| scanner.spaces_are_markers)
+        self.scanner.is_some_and(|scanner| scanner.spaces_are_markers)
     }
 }

@@ -51,36 +51,17 @@ impl Tokenizer {
         let mut scanner = Scanner::new(&spec.pre_tokenizers, raw_bytes);
         let mut steps = Cow::from(&spec.normalizers[..]);
         // The scanner can set ideographs apart without the copy that padding them with spaces takes.
-        if let (
-            [
-                Normalizer::Bert {
-                    handle_chinese_chars: true,
-                    ..
-                },
-            ],
-            Model::WordPiece(_),
-        ) = (&*steps, &spec.model)
+        if let ([Normalizer::Bert { handle_chinese_chars: true, .. }], Model::WordPiece(_)) =
+            (&*steps, &spec.model)
             && !spec.added.iter().any(|token| token.normalized)
             && scanner.as_mut().is_some_and(Scanner::isolate_ideographs)
-            && let [
-                Normalizer::Bert {
-                    handle_chinese_chars,
-                    ..
-                },
-            ] = &mut steps.to_mut()[..]
+            && let [Normalizer::Bert { handle_chinese_chars, .. }] = &mut steps.to_mut()[..]
         {
             *handle_chinese_chars = false;
         }
         let mut normalizers = Normalizers::new(&steps)?;
-        let prepends_first = |step: &_| {
-            matches!(
-                step,
-                PreTokenizer::Metaspace {
-                    prepend: Prepend::First,
-                    ..
-                }
-            )
-        };
+        let prepends_first =
+            |step: &_| matches!(step, PreTokenizer::Metaspace { prepend: Prepend::First, .. });
         let prepends_first = spec.pre_tokenizers.iter().any(prepends_first);
         if prepends_first {
             normalizers = normalizers.before_first_metaspace();
@@ -96,9 +77,7 @@ impl Tokenizer {
             asks_for_first: prepends_first && (scanner.is_none() || !spec.normalizers.is_empty()),
             hopeless: Default::default(),
             widths: OnceLock::new(),
-            workers: (0..crate::parallel::cores() + 8)
-                .map(|_| Mutex::default())
-                .collect(),
+            workers: (0..crate::parallel::cores() + 8).map(|_| Mutex::default()).collect(),
             spec,
         })
     }
@@ -131,12 +110,10 @@ impl Tokenizer {
 
     pub fn id(&self, token: &str) -> Option<u32> {
         let added = self.spec.added.iter().find(|added| added.content == token);
-        added
-            .map(|added| added.id)
-            .or_else(|| match &self.spec.model {
-                Model::Dictionary(dictionary) => dictionary.id(token),
-                _ => self.spec.vocab.id_of_spelled(token),
-            })
+        added.map(|added| added.id).or_else(|| match &self.spec.model {
+            Model::Dictionary(dictionary) => dictionary.id(token),
+            _ => self.spec.vocab.id_of_spelled(token),
+        })
     }
 
     /// One past the highest id; for a dictionary, whose ids need not be dense, its size.
@@ -150,13 +127,7 @@ impl Tokenizer {
 
     /// The ids that go before and after a text under `options`.
     pub fn frame(&self, options: &Options) -> [&[u32]; 2] {
-        self.frame.each_ref().map(|ids| {
-            if options.add_special_tokens {
-                &ids[..]
-            } else {
-                &[]
-            }
-        })
+        self.frame.each_ref().map(|ids| if options.add_special_tokens { &ids[..] } else { &[] })
     }
 }
 
@@ -175,9 +146,8 @@ fn frame(template: &[Slot]) -> Result<[Vec<u32>; 2]> {
         Slot::Token { id, .. } => Some(*id),
         Slot::Text { .. } => None,
     };
-    let sides = template
-        .split(|slot| id(slot).is_none())
-        .map(|side| side.iter().filter_map(id).collect());
+    let sides =
+        template.split(|slot| id(slot).is_none()).map(|side| side.iter().filter_map(id).collect());
     sides.collect::<Vec<_>>().try_into().map_err(|_| {
         Error::Unsupported("the template for a single text must hold that text exactly once".into())
     })

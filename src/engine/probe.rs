@@ -7,10 +7,10 @@
 
 use std::ops::Range;
 
+use super::Tokenizer;
 use super::cache::{Cache, Recalled, WIDEST};
-use super::miss::{Misses, Run};
+use super::miss::{Context, Misses, Run};
 use super::sink::Sink;
-use super::{Special, Tokenizer};
 use crate::key::{INLINE, Key};
 use crate::spec::Model;
 use crate::split::Spans;
@@ -70,12 +70,7 @@ impl Default for Back {
     fn default() -> Self {
         Self {
             cache: Cache::default(),
-            batch: Batch {
-                keys: [[0; _]; 2],
-                sets: [0; _],
-                listed: [[0; 2]; _],
-                counts: [0; _],
-            },
+            batch: Batch { keys: [[0; _]; 2], sets: [0; _], listed: [[0; 2]; _], counts: [0; _] },
             stage: vec![0; STAGE + (BATCH + 1) * WIDEST + BLOCK],
             staged: 0,
             first_span: 0,
@@ -102,9 +97,7 @@ impl Batch {
             // Too few to repay vectors. Each line is asked for as soon as it is known.
             for i in 0..count {
                 let key =
-                    cache
-                        .hasher
-                        .key_within(padded, starts[i] as usize..ends[i] as usize, INLINE);
+                    cache.hasher.key_within(padded, starts[i] as usize..ends[i] as usize, INLINE);
                 ([lows[i], highs[i]], self.sets[i]) = (key.0, locator.set(key));
                 cache.prefetch(self.sets[i]);
             }
@@ -130,9 +123,7 @@ impl Batch {
             cache.prefetch(set);
         }
         for i in memchr::memchr_iter(INLINE as u8 + 1, &lens[..count]) {
-            let key = cache
-                .hasher
-                .hashed(&padded[starts[i] as usize..ends[i] as usize]);
+            let key = cache.hasher.hashed(&padded[starts[i] as usize..ends[i] as usize]);
             ([lows[i], highs[i]], self.sets[i]) = (key.0, locator.set(key));
         }
     }
@@ -188,9 +179,7 @@ impl Back {
         if self.is_idle() {
             sink.ids().extend_from_slice(ids);
         } else if !ids.is_empty() {
-            self.hold(Content::Aside(
-                self.aside.len()..self.aside.len() + ids.len(),
-            ));
+            self.hold(Content::Aside(self.aside.len()..self.aside.len() + ids.len()));
             self.aside.extend_from_slice(ids);
         }
     }
@@ -203,17 +192,13 @@ impl Back {
     }
 
     fn hold(&mut self, content: Content) {
-        self.holes.push(Hole {
-            at: self.staged,
-            span: 0,
-            content,
-        });
+        self.holes.push(Hole { at: self.staged, span: 0, content });
     }
 
     /// Takes the spans of a run. Their tokens are in the sink by the next [`Back::flush`].
     #[inline(always)]
     pub fn run<S: Sink>(&mut self, run: &mut Run, sink: &mut S) -> Result<()> {
-        let (tokenizer, spans) = (run.tokenizer, run.spans);
+        let (tokenizer, spans) = (run.context.tokenizer, run.spans);
         let (starts, ends) = spans.bounds();
         if !tokenizer.is_cached(run.sampler.is_some()) {
             for index in 0..starts.len() {
@@ -245,7 +230,7 @@ impl Back {
                 || self.misses.len() >= MISSES
                 || needs_spans && is_last
             {
-                self.fill(tokenizer, run.special, Some(run), sink)?;
+                self.fill(run.context, Some(run), sink)?;
             }
         }
         Ok(())
@@ -259,23 +244,18 @@ impl Back {
         range: Range<usize>,
     ) {
         let (staged, listed) =
-            self.batch
-                .stage::<NARROW, S>(&self.cache, range.len(), &mut self.stage[self.staged..]);
+            self.batch.stage::<NARROW, S>(&self.cache, range.len(), &mut self.stage[self.staged..]);
         if S::OFFSETS {
             self.first_span = range.start - self.counts.len();
-            self.counts
-                .extend_from_slice(&self.batch.counts[..range.len()]);
+            self.counts.extend_from_slice(&self.batch.counts[..range.len()]);
         }
         let (batch, listed) = (&self.batch, &self.batch.listed[..listed]);
         for i in listed.iter().map(|entry| entry[0] as usize) {
             self.cache.promote(batch.sets[i], batch.key(i));
         }
         for &[i, before] in listed {
-            let (span, key, from) = (
-                range.start + i as usize,
-                batch.key(i as usize),
-                self.aside.len(),
-            );
+            let (span, key, from) =
+                (range.start + i as usize, batch.key(i as usize), self.aside.len());
             let mut ids = [0; BLOCK];
             let content = match self.cache.recall::<NARROW>(
                 batch.sets[i as usize],
@@ -296,39 +276,29 @@ impl Back {
                     batch.sets[i as usize],
                 )),
             };
-            self.holes.push(Hole {
-                at: self.staged + before as usize,
-                span,
-                content,
-            });
+            self.holes.push(Hole { at: self.staged + before as usize, span, content });
         }
         self.staged += staged;
     }
 
     /// Sends all that has been taken to the sink.
     #[inline(always)]
-    pub fn flush(
-        &mut self,
-        tokenizer: &Tokenizer,
-        special: &Special,
-        sink: &mut impl Sink,
-    ) -> Result<()> {
+    pub fn flush(&mut self, context: Context, sink: &mut impl Sink) -> Result<()> {
         if self.holes.is_empty() {
             append(sink.ids(), &self.stage, 0..std::mem::take(&mut self.staged));
             return Ok(());
         }
-        self.fill(tokenizer, special, None, sink)
+        self.fill(context, None, sink)
     }
 
     /// `run` has the spans of every hole, if the sink or the model needs them.
     fn fill<S: Sink>(
         &mut self,
-        tokenizer: &Tokenizer,
-        special: &Special,
+        context: Context,
         run: Option<&mut Run>,
         sink: &mut S,
     ) -> Result<()> {
-        self.misses.encode(tokenizer, special)?;
+        self.misses.encode(context)?;
         self.aside.extend([0; BLOCK]);
         simd::widened(
             #[inline(always)]
@@ -338,7 +308,7 @@ impl Back {
             },
         )?;
         for (key, bytes, ids) in self.misses.reusable() {
-            match tokenizer.has_narrow_ids() {
+            match context.tokenizer.has_narrow_ids() {
                 true => self.cache.insert::<true>(key, bytes, ids),
                 false => self.cache.insert::<false>(key, bytes, ids),
             }
@@ -369,14 +339,8 @@ impl Back {
                 (Some((ids, range)), _) => append(sink.ids(), ids, range),
                 (None, Content::RowEnd) => self.row_ends.push(sink.ids().len()),
                 (None, _) => {
-                    let run = run
-                        .as_deref_mut()
-                        .expect("Unigram's holes are filled in their run");
-                    sink.tokens(
-                        run.spans,
-                        hole.span,
-                        self.misses.in_context(run, hole.span)?,
-                    );
+                    let run = run.as_deref_mut().expect("Unigram's holes are filled in their run");
+                    sink.tokens(run.spans, hole.span, self.misses.in_context(run, hole.span)?);
                 }
             }
         }

@@ -75,10 +75,7 @@ impl Encoding {
     /// The token at `index`, as tokenizers gives it: an added token with the spaces that it took,
     /// and Unigram's UNK as the text that it stands for.
     pub fn token<'a>(&'a self, tokenizer: &'a Tokenizer, index: usize) -> Cow<'a, str> {
-        match self
-            .surfaces
-            .binary_search_by_key(&index, |surface| surface.0)
-        {
+        match self.surfaces.binary_search_by_key(&index, |surface| surface.0) {
             Ok(found) => self.surfaces[found].1.as_str().into(),
             Err(_) => tokenizer.token(self.ids[index]).unwrap_or_default(),
         }
@@ -96,9 +93,7 @@ impl Encoding {
             Some(bytes) if vocab.is_byte_level() && tokenizer.added_token(id).is_none() => {
                 blanks(bytes.iter(), |&&byte| byte == b' ')
             }
-            _ => blanks(self.token(tokenizer, index).chars(), |&c| {
-                c == 'Ġ' || c.is_whitespace()
-            }),
+            _ => blanks(self.token(tokenizer, index).chars(), |&c| c == 'Ġ' || c.is_whitespace()),
         };
         for &add_prefix_space in trims {
             let [start, end] = &mut origin;
@@ -106,9 +101,7 @@ impl Encoding {
             if !(add_prefix_space && leading == 1 && (is_first || *start == 0)) {
                 *start = (*start + leading).min(*end);
             }
-            *end = end
-                .checked_sub(trailing)
-                .map_or(*end, |end| end.max(*start));
+            *end = end.checked_sub(trailing).map_or(*end, |end| end.max(*start));
         }
         origin
     }
@@ -117,8 +110,7 @@ impl Encoding {
         self.ids.truncate(len);
         self.offsets.truncate(len);
         self.words.truncate(len);
-        self.surfaces
-            .truncate(self.surfaces.partition_point(|surface| surface.0 < len));
+        self.surfaces.truncate(self.surfaces.partition_point(|surface| surface.0 < len));
     }
 
     /// Trims the offsets, and puts the template's tokens around the text's.
@@ -140,9 +132,7 @@ impl Encoding {
         surround(&mut self.ids, before, after, |&id| id);
         surround(&mut self.offsets, before, after, |_| [0, 0]);
         surround(&mut self.words, before, after, |_| Self::NO_WORD);
-        self.surfaces
-            .iter_mut()
-            .for_each(|surface| surface.0 += before.len());
+        self.surfaces.iter_mut().for_each(|surface| surface.0 += before.len());
     }
 }
 
@@ -152,10 +142,7 @@ fn blanks<T>(
     is_blank: impl Fn(&T) -> bool,
 ) -> (u32, u32) {
     let leading = items.clone().take_while(&is_blank).count();
-    (
-        leading as u32,
-        items.rev().take_while(is_blank).count() as u32,
-    )
+    (leading as u32, items.rev().take_while(is_blank).count() as u32)
 }
 
 pub struct Offsets<'a> {
@@ -172,11 +159,8 @@ pub(super) type Widths = Box<[[u8; 2]]>;
 const IRREGULAR: u8 = u8::MAX;
 
 fn widths(tokenizer: &Tokenizer) -> Widths {
-    let (vocab, unk, markers) = (
-        &tokenizer.spec.vocab,
-        tokenizer.unk(),
-        tokenizer.spaces_are_markers(),
-    );
+    let (vocab, unk, markers) =
+        (&tokenizer.spec.vocab, tokenizer.unk(), tokenizer.spaces_are_markers());
     let (prefix, byte_fallback) = match &tokenizer.spec.model {
         Model::WordPiece(model) => (model.prefix.len(), false),
         Model::Bpe(model) => (model.prefix.len(), model.byte_fallback),
@@ -190,10 +174,7 @@ fn widths(tokenizer: &Tokenizer) -> Widths {
         // A `▁` is taken for a space. If it was one in the text, the widths add up too short, unless
         // a prefix makes up for it.
         let count = if markers {
-            token
-                .windows(3)
-                .filter(|bytes| *bytes == "▁".as_bytes())
-                .count()
+            token.windows(3).filter(|bytes| *bytes == "▁".as_bytes()).count()
         } else {
             0
         };
@@ -207,12 +188,7 @@ fn widths(tokenizer: &Tokenizer) -> Widths {
     };
     (0..vocab.id_bound())
         .map(width)
-        .map(|width| {
-            [
-                narrow(width),
-                narrow(width.and_then(|width| width.checked_sub(prefix))),
-            ]
-        })
+        .map(|width| [narrow(width), narrow(width.and_then(|width| width.checked_sub(prefix)))])
         .collect()
 }
 
@@ -235,9 +211,7 @@ impl<'a> Offsets<'a> {
     fn push(&mut self, id: u32, origins: &[Origin], start: usize, end: usize) {
         let to = origins[end.max(1) - 1][1];
         self.out.ids.push(id);
-        self.out
-            .offsets
-            .push([if start < end { origins[start][0] } else { to }, to]);
+        self.out.offsets.push([if start < end { origins[start][0] } else { to }, to]);
         self.out.words.push(self.words.saturating_sub(1));
     }
 }
@@ -251,9 +225,7 @@ impl Sink for Offsets<'_> {
 
     fn added(&mut self, token: &AddedToken, matched: View) {
         if matched.text != token.content {
-            self.out
-                .surfaces
-                .push((self.out.ids.len(), matched.text.into()));
+            self.out.surfaces.push((self.out.ids.len(), matched.text.into()));
         }
         self.word(token.id, false, matched, 0..matched.text.len());
     }

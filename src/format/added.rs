@@ -9,12 +9,7 @@ use crate::vocab::{Kind, Vocab};
 use crate::{Error, Result, Spec};
 
 pub fn special(content: impl Into<String>, id: u32) -> AddedToken {
-    AddedToken {
-        content: content.into(),
-        id,
-        special: true,
-        ..AddedToken::default()
-    }
+    AddedToken { content: content.into(), id, special: true, ..AddedToken::default() }
 }
 
 pub fn read(node: &Node) -> Result<AddedToken> {
@@ -40,25 +35,16 @@ pub fn read_list(node: Node) -> Result<Vec<AddedToken>> {
 /// Records the roles of those tokens that exist.
 pub fn give_roles(spec: &mut Spec, roles: Vec<(&str, String)>) {
     let mut names = Names::new(&spec.vocab);
-    let added: HashMap<_, _> = spec
-        .added
-        .iter()
-        .map(|token| (&token.content, token.id))
-        .collect();
+    let added: HashMap<_, _> = spec.added.iter().map(|token| (&token.content, token.id)).collect();
     for (role, token) in roles {
-        let id = added
-            .get(&token)
-            .copied()
-            .or_else(|| names.id(&token, None));
+        let id = added.get(&token).copied().or_else(|| names.id(&token, None));
         spec.metadata.roles.extend(id.map(|id| (role.into(), id)));
     }
 }
 
 pub fn token_of(spec: &Spec, id: u32) -> Option<String> {
     let added = spec.added.iter().find(|added| added.id == id);
-    added
-        .map(|added| added.content.clone())
-        .or_else(|| spec.vocab.spelled(id).map(String::from))
+    added.map(|added| added.content.clone()).or_else(|| spec.vocab.spelled(id).map(String::from))
 }
 
 /// One past the highest id.
@@ -101,9 +87,7 @@ fn add(
 /// Adds tokens as tokenizers does, whatever ids they claim: new ones count from `next`.
 pub fn number(spec: &mut Spec, tokens: Vec<AddedToken>, next: u32) -> Result<()> {
     let mut free = next..;
-    add(spec, tokens, |_, known, _| {
-        known.or_else(|| free.next()).unwrap_or(next)
-    })
+    add(spec, tokens, |_, known, _| known.or_else(|| free.next()).unwrap_or(next))
 }
 
 /// Adds tokens with the ids that they claim.
@@ -128,18 +112,12 @@ pub fn with_tokens(spec: &Spec, tokens: Vec<AddedToken>) -> Result<Spec> {
 /// Removes added tokens and the model's own. The others keep their ids.
 pub fn without_tokens(old: &Spec, tokens: &[String]) -> Result<Spec> {
     let mut names = Names::new(&old.vocab);
-    let added: HashMap<&str, u32> = old
-        .added
-        .iter()
-        .map(|token| (&*token.content, token.id))
-        .collect();
+    let added: HashMap<&str, u32> =
+        old.added.iter().map(|token| (&*token.content, token.id)).collect();
     let mut gone = HashSet::new();
     for token in tokens {
         let fail = |problem| Error::Invalid(format!("the token {token:?} {problem}"));
-        let id = added
-            .get(&**token)
-            .copied()
-            .or_else(|| names.id(token, None));
+        let id = added.get(&**token).copied().or_else(|| names.id(token, None));
         let id = id.ok_or_else(|| fail("is not in the vocabulary"))?;
         if old.template.ids().any(|used| used == id) || is_needed(old, id) {
             return Err(fail("is needed to encode text"));
@@ -183,11 +161,7 @@ fn is_needed(spec: &Spec, id: u32) -> bool {
     let Some(token) = spec.vocab.spelled(id) else {
         return false;
     };
-    if spec
-        .added
-        .iter()
-        .any(|token| token.id == id && !token.special)
-    {
+    if spec.added.iter().any(|token| token.id == id && !token.special) {
         return false;
     }
     let is_byte =

@@ -21,13 +21,7 @@ fn usual_tokens(spec: &mut Spec, usual: &[(&str, &str)]) -> Result<()> {
         if let Some(id) = spec.vocab.id_of_spelled(token) {
             // RoBERTa's mask takes the place of a word, with the space before it.
             let lstrip = token == "<mask>";
-            added::declare(
-                spec,
-                vec![AddedToken {
-                    lstrip,
-                    ..special(token, id)
-                }],
-            )?;
+            added::declare(spec, vec![AddedToken { lstrip, ..special(token, id) }])?;
             spec.metadata.roles.insert(role.into(), id);
         }
     }
@@ -74,23 +68,11 @@ pub fn read_vocab_txt(text: &str, lowercase: Option<bool>, config: &Config) -> R
             clean_text: true,
             handle_chinese_chars: options.get_or("tokenize_chinese_chars", true)?,
             strip_accents: options.get("strip_accents")?,
-            lowercase: lowercase
-                .or(options.get("do_lower_case")?)
-                .unwrap_or(!cased),
+            lowercase: lowercase.or(options.get("do_lower_case")?).unwrap_or(!cased),
         }],
         pre_tokenizers: vec![PreTokenizer::Bert],
-        decoders: Some(vec![Decoder::WordPiece {
-            prefix: prefix.clone(),
-            cleanup: true,
-        }]),
-        ..Spec::new(
-            vocab,
-            Model::WordPiece(WordPiece {
-                unk,
-                prefix,
-                max_chars: 100,
-            }),
-        )
+        decoders: Some(vec![Decoder::WordPiece { prefix: prefix.clone(), cleanup: true }]),
+        ..Spec::new(vocab, Model::WordPiece(WordPiece { unk, prefix, max_chars: 100 }))
     };
     usual_tokens(&mut spec, &BERT_ROLES)?;
     frame(&mut spec, false);
@@ -111,32 +93,18 @@ pub fn read_vocab_json(text: &str, path: &Path, config: &Config) -> Result<Spec>
         None => "merges.txt".into(),
     });
     let mut pairs = Pairs::default();
-    for (line, number) in read_text(&merges)?
-        .lines()
-        .map(str::trim_ascii)
-        .zip(1..)
-        .filter(|line| !line.0.is_empty())
+    for (line, number) in
+        read_text(&merges)?.lines().map(str::trim_ascii).zip(1..).filter(|line| !line.0.is_empty())
     {
         let place = || format!("{}: line {number}", merges.display());
-        pairs
-            .push_line(line)
-            .map_err(|problem| Error::format(place(), problem))?;
+        pairs.push_line(line).map_err(|problem| Error::format(place(), problem))?;
     }
     let merges = Merges::Listed(pairs.resolve(&vocab, "")?);
     let add_prefix_space = config.node().get_or("add_prefix_space", false)?;
     let mut spec = Spec {
-        pre_tokenizers: vec![PreTokenizer::ByteLevel {
-            add_prefix_space,
-            use_regex: true,
-        }],
+        pre_tokenizers: vec![PreTokenizer::ByteLevel { add_prefix_space, use_regex: true }],
         decoders: Some(vec![Decoder::ByteLevel]),
-        ..Spec::new(
-            vocab,
-            Model::Bpe(Bpe {
-                merges,
-                ..Bpe::default()
-            }),
-        )
+        ..Spec::new(vocab, Model::Bpe(Bpe { merges, ..Bpe::default() }))
     };
     usual_tokens(&mut spec, &[("eos", "<|endoftext|>")])?;
     usual_tokens(&mut spec, &ROBERTA_ROLES)?;
@@ -154,10 +122,7 @@ pub fn read_vocab_json(text: &str, path: &Path, config: &Config) -> Result<Spec>
                     behavior: Behavior::Isolated,
                     invert: false,
                 },
-                PreTokenizer::ByteLevel {
-                    add_prefix_space,
-                    use_regex: false,
-                },
+                PreTokenizer::ByteLevel { add_prefix_space, use_regex: false },
             ];
         }
         Some(family) => return needs_tokenizer_json(format!("the tokenizer class {family:?}")),

@@ -15,10 +15,8 @@ use crate::{Error, Result, Spec};
 /// The header of huozi's format, with the bytes that have no token.
 pub fn summary(spec: &Spec) -> Value {
     let mut summary = header(spec);
-    summary["missing_bytes"] = json!(tables::missing_bytes(
-        &spec.vocab,
-        spec.model.byte_fallback()
-    ));
+    summary["missing_bytes"] =
+        json!(tables::missing_bytes(&spec.vocab, spec.model.byte_fallback()));
 
     summary
 }
@@ -81,10 +79,7 @@ fn sequence(list: &str, mut steps: Vec<Value>) -> Value {
 
 /// The types of steps, for a message.
 pub fn kinds<T>(steps: &[T], describe: fn(&T) -> Value) -> String {
-    let kinds: Vec<_> = steps
-        .iter()
-        .map(|step| describe(step)["type"].to_string())
-        .collect();
+    let kinds: Vec<_> = steps.iter().map(|step| describe(step)["type"].to_string()).collect();
     kinds.join(", ")
 }
 
@@ -102,12 +97,7 @@ pub fn added_token(token: &AddedToken) -> Value {
 
 pub fn normalizer(step: &Normalizer) -> Value {
     match step {
-        Normalizer::Bert {
-            clean_text,
-            handle_chinese_chars,
-            strip_accents,
-            lowercase,
-        } => json!({
+        Normalizer::Bert { clean_text, handle_chinese_chars, strip_accents, lowercase } => json!({
             "type": "BertNormalizer",
             "clean_text": clean_text,
             "handle_chinese_chars": handle_chinese_chars,
@@ -148,28 +138,19 @@ fn sentencepiece(step: &SentencePieceNormalizer) -> Value {
 pub fn pre_tokenizer(step: &PreTokenizer) -> Value {
     match step {
         PreTokenizer::Bert => json!({"type": "BertPreTokenizer"}),
-        PreTokenizer::ByteLevel {
-            add_prefix_space,
-            use_regex,
-        } => byte_level(*add_prefix_space, *use_regex),
+        PreTokenizer::ByteLevel { add_prefix_space, use_regex } => {
+            byte_level(*add_prefix_space, *use_regex)
+        }
         PreTokenizer::Delimiter(c) => json!({"type": "CharDelimiterSplit", "delimiter": c}),
         PreTokenizer::Digits { individual } => {
             json!({"type": "Digits", "individual_digits": individual})
         }
         PreTokenizer::FixedLength(length) => json!({"type": "FixedLength", "length": length}),
-        PreTokenizer::Metaspace {
-            replacement,
-            prepend,
-            split,
-        } => json!({
+        PreTokenizer::Metaspace { replacement, prepend, split } => json!({
             "type": "Metaspace", "replacement": replacement, "prepend_scheme": prepend, "split": split,
         }),
         PreTokenizer::Punctuation(behavior) => json!({"type": "Punctuation", "behavior": behavior}),
-        PreTokenizer::Split {
-            pattern: by,
-            behavior,
-            invert,
-        } => json!({
+        PreTokenizer::Split { pattern: by, behavior, invert } => json!({
             "type": "Split", "pattern": pattern(by), "behavior": behavior, "invert": invert,
         }),
         PreTokenizer::UnicodeScripts => json!({"type": "UnicodeScripts"}),
@@ -183,25 +164,17 @@ fn decoder(step: &Decoder) -> Value {
         Decoder::Bpe { suffix } => json!({"type": "BPEDecoder", "suffix": suffix}),
         Decoder::ByteFallback => json!({"type": "ByteFallback"}),
         Decoder::ByteLevel => byte_level(true, true),
-        Decoder::Ctc {
-            pad,
-            word_delimiter,
-            cleanup,
-        } => json!({
+        Decoder::Ctc { pad, word_delimiter, cleanup } => json!({
             "type": "CTC", "pad_token": pad, "word_delimiter_token": word_delimiter, "cleanup": cleanup,
         }),
         Decoder::EndOfWord(flags) => {
-            let flags: String = flags
-                .iter()
-                .map(|&flag| if flag { '1' } else { '0' })
-                .collect();
+            let flags: String = flags.iter().map(|&flag| if flag { '1' } else { '0' }).collect();
             json!({"type": "huozi.EndOfWord", "flags": flags})
         }
         Decoder::Fuse => json!({"type": "Fuse"}),
-        Decoder::Metaspace {
-            replacement,
-            prepend,
-        } => json!({"type": "Metaspace", "replacement": replacement, "prepend_scheme": prepend}),
+        Decoder::Metaspace { replacement, prepend } => {
+            json!({"type": "Metaspace", "replacement": replacement, "prepend_scheme": prepend})
+        }
         Decoder::Replace { pattern, content } => replace(pattern, content),
         Decoder::SentencePiece {
             unk_surface,
@@ -215,11 +188,9 @@ fn decoder(step: &Decoder) -> Value {
             "remove_extra_whitespaces": remove_extra_whitespaces,
             "denormalizer": denormalizer.as_ref().map(sentencepiece),
         }),
-        Decoder::Strip {
-            content,
-            start,
-            stop,
-        } => json!({"type": "Strip", "content": content, "start": start, "stop": stop}),
+        Decoder::Strip { content, start, stop } => {
+            json!({"type": "Strip", "content": content, "start": start, "stop": stop})
+        }
         Decoder::WordPiece { prefix, cleanup } => {
             json!({"type": "WordPiece", "prefix": prefix, "cleanup": cleanup})
         }
@@ -249,11 +220,7 @@ fn pattern(pattern: &Pattern) -> Value {
 }
 
 fn post_processor(spec: &Spec) -> Value {
-    let Template {
-        single,
-        pair,
-        trims,
-    } = &spec.template;
+    let Template { single, pair, trims } = &spec.template;
     let mut steps: Vec<_> = trims.iter().map(|&space| byte_level(space, true)).collect();
     let mut tokens = json!({});
     let mut piece = |slot: &Slot| match *slot {
@@ -281,17 +248,11 @@ fn post_processor(spec: &Spec) -> Value {
 pub fn refuse_extras(spec: &Spec) -> Result<()> {
     let has_options = |token: &&AddedToken| token.lstrip || token.rstrip || token.single_word;
     let what = if let Some(id) = spec.template.ids().next() {
-        format!(
-            "a template, which here adds {:?}",
-            added::token_of(spec, id).unwrap_or_default()
-        )
+        format!("a template, which here adds {:?}", added::token_of(spec, id).unwrap_or_default())
     } else if let Some(token) = spec.added.iter().find(|token| !token.special) {
         format!("the added token {:?}, which is not special", token.content)
     } else if let Some(token) = spec.added.iter().find(has_options) {
-        format!(
-            "lstrip, rstrip or single_word, which {:?} has",
-            token.content
-        )
+        format!("lstrip, rstrip or single_word, which {:?} has", token.content)
     } else {
         return Ok(());
     };
@@ -299,14 +260,8 @@ pub fn refuse_extras(spec: &Spec) -> Result<()> {
 }
 
 /// Patterns that leave no text unmatched, and that both regex dialects read alike.
-pub const MATCHING_ALL: [&str; 6] = [
-    known::GPT2,
-    known::CL100K_PORTABLE,
-    known::LLAMA3,
-    known::QWEN,
-    known::O200K,
-    known::TEKKEN,
-];
+pub const MATCHING_ALL: [&str; 6] =
+    [known::GPT2, known::CL100K_PORTABLE, known::LLAMA3, known::QWEN, known::O200K, known::TEKKEN];
 
 /// Whether a regex keeps to syntax that Oniguruma and tiktoken read alike. They differ on `^` and
 /// `$`, `\w` and `\b`, flags, set operations, and a `+` or `?` after a count.

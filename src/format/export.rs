@@ -46,21 +46,11 @@ pub fn write(spec: &Spec) -> Result<Vec<u8>> {
     {
         merges::refuse_ties(&spec.vocab, &merges, scores)?;
     }
-    let merges = merges
-        .iter()
-        .map(|merge| format!("[{}, {}]", quoted(merge[0]), quoted(merge[1])));
+    let merges = merges.iter().map(|merge| format!("[{}, {}]", quoted(merge[0]), quoted(merge[1])));
     let merges = matches!(spec.model, Model::Bpe(_)).then(|| table('[', merges, ']'));
     spec.added.sort_by_key(|token| token.id);
-    let model = ModelFile {
-        options,
-        vocab: vocab(&spec)?,
-        merges,
-    };
-    let file = File {
-        version: "1.0",
-        around: describe::around(&spec),
-        model,
-    };
+    let model = ModelFile { options, vocab: vocab(&spec)?, merges };
+    let file = File { version: "1.0", around: describe::around(&spec), model };
     Ok(serde_json::to_vec_pretty(&file).expect("all keys are strings"))
 }
 
@@ -108,10 +98,7 @@ fn table(open: char, entries: impl Iterator<Item = String>, close: char) -> Box<
 /// keep their ids only by joining them. `spec.added` is sorted.
 fn vocab(spec: &Spec) -> Result<Box<RawValue>> {
     if let Some([a, b]) = spec.added.windows(2).find(|pair| pair[0].id == pair[1].id) {
-        return refuse(format!(
-            "two tokens with id {}: {:?} and {:?}",
-            a.id, a.content, b.content
-        ));
+        return refuse(format!("two tokens with id {}: {:?} and {:?}", a.id, a.content, b.content));
     }
     let mut names = Names::new(&spec.vocab);
     let mut outside = Vec::new();
@@ -126,41 +113,20 @@ fn vocab(spec: &Spec) -> Result<Box<RawValue>> {
             }
         }
     }
-    let in_turn = (spec.vocab.len() as u32..)
-        .zip(&outside)
-        .all(|(next, token)| next == token.0);
-    let tokens = spec
-        .vocab
-        .iter()
-        .map(|(id, ..)| (id, json!(spec.vocab.spelled(id))));
+    let in_turn = (spec.vocab.len() as u32..).zip(&outside).all(|(next, token)| next == token.0);
+    let tokens = spec.vocab.iter().map(|(id, ..)| (id, json!(spec.vocab.spelled(id))));
     if let Model::Unigram(model) = &spec.model {
         if !in_turn || spec.vocab.len() != model.scores.len() {
             return refuse("a gap between the ids of a Unigram model");
         }
-        let entry = |(id, token)| {
-            Ok(format!(
-                "[{token}, {}]",
-                decimal(model.scores[id as usize])?
-            ))
-        };
-        return Ok(table(
-            '[',
-            tokens.map(entry).collect::<Result<Vec<_>>>()?.into_iter(),
-            ']',
-        ));
+        let entry = |(id, token)| Ok(format!("[{token}, {}]", decimal(model.scores[id as usize])?));
+        return Ok(table('[', tokens.map(entry).collect::<Result<Vec<_>>>()?.into_iter(), ']'));
     }
     if let Some([id, _]) = spec.vocab.repeated() {
-        return refuse(format!(
-            "two ids for the token {}",
-            json!(spec.vocab.spelled(id))
-        ));
+        return refuse(format!("two ids for the token {}", json!(spec.vocab.spelled(id))));
     }
     let tokens = tokens.chain(outside.into_iter().filter(|_| !in_turn));
-    Ok(table(
-        '{',
-        tokens.map(|(id, token)| format!("{token}: {id}")),
-        '}',
-    ))
+    Ok(table('{', tokens.map(|(id, token)| format!("{token}: {id}")), '}'))
 }
 
 /// Digits that tokenizers reads as `score`. Its parser may be off in the last place, so they are
@@ -170,9 +136,7 @@ fn decimal(score: f64) -> Result<String> {
         [0, 1, -1, 2, -2].map(|step| f64::from_bits(score.to_bits().wrapping_add_signed(step)));
     let shortest = near.iter().map(|value| json!(value).to_string());
     let longer = (15..19).flat_map(|digits| near.map(|value| format!("{value:.digits$e}")));
-    let exact = shortest
-        .chain(longer)
-        .find(|text| serde_json::from_str(text).ok() == Some(score));
+    let exact = shortest.chain(longer).find(|text| serde_json::from_str(text).ok() == Some(score));
     exact.map_or_else(|| refuse(format!("the score {score}")), Ok)
 }
 
@@ -230,33 +194,17 @@ fn lower_sentencepiece(spec: &mut Spec) -> Result<()> {
             spec.vocab.kind(id) == Some(Kind::Normal)
         })?;
     }
-    if let Some(
-        [
-            Decoder::SentencePiece {
-                add_dummy_prefix,
-                denormalizer,
-                ..
-            },
-        ],
-    ) = spec.decoders.as_deref()
+    if let Some([Decoder::SentencePiece { add_dummy_prefix, denormalizer, .. }]) =
+        spec.decoders.as_deref()
     {
         if denormalizer.is_some() {
             return refuse("a denormalizer");
         }
-        let unescape = Decoder::Replace {
-            pattern: Pattern::Literal("▁".into()),
-            content: " ".into(),
-        };
-        let strip = add_dummy_prefix.then_some(Decoder::Strip {
-            content: ' ',
-            start: 1,
-            stop: 0,
-        });
+        let unescape =
+            Decoder::Replace { pattern: Pattern::Literal("▁".into()), content: " ".into() };
+        let strip = add_dummy_prefix.then_some(Decoder::Strip { content: ' ', start: 1, stop: 0 });
         spec.decoders = Some(
-            [unescape, Decoder::ByteFallback, Decoder::Fuse]
-                .into_iter()
-                .chain(strip)
-                .collect(),
+            [unescape, Decoder::ByteFallback, Decoder::Fuse].into_iter().chain(strip).collect(),
         );
     }
     Ok(())
@@ -279,12 +227,7 @@ fn lower_patterns(spec: &mut Spec) -> Result<()> {
         Ok(())
     };
     for step in &mut spec.pre_tokenizers {
-        if let PreTokenizer::Split {
-            pattern,
-            behavior,
-            invert,
-        } = step
-        {
+        if let PreTokenizer::Split { pattern, behavior, invert } = step {
             lower(pattern)?;
             // The usual form, which other libraries recognise.
             let keeps_all = matches!(pattern, Pattern::Oniguruma(regex) if describe::MATCHING_ALL.contains(&&**regex));

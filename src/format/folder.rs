@@ -27,22 +27,11 @@ const CONFIG: &str = "tokenizer_config.json";
 const CHAT_TEMPLATE: &str = "chat_template.jinja";
 
 /// The classes that are BERT's under another name.
-pub const BERTS: [&str; 6] = [
-    "bert",
-    "distilbert",
-    "electra",
-    "mobilebert",
-    "convbert",
-    "layoutlm",
-];
+pub const BERTS: [&str; 6] =
+    ["bert", "distilbert", "electra", "mobilebert", "convbert", "layoutlm"];
 // The roles that these classes have by default, which their folders therefore leave out.
-pub const BERT_ROLES: [(&str, &str); 5] = [
-    ("pad", "[PAD]"),
-    ("unk", "[UNK]"),
-    ("cls", "[CLS]"),
-    ("sep", "[SEP]"),
-    ("mask", "[MASK]"),
-];
+pub const BERT_ROLES: [(&str, &str); 5] =
+    [("pad", "[PAD]"), ("unk", "[UNK]"), ("cls", "[CLS]"), ("sep", "[SEP]"), ("mask", "[MASK]")];
 pub const ROBERTA_ROLES: [(&str, &str); 7] = [
     ("bos", "<s>"),
     ("cls", "<s>"),
@@ -57,23 +46,14 @@ pub fn model_file(path: &Path) -> Result<PathBuf> {
     if !path.is_dir() {
         return Ok(path.to_owned());
     }
-    let file = MODEL_FILES
-        .iter()
-        .map(|name| path.join(name))
-        .find(|file| file.exists());
-    let problem = || {
-        format!(
-            "the folder has none of {}; name the file to load",
-            MODEL_FILES.join(", ")
-        )
-    };
+    let file = MODEL_FILES.iter().map(|name| path.join(name)).find(|file| file.exists());
+    let problem =
+        || format!("the folder has none of {}; name the file to load", MODEL_FILES.join(", "));
     file.ok_or_else(|| Error::format(path.display(), problem()))
 }
 
 pub fn read_text(path: &Path) -> Result<String> {
-    Ok(utf8(without_bom((*open(path)?).as_ref()))
-        .map_err(in_file(path))?
-        .to_owned())
+    Ok(utf8(without_bom((*open(path)?).as_ref())).map_err(in_file(path))?.to_owned())
 }
 
 /// The files beside a vocabulary. Each is null if it is absent.
@@ -89,21 +69,14 @@ pub struct Config {
 impl Config {
     pub fn read(folder: &Path) -> Result<Self> {
         let json = |name| match folder.join(name) {
-            path if path.exists() => node::parse(&read_text(&path)?)
-                .map(Value::Object)
-                .map_err(in_file(&path)),
+            path if path.exists() => {
+                node::parse(&read_text(&path)?).map(Value::Object).map_err(in_file(&path))
+            }
             _ => Ok(Value::Null),
         };
         let more = std::fs::read_dir(folder.join("additional_chat_templates"));
         let files = more.into_iter().flatten().flatten().filter_map(|entry| {
-            Some((
-                entry
-                    .file_name()
-                    .to_str()?
-                    .strip_suffix(".jinja")?
-                    .to_owned(),
-                entry.path(),
-            ))
+            Some((entry.file_name().to_str()?.strip_suffix(".jinja")?.to_owned(), entry.path()))
         });
         let files = files
             .chain([("default".into(), folder.join(CHAT_TEMPLATE))])
@@ -126,9 +99,8 @@ impl Config {
 
     /// The class whose code holds what a bare vocabulary leaves out: "bert" for `BertTokenizerFast`.
     pub fn family(&self) -> Option<String> {
-        let name = self.tokenizer["tokenizer_class"]
-            .as_str()
-            .or(self.model["model_type"].as_str())?;
+        let name =
+            self.tokenizer["tokenizer_class"].as_str().or(self.model["model_type"].as_str())?;
         Some(name.split("Tokenizer").next()?.to_lowercase())
     }
 
@@ -138,9 +110,7 @@ impl Config {
         // Classes such as T5's frame texts and number tokens in code. Llama's kind declares it all.
         let declared = config.has("add_bos_token") || config.has("add_eos_token");
         let in_code = |family: &String| {
-            !["llama", "gemma", "mistral"]
-                .iter()
-                .any(|known| family.starts_with(known))
+            !["llama", "gemma", "mistral"].iter().any(|known| family.starts_with(known))
         };
         if let (Format::SentencePiece, false, Some(family)) =
             (format, declared, self.family().filter(in_code))
@@ -154,13 +124,8 @@ impl Config {
         let mut tokens = Vec::new();
         if modern {
             for (id, token) in config.at("added_tokens_decoder").fields() {
-                let id = id
-                    .parse()
-                    .map_err(|_| token.error("the key must be an id"))?;
-                tokens.push(AddedToken {
-                    id,
-                    ..added::read(&token)?
-                });
+                let id = id.parse().map_err(|_| token.error("the key must be an id"))?;
+                tokens.push(AddedToken { id, ..added::read(&token)? });
             }
         } else {
             for (content, id) in Node::new(&self.added_tokens, "added_tokens.json").fields() {
@@ -173,25 +138,20 @@ impl Config {
         }
         tokens.sort_by_key(|token| token.id);
         // What the main file says of a token stands, and the pieces of a model are not added to it.
-        let known: HashMap<_, _> = spec
-            .added
-            .iter()
-            .map(|token| (token.content.clone(), token.id))
-            .collect();
+        let known: HashMap<_, _> =
+            spec.added.iter().map(|token| (token.content.clone(), token.id)).collect();
         tokens.retain(|token| match spec.vocab.kind(token.id) {
             _ if format == Format::TokenizerJson && known.contains_key(&token.content) => false,
             Some(Kind::Unknown) => false,
             Some(Kind::UserDefined) => token.special,
             _ => true,
         });
-        if let Some(token) = tokens
-            .iter()
-            .find(|token| known.get(&token.content).is_some_and(|&id| id != token.id))
+        if let Some(token) =
+            tokens.iter().find(|token| known.get(&token.content).is_some_and(|&id| id != token.id))
         {
-            return Err(config.error(format!(
-                "{:?} is given a second id, {}",
-                token.content, token.id
-            )));
+            return Err(
+                config.error(format!("{:?} is given a second id, {}", token.content, token.id))
+            );
         }
         added::declare(spec, tokens)?;
 
@@ -200,13 +160,7 @@ impl Config {
             Some("roberta" | "xlm-roberta" | "xlmroberta" | "bart") => &ROBERTA_ROLES,
             _ => &[],
         };
-        added::give_roles(
-            spec,
-            usual
-                .iter()
-                .map(|&(role, token)| (role, token.into()))
-                .collect(),
-        );
+        added::give_roles(spec, usual.iter().map(|&(role, token)| (role, token.into())).collect());
         let older = Node::new(&self.special_tokens, "special_tokens_map.json");
         let mut named: BTreeMap<_, _> = config.fields().into_iter().collect();
         named.extend(older.fields().into_iter().filter(|_| !modern));
@@ -215,12 +169,8 @@ impl Config {
             if let Some(role) = key.strip_suffix("_token") {
                 specials.push((Some(role), node));
             } else if matches!(key, "additional_special_tokens" | "extra_special_tokens") {
-                specials.extend(
-                    node.items()
-                        .unwrap_or_default()
-                        .into_iter()
-                        .map(|node| (None, node)),
-                );
+                specials
+                    .extend(node.items().unwrap_or_default().into_iter().map(|node| (None, node)));
                 let fields = node.fields().into_iter();
                 specials.extend(fields.map(|(key, node)| (key.strip_suffix("_token"), node)));
             }
@@ -228,10 +178,8 @@ impl Config {
         mark_special(spec, specials)?;
         for role in ["bos", "eos", "pad"] {
             let id = self.model[format!("{role}_token_id")].as_u64();
-            if let Some(token) = spec
-                .added
-                .iter()
-                .find(|token| token.special && Some(token.id.into()) == id)
+            if let Some(token) =
+                spec.added.iter().find(|token| token.special && Some(token.id.into()) == id)
             {
                 spec.metadata.roles.entry(role.into()).or_insert(token.id);
             }
@@ -261,31 +209,19 @@ impl Config {
 fn mark_special(spec: &mut Spec, mut named: Vec<(Option<&str>, Node)>) -> Result<()> {
     const ORDER: [&str; 7] = ["bos", "eos", "unk", "sep", "pad", "cls", "mask"];
     named.sort_by_key(|(role, _)| {
-        role.map_or(usize::MAX, |role| {
-            ORDER.iter().take_while(|&&known| known != role).count()
-        })
+        role.map_or(usize::MAX, |role| ORDER.iter().take_while(|&&known| known != role).count())
     });
-    let places: HashMap<_, _> = spec
-        .added
-        .iter()
-        .map(|token| token.content.clone())
-        .zip(0..)
-        .collect();
+    let places: HashMap<_, _> =
+        spec.added.iter().map(|token| token.content.clone()).zip(0..).collect();
     let (mut new, mut roles) = (Vec::new(), Vec::new());
     for (role, node) in named {
         let token = match node.value {
             Value::String(content) => special(content, 0),
-            Value::Object(_) => AddedToken {
-                special: true,
-                ..added::read(&node)?
-            },
+            Value::Object(_) => AddedToken { special: true, ..added::read(&node)? },
             _ => continue,
         };
         roles.extend(role.map(|role| (role, token.content.clone())));
-        let kind = spec
-            .vocab
-            .id(token.content.as_bytes())
-            .and_then(|id| spec.vocab.kind(id));
+        let kind = spec.vocab.id(token.content.as_bytes()).and_then(|id| spec.vocab.kind(id));
         match places.get(&token.content) {
             Some::<&usize>(&place) => spec.added[place].special = true,
             None if kind == Some(Kind::Unknown) => {}
@@ -309,13 +245,7 @@ fn add_bos_and_eos(spec: &mut Spec, config: &Node) -> Result<()> {
     let framed = |index: u8| {
         let type_id = index.into();
         let token = |id| Slot::Token { id, type_id };
-        [
-            bos.map(token),
-            Some(Slot::Text { index, type_id }),
-            eos.map(token),
-        ]
-        .into_iter()
-        .flatten()
+        [bos.map(token), Some(Slot::Text { index, type_id }), eos.map(token)].into_iter().flatten()
     };
     if bos.or(eos).is_some() && spec.template.ids().next().is_none() {
         spec.template.single = framed(0).collect();
@@ -325,9 +255,7 @@ fn add_bos_and_eos(spec: &mut Spec, config: &Node) -> Result<()> {
 }
 
 pub fn needs_tokenizer_json<T>(what: impl std::fmt::Display) -> Result<T> {
-    Err(Error::Unsupported(format!(
-        "{what} is supported only with a tokenizer.json"
-    )))
+    Err(Error::Unsupported(format!("{what} is supported only with a tokenizer.json")))
 }
 
 /// Writes `tokenizer.json`, and beside it what `AutoTokenizer` needs.
@@ -346,17 +274,10 @@ pub fn write(spec: &Spec, folder: &Path, tokenizer_json: &[u8]) -> Result<()> {
     for (role, &id) in roles {
         config[format!("{role}_token")] = json!(added::token_of(spec, id));
     }
-    let others = spec
-        .added
-        .iter()
-        .filter(|token| token.special && roles.values().all(|&id| id != token.id));
+    let others =
+        spec.added.iter().filter(|token| token.special && roles.values().all(|&id| id != token.id));
     config["additional_special_tokens"] = others.map(|token| &*token.content).collect();
-    if spec
-        .template
-        .pair
-        .iter()
-        .any(|slot| matches!(slot, Slot::Token { type_id: 1.., .. }))
-    {
+    if spec.template.pair.iter().any(|slot| matches!(slot, Slot::Token { type_id: 1.., .. })) {
         config["model_input_names"] = json!(["input_ids", "token_type_ids", "attention_mask"]);
     }
 
@@ -373,10 +294,7 @@ pub fn write(spec: &Spec, folder: &Path, tokenizer_json: &[u8]) -> Result<()> {
     }
     if template_file.exists() && Config::read(folder)?.chat_templates != *templates {
         let problem = "it would override this tokenizer's chat template; remove it first";
-        return Err(Error::Invalid(format!(
-            "{}: {problem}",
-            template_file.display()
-        )));
+        return Err(Error::Invalid(format!("{}: {problem}", template_file.display())));
     }
     std::fs::create_dir_all(folder).map_err(Error::io(folder))?;
     write_atomically(&folder.join(MODEL_FILES[0]), tokenizer_json)?;

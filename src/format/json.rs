@@ -58,9 +58,7 @@ pub fn read(text: &str) -> Result<Spec> {
         roles.push((role.trim_end_matches("_token"), token.read()?));
     }
     added::give_roles(&mut spec, roles);
-    spec.metadata
-        .roles
-        .extend(spec.model.unk().map(|id| ("unk".into(), id)));
+    spec.metadata.roles.extend(spec.model.unk().map(|id| ("unk".into(), id)));
     Ok(spec)
 }
 
@@ -83,11 +81,7 @@ pub fn read_printed(text: &str) -> Result<Spec> {
 pub fn read_around(root: &Node, spec: &mut Spec) -> Result<()> {
     spec.normalizers = steps::normalizers(root.at("normalizer"))?;
     spec.template = steps::template(root.at("post_processor"))?;
-    spec.decoders = root
-        .at("decoder")
-        .present()
-        .map(steps::decoders)
-        .transpose()?;
+    spec.decoders = root.at("decoder").present().map(steps::decoders).transpose()?;
     let settings = |key| root.get::<Option<serde_json::Map<_, _>>>(key);
     spec.metadata.truncation = settings("truncation")?.map(Value::Object);
     spec.metadata.padding = settings("padding")?.map(Value::Object);
@@ -97,11 +91,7 @@ pub fn read_around(root: &Node, spec: &mut Spec) -> Result<()> {
 /// tokenizers 1.0 takes `ByteLevel` and `Metaspace` apart, into a piece normalizer that runs first,
 /// a split and a flag on the model. This puts them together again.
 fn fold_version_2(steps: &mut Vec<PreTokenizer>, piece: Node, byte_level: bool) -> Result<()> {
-    let isolating = |pattern, behavior| PreTokenizer::Split {
-        pattern,
-        behavior,
-        invert: false,
-    };
+    let isolating = |pattern, behavior| PreTokenizer::Split { pattern, behavior, invert: false };
     let gpt2 = isolating(Pattern::Tiktoken(known::GPT2.into()), Behavior::Isolated);
     let use_regex = byte_level && steps.pop_if(|step| *step == gpt2).is_some();
     let kind = piece.get("type")?;
@@ -111,18 +101,11 @@ fn fold_version_2(steps: &mut Vec<PreTokenizer>, piece: Node, byte_level: bool) 
         Some("Metaspace") => {
             let (replacement, prepend): (char, _) =
                 (piece.get("replacement")?, piece.get("prepend")?);
-            let marks = isolating(
-                Pattern::Literal(replacement.into()),
-                Behavior::MergedWithNext,
-            );
+            let marks = isolating(Pattern::Literal(replacement.into()), Behavior::MergedWithNext);
             let split = steps.first() == Some(&marks);
             steps.splice(
                 ..split as usize,
-                [PreTokenizer::Metaspace {
-                    replacement,
-                    prepend,
-                    split,
-                }],
+                [PreTokenizer::Metaspace { replacement, prepend, split }],
             );
             match piece.get("whitespace_match")? {
                 "only_space" => {}
@@ -135,10 +118,7 @@ fn fold_version_2(steps: &mut Vec<PreTokenizer>, piece: Node, byte_level: bool) 
         _ => return Err(piece.unsupported(format!("{} with these steps", piece.value))),
     }
     let add_prefix_space = kind == Some("PrefixSpace");
-    steps.extend(byte_level.then_some(PreTokenizer::ByteLevel {
-        add_prefix_space,
-        use_regex,
-    }));
+    steps.extend(byte_level.then_some(PreTokenizer::ByteLevel { add_prefix_space, use_regex }));
     Ok(())
 }
 
@@ -161,9 +141,7 @@ fn model(file: ModelFile, ends_in_bytes: bool) -> Result<Spec> {
         return Err(node.unsupported(format!("the type {kind:?}")));
     }
     if (kind == "Unigram") != file.vocab.scores.is_some() {
-        return Err(node
-            .at("vocab")
-            .error(format!("this is no {kind} vocabulary")));
+        return Err(node.at("vocab").error(format!("this is no {kind} vocabulary")));
     }
     if kind == "BPE" {
         return bpe(&node, &file, ends_in_bytes);
@@ -204,9 +182,7 @@ fn bpe(node: &Node, file: &ModelFile, ends_in_bytes: bool) -> Result<Spec> {
         ..Bpe::default()
     };
     let bare = bpe.prefix.is_empty() && bpe.suffix.is_empty();
-    let vocab = file
-        .vocab
-        .vocab(ends_in_bytes && bare && !bpe.byte_fallback)?;
+    let vocab = file.vocab.vocab(ends_in_bytes && bare && !bpe.byte_fallback)?;
     check_distinct(&vocab)?;
     let pairs = file.merges.as_ref();
     let pairs = pairs.ok_or_else(|| node.at("merges").error("a list is expected"))?;
@@ -216,9 +192,7 @@ fn bpe(node: &Node, file: &ModelFile, ends_in_bytes: bool) -> Result<Spec> {
         if bpe.unk.is_none()
             && missing_bytes(&vocab, bpe.byte_fallback).is_none_or(|bytes| !bytes.is_empty())
         {
-            return Err(node
-                .at("unk_token")
-                .error(format!("{unk:?} is not in the vocabulary")));
+            return Err(node.at("unk_token").error(format!("{unk:?} is not in the vocabulary")));
         }
     }
     Ok(Spec::new(vocab, Model::Bpe(bpe)))

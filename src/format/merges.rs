@@ -28,19 +28,13 @@ pub fn listed(spec: &Spec) -> Result<Cow<'_, [[u32; 3]]>> {
 /// The merges that can happen, in order. Of those with equal scores, the longest comes first.
 pub fn effective(vocab: &Vocab, merges: &Merges) -> Result<Vec<[u32; 3]>> {
     let pairs: HashMap<_, _, foldhash::fast::RandomState> = match merges {
-        Merges::Listed(merges) => merges
-            .iter()
-            .map(|merge| (merge[0], merge[1]))
-            .zip(0u32..)
-            .collect(),
+        Merges::Listed(merges) => {
+            merges.iter().map(|merge| (merge[0], merge[1])).zip(0u32..).collect()
+        }
         _ => HashMap::default(),
     };
     let rank = |text: &[u8], cut: usize| {
-        let id = || {
-            vocab
-                .id(text)
-                .filter(|&id| vocab.kind(id) == Some(Kind::Normal))
-        };
+        let id = || vocab.id(text).filter(|&id| vocab.kind(id) == Some(Kind::Normal));
         Some(match merges {
             Merges::Listed(_) => {
                 f64::from(*pairs.get(&(vocab.id(&text[..cut])?, vocab.id(&text[cut..])?))?)
@@ -52,16 +46,10 @@ pub fn effective(vocab: &Vocab, merges: &Merges) -> Result<Vec<[u32; 3]>> {
     let mut found = Vec::new();
     for (id, token, _) in vocab.iter().filter(|entry| entry.2 == Kind::Normal) {
         if token.len() > MAX_TOKEN_BYTES {
-            return Err(Error::limit(
-                format!("the length of token {id}"),
-                "16 KiB for conversion",
-            ));
+            return Err(Error::limit(format!("the length of token {id}"), "16 KiB for conversion"));
         }
         let starts_symbol = |&at: &usize| vocab.is_byte_level() || token[at] & 0xC0 != 0x80;
-        let cuts = (0..token.len())
-            .filter(starts_symbol)
-            .chain([token.len()])
-            .collect();
+        let cuts = (0..token.len()).filter(starts_symbol).chain([token.len()]).collect();
         let Some((rank, cut)) = last_merge(token, cuts, rank) else {
             continue;
         };
@@ -86,10 +74,7 @@ fn last_merge(
     let rank_at = |cuts: &[usize]| rank(&token[cuts[0]..cuts[2]], cuts[1] - cuts[0]);
     let mut ranks: Vec<_> = cuts.windows(3).map(rank_at).collect();
     loop {
-        let candidates = ranks
-            .iter()
-            .enumerate()
-            .filter_map(|(at, rank)| Some((at, (*rank)?)));
+        let candidates = ranks.iter().enumerate().filter_map(|(at, rank)| Some((at, (*rank)?)));
         let (at, best) = candidates.min_by(|a, b| a.1.total_cmp(&b.1))?;
         if ranks.len() == 1 {
             return Some((best, cuts[1]));
@@ -105,14 +90,12 @@ fn last_merge(
 /// Refuses a conversion that would turn the effective merges `old` into other ones.
 pub fn refuse_difference(vocab: &Vocab, old: &[[u32; 3]], new: &[[u32; 3]]) -> Result<()> {
     let first = (0..old.len().max(new.len())).find(|&at| old.get(at) != new.get(at));
-    first
-        .and_then(|at| new.get(at).or(old.get(at)))
-        .map_or(Ok(()), |merge| {
-            let token = vocab.spelled(merge[2]).unwrap_or_default();
-            Err(Error::Unsupported(format!(
-                "these merges: it would make {token:?} in another way or order"
-            )))
-        })
+    first.and_then(|at| new.get(at).or(old.get(at))).map_or(Ok(()), |merge| {
+        let token = vocab.spelled(merge[2]).unwrap_or_default();
+        Err(Error::Unsupported(format!(
+            "these merges: it would make {token:?} in another way or order"
+        )))
+    })
 }
 
 /// Refuses merges of equal score, which go from left to right as no list can. Runs of one
@@ -126,9 +109,7 @@ pub fn refuse_ties(vocab: &Vocab, merges: &[[u32; 3]], scores: &[f32]) -> Result
         let is_run = |merge| text(merge).chars().all(|c| unit.starts_with(c));
         if left != right || unit.chars().count() != 1 || !group.iter().all(is_run) {
             let (a, b) = (text(&group[0]), text(&group[1]));
-            return Err(Error::Unsupported(format!(
-                "the equal scores of {a:?} and {b:?}"
-            )));
+            return Err(Error::Unsupported(format!("the equal scores of {a:?} and {b:?}")));
         }
     }
     Ok(())

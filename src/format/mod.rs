@@ -110,9 +110,7 @@ pub fn load(path: &Path, options: &LoadOptions) -> Result<Spec> {
         )));
     }
     if format != Format::VocabTxt && options.lowercase.is_some() {
-        return Err(in_file(&file)(Error::Invalid(
-            "lowercase is only for a vocab.txt".into(),
-        )));
+        return Err(in_file(&file)(Error::Invalid("lowercase is only for a vocab.txt".into())));
     }
     // These two files are only half of a tokenizer, so their folder is read even when they are named.
     let half = file.ends_with("vocab.txt") || file.ends_with("vocab.json");
@@ -178,31 +176,19 @@ fn checked(spec: Spec) -> Result<Spec> {
         ids: impl IntoIterator<Item = u32>,
     ) -> Result<()> {
         let stray = ids.into_iter().find(|&id| !known(id));
-        stray.map_or(Ok(()), |id| {
-            Err(Error::format(field, format!("no token has id {id}")))
-        })
+        stray.map_or(Ok(()), |id| Err(Error::format(field, format!("no token has id {id}"))))
     }
     if let Some(token) = spec.added.iter().find(|token| token.id >= MAX_IDS) {
-        return Err(Error::limit(
-            format!("the id of {:?}", token.content),
-            MAX_IDS - 1,
-        ));
+        return Err(Error::limit(format!("the id of {:?}", token.content), MAX_IDS - 1));
     }
     let added: HashSet<u32> = spec.added.iter().map(|token| token.id).collect();
     let in_vocab = |id| spec.vocab.kind(id).is_some();
-    all_in(
-        "post_processor",
-        |id| in_vocab(id) || added.contains(&id),
-        spec.template.ids(),
-    )?;
+    all_in("post_processor", |id| in_vocab(id) || added.contains(&id), spec.template.ids())?;
     all_in("model.unk_id", in_vocab, spec.model.unk())?;
     let scores = match &spec.model {
         Model::Unigram(model) => Some(model.scores.len()),
         Model::Bpe(model) => {
-            if model
-                .dropout
-                .is_some_and(|chance| !(0.0..=1.0).contains(&chance))
-            {
+            if model.dropout.is_some_and(|chance| !(0.0..=1.0).contains(&chance)) {
                 return Err(Error::format("model.dropout", "it must be from 0 to 1"));
             }
             all_in("model.end_of_word", in_vocab, model.end_of_word)?;
@@ -214,10 +200,7 @@ fn checked(spec: Spec) -> Result<Spec> {
         _ => None,
     };
     if scores.is_some_and(|count| count != spec.vocab.id_bound() as usize) {
-        return Err(Error::format(
-            "model",
-            "there must be one score for each id",
-        ));
+        return Err(Error::format("model", "there must be one score for each id"));
     }
     Ok(spec)
 }
@@ -231,10 +214,7 @@ fn open(path: &Path) -> Result<SharedBytes> {
     let mapped = about.is_file() && !cfg!(windows);
     let mut data = Vec::new();
     if !mapped && about.len() <= MAX_FILE_BYTES {
-        (&file)
-            .take(MAX_FILE_BYTES + 1)
-            .read_to_end(&mut data)
-            .map_err(Error::io(path))?;
+        (&file).take(MAX_FILE_BYTES + 1).read_to_end(&mut data).map_err(Error::io(path))?;
     }
     if about.len().max(data.len() as u64) > MAX_FILE_BYTES {
         return Err(Error::limit(path.display(), "512 MiB"));

@@ -34,50 +34,27 @@ pub fn write(spec: &Spec) -> Result<Vec<u8>> {
     let vocab = &spec.vocab;
     let ids = || 0..vocab.id_bound();
     let token = |id| vocab.get(id).unwrap_or_default();
-    let kind = |id| {
-        KINDS
-            .iter()
-            .take_while(|&&kind| kind != vocab.kind(id))
-            .count() as u8
-    };
+    let kind = |id| KINDS.iter().take_while(|&&kind| kind != vocab.kind(id)).count() as u8;
     let mut sections = vec![
         (b"HEAD", describe::header(spec).to_string().into_bytes()),
         (b"KIND", ids().map(kind).collect()),
-        (
-            b"SIZE",
-            ids()
-                .flat_map(|id| (token(id).len() as u32).to_le_bytes())
-                .collect(),
-        ),
+        (b"SIZE", ids().flat_map(|id| (token(id).len() as u32).to_le_bytes()).collect()),
         (b"TEXT", ids().flat_map(token).copied().collect()),
     ];
     sections.extend(match &spec.model {
         Model::Bpe(model) => match &model.merges {
-            Merges::Listed(merges) => Some((
-                b"MERG",
-                merges
-                    .iter()
-                    .flatten()
-                    .flat_map(|id| id.to_le_bytes())
-                    .collect(),
-            )),
+            Merges::Listed(merges) => {
+                Some((b"MERG", merges.iter().flatten().flat_map(|id| id.to_le_bytes()).collect()))
+            }
             Merges::ByScore(scores) => Some((
                 b"SCOR",
-                scores
-                    .iter()
-                    .flat_map(|&score| f64::from(score).to_le_bytes())
-                    .collect(),
+                scores.iter().flat_map(|&score| f64::from(score).to_le_bytes()).collect(),
             )),
             Merges::ById => None,
         },
-        Model::Unigram(model) => Some((
-            b"SCOR",
-            model
-                .scores
-                .iter()
-                .flat_map(|score| score.to_le_bytes())
-                .collect(),
-        )),
+        Model::Unigram(model) => {
+            Some((b"SCOR", model.scores.iter().flat_map(|score| score.to_le_bytes()).collect()))
+        }
         Model::Dictionary(dictionary) => Some((b"DICT", dictionary.image()?)),
         Model::WordPiece(_) | Model::WordLevel { .. } => None,
     });
@@ -119,9 +96,7 @@ impl<'a> Sections<'a> {
         let (mut ranges, mut at) = (HashMap::new(), PREAMBLE);
         while at < data.len() {
             let end = word(at + 4).map(|size| at + 8 + size as usize);
-            let end = end
-                .filter(|&end| end <= data.len())
-                .ok_or_else(|| damaged("sections"))?;
+            let end = end.filter(|&end| end <= data.len()).ok_or_else(|| damaged("sections"))?;
             ranges.insert(&data[at..at + 4], at + 8..end);
             at = end.next_multiple_of(8);
         }
@@ -138,23 +113,14 @@ impl<'a> Sections<'a> {
     }
 
     fn numbers<const N: usize, T>(&self, tag: &str, read: fn([u8; N]) -> T) -> Result<Vec<T>> {
-        Ok(self
-            .bytes(tag)?
-            .as_chunks()
-            .0
-            .iter()
-            .copied()
-            .map(read)
-            .collect())
+        Ok(self.bytes(tag)?.as_chunks().0.iter().copied().map(read).collect())
     }
 
     fn vocab(&self, byte_level: bool) -> Result<Vocab> {
         let (mut vocab, mut text) = (Vocab::new(byte_level), self.bytes("TEXT")?);
         let sizes = self.numbers("SIZE", u32::from_le_bytes)?;
         for (id, &kind) in (0..).zip(self.bytes("KIND")?) {
-            let token = sizes
-                .get(id as usize)
-                .and_then(|&size| text.split_off(..size as usize));
+            let token = sizes.get(id as usize).and_then(|&size| text.split_off(..size as usize));
             let token = token.filter(|token| byte_level || str::from_utf8(token).is_ok());
             match (token, KINDS.get(kind as usize)) {
                 (Some(token), Some(&Some(kind))) => vocab.insert(id, token, kind)?,
@@ -185,9 +151,7 @@ pub fn read(shared: &SharedBytes) -> Result<Spec> {
     let root = Node::new(&header, "");
     let node = root.at("model");
     let vocab = sections.vocab(node.get("byte_level")?)?;
-    let (unk, scores) = (node.get("unk_id")?, || {
-        sections.numbers("SCOR", f64::from_le_bytes)
-    });
+    let (unk, scores) = (node.get("unk_id")?, || sections.numbers("SCOR", f64::from_le_bytes));
     let model = match node.get("type")? {
         "BPE" => Model::Bpe(Bpe {
             merges: match node.get("merge_order")? {
@@ -227,9 +191,7 @@ pub fn read(shared: &SharedBytes) -> Result<Spec> {
     let takes_bytes =
         matches!(spec.model, Model::Bpe(_)) && json::ends_in_bytes(&spec.pre_tokenizers);
     if spec.vocab.is_byte_level() && !takes_bytes {
-        return Err(node
-            .at("byte_level")
-            .error("it needs BPE after a ByteLevel step"));
+        return Err(node.at("byte_level").error("it needs BPE after a ByteLevel step"));
     }
     json::read_around(&root, &mut spec)?;
     spec.added = added::read_list(root.at("added_tokens"))?;

@@ -24,10 +24,7 @@ impl<'a> Node<'a> {
     /// An absent field is null.
     pub fn at(&self, key: &str) -> Self {
         let dot = if self.path.is_empty() { "" } else { "." };
-        Self {
-            value: &self.value[key],
-            path: format!("{}{dot}{key}", self.path),
-        }
+        Self { value: &self.value[key], path: format!("{}{dot}{key}", self.path) }
     }
 
     pub fn has(&self, key: &str) -> bool {
@@ -62,11 +59,7 @@ impl<'a> Node<'a> {
 
     /// An object's fields; none for any other value.
     pub fn fields(&self) -> Vec<(&'a str, Self)> {
-        let keys = self
-            .value
-            .as_object()
-            .into_iter()
-            .flat_map(|object| object.keys());
+        let keys = self.value.as_object().into_iter().flat_map(|object| object.keys());
         keys.map(|key| (key.as_str(), self.at(key))).collect()
     }
 

@@ -33,12 +33,7 @@ pub const ENCODINGS: [Encoding; 7] = {
         tokens: usize,
         split: &'static str,
     ) -> Encoding {
-        Encoding {
-            name,
-            sha256,
-            tokens,
-            split,
-        }
+        Encoding { name, sha256, tokens, split }
     }
     let r50k = "306cd27f03c1a714eca7108e03d66b7dc042abe8c258b44c199a7ed9838dd930";
     let p50k = "94b5ca7dff4d00767bc256fdd1b27e5b17361d7b8a5f968547f9f23eb70d2069";
@@ -66,12 +61,9 @@ impl Encoding {
         let o200k = [run(199_999, "endoftext"), run(200_018, "endofprompt")].concat();
         match self.name {
             "p50k_edit" => [run(50_256, "endoftext"), run(50_281, fim)].concat(),
-            "cl100k_base" => [
-                run(100_257, "endoftext"),
-                run(100_258, fim),
-                run(100_276, "endofprompt"),
-            ]
-            .concat(),
+            "cl100k_base" => {
+                [run(100_257, "endoftext"), run(100_258, fim), run(100_276, "endofprompt")].concat()
+            }
             "o200k_base" => o200k,
             "o200k_harmony" => {
                 let named = [
@@ -84,9 +76,7 @@ impl Encoding {
                 // This gives 200018 a second name.
                 let free =
                     (200_000..201_088).filter(|&id| named.iter().all(|token| token.id != id));
-                let reserved = free
-                    .map(|id| special(format!("<|reserved_{id}|>"), id))
-                    .collect();
+                let reserved = free.map(|id| special(format!("<|reserved_{id}|>"), id)).collect();
                 [o200k, named, reserved].concat()
             }
             "llama3" => {
@@ -105,24 +95,15 @@ impl Encoding {
 /// Looks a few lines in, so that the error for a damaged first line names it.
 pub fn recognises(data: &[u8]) -> bool {
     let lines = data.trim_ascii_start().split(|&byte| byte == b'\n');
-    lines
-        .take(4)
-        .any(|line| entry(line.trim_ascii(), &mut Vec::new()).is_some())
+    lines.take(4).any(|line| entry(line.trim_ascii(), &mut Vec::new()).is_some())
 }
 
 pub fn read(data: &[u8], options: &LoadOptions) -> Result<Spec> {
     let vocab = parse(data)?;
     let hash = |data: &[u8]| format!("{:x}", Sha256::digest(data));
-    let named = |known: &&Encoding| {
-        options
-            .encoding
-            .as_deref()
-            .is_none_or(|name| name == known.name)
-    };
-    let known = ENCODINGS
-        .iter()
-        .filter(named)
-        .find(|known| known.tokens == vocab.len());
+    let named =
+        |known: &&Encoding| options.encoding.as_deref().is_none_or(|name| name == known.name);
+    let known = ENCODINGS.iter().filter(named).find(|known| known.tokens == vocab.len());
     let known = known
         .filter(|known| hash(data) == known.sha256 || hash(&lines(vocab.iter())) == known.sha256);
     if known.is_none() {
@@ -136,9 +117,7 @@ pub fn read(data: &[u8], options: &LoadOptions) -> Result<Spec> {
         (Some("qwen" | "default"), _) => known::QWEN,
         // As a regex, a mistyped name would match nothing and so drop every text.
         (Some(name), _)
-            if name
-                .bytes()
-                .all(|byte| byte == b'_' || byte.is_ascii_alphanumeric()) =>
+            if name.bytes().all(|byte| byte == b'_' || byte.is_ascii_alphanumeric()) =>
         {
             let names = "default, gpt2, cl100k, o200k, llama3, qwen";
             return Err(Error::Invalid(format!(
@@ -156,11 +135,8 @@ pub fn read(data: &[u8], options: &LoadOptions) -> Result<Spec> {
         Some(given) => given.iter().map(|(name, id)| special(name, *id)).collect(),
         None => known.map(Encoding::special_tokens).unwrap_or_default(),
     };
-    let roles = [
-        ("eos", "<|endoftext|>"),
-        ("bos", "<|begin_of_text|>"),
-        ("eos", "<|end_of_text|>"),
-    ];
+    let roles =
+        [("eos", "<|endoftext|>"), ("bos", "<|begin_of_text|>"), ("eos", "<|end_of_text|>")];
     assemble(vocab, split, specials, &roles)
 }
 
@@ -175,9 +151,7 @@ fn parse(data: &[u8]) -> Result<Vocab> {
         let fail = |problem: &str| Error::format(format!("line {number}"), problem);
         let id = entry(line, &mut token)
             .ok_or_else(|| fail("a base64 token and a rank are expected"))?;
-        vocab
-            .insert(id, &token, Kind::Normal)
-            .map_err(|error| fail(&error.to_string()))?;
+        vocab.insert(id, &token, Kind::Normal).map_err(|error| fail(&error.to_string()))?;
     }
     Ok(vocab)
 }
@@ -188,9 +162,7 @@ fn entry(line: &[u8], token: &mut Vec<u8>) -> Option<u32> {
     token.clear();
     // Whisper's file writes an empty token as "=".
     if encoded != b"=" {
-        BASE64_STANDARD
-            .decode_vec(encoded.trim_ascii_end(), token)
-            .ok()?;
+        BASE64_STANDARD.decode_vec(encoded.trim_ascii_end(), token).ok()?;
     }
     str::from_utf8(&rank[1..]).ok()?.parse().ok()
 }
@@ -208,10 +180,7 @@ pub fn assemble(
     roles: &[(&str, &str)],
 ) -> Result<Spec> {
     if let Some(byte) = missing_bytes(&vocab, false).unwrap_or_default().first() {
-        return Err(Error::format(
-            "ranks",
-            format!("the byte 0x{byte:02X} has no token"),
-        ));
+        return Err(Error::format("ranks", format!("the byte 0x{byte:02X} has no token")));
     }
     let mut seen = HashSet::new();
     for AddedToken { content, id, .. } in &specials {
@@ -221,24 +190,14 @@ pub fn assemble(
             Some(token) if token != content.as_bytes() => format!("has id {id}, which is a rank"),
             _ => continue,
         };
-        return Err(Error::Invalid(format!(
-            "the special token {content:?} {problem}"
-        )));
+        return Err(Error::Invalid(format!("the special token {content:?} {problem}")));
     }
     let role = |&(role, name): &(&str, &str)| {
-        Some((
-            role.into(),
-            specials.iter().find(|token| token.content == name)?.id,
-        ))
+        Some((role.into(), specials.iter().find(|token| token.content == name)?.id))
     };
-    let metadata = Metadata {
-        roles: roles.iter().filter_map(role).collect(),
-        ..Metadata::default()
-    };
-    let bpe = Bpe {
-        ignore_merges: true,
-        ..Bpe::default()
-    };
+    let metadata =
+        Metadata { roles: roles.iter().filter_map(role).collect(), ..Metadata::default() };
+    let bpe = Bpe { ignore_merges: true, ..Bpe::default() };
     Ok(Spec {
         added: specials,
         metadata,
@@ -248,10 +207,7 @@ pub fn assemble(
                 behavior: Behavior::Removed,
                 invert: true,
             },
-            PreTokenizer::ByteLevel {
-                add_prefix_space: false,
-                use_regex: false,
-            },
+            PreTokenizer::ByteLevel { add_prefix_space: false, use_regex: false },
         ],
         decoders: Some(vec![Decoder::ByteLevel]),
         ..Spec::new(vocab, Model::Bpe(bpe))
@@ -293,11 +249,7 @@ const TEKKEN_SPECIALS: &str = "<unk> <s> </s> [INST] [/INST] [AVAILABLE_TOOLS] [
 
 /// The special tokens take the first ids, and the ranks follow, up to the size that is declared.
 pub fn read_tekken(text: &str) -> Result<Spec> {
-    let Tekken {
-        config,
-        vocab: tokens,
-        special_tokens,
-    } = node::parse(text)?;
+    let Tekken { config, vocab: tokens, special_tokens } = node::parse(text)?;
     let first = u32::from(config.default_num_special_tokens);
     let count = config.default_vocab_size.checked_sub(first);
     let tokens = count.and_then(|count| tokens.get(..count as usize));
@@ -305,29 +257,18 @@ pub fn read_tekken(text: &str) -> Result<Spec> {
         .ok_or_else(|| Error::format("config.default_vocab_size", "it does not fit vocab"))?;
     let mut vocab = Vocab::new(true);
     for (token, rank) in tokens.iter().zip(0..) {
-        let bytes = BASE64_STANDARD
-            .decode(&*token.token_bytes)
-            .ok()
-            .filter(|_| token.rank == rank);
+        let bytes = BASE64_STANDARD.decode(&*token.token_bytes).ok().filter(|_| token.rank == rank);
         let fail = || Error::format(format!("vocab[{rank}]"), "its rank or token_bytes is wrong");
         vocab.insert(first + rank, &bytes.ok_or_else(fail)?, Kind::Normal)?;
     }
     check_distinct(&vocab)?;
     let mut specials: Vec<_> = match special_tokens {
-        Some(listed) => listed
-            .into_iter()
-            .map(|token| special(token.token_str, token.rank))
-            .collect(),
-        None => TEKKEN_SPECIALS
-            .split(' ')
-            .zip(0..)
-            .map(|(name, id)| special(name, id))
-            .collect(),
+        Some(listed) => {
+            listed.into_iter().map(|token| special(token.token_str, token.rank)).collect()
+        }
+        None => TEKKEN_SPECIALS.split(' ').zip(0..).map(|(name, id)| special(name, id)).collect(),
     };
-    if let Some((token, place)) = specials
-        .iter()
-        .zip(0..)
-        .find(|(token, place)| token.id != *place)
+    if let Some((token, place)) = specials.iter().zip(0..).find(|(token, place)| token.id != *place)
     {
         return Err(Error::format(
             format!("special_tokens[{place}]"),
@@ -336,40 +277,21 @@ pub fn read_tekken(text: &str) -> Result<Spec> {
     }
     specials
         .extend((specials.len() as u32..first).map(|id| special(format!("<SPECIAL_{id}>"), id)));
-    let roles = [
-        ("unk", "<unk>"),
-        ("bos", "<s>"),
-        ("eos", "</s>"),
-        ("pad", "<pad>"),
-    ];
+    let roles = [("unk", "<unk>"), ("bos", "<s>"), ("eos", "</s>"), ("pad", "<pad>")];
     assemble(vocab, &config.pattern, specials, &roles)
 }
 
 /// The regex with which tiktoken splits text as `spec` does.
 pub fn split_regex(spec: &Spec) -> Option<&str> {
-    let (
-        &PreTokenizer::ByteLevel {
-            add_prefix_space: false,
-            use_regex,
-        },
-        before,
-    ) = spec.pre_tokenizers.split_last()?
+    let (&PreTokenizer::ByteLevel { add_prefix_space: false, use_regex }, before) =
+        spec.pre_tokenizers.split_last()?
     else {
         return None;
     };
     match (before, use_regex) {
         ([], true) => Some(known::R50K),
         ([], false) => Some(r"[\s\S]+"),
-        (
-            [
-                PreTokenizer::Split {
-                    pattern,
-                    behavior,
-                    invert,
-                },
-            ],
-            false,
-        ) => {
+        ([PreTokenizer::Split { pattern, behavior, invert }], false) => {
             let regex = match pattern {
                 Pattern::Tiktoken(regex) => regex,
                 Pattern::Oniguruma(regex) if describe::portable(regex) => regex,
@@ -405,11 +327,7 @@ pub fn write(spec: &Spec) -> Result<Vec<u8>> {
     }
     let specials: HashSet<u32> = spec.added.iter().map(|token| token.id).collect();
     let mut ranks = Vocab::new(true);
-    for (id, token, kind) in spec
-        .vocab
-        .iter()
-        .filter(|entry| !specials.contains(&entry.0))
-    {
+    for (id, token, kind) in spec.vocab.iter().filter(|entry| !specials.contains(&entry.0)) {
         if kind != Kind::Normal {
             return refuse(format!(
                 "the token {:?}, which is not bytes",
@@ -419,22 +337,14 @@ pub fn write(spec: &Spec) -> Result<Vec<u8>> {
         ranks.insert(id, token, kind)?;
     }
     if let Some(byte) = missing_bytes(&ranks, false).unwrap_or_default().first() {
-        return refuse(format!(
-            "a vocabulary with no token for the byte 0x{byte:02X}"
-        ));
+        return refuse(format!("a vocabulary with no token for the byte 0x{byte:02X}"));
     }
     if let Merges::Listed(_) = bpe.merges {
         let effective = merges::effective(&spec.vocab, &bpe.merges)?;
-        merges::refuse_difference(
-            &ranks,
-            &effective,
-            &merges::effective(&ranks, &Merges::ById)?,
-        )?;
+        merges::refuse_difference(&ranks, &effective, &merges::effective(&ranks, &Merges::ById)?)?;
         // tiktoken looks each whole piece up, which would find a token that no merge reaches.
         let reached: HashSet<u32> = effective.iter().map(|merge| merge[2]).collect();
-        let stray = ranks
-            .iter()
-            .find(|(id, token, _)| token.len() > 1 && !reached.contains(id));
+        let stray = ranks.iter().find(|(id, token, _)| token.len() > 1 && !reached.contains(id));
         if let (Some((id, ..)), false) = (stray, bpe.ignore_merges) {
             return refuse(format!(
                 "the token {:?}, which no merge makes",

@@ -35,14 +35,8 @@ struct Piece {
     kind: Option<u32>,
 }
 
-const KINDS: [Kind; 6] = [
-    Kind::Normal,
-    Kind::Unknown,
-    Kind::Control,
-    Kind::UserDefined,
-    Kind::Unused,
-    Kind::Byte,
-];
+const KINDS: [Kind; 6] =
+    [Kind::Normal, Kind::Unknown, Kind::Control, Kind::UserDefined, Kind::Unused, Kind::Byte];
 const UNIGRAM: u32 = 1;
 const BPE: u32 = 2;
 const WORD: u32 = 3;
@@ -102,11 +96,8 @@ impl NormalizerSpec {
     }
 }
 
-pub const ESCAPE_SPACES: PreTokenizer = PreTokenizer::Metaspace {
-    replacement: '▁',
-    prepend: Prepend::Never,
-    split: false,
-};
+pub const ESCAPE_SPACES: PreTokenizer =
+    PreTokenizer::Metaspace { replacement: '▁', prepend: Prepend::Never, split: false };
 
 /// A model starts with its first piece. The tags are newlines, but the lengths are not text.
 pub fn recognises(data: &[u8]) -> bool {
@@ -123,9 +114,7 @@ pub fn read(data: &[u8]) -> Result<Spec> {
     // Both follow the pieces, and a protocol buffer that is cut between fields still decodes.
     let missing = |field| Error::format(field, "it is missing, so the file is cut short");
     let trainer = proto.trainer_spec.ok_or_else(|| missing("trainer_spec"))?;
-    let normalizer = proto
-        .normalizer_spec
-        .ok_or_else(|| missing("normalizer_spec"))?;
+    let normalizer = proto.normalizer_spec.ok_or_else(|| missing("normalizer_spec"))?;
     let vocab = vocab(&proto.pieces, trainer.byte_fallback)?;
     let of_kind = |kind| {
         let pieces = vocab.iter().filter(move |entry| entry.2 == kind);
@@ -135,36 +124,22 @@ pub fn read(data: &[u8]) -> Result<Spec> {
         [(id, _)] => Some(id),
         [] if trainer.byte_fallback => None,
         _ => {
-            return Err(Error::format(
-                "pieces",
-                "exactly one must be the unknown piece",
-            ));
+            return Err(Error::format("pieces", "exactly one must be the unknown piece"));
         }
     };
     let mut spec = Spec::new(Vocab::default(), model(&proto.pieces, &trainer, unk)?);
-    spec.added = of_kind(Kind::Control)
-        .map(|(id, piece)| special(piece, id))
-        .collect();
-    let roles = [
-        ("bos", trainer.bos_piece()),
-        ("eos", trainer.eos_piece()),
-        ("pad", trainer.pad_piece()),
-    ];
+    spec.added = of_kind(Kind::Control).map(|(id, piece)| special(piece, id)).collect();
+    let roles =
+        [("bos", trainer.bos_piece()), ("eos", trainer.eos_piece()), ("pad", trainer.pad_piece())];
     for (role, piece) in roles {
         let token = spec.added.iter().find(|token| token.content == piece);
-        spec.metadata
-            .roles
-            .extend(token.map(|token| (role.into(), token.id)));
+        spec.metadata.roles.extend(token.map(|token| (role.into(), token.id)));
     }
     spec.metadata.roles.extend(unk.map(|id| ("unk".into(), id)));
 
-    let denormalizer = proto
-        .denormalizer_spec
-        .filter(|rules| !rules.precompiled_charsmap.is_empty());
-    if denormalizer
-        .as_ref()
-        .is_some_and(NormalizerSpec::escape_whitespaces)
-    {
+    let denormalizer =
+        proto.denormalizer_spec.filter(|rules| !rules.precompiled_charsmap.is_empty());
+    if denormalizer.as_ref().is_some_and(NormalizerSpec::escape_whitespaces) {
         return Err(Error::Unsupported(
             "denormalizer_spec.escape_whitespaces is not supported".into(),
         ));
@@ -175,23 +150,18 @@ pub fn read(data: &[u8]) -> Result<Spec> {
         remove_extra_whitespaces: normalizer.remove_extra_whitespaces(),
         denormalizer: denormalizer.map(NormalizerSpec::step),
     }]);
-    spec.pre_tokenizers
-        .extend(normalizer.escape_whitespaces().then_some(ESCAPE_SPACES));
-    spec.normalizers
-        .push(Normalizer::SentencePiece(spec::SentencePieceNormalizer {
-            whitespace_as_suffix: trainer.treat_whitespace_as_suffix,
-            verbatim: of_kind(Kind::UserDefined).map(|entry| entry.1).collect(),
-            ..normalizer.step()
-        }));
+    spec.pre_tokenizers.extend(normalizer.escape_whitespaces().then_some(ESCAPE_SPACES));
+    spec.normalizers.push(Normalizer::SentencePiece(spec::SentencePieceNormalizer {
+        whitespace_as_suffix: trainer.treat_whitespace_as_suffix,
+        verbatim: of_kind(Kind::UserDefined).map(|entry| entry.1).collect(),
+        ..normalizer.step()
+    }));
     Ok(Spec { vocab, ..spec })
 }
 
 fn vocab(pieces: &[Piece], byte_fallback: bool) -> Result<Vocab> {
     let mut vocab = Vocab::new(false);
-    vocab.reserve(
-        pieces.len(),
-        pieces.iter().map(|piece| piece.piece.len()).sum(),
-    );
+    vocab.reserve(pieces.len(), pieces.iter().map(|piece| piece.piece.len()).sum());
     for (piece, id) in pieces.iter().zip(0..) {
         let fail = |problem| Error::format(format!("pieces[{id}] ({:?})", piece.piece), problem);
         let kind = KINDS.get((piece.kind() as usize).wrapping_sub(1));
@@ -225,9 +195,7 @@ fn model(pieces: &[Piece], trainer: &TrainerSpec, unk: Option<u32>) -> Result<Mo
     };
     let unmergeable = |piece: &Piece| piece.kind() != 1 || piece.piece.chars().count() == 1;
     let refuse = |name: &str| {
-        Err(Error::Unsupported(format!(
-            "trainer_spec.model_type: {name} is not supported"
-        )))
+        Err(Error::Unsupported(format!("trainer_spec.model_type: {name} is not supported")))
     };
     match trainer.model_type() {
         UNIGRAM => Ok(Model::Unigram(Unigram {
@@ -246,10 +214,7 @@ fn model(pieces: &[Piece], trainer: &TrainerSpec, unk: Option<u32>) -> Result<Mo
 
 /// How `tokenizer.json` writes spaces as `▁`.
 pub fn escape_spaces() -> Normalizer {
-    Normalizer::Replace {
-        pattern: Pattern::Literal(" ".into()),
-        content: "▁".into(),
-    }
+    Normalizer::Replace { pattern: Pattern::Literal(" ".into()), content: "▁".into() }
 }
 
 /// Refuses a Unigram model that tokenizers and sentencepiece would search differently. One adds
@@ -259,14 +224,9 @@ pub fn refuse_other_search(
     scores: &[f64],
     is_text: impl Fn(u32) -> bool,
 ) -> Result<()> {
-    let text_scores = vocab
-        .iter()
-        .filter(|entry| is_text(entry.0))
-        .map(|entry| scores[entry.0 as usize]);
-    if text_scores
-        .clone()
-        .any(|score| (score * 128.0).fract() != 0.0)
-    {
+    let text_scores =
+        vocab.iter().filter(|entry| is_text(entry.0)).map(|entry| scores[entry.0 as usize]);
+    if text_scores.clone().any(|score| (score * 128.0).fract() != 0.0) {
         let what =
             "these Unigram scores, whose sums tokenizers and sentencepiece round differently";
         return Err(Error::Unsupported(what.into()));
@@ -275,15 +235,12 @@ pub fn refuse_other_search(
     let could_win = |&(id, piece, _): &(u32, &[u8], Kind)| {
         !is_text(id) && scores[id as usize] >= lowest * piece.len() as f64
     };
-    vocab
-        .iter()
-        .find(could_win)
-        .map_or(Ok(()), |(_, piece, _)| {
-            let piece = String::from_utf8_lossy(piece);
-            Err(Error::Unsupported(format!(
-                "the piece {piece:?}, which only tokenizers matches in text"
-            )))
-        })
+    vocab.iter().find(could_win).map_or(Ok(()), |(_, piece, _)| {
+        let piece = String::from_utf8_lossy(piece);
+        Err(Error::Unsupported(format!(
+            "the piece {piece:?}, which only tokenizers matches in text"
+        )))
+    })
 }
 
 pub fn write(spec: &Spec) -> Result<Vec<u8>> {
@@ -298,10 +255,7 @@ pub fn write(spec: &Spec) -> Result<Vec<u8>> {
             if !model.sentencepiece {
                 refuse_other_search(&spec.vocab, &model.scores, is_text)?;
             }
-            (
-                UNIGRAM,
-                model.scores.iter().map(|&score| score as f32).collect(),
-            )
+            (UNIGRAM, model.scores.iter().map(|&score| score as f32).collect())
         }
         Model::Bpe(model) => (BPE, bpe_scores(&spec.vocab, model)?),
         other => return refuse(format!("a {} model", other.name())),
@@ -315,13 +269,9 @@ pub fn write(spec: &Spec) -> Result<Vec<u8>> {
         [] => (bare, false),
         [Normalizer::SentencePiece(step)] => (step.clone(), false),
         [escape] if *escape == escape_spaces() => (bare, true),
-        [Normalizer::Prepend(mark), escape] if mark == "▁" && *escape == escape_spaces() => (
-            spec::SentencePieceNormalizer {
-                add_dummy_prefix: true,
-                ..bare
-            },
-            true,
-        ),
+        [Normalizer::Prepend(mark), escape] if mark == "▁" && *escape == escape_spaces() => {
+            (spec::SentencePieceNormalizer { add_dummy_prefix: true, ..bare }, true)
+        }
         steps => {
             return refuse(format!(
                 "the normalizer {}",
@@ -340,15 +290,9 @@ pub fn write(spec: &Spec) -> Result<Vec<u8>> {
         }
     };
     let (unk_surface, denormalizer) = match spec.decoders.as_deref() {
-        Some(
-            [
-                Decoder::SentencePiece {
-                    unk_surface,
-                    denormalizer,
-                    ..
-                },
-            ],
-        ) => (Some(unk_surface.clone()), denormalizer.as_ref()),
+        Some([Decoder::SentencePiece { unk_surface, denormalizer, .. }]) => {
+            (Some(unk_surface.clone()), denormalizer.as_ref())
+        }
         _ => (None, None),
     };
     let piece = |id: Option<&u32>| Some(pieces.get(*id? as usize)?.piece.clone());
@@ -378,26 +322,15 @@ pub fn write(spec: &Spec) -> Result<Vec<u8>> {
 
 /// A piece for each id, without its score.
 fn pieces(spec: &Spec) -> Result<Vec<Piece>> {
-    let added: HashMap<u32, &str> = spec
-        .added
-        .iter()
-        .map(|token| (token.id, &*token.content))
-        .collect();
-    let bound = added
-        .keys()
-        .fold(spec.vocab.id_bound(), |bound, id| bound.max(id + 1));
+    let added: HashMap<u32, &str> =
+        spec.added.iter().map(|token| (token.id, &*token.content)).collect();
+    let bound = added.keys().fold(spec.vocab.id_bound(), |bound, id| bound.max(id + 1));
     let piece = |id| {
-        let text = spec
-            .vocab
-            .spelled(id)
-            .or_else(|| added.get(&id).map(|&text| text.into()));
-        let piece = text
-            .ok_or_else(|| Error::Unsupported(format!("the gap at id {id}")))?
-            .into_owned();
+        let text = spec.vocab.spelled(id).or_else(|| added.get(&id).map(|&text| text.into()));
+        let piece =
+            text.ok_or_else(|| Error::Unsupported(format!("the gap at id {id}")))?.into_owned();
         if piece.contains('\0') {
-            return Err(Error::Unsupported(format!(
-                "the piece {piece:?}, which holds a NUL"
-            )));
+            return Err(Error::Unsupported(format!("the piece {piece:?}, which holds a NUL")));
         }
         let is_byte = piece.len() == 6 && piece.starts_with("<0x") && piece.ends_with('>');
         let kind = match spec.vocab.kind(id) {
@@ -406,16 +339,8 @@ fn pieces(spec: &Spec) -> Result<Vec<Piece>> {
             Some(Kind::Normal) if is_byte && spec.model.byte_fallback() => Kind::Byte,
             kind => kind.unwrap_or(Kind::Normal),
         };
-        let kind = KINDS
-            .iter()
-            .zip(1..)
-            .find(|known| *known.0 == kind)
-            .map(|known| known.1);
-        Ok(Piece {
-            piece,
-            score: Some(0.0),
-            kind: kind.filter(|&kind| kind != 1),
-        })
+        let kind = KINDS.iter().zip(1..).find(|known| *known.0 == kind).map(|known| known.1);
+        Ok(Piece { piece, score: Some(0.0), kind: kind.filter(|&kind| kind != 1) })
     };
     (0..bound).map(piece).collect()
 }
@@ -424,15 +349,9 @@ fn pieces(spec: &Spec) -> Result<Vec<Piece>> {
 fn bpe_scores(vocab: &Vocab, model: &Bpe) -> Result<Vec<f32>> {
     let features = [
         (!model.prefix.is_empty(), "continuing_subword_prefix"),
-        (
-            !model.suffix.is_empty() || model.end_of_word.is_some(),
-            "an end-of-word mark",
-        ),
+        (!model.suffix.is_empty() || model.end_of_word.is_some(), "an end-of-word mark"),
         (model.ignore_merges, "ignore_merges"),
-        (
-            !model.fuse_unk && !model.byte_fallback,
-            "BPE without fuse_unk",
-        ),
+        (!model.fuse_unk && !model.byte_fallback, "BPE without fuse_unk"),
     ];
     if let Some((_, name)) = features.iter().find(|feature| feature.0) {
         return Err(Error::Unsupported(name.to_string()));

@@ -41,10 +41,7 @@ pub fn normalizers(node: Node) -> Result<Vec<Normalizer>> {
         ("pattern", "Replace"),
         ("prepend", "Prepend"),
     ];
-    flatten(node, "normalizers", old)?
-        .iter()
-        .map(|(kind, node)| normalizer(kind, node))
-        .collect()
+    flatten(node, "normalizers", old)?.iter().map(|(kind, node)| normalizer(kind, node)).collect()
 }
 
 fn normalizer(kind: &str, node: &Node) -> Result<Normalizer> {
@@ -63,15 +60,11 @@ fn normalizer(kind: &str, node: &Node) -> Result<Normalizer> {
         "StripAccents" => Normalizer::StripAccents,
         "Nmt" => Normalizer::Nmt,
         "ByteLevel" => Normalizer::ByteLevel,
-        "Strip" => Normalizer::Strip {
-            left: node.get("strip_left")?,
-            right: node.get("strip_right")?,
-        },
+        "Strip" => {
+            Normalizer::Strip { left: node.get("strip_left")?, right: node.get("strip_right")? }
+        }
         "Prepend" => Normalizer::Prepend(node.get("prepend")?),
-        "Replace" => Normalizer::Replace {
-            pattern: pattern(node)?,
-            content: node.get("content")?,
-        },
+        "Replace" => Normalizer::Replace { pattern: pattern(node)?, content: node.get("content")? },
         "Precompiled" => Normalizer::Precompiled(charsmap(node)?),
         "huozi.SentencePiece" => Normalizer::SentencePiece(sentencepiece(node)?),
         _ => return Err(node.unsupported(format!("the type {kind:?}"))),
@@ -103,9 +96,7 @@ fn pre_tokenizer(kind: &str, node: &Node) -> Result<PreTokenizer> {
             use_regex: node.get_or("use_regex", true)?,
         },
         "CharDelimiterSplit" => PreTokenizer::Delimiter(node.get("delimiter")?),
-        "Digits" => PreTokenizer::Digits {
-            individual: node.get("individual_digits")?,
-        },
+        "Digits" => PreTokenizer::Digits { individual: node.get("individual_digits")? },
         "FixedLength" => match node.get_or("length", 5)? {
             0 => return Err(node.at("length").error("it must be at least 1")),
             length => PreTokenizer::FixedLength(length),
@@ -137,9 +128,7 @@ pub fn decoders(node: Node) -> Result<Vec<Decoder>> {
 
 fn decoder(kind: &str, node: &Node) -> Result<Decoder> {
     Ok(match kind {
-        "BPEDecoder" => Decoder::Bpe {
-            suffix: node.get("suffix")?,
-        },
+        "BPEDecoder" => Decoder::Bpe { suffix: node.get("suffix")? },
         "ByteFallback" => Decoder::ByteFallback,
         "ByteLevel" => Decoder::ByteLevel,
         "CTC" => Decoder::Ctc {
@@ -148,28 +137,20 @@ fn decoder(kind: &str, node: &Node) -> Result<Decoder> {
             cleanup: node.get("cleanup")?,
         },
         "Fuse" => Decoder::Fuse,
-        "Metaspace" => Decoder::Metaspace {
-            replacement: node.get("replacement")?,
-            prepend: prepend(node)?,
-        },
-        "Replace" => Decoder::Replace {
-            pattern: pattern(node)?,
-            content: node.get("content")?,
-        },
+        "Metaspace" => {
+            Decoder::Metaspace { replacement: node.get("replacement")?, prepend: prepend(node)? }
+        }
+        "Replace" => Decoder::Replace { pattern: pattern(node)?, content: node.get("content")? },
         "Strip" => Decoder::Strip {
             content: node.get("content")?,
             start: node.get("start")?,
             stop: node.get("stop")?,
         },
-        "WordPiece" => Decoder::WordPiece {
-            prefix: node.get("prefix")?,
-            cleanup: node.get("cleanup")?,
-        },
+        "WordPiece" => {
+            Decoder::WordPiece { prefix: node.get("prefix")?, cleanup: node.get("cleanup")? }
+        }
         "huozi.EndOfWord" => Decoder::EndOfWord(
-            node.get::<&str>("flags")?
-                .bytes()
-                .map(|flag| flag == b'1')
-                .collect(),
+            node.get::<&str>("flags")?.bytes().map(|flag| flag == b'1').collect(),
         ),
         "huozi.SentencePiece" => Decoder::SentencePiece {
             unk_surface: node.get("unk_surface")?,
@@ -204,9 +185,7 @@ fn pattern(step: &Node) -> Result<Pattern> {
 
 fn charsmap(step: &Node) -> Result<Vec<u8>> {
     let node = step.at("precompiled_charsmap");
-    BASE64_STANDARD
-        .decode(node.read::<&str>()?)
-        .map_err(|error| node.error(error))
+    BASE64_STANDARD.decode(node.read::<&str>()?).map_err(|error| node.error(error))
 }
 
 fn prepend(node: &Node) -> Result<Prepend> {
@@ -259,22 +238,16 @@ fn slots(processor: &Node, form: &str) -> Result<Vec<Slot>> {
     let mut slots = Vec::new();
     for piece in processor.at(form).items()? {
         // Version 1.0 wraps each piece and names its tokens; 2.0 gives their ids in place.
-        let wrapper = ["Sequence", "SpecialToken"]
-            .into_iter()
-            .find(|name| piece.has(name));
+        let wrapper = ["Sequence", "SpecialToken"].into_iter().find(|name| piece.has(name));
         let type_id = match wrapper {
             Some(name) => piece.at(name).get("type_id")?,
             None => piece.get_or("type_id", 0)?,
         };
         let (text, ids) = match wrapper {
             Some("Sequence") => (Some(piece.at("Sequence").get("id")?), Vec::new()),
-            Some(name) => (
-                None,
-                processor
-                    .at("special_tokens")
-                    .at(piece.at(name).get("id")?)
-                    .get("ids")?,
-            ),
+            Some(name) => {
+                (None, processor.at("special_tokens").at(piece.at(name).get("id")?).get("ids")?)
+            }
             None if piece.has("seq") => (Some(piece.get("seq")?), Vec::new()),
             None => (None, piece.get::<Vec<u32>>("ids")?),
         };

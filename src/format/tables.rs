@@ -123,14 +123,9 @@ impl<'de> Visitor<'de> for Scored<'_> {
 pub fn starts_with_id(json: &[u8]) -> bool {
     let rest = json.strip_prefix(b"{").unwrap_or_default();
     let mut keys = serde_json::Deserializer::from_slice(rest).into_iter::<String>();
-    let rest = keys
-        .next()
-        .and_then(|key| key.ok())
-        .map(|_| &rest[keys.byte_offset()..]);
+    let rest = keys.next().and_then(|key| key.ok()).map(|_| &rest[keys.byte_offset()..]);
     let value = rest.and_then(|rest| rest.trim_ascii_start().strip_prefix(b":"));
-    value
-        .and_then(|value| value.trim_ascii_start().first())
-        .is_some_and(u8::is_ascii_digit)
+    value.and_then(|value| value.trim_ascii_start().first()).is_some_and(u8::is_ascii_digit)
 }
 
 impl Entries {
@@ -221,11 +216,7 @@ impl Pairs {
             // Tokens are nearly always numbered in the order of their merges, so the id after the last
             // one is tried first. That saves the lookup most likely to miss the processor's cache.
             let likely = merges.last().map_or(0, |last: &[u32; 3]| last[2] + 1);
-            let merge = [
-                id(left, None)?,
-                id(right, None)?,
-                id(&merged, Some(likely))?,
-            ];
+            let merge = [id(left, None)?, id(right, None)?, id(&merged, Some(likely))?];
             merges.push(merge);
         }
         Ok(merges)
@@ -241,11 +232,7 @@ pub struct Names<'a> {
 
 impl<'a> Names<'a> {
     pub fn new(vocab: &'a Vocab) -> Self {
-        Self {
-            vocab,
-            literals: None,
-            bytes: Vec::new(),
-        }
+        Self { vocab, literals: None, bytes: Vec::new() }
     }
 
     /// `likely` is an id to try first. The vocabulary must then hold no token twice.
@@ -275,10 +262,7 @@ impl<'a> Names<'a> {
 pub fn check_distinct(vocab: &Vocab) -> Result<()> {
     vocab.repeated().map_or(Ok(()), |[first, second]| {
         let token = vocab.spelled(first).unwrap_or_default();
-        Err(Error::format(
-            "vocabulary",
-            format!("{token:?} has two ids, {first} and {second}"),
-        ))
+        Err(Error::format("vocabulary", format!("{token:?} has two ids, {first} and {second}")))
     })
 }
 

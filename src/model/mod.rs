@@ -31,6 +31,8 @@ pub struct Policy<'a> {
     /// Tokens to treat as if the vocabulary lacked them.
     pub banned: Option<&'a dyn Fn(u32) -> bool>,
     pub sampler: Option<&'a mut Sampler>,
+    /// Asked now and then, during a very long word, whether to give up.
+    pub interrupted: Option<&'a (dyn Fn() -> bool + Sync)>,
 }
 
 /// Random segmentation.
@@ -121,15 +123,12 @@ impl Model {
             spec::Model::Bpe(spec) => {
                 let alphabet = bpe::Alphabet::new(vocab, spec);
                 let joints = || {
-                    alphabet
-                        .can_be_cut(vocab, spec)
-                        .then(|| match vocab.is_byte_level() {
-                            true => Joints::of_bytes(vocab.iter().map(|entry| entry.1)),
-                            false => Joints::of_chars(
-                                tokens.clone(),
-                                alphabet.may_fuse(spec).then_some(b""),
-                            ),
-                        })
+                    alphabet.can_be_cut(vocab, spec).then(|| match vocab.is_byte_level() {
+                        true => Joints::of_bytes(vocab.iter().map(|entry| entry.1)),
+                        false => {
+                            Joints::of_chars(tokens.clone(), alphabet.may_fuse(spec).then_some(b""))
+                        }
+                    })
                 };
                 both(is_large, joints, || {
                     Bpe::new(vocab, spec, alphabet.clone()).map(Algorithm::Bpe)
@@ -138,9 +137,7 @@ impl Model {
             spec::Model::Unigram(spec) => {
                 let unk = spec.unk.and_then(|id| vocab.get(id)).unwrap_or_default();
                 let joints = || Some(Joints::of_chars(tokens.clone(), Some(unk)));
-                both(is_large, joints, || {
-                    Unigram::new(vocab, spec).map(Algorithm::Unigram)
-                })
+                both(is_large, joints, || Unigram::new(vocab, spec).map(Algorithm::Unigram))
             }
             spec::Model::WordPiece(spec) => {
                 (None, WordPiece::new(vocab, spec).map(Algorithm::WordPiece))
@@ -149,10 +146,7 @@ impl Model {
             // A dictionary has no pieces, so the encoder calls it directly.
             spec::Model::Dictionary(_) => (None, Ok(Algorithm::WordLevel { unk: None })),
         };
-        Ok(Self {
-            kind: kind?,
-            joints,
-        })
+        Ok(Self { kind: kind?, joints })
     }
 
     /// Replaces the content of `out` with the tokens of each input.
@@ -163,12 +157,7 @@ impl Model {
         scratch: &mut Scratch,
         out: &mut Output,
     ) -> Result<()> {
-        let Call {
-            vocab,
-            text,
-            score,
-            mut policy,
-        } = call;
+        let Call { vocab, text, score, mut policy } = call;
         out.tokens.clear();
         out.ends.clear();
         let first_score = *score;
@@ -193,15 +182,9 @@ impl Model {
                     wordpiece.encode(piece, &policy, &mut out.tokens)?
                 }
                 Algorithm::WordLevel { unk } => {
-                    let known = vocab
-                        .id(piece.as_bytes())
-                        .filter(|&id| !policy.bans(id, *unk));
+                    let known = vocab.id(piece.as_bytes()).filter(|&id| !policy.bans(id, *unk));
                     let id = known.or(*unk).ok_or_else(|| Error::missing_unk(piece))?;
-                    out.tokens.push(Token {
-                        id,
-                        start: 0,
-                        end: piece.len() as u32,
-                    });
+                    out.tokens.push(Token { id, start: 0, end: piece.len() as u32 });
                 }
             }
             for token in &mut out.tokens[first..] {
@@ -222,11 +205,7 @@ impl Model {
         match &self.kind {
             Algorithm::Bpe(bpe) if vocab.is_byte_level() => {
                 let (input, mut out) = (
-                    Input {
-                        start: 0,
-                        end: bytes.len() as u32,
-                        is_whole_piece: true,
-                    },
+                    Input { start: 0, end: bytes.len() as u32, is_whole_piece: true },
                     Output::default(),
                 );
                 bpe.job(vocab, None, bytes).encode(

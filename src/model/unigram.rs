@@ -81,10 +81,7 @@ impl Unigram {
         out: &mut Vec<Token>,
     ) -> Result<bool> {
         let first = out.len();
-        let rules = Policy {
-            banned: policy.banned,
-            sampler: None,
-        };
+        let rules = Policy { interrupted: None, banned: policy.banned, sampler: None };
         let scores = Scores(&self.scores);
         let mut safe = false;
         if let Some(sampler) = &mut policy.sampler {
@@ -97,10 +94,7 @@ impl Unigram {
             self.trace(text, lattice, out, |_| {})?;
         } else {
             let (lattice, judge) = (&mut scratch.wide, &mut Wide(scores));
-            let initial = Lead {
-                best: *score,
-                ..Wide::UNREACHED
-            };
+            let initial = Lead { best: *score, ..Wide::UNREACHED };
             *score = self.search(text, &rules, lattice, judge, initial).best;
             safe = true;
             let weigh = |lead: Lead| safe &= lead.best - lead.second > self.safe_margin;
@@ -151,11 +145,7 @@ impl Unigram {
         let first = out.len();
         for (bytes, cell) in lattice.backwards() {
             see(cell.score);
-            out.push(Token {
-                id: cell.value,
-                start: bytes.start,
-                end: bytes.end,
-            });
+            out.push(Token { id: cell.value, start: bytes.start, end: bytes.end });
         }
         out[first..].reverse();
         Ok(())
@@ -257,21 +247,14 @@ struct Lead {
 
 impl Judge for Wide<'_> {
     type Score = Lead;
-    const UNREACHED: Lead = Lead {
-        best: f64::NEG_INFINITY,
-        second: f64::NEG_INFINITY,
-    };
+    const UNREACHED: Lead = Lead { best: f64::NEG_INFINITY, second: f64::NEG_INFINITY };
 
     #[inline(always)]
     fn offer(&mut self, held: &mut Lead, before: Lead, key: State, single: bool) -> bool {
         let (score, best) = (before.best + self.0.of(key, single), held.best);
         // Written so that each becomes one instruction, which `f64::max` does not.
         let beaten = if score < best { score } else { best };
-        held.second = if beaten > held.second {
-            beaten
-        } else {
-            held.second
-        };
+        held.second = if beaten > held.second { beaten } else { held.second };
         held.best = if score > best { score } else { best };
         held.best.to_bits() != best.to_bits()
     }
@@ -314,10 +297,8 @@ impl Judge for Draw<'_> {
         if key.value == NONE && !single {
             return false;
         }
-        let (score, first) = (
-            before + self.1.alpha * self.0.of(key, single),
-            *held == Self::UNREACHED,
-        );
+        let (score, first) =
+            (before + self.1.alpha * self.0.of(key, single), *held == Self::UNREACHED);
         *held = held.max(score) + (-(*held - score).abs()).exp().ln_1p();
         first || self.1.rng.f64() < (score - *held).exp()
     }

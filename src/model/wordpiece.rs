@@ -51,11 +51,7 @@ impl WordPiece {
             if policy.bans(id, self.unk) {
                 (len, id) = matches().filter(|m| !policy.bans(m.1, self.unk)).last()?;
             }
-            out.push(Token {
-                id,
-                start: start as u32,
-                end: (start + len) as u32,
-            });
+            out.push(Token { id, start: start as u32, end: (start + len) as u32 });
             (from, start) = (self.continuation, start + len);
         }
         Some(())
@@ -74,8 +70,6 @@ impl Error {
     #[cold]
     pub(super) fn missing_unk(text: &str) -> Self {
         let text: String = text.chars().take(40).collect();
-        Self::Invalid(format!(
-            "{text:?} needs the UNK token, which the vocabulary lacks"
-        ))
+        Self::Invalid(format!("{text:?} needs the UNK token, which the vocabulary lacks"))
     }
 }

@@ -90,19 +90,12 @@ impl CharsMap {
         (1..).zip(path).filter_map(move |(len, node)| {
             (self.units[node].ends_key() && text.is_char_boundary(len)).then_some(())?;
             let value = self.units.get(self.base(node)?)?.0 & 0x7FFF_FFFF;
-            Some((
-                len,
-                self.replacements
-                    .get(value as usize..)?
-                    .split('\0')
-                    .next()?,
-            ))
+            Some((len, self.replacements.get(value as usize..)?.split('\0').next()?))
         })
     }
 
     fn starts_key(&self, c: char) -> bool {
-        self.walk(0, c.encode_utf8(&mut [0; 4]).as_bytes())
-            .is_some()
+        self.walk(0, c.encode_utf8(&mut [0; 4]).as_bytes()).is_some()
     }
 
     /// Whether some key has `c` after another character.
@@ -147,10 +140,7 @@ pub struct Precompiled {
 
 impl Precompiled {
     pub fn new(blob: &[u8]) -> Result<Self> {
-        Ok(Self {
-            map: CharsMap::new(blob)?,
-            maps_prepended: OnceLock::new(),
-        })
+        Ok(Self { map: CharsMap::new(blob)?, maps_prepended: OnceLock::new() })
     }
 
     /// Whether a key starts with one of the signs that join the character after them.
@@ -182,11 +172,7 @@ impl Rule for Precompiled {
                 for (written, c) in found.char_indices() {
                     start = sources.next().unwrap_or(start);
                     let is_last = written + c.len_utf8() == found.len();
-                    let end = if is_last {
-                        at + grapheme.len()
-                    } else {
-                        start + 1
-                    };
+                    let end = if is_last { at + grapheme.len() } else { start + 1 };
                     out.push_char(c, view.origin(start..end));
                 }
                 continue;

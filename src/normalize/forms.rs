@@ -54,9 +54,7 @@ impl Form {
 
 impl Rule for Form {
     fn rewrite(&self, view: View, range: Range<usize>, out: &mut Aligned) -> usize {
-        self.normalize(sourced(view.slice(range.clone())), |(c, origin)| {
-            out.push_char(c, origin)
-        });
+        self.normalize(sourced(view.slice(range.clone())), |(c, origin)| out.push_char(c, origin));
         range.end
     }
 
@@ -136,16 +134,9 @@ impl Rule for Bert {
     fn rewrite(&self, view: View, range: Range<usize>, out: &mut Aligned) -> usize {
         let kept = sourced(view.slice(range.clone())).filter(|&(c, _)| !self.removes(c));
         let spaced = kept.flat_map(|(c, origin)| {
-            let c = if self.clean_text && c.is_whitespace() {
-                ' '
-            } else {
-                c
-            };
+            let c = if self.clean_text && c.is_whitespace() { ' ' } else { c };
             let pad = (self.pad_ideographs && is_bert_ideograph(c)).then_some(' ');
-            [pad, Some(c), pad]
-                .into_iter()
-                .flatten()
-                .map(move |c| (c, origin))
+            [pad, Some(c), pad].into_iter().flatten().map(move |c| (c, origin))
         });
         let mut emit = |(c, origin): Sourced| match self.lowercase {
             true => c.to_lowercase().for_each(|c| out.push_char(c, origin)),
@@ -173,10 +164,6 @@ impl Rule for Bert {
     }
 
     fn reach(&self) -> Reach {
-        if self.strip_accents {
-            Reach::Reorders
-        } else {
-            Reach::None
-        }
+        if self.strip_accents { Reach::Reorders } else { Reach::None }
     }
 }

@@ -186,11 +186,7 @@ impl Local {
 
     /// Writes to `out`, which is empty, unless it returns false: then nothing changes.
     pub fn apply(&self, view: View, out: &mut Aligned) -> bool {
-        Backend::chosen().run(Apply {
-            local: self,
-            view,
-            out,
-        })
+        Backend::chosen().run(Apply { local: self, view, out })
     }
 
     /// A bit for each character that may need an edit in `block`, the start of `bytes`.
@@ -249,9 +245,7 @@ impl Local {
                 _ => true,
             };
         let found = |&at: &usize| text.is_char_boundary(at) && is_boundary(at);
-        let start = (progress.boundary + 1..=at)
-            .rfind(found)
-            .unwrap_or(progress.boundary);
+        let start = (progress.boundary + 1..=at).rfind(found).unwrap_or(progress.boundary);
         let end = (at + 1..text.len()).find(found).unwrap_or(text.len());
         if start < progress.written {
             let written_len = |c: char| match self.class(c.into()) & CHANGES {
@@ -281,8 +275,7 @@ impl Local {
     pub fn alone(&self, c: char) -> String {
         let (mut buffer, mut out) = ([0; 4], Aligned::default());
         let text = c.encode_utf8(&mut buffer);
-        self.rule
-            .rewrite(View::untracked(text), 0..text.len(), &mut out);
+        self.rule.rewrite(View::untracked(text), 0..text.len(), &mut out);
         out.text
     }
 
@@ -294,9 +287,7 @@ impl Local {
                 chars.all(|c| self.alone(c).chars().eq([to(c)])) && !self.rule.may_write(chosen)
             };
             let mut ascii = Ascii {
-                lowercase: holds(&|byte| byte.is_ascii_uppercase(), &|c| {
-                    c.to_ascii_lowercase()
-                }),
+                lowercase: holds(&|byte| byte.is_ascii_uppercase(), &|c| c.to_ascii_lowercase()),
                 flatten: holds(&is_flattened, &|_| ' '),
                 plain: false,
             };
@@ -313,24 +304,13 @@ impl Local {
 
     fn classify(&self, c: char, ascii: Ascii) -> u8 {
         let (role, output) = (self.rule.role(c), self.alone(c));
-        let copied = if c.is_ascii() {
-            ascii.map(c as u8) as char
-        } else {
-            c
-        };
-        role as u8
-            | if output.chars().eq([copied]) {
-                0
-            } else {
-                CHANGES
-            }
+        let copied = if c.is_ascii() { ascii.map(c as u8) as char } else { c };
+        role as u8 | if output.chars().eq([copied]) { 0 } else { CHANGES }
     }
 
     #[inline(always)]
     fn output(&self, c: char) -> &str {
-        let pages = self
-            .outputs
-            .get_or_init(|| slots(char::MAX as usize / PAGE + 1));
+        let pages = self.outputs.get_or_init(|| slots(char::MAX as usize / PAGE + 1));
         let page = pages[c as usize / PAGE].get_or_init(|| slots(PAGE));
         page[c as usize % PAGE].get_or_init(|| self.alone(c).into())
     }

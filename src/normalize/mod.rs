@@ -73,17 +73,14 @@ impl Normalizers {
         let mut steps = Vec::new();
         for normalizer in normalizers {
             let step = match *normalizer {
-                Normalizer::Bert {
-                    clean_text,
-                    handle_chinese_chars,
-                    strip_accents,
-                    lowercase,
-                } => local(Bert {
-                    clean_text,
-                    pad_ideographs: handle_chinese_chars,
-                    strip_accents: strip_accents.unwrap_or(lowercase),
-                    lowercase,
-                }),
+                Normalizer::Bert { clean_text, handle_chinese_chars, strip_accents, lowercase } => {
+                    local(Bert {
+                        clean_text,
+                        pad_ideographs: handle_chinese_chars,
+                        strip_accents: strip_accents.unwrap_or(lowercase),
+                        lowercase,
+                    })
+                }
                 Normalizer::Nfc => local(Form::Nfc),
                 Normalizer::Nfd => local(Form::Nfd),
                 Normalizer::Nfkc => local(Form::Nfkc),
@@ -94,16 +91,15 @@ impl Normalizers {
                 Normalizer::ByteLevel => Step::Spell,
                 Normalizer::Strip { left, right } => Step::Strip { left, right },
                 Normalizer::Prepend(ref prefix) => Step::Prepend(prefix.clone()),
-                Normalizer::Replace {
-                    ref pattern,
-                    ref content,
-                } => match (pattern, content.parse()) {
-                    (Pattern::Literal(text), Ok(c)) if text == " " => Step::SpacesAs(c),
-                    _ => Step::Replace(Replace {
-                        matcher: Matcher::new(pattern)?,
-                        content: content.clone(),
-                    }),
-                },
+                Normalizer::Replace { ref pattern, ref content } => {
+                    match (pattern, content.parse()) {
+                        (Pattern::Literal(text), Ok(c)) if text == " " => Step::SpacesAs(c),
+                        _ => Step::Replace(Replace {
+                            matcher: Matcher::new(pattern)?,
+                            content: content.clone(),
+                        }),
+                    }
+                }
                 Normalizer::Precompiled(ref blob) => {
                     Step::Precompiled(Local::new(Box::new(Precompiled::new(blob)?)))
                 }
@@ -113,19 +109,13 @@ impl Normalizers {
             };
             steps.push(step);
         }
-        Ok(Self {
-            steps,
-            reference_starts: false,
-        })
+        Ok(Self { steps, reference_starts: false })
     }
 
     /// For a `Metaspace` that prepends only to a piece whose origin is the first character: there
     /// the origins that tokenizers gives to replacements decide ids.
     pub fn before_first_metaspace(self) -> Self {
-        Self {
-            reference_starts: true,
-            ..self
-        }
+        Self { reference_starts: true, ..self }
     }
 
     /// The normalized text: `view` itself where nothing changes.
@@ -138,11 +128,8 @@ impl Normalizers {
     ) -> Result<View<'a>> {
         let (mut done, mut next) = (&mut scratch.done, &mut scratch.next);
         let mut changed = false;
-        let call = Call {
-            edges,
-            source_len: view.text.len(),
-            reference_starts: self.reference_starts,
-        };
+        let call =
+            Call { edges, source_len: view.text.len(), reference_starts: self.reference_starts };
         for step in &self.steps {
             let input = if changed { done.view() } else { view };
             next.clear();
@@ -260,11 +247,7 @@ impl Around {
     /// From text that surely ends the left half and text that surely starts the right.
     fn of(left: &str, right: &str) -> Option<Self> {
         let mut right = right.chars();
-        Some(Self {
-            a: left.chars().next_back()?,
-            b: right.next()?,
-            c: right.next(),
-        })
+        Some(Self { a: left.chars().next_back()?, b: right.next()?, c: right.next() })
     }
 }
 
@@ -296,11 +279,7 @@ impl Replace {
     fn seam(&self, Around { a, b, c }: Around, report: &mut dyn FnMut(Around)) -> Option<()> {
         self.matcher.separates(a, b).then_some(())?;
         let written = |c: char, matched| {
-            if matched {
-                self.content.clone()
-            } else {
-                c.into()
-            }
+            if matched { self.content.clone() } else { c.into() }
         };
         let c = c.filter(|&c| self.matcher.covers(c) == [false]);
         for &left in self.matcher.covers(a) {

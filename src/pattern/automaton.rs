@@ -103,9 +103,7 @@ impl Automaton {
     fn seek(&self, text: &str, from: usize) -> Option<usize> {
         let seeker = self.seeker.get_or_init(|| {
             let config = meta::Config::new().nfa_size_limit(None);
-            let built = meta::Builder::new()
-                .configure(config)
-                .build_many(&self.patterns);
+            let built = meta::Builder::new().configure(config).build_many(&self.patterns);
             built.expect("the same patterns compiled within a limit")
         });
         Some(seeker.search(&Input::new(text).range(from..))?.start())

@@ -27,11 +27,7 @@ enum Node {
     Char(ClassUnicode),
     Sequence(Vec<Node>),
     Choice(Vec<Node>),
-    Repeat {
-        child: Box<Node>,
-        min: usize,
-        max: usize,
-    },
+    Repeat { child: Box<Node>, min: usize, max: usize },
     Atomic(Box<Node>),
     LookAhead(Box<Node>),
     End,
@@ -205,12 +201,7 @@ impl Node {
         match self {
             Self::Char(class) => {
                 let sees_b = holds(class, b);
-                Facts {
-                    ends_a: holds(class, a),
-                    sees_b,
-                    takes_b: sees_b,
-                    ..none
-                }
+                Facts { ends_a: holds(class, a), sees_b, takes_b: sees_b, ..none }
             }
             Self::Sequence(nodes) => (nodes.iter().map(|n| n.facts(a, b))).fold(EMPTY, Facts::then),
             Self::Choice(nodes) => nodes.iter().map(|n| n.facts(a, b)).fold(none, Facts::or),
@@ -235,18 +226,9 @@ impl Node {
             }
             Self::LookAhead(child) => {
                 let inner = child.facts(a, b);
-                Facts {
-                    nullable: true,
-                    sees_b: inner.sees_b,
-                    crosses: inner.crosses,
-                    ..none
-                }
+                Facts { nullable: true, sees_b: inner.sees_b, crosses: inner.crosses, ..none }
             }
-            Self::End => Facts {
-                nullable: true,
-                sees_b: true,
-                ..none
-            },
+            Self::End => Facts { nullable: true, sees_b: true, ..none },
         }
     }
 }

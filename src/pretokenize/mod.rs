@@ -87,12 +87,7 @@ impl PreTokenizers {
 
     /// Replaces the content of `out` with the pieces of `view`.
     pub fn split(&self, view: View, edges: Edges, out: &mut Pieces) -> Result<()> {
-        let Pieces {
-            text,
-            starts,
-            ends,
-            earlier: (old_text, old_starts, old_ends),
-        } = out;
+        let Pieces { text, starts, ends, earlier: (old_text, old_starts, old_ends) } = out;
         text.clear();
         starts.clear();
         ends.clear();
@@ -144,11 +139,7 @@ impl PreTokenizers {
         let (mut continues, mut in_doubt) = (1, false);
         for stage in &self.stages {
             match stage {
-                &Stage::Rewrite(Rewrite::Spaces {
-                    space,
-                    prepend,
-                    level,
-                }) => {
+                &Stage::Rewrite(Rewrite::Spaces { space, prepend, level }) => {
                     [a, b] = [a, b].map(|c| if c == ' ' { space } else { c });
                     if prepend != Prepend::Never && b != space {
                         if in_doubt {
@@ -182,33 +173,17 @@ fn length(text: &Aligned) -> Result<u32> {
 
 fn lower(step: &PreTokenizer, level: u8, stages: &mut Vec<Stage>) -> Result<()> {
     use Behavior::*;
-    let split = |matcher, behavior, invert| {
-        Stage::Cut(Cut::Split(Split {
-            matcher,
-            behavior,
-            invert,
-        }))
-    };
+    let split =
+        |matcher, behavior, invert| Stage::Cut(Cut::Split(Split { matcher, behavior, invert }));
     let class =
         |holds, behavior| split(Matcher::Class(holds, CharMemo::default()), behavior, false);
     let literal = |c: char, behavior| split(Matcher::literal(&c.to_string()), behavior, false);
     let regex = |source: &str| Matcher::new(&Pattern::Tiktoken(source.to_owned()));
-    let spaces = |space, prepend| {
-        Stage::Rewrite(Rewrite::Spaces {
-            space,
-            prepend,
-            level,
-        })
-    };
+    let spaces = |space, prepend| Stage::Rewrite(Rewrite::Spaces { space, prepend, level });
     match *step {
-        PreTokenizer::Bert => stages.extend([
-            class(char::is_whitespace, Removed),
-            class(is_bert_punctuation, Isolated),
-        ]),
-        PreTokenizer::ByteLevel {
-            add_prefix_space,
-            use_regex,
-        } => {
+        PreTokenizer::Bert => stages
+            .extend([class(char::is_whitespace, Removed), class(is_bert_punctuation, Isolated)]),
+        PreTokenizer::ByteLevel { add_prefix_space, use_regex } => {
             if add_prefix_space {
                 stages.push(spaces(' ', Prepend::Always));
             }
@@ -222,20 +197,14 @@ fn lower(step: &PreTokenizer, level: u8, stages: &mut Vec<Stage>) -> Result<()> 
         PreTokenizer::Digits { .. } => stages.push(class(char::is_numeric, Contiguous)),
         PreTokenizer::FixedLength(0) => Err(Error::format("FixedLength", "the length is 0"))?,
         PreTokenizer::FixedLength(length) => stages.push(Stage::Cut(Cut::Every(length))),
-        PreTokenizer::Metaspace {
-            replacement,
-            prepend,
-            split,
-        } => {
+        PreTokenizer::Metaspace { replacement, prepend, split } => {
             stages.push(spaces(replacement, prepend));
             stages.extend(split.then(|| literal(replacement, MergedWithNext)));
         }
         PreTokenizer::Punctuation(behavior) => stages.push(class(is_bert_punctuation, behavior)),
-        PreTokenizer::Split {
-            ref pattern,
-            behavior,
-            invert,
-        } => stages.push(split(Matcher::new(pattern)?, behavior, invert)),
+        PreTokenizer::Split { ref pattern, behavior, invert } => {
+            stages.push(split(Matcher::new(pattern)?, behavior, invert))
+        }
         PreTokenizer::UnicodeScripts => stages.push(Stage::Cut(Cut::Scripts)),
         PreTokenizer::Whitespace => stages.push(split(regex(WORDS)?, Removed, true)),
         PreTokenizer::WhitespaceSplit => stages.push(class(char::is_whitespace, Removed)),
@@ -245,12 +214,7 @@ fn lower(step: &PreTokenizer, level: u8, stages: &mut Vec<Stage>) -> Result<()> 
 
 impl Rewrite {
     fn apply(&self, piece: View, continues: u8, out: &mut Aligned) {
-        let Self::Spaces {
-            space,
-            prepend,
-            level,
-        } = *self
-        else {
+        let Self::Spaces { space, prepend, level } = *self else {
             return out.push_spelled(piece);
         };
         let wanted = match prepend {
@@ -260,11 +224,7 @@ impl Rewrite {
         };
         if wanted && continues < level && !piece.text.starts_with([' ', space]) {
             // `ByteLevel` trims offsets later, and counts on its space having a width.
-            let origin = if space == ' ' {
-                piece.origin(0..1)
-            } else {
-                piece.origin_before()
-            };
+            let origin = if space == ' ' { piece.origin(0..1) } else { piece.origin_before() };
             out.push_char(space, origin);
         }
         if space != ' ' && piece.text.bytes().any(|byte| byte == b' ') {

@@ -126,12 +126,7 @@ impl Strings {
     /// The buffer must exist and hold `index + 1` items.
     unsafe fn item<T>(&self, buffer: usize, index: usize) -> T {
         // SAFETY: as the caller promises. Producers need not align their buffers.
-        unsafe {
-            (*self.array.buffers.add(buffer))
-                .cast::<T>()
-                .add(index)
-                .read_unaligned()
-        }
+        unsafe { (*self.array.buffers.add(buffer)).cast::<T>().add(index).read_unaligned() }
     }
 }
 
@@ -163,10 +158,7 @@ impl Column for Strings {
                 return Some(&[]);
             }
             let bytes = (*self.array.buffers.add(buffer as usize)).cast::<u8>();
-            Some(std::slice::from_raw_parts(
-                bytes.add(start as usize),
-                (end - start) as usize,
-            ))
+            Some(std::slice::from_raw_parts(bytes.add(start as usize), (end - start) as usize))
         }
     }
 }
@@ -215,9 +207,7 @@ impl Stream {
 
 /// Every string of `arrays`. Arrow does not enforce UTF-8, so that is checked.
 pub fn texts(arrays: &[Strings]) -> crate::Result<Vec<&str>> {
-    let cells = arrays
-        .iter()
-        .flat_map(|array| (0..array.rows()).map(|row| array.cell(row)));
+    let cells = arrays.iter().flat_map(|array| (0..array.rows()).map(|row| array.cell(row)));
     let text = |(row, cell): (usize, Option<_>)| {
         let invalid = |what| Error::Invalid(format!("row {row} of the Arrow array is {what}"));
         simdutf8::basic::from_utf8(cell.ok_or_else(|| invalid("null"))?)
@@ -253,19 +243,13 @@ impl Schema {
         unsafe extern "C" fn release(schema: *mut Schema) {
             // SAFETY: called once, on a schema made below.
             unsafe {
-                drop(Box::<Private<Schema>>::from_raw(
-                    (*schema).private_data.cast(),
-                ));
+                drop(Box::<Private<Schema>>::from_raw((*schema).private_data.cast()));
                 (*schema).release = None;
             }
         }
         const NULLABLE: i64 = 2;
         let n_children = child.is_some().into();
-        let private = Private {
-            buffers: [null(); 2],
-            child: child.map(Box::new),
-            _owner: None,
-        };
+        let private = Private { buffers: [null(); 2], child: child.map(Box::new), _owner: None };
         let (private_data, _, children) = private.leak();
         Self {
             format: format.as_ptr(),
@@ -291,18 +275,13 @@ impl Array {
         unsafe extern "C" fn release(array: *mut Array) {
             // SAFETY: called once, on an array made below.
             unsafe {
-                drop(Box::<Private<Array>>::from_raw(
-                    (*array).private_data.cast(),
-                ));
+                drop(Box::<Private<Array>>::from_raw((*array).private_data.cast()));
                 (*array).release = None;
             }
         }
         let n_children = child.is_some().into();
-        let private = Private {
-            buffers: [null(), data],
-            child: child.map(Box::new),
-            _owner: Some(owner),
-        };
+        let private =
+            Private { buffers: [null(), data], child: child.map(Box::new), _owner: Some(owner) };
         let (private_data, buffers, children) = private.leak();
         Self {
             length: length as i64,
@@ -330,12 +309,8 @@ pub fn export<'py, T: Send + Sync + 'static>(
 ) -> PyResult<(Bound<'py, PyCapsule>, Bound<'py, PyCapsule>)> {
     let (ids, bounds) = view(&owner);
     let values = Array::export(ids.len(), ids.as_ptr().cast(), None, owner.clone());
-    let array = Array::export(
-        bounds.len() - 1,
-        bounds.as_ptr().cast(),
-        Some(values),
-        owner.clone(),
-    );
+    let array =
+        Array::export(bounds.len() - 1, bounds.as_ptr().cast(), Some(values), owner.clone());
     let schema = Schema::export(c"+L", c"", Some(Schema::export(c"i", c"item", None)));
     Ok((
         PyCapsule::new_with_value(py, schema, Schema::CAPSULE)?,

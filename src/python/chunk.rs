@@ -19,10 +19,7 @@ fn tokens(name: &str, value: &Bound<PyAny>) -> PyResult<usize> {
     match value.extract() {
         Ok(value) => Ok(size(name, value)?),
         Err(_) if value.is_instance_of::<PyInt>() && value.gt(0)? => Ok(isize::MAX as usize),
-        Err(_) => Err(convert::type_error(
-            value,
-            &format!("an int from 0 up for {name}"),
-        )),
+        Err(_) => Err(convert::type_error(value, &format!("an int from 0 up for {name}"))),
     }
 }
 
@@ -47,12 +44,7 @@ fn characters<'a>(text: &'a Bound<PyAny>, expected: impl Fn() -> String) -> PyRe
 }
 
 fn slice<'py>(text: &Bound<'py, PyAny>, range: Range<usize>) -> PyResult<Bound<'py, PyAny>> {
-    text.get_item(PySlice::new(
-        text.py(),
-        range.start as isize,
-        range.end as isize,
-        1,
-    ))
+    text.get_item(PySlice::new(text.py(), range.start as isize, range.end as isize, 1))
 }
 
 fn to_list<'py>(text: &Bound<'py, PyAny>, chunks: Vec<Chunk>) -> PyResult<Bound<'py, PyList>> {
@@ -82,10 +74,7 @@ impl PyTokenizer {
         special: Option<&Bound<PyAny>>,
     ) -> PyResult<Bound<'py, PyList>> {
         let options = options(&self.inner, add_special_tokens, special, None)?;
-        let (units, budget) = (
-            characters(text, || "str".into())?,
-            budget(max_tokens, overlap)?,
-        );
+        let (units, budget) = (characters(text, || "str".into())?, budget(max_tokens, overlap)?);
         // With overlap, this is about how many chunks each character is in.
         let repeats = budget.max_tokens / budget.max_tokens.saturating_sub(budget.overlap).max(1);
         let chunks = sized(text.py(), units.len().saturating_mul(repeats), |control| {
@@ -119,11 +108,7 @@ impl PyTokenizer {
                 .collect(),
         };
         let row = |(row, text)| characters(text, || format!("str in row {row}"));
-        let rows: Vec<_> = strings
-            .iter()
-            .enumerate()
-            .map(row)
-            .collect::<PyResult<_>>()?;
+        let rows: Vec<_> = strings.iter().enumerate().map(row).collect::<PyResult<_>>()?;
         let chunks = detached(py, threads, |control| {
             self.inner.chunk_batch(&rows, budget, &options, control)
         })?;
@@ -145,13 +130,10 @@ impl PyTokenizer {
         special: Option<&Bound<PyAny>>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let options = options(&self.inner, add_special_tokens, special, None)?;
-        let (units, max_tokens) = (
-            characters(text, || "str".into())?,
-            tokens("max_tokens", max_tokens)?,
-        );
+        let (units, max_tokens) =
+            (characters(text, || "str".into())?, tokens("max_tokens", max_tokens)?);
         let kept = sized(text.py(), units.len(), |control| {
-            self.inner
-                .truncate(units, max_tokens, side, &options, control)
+            self.inner.truncate(units, max_tokens, side, &options, control)
         })?;
         slice(text, kept)
     }

@@ -17,15 +17,8 @@ use crate::engine::Sampling;
 use crate::{Error, Options, Special, Text, Tokenizer};
 
 pub fn type_error(object: &Bound<PyAny>, expected: &str) -> PyErr {
-    let found = object
-        .get_type()
-        .name()
-        .map_or_else(|_| String::new(), |name| name.to_string());
-    exception(
-        object.py(),
-        "InvalidTypeError",
-        (format!("expected {expected}, not {found}"),),
-    )
+    let found = object.get_type().name().map_or_else(|_| String::new(), |name| name.to_string());
+    exception(object.py(), "InvalidTypeError", (format!("expected {expected}, not {found}"),))
 }
 
 /// The argument `name`. PyO3's own errors are not `HuoziError`s.
@@ -42,9 +35,7 @@ pub fn argument<'py, T: FromPyObjectOwned<'py>>(
             false => type_error(object, &format!("{name} to be {expected}")),
         }
     }
-    object
-        .extract::<T>()
-        .map_err(|error| refusal(name, expected, object, error.into()))
+    object.extract::<T>().map_err(|error| refusal(name, expected, object, error.into()))
 }
 
 /// For `from_py_with`: each function reads the keyword that it is named after.
@@ -83,9 +74,7 @@ pub fn text<'a>(object: &'a Bound<PyAny>) -> PyResult<Text<'a>> {
             PyStringData::Ucs4(units) => Text::Ucs4(units),
         });
     }
-    let bytes = object
-        .cast::<PyBytes>()
-        .map_err(|_| type_error(object, "str or bytes"))?;
+    let bytes = object.cast::<PyBytes>().map_err(|_| type_error(object, "str or bytes"))?;
     Ok(Text::Bytes(bytes.as_bytes()))
 }
 
@@ -144,22 +133,15 @@ pub fn options(
 ) -> PyResult<Options> {
     Ok(Options {
         add_special_tokens,
-        special: special.map_or(Ok(Special::Text), |special| {
-            special_mode(tokenizer, special)
-        })?,
-        max_length: max_length
-            .map(|value| size("max_length", value))
-            .transpose()?,
+        special: special.map_or(Ok(Special::Text), |special| special_mode(tokenizer, special))?,
+        max_length: max_length.map(|value| size("max_length", value)).transpose()?,
         sampling: None,
     })
 }
 
 #[inline]
 pub fn sampling(sample: Option<f64>, seed: Option<u64>) -> Option<Sampling> {
-    sample.map(|alpha| Sampling {
-        alpha,
-        seed: seed.unwrap_or_else(random_seed),
-    })
+    sample.map(|alpha| Sampling { alpha, seed: seed.unwrap_or_else(random_seed) })
 }
 
 /// Mixes in the process id, since the children of a `fork` share their generator's state.
@@ -175,30 +157,20 @@ fn special_mode(tokenizer: &Tokenizer, special: &Bound<PyAny>) -> PyResult<Speci
             "text" => Ok(Special::Text),
             "parse" => Ok(Special::Parse),
             "raise" => Ok(Special::Raise),
-            other => Err(Error::Invalid(format!(
-                "special must be {EXPECTED}, not {other:?}"
-            )))?,
+            other => Err(Error::Invalid(format!("special must be {EXPECTED}, not {other:?}")))?,
         };
     }
     let mut ids = Vec::new();
-    for name in special
-        .try_iter()
-        .map_err(|_| type_error(special, EXPECTED))?
-    {
+    for name in special.try_iter().map_err(|_| type_error(special, EXPECTED))? {
         let name = name?;
         let name = name
             .cast::<PyString>()
             .map_err(|_| type_error(&name, "a special token's name"))?
             .to_string_lossy();
-        let token = tokenizer
-            .spec()
-            .added
-            .iter()
-            .find(|token| token.special && token.content == name);
+        let token =
+            tokenizer.spec().added.iter().find(|token| token.special && token.content == name);
         ids.push(
-            token
-                .ok_or_else(|| Error::Invalid(format!("{name:?} is not a special token")))?
-                .id,
+            token.ok_or_else(|| Error::Invalid(format!("{name:?} is not a special token")))?.id,
         );
     }
     ids.sort_unstable();
@@ -213,17 +185,12 @@ pub struct Ints {
 
 impl Ints {
     pub fn new(bound: u32) -> Self {
-        Self {
-            bound,
-            table: OnceLock::new(),
-        }
+        Self { bound, table: OnceLock::new() }
     }
 
     /// A dictionary's ids are signed, and no other id reaches the sign bit.
     pub fn list<'py>(&self, py: Python<'py>, ids: &[u32]) -> PyResult<Bound<'py, PyList>> {
-        let table = self
-            .table
-            .get_or_init(|| bytemuck::zeroed_slice_box(self.bound as usize));
+        let table = self.table.get_or_init(|| bytemuck::zeroed_slice_box(self.bound as usize));
         // SAFETY: the list is new, and each of its slots is given one owned reference before
         // anything else sees it. The table owns a reference to each int that it points to.
         unsafe {

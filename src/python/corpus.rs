@@ -26,20 +26,10 @@ impl PyCorpus {
                 "parquet" => Kind::Parquet,
                 _ => return Err(Error::Invalid(format!("files cannot be read as {kind:?}"))),
             };
-            Ok(Span {
-                path,
-                kind,
-                start,
-                end,
-                size,
-            })
+            Ok(Span { path, kind, start, end, size })
         };
         let spans = spans.into_iter().map(span).collect::<Result<_>>()?;
-        Ok(Self(Arc::new(Corpus {
-            spans,
-            field,
-            open_parquet,
-        })))
+        Ok(Self(Arc::new(Corpus { spans, field, open_parquet })))
     }
 
     #[getter]
@@ -84,18 +74,8 @@ fn open_parquet(span: &Span, field: &str) -> Result<Columns> {
             false => Error::format(&place, error.value(py)),
         };
     let batches = Python::attach(|py| {
-        let args = (
-            span.path.as_os_str(),
-            field,
-            span.start,
-            span.end,
-            span.size,
-        );
-        let open = || {
-            py.import("huozi.corpus")?
-                .call_method1("_parquet_batches", args)?
-                .try_iter()
-        };
+        let args = (span.path.as_os_str(), field, span.start, span.end, span.size);
+        let open = || py.import("huozi.corpus")?.call_method1("_parquet_batches", args)?.try_iter();
         open().map(Bound::unbind).map_err(|error| failed(py, error))
     })?;
     let column = |batch: PyResult<Bound<PyAny>>| {

@@ -66,23 +66,15 @@ impl PyTokenizer {
         };
         let (Some(ids), Some(offsets)) = (batch.getattr_opt("ids")?, batch.getattr_opt("offsets")?)
         else {
-            let rows = batch
-                .try_iter()
-                .map_err(|_| type_error(batch, "a Batch or a sequence of rows"))?;
+            let rows =
+                batch.try_iter().map_err(|_| type_error(batch, "a Batch or a sequence of rows"))?;
             return rows.map(|row| decode(&read_ids(&row?, options)?)).collect();
         };
-        let (ids, bounds) = (
-            read_ids(&ids, options)?,
-            read_ids(&offsets, Options::default())?,
-        );
+        let (ids, bounds) = (read_ids(&ids, options)?, read_ids(&offsets, Options::default())?);
         let row = |bounds: &[i64]| {
-            let row = ids
-                .get(bounds[0] as usize..bounds[1] as usize)
-                .ok_or_else(|| {
-                    Error::Invalid(format!(
-                        "the offsets {bounds:?} are not a row of the batch's ids"
-                    ))
-                });
+            let row = ids.get(bounds[0] as usize..bounds[1] as usize).ok_or_else(|| {
+                Error::Invalid(format!("the offsets {bounds:?} are not a row of the batch's ids"))
+            });
             decode(row?)
         };
         bounds.windows(2).map(row).collect()
@@ -106,18 +98,9 @@ impl PyTokenizer {
             stops.map_err(|_: PyErr| type_error(stop, "stop to be a str or several"))
         })?;
         let tokenizer = self.inner.clone();
-        let stream = DecodeStream::new(
-            tokenizer.decoder(),
-            tokenizer.spec(),
-            &prompt,
-            stops,
-            options,
-        )?;
-        Ok(PyDecodeStream {
-            tokenizer,
-            stream,
-            options,
-        })
+        let stream =
+            DecodeStream::new(tokenizer.decoder(), tokenizer.spec(), &prompt, stops, options)?;
+        Ok(PyDecodeStream { tokenizer, stream, options })
     }
 }
 
@@ -157,11 +140,9 @@ impl PyDecodeStream {
     fn feed<'py>(&mut self, ids: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyString>> {
         let (decoder, spec) = (self.tokenizer.decoder(), self.tokenizer.spec());
         let bytes = if ids.is_instance_of::<PyInt>() || ids.try_iter().is_err() {
-            self.stream
-                .feed(decoder, spec, &[read_id(ids, self.options)?])?
+            self.stream.feed(decoder, spec, &[read_id(ids, self.options)?])?
         } else {
-            self.stream
-                .feed(decoder, spec, &read_ids(ids, self.options)?)?
+            self.stream.feed(decoder, spec, &read_ids(ids, self.options)?)?
         };
         text(ids.py(), bytes, c"replace")
     }
@@ -183,11 +164,7 @@ fn options(skip_special_tokens: bool, raw: bool, unknown: &str) -> PyResult<Opti
         let problem = format!(r#"unknown must be "raise" or "skip", not {unknown:?}"#);
         return Err(Error::Invalid(problem).into());
     }
-    Ok(Options {
-        skip_special_tokens,
-        skip_unknown: unknown == "skip",
-        raw,
-    })
+    Ok(Options { skip_special_tokens, skip_unknown: unknown == "skip", raw })
 }
 
 #[inline]

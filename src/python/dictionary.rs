@@ -29,12 +29,7 @@ impl Columns {
             text.push_str(&String::from_utf8_lossy(word.as_bytes()));
             bounds.push(text.len());
         }
-        Ok(Self {
-            text,
-            bounds,
-            ids,
-            frequencies,
-        })
+        Ok(Self { text, bounds, ids, frequencies })
     }
 
     fn entries(&self) -> impl Iterator<Item = Entry<'_>> + Clone {

@@ -24,10 +24,7 @@ pub fn sized<T: Send>(
     job: impl FnOnce(Control) -> Result<T> + Send,
 ) -> PyResult<T> {
     match units < KEEP_GIL {
-        true => Ok(job(Control {
-            threads: 1,
-            interrupted: &|| false,
-        })?),
+        true => Ok(job(Control { threads: 1, interrupted: &|| false })?),
         false => detached(py, None, job),
     }
 }
@@ -42,9 +39,8 @@ impl PyTokenizer {
     ) -> PyResult<Bound<'py, PyList>> {
         thread_local!(static IDS: Cell<Vec<u32>> = const { Cell::new(Vec::new()) });
         if text.len() >= KEEP_GIL {
-            let batch = detached(py, None, |control| {
-                self.inner.encode_batch(&[text], options, control)
-            })?;
+            let batch =
+                detached(py, None, |control| self.inner.encode_batch(&[text], options, control))?;
             return self.ints.list(py, &batch.ids);
         }
         let mut ids = IDS.take();
@@ -57,22 +53,12 @@ impl PyTokenizer {
 
     /// With a limit, counting stops one past it.
     fn counting(&self, options: Options, limit: Option<i64>) -> Result<(Options, usize)> {
-        let past = limit
-            .map(|limit| convert::size("limit", limit))
-            .transpose()?
-            .map(|limit| limit + 1);
+        let past =
+            limit.map(|limit| convert::size("limit", limit)).transpose()?.map(|limit| limit + 1);
         let frame = self.inner.frame(&options).map(<[_]>::len).iter().sum();
-        let max_length = [options.max_length, past.map(|past| past.max(frame))]
-            .into_iter()
-            .flatten()
-            .min();
-        Ok((
-            Options {
-                max_length,
-                ..options
-            },
-            past.unwrap_or(usize::MAX),
-        ))
+        let max_length =
+            [options.max_length, past.map(|past| past.max(frame))].into_iter().flatten().min();
+        Ok((Options { max_length, ..options }, past.unwrap_or(usize::MAX)))
     }
 }
 
@@ -150,16 +136,15 @@ impl PyTokenizer {
         #[pyo3(from_py_with = keyword::max_length)] max_length: Option<i64>,
         #[pyo3(from_py_with = keyword::limit)] limit: Option<i64>,
     ) -> PyResult<usize> {
-        let (options, most) = self.counting(
-            options(&self.inner, add_special_tokens, special, max_length)?,
-            limit,
-        )?;
+        let (options, most) =
+            self.counting(options(&self.inner, add_special_tokens, special, max_length)?, limit)?;
         let (py, text) = (text.py(), convert::text(text)?);
         let count = match text.len() < KEEP_GIL {
             true => self.inner.encoder().count(text, &options)?,
-            false => detached(py, None, |control| {
-                self.inner.count_batch(&[text], &options, control)
-            })?[0] as usize,
+            false => {
+                detached(py, None, |control| self.inner.count_batch(&[text], &options, control))?[0]
+                    as usize
+            }
         };
         Ok(count.min(most))
     }
@@ -178,10 +163,8 @@ impl PyTokenizer {
         #[pyo3(from_py_with = keyword::max_length)] max_length: Option<i64>,
         #[pyo3(from_py_with = keyword::limit)] limit: Option<i64>,
     ) -> PyResult<Bound<'py, PyArray1<i64>>> {
-        let (options, most) = self.counting(
-            options(&self.inner, add_special_tokens, special, max_length)?,
-            limit,
-        )?;
+        let (options, most) =
+            self.counting(options(&self.inner, add_special_tokens, special, max_length)?, limit)?;
         let held = Texts::new(texts)?;
         let rows = held.borrow()?;
         let counts = detached(texts.py(), threads, |control| {
@@ -189,9 +172,7 @@ impl PyTokenizer {
         })?;
         Ok(PyArray1::from_iter(
             texts.py(),
-            counts
-                .into_iter()
-                .map(|count| (count as usize).min(most) as i64),
+            counts.into_iter().map(|count| (count as usize).min(most) as i64),
         ))
     }
 
@@ -211,15 +192,10 @@ impl PyTokenizer {
     ) -> PyResult<PyEncoding> {
         let mut options = options(&self.inner, add_special_tokens, special, max_length)?;
         options.sampling = sampling(sample, seed);
-        let string = text
-            .cast::<PyString>()
-            .map_err(|_| convert::type_error(text, "str"))?;
+        let string = text.cast::<PyString>().map_err(|_| convert::type_error(text, "str"))?;
         let units = convert::text(text)?;
         let encoding = sized(text.py(), units.len(), |control| {
-            self.inner
-                .encoder()
-                .under(control)
-                .tokenize(units, &options)
+            self.inner.encoder().under(control).tokenize(units, &options)
         })?;
         let source = Source::Text(Self::share(self), string.clone().unbind());
         Ok(PyEncoding { encoding, source })

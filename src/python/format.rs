@@ -22,12 +22,7 @@ fn load_path(
     encoding: Option<String>,
     lowercase: Option<bool>,
 ) -> Result<PyTokenizer> {
-    let options = LoadOptions {
-        split,
-        special_tokens,
-        encoding,
-        lowercase,
-    };
+    let options = LoadOptions { split, special_tokens, encoding, lowercase };
     py.detach(|| PyTokenizer::compile(format::load(&path, &options)?))
 }
 
@@ -92,10 +87,7 @@ fn merges(py: Python, tokenizer: &PyTokenizer) -> Result<Vec<(String, String)>> 
     let spec = tokenizer.inner.spec();
     let token = |id| spec.vocab.spelled(id).unwrap_or_default().into_owned();
     py.detach(|| {
-        Ok(format::merges(spec)?
-            .iter()
-            .map(|merge| (token(merge[0]), token(merge[1])))
-            .collect())
+        Ok(format::merges(spec)?.iter().map(|merge| (token(merge[0]), token(merge[1]))).collect())
     })
 }
 
@@ -118,15 +110,8 @@ fn with_tokens(
     options: [bool; 5],
 ) -> Result<PyTokenizer> {
     let [special, normalized, lstrip, rstrip, single_word] = options;
-    let token = |content| AddedToken {
-        content,
-        id: 0,
-        special,
-        normalized,
-        lstrip,
-        rstrip,
-        single_word,
-    };
+    let token =
+        |content| AddedToken { content, id: 0, special, normalized, lstrip, rstrip, single_word };
     let tokens = tokens.into_iter().map(token).collect();
     py.detach(|| PyTokenizer::compile(format::with_tokens(tokenizer.inner.spec(), tokens)?))
 }

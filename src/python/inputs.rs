@@ -115,12 +115,8 @@ fn model_inputs<'py>(
             length => length,
         };
         check_lengths(&inputs, length, lists, pad_id.is_some())?;
-        let padding = Padding {
-            length,
-            side,
-            id: pad_id.unwrap_or_default(),
-            type_id: pad_type_id,
-        };
+        let padding =
+            Padding { length, side, id: pad_id.unwrap_or_default(), type_id: pad_type_id };
         let columns = inputs.columns(if lists { &[] } else { &fields }, padding, control)?;
         Ok((inputs, padding, columns))
     })?;

@@ -50,9 +50,7 @@ impl PyTokenizer {
 
 /// An instance of the class `name` of `huozi.errors`.
 fn exception<'py>(py: Python<'py>, name: &str, args: impl pyo3::call::PyCallArgs<'py>) -> PyErr {
-    let made = py
-        .import("huozi.errors")
-        .and_then(|m| m.call_method1(name, args));
+    let made = py.import("huozi.errors").and_then(|m| m.call_method1(name, args));
     made.map_or_else(|failure| failure, PyErr::from_value)
 }
 
@@ -87,9 +85,7 @@ fn detached<T: Send>(
     let threads = match threads {
         None => cores(),
         Some(count @ 1..=1024) => count as usize,
-        Some(count) => Err(Error::Invalid(format!(
-            "threads must be from 1 to 1024, not {count}"
-        )))?,
+        Some(count) => Err(Error::Invalid(format!("threads must be from 1 to 1024, not {count}")))?,
     };
     let caller = std::thread::current().id();
     let (polled, raised) = (Mutex::new(Instant::now()), OnceLock::new());
@@ -105,12 +101,7 @@ fn detached<T: Send>(
         }
         raised.get().is_some()
     };
-    let result = py.detach(|| {
-        job(Control {
-            threads,
-            interrupted,
-        })
-    });
+    let result = py.detach(|| job(Control { threads, interrupted }));
     match raised.into_inner() {
         Some(raised) => Err(raised),
         None => Ok(result?),

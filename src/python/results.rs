@@ -24,10 +24,7 @@ pub struct PyBatch {
 
 impl PyBatch {
     pub fn new(batch: Batch, ints: Arc<Ints>) -> Self {
-        Self {
-            batch: Arc::new(batch),
-            ints,
-        }
+        Self { batch: Arc::new(batch), ints }
     }
 
     fn row(&self, row: usize) -> &[u32] {
@@ -36,9 +33,7 @@ impl PyBatch {
 
     fn select(&self, slice: &Bound<PySlice>) -> PyResult<Self> {
         let rows = slice.indices(self.__len__() as isize).map_err(|_| {
-            Error::Invalid(format!(
-                "{slice} must hold ints, and its step must not be 0"
-            ))
+            Error::Invalid(format!("{slice} must hold ints, and its step must not be 0"))
         })?;
         let (mut ids, mut bounds) = (Vec::new(), vec![0]);
         for nth in 0..rows.slicelength as isize {
@@ -72,9 +67,7 @@ impl PyBatch {
             || bounds.last() != Some(&(ids.len() as i64))
             || !bounds.is_sorted()
         {
-            Err(Error::Invalid(
-                "offsets must rise from 0 to the number of ids".into(),
-            ))?;
+            Err(Error::Invalid("offsets must rise from 0 to the number of ids".into()))?;
         }
         Ok(Self::new(Batch { ids, bounds }, Arc::new(Ints::new(0))))
     }
@@ -129,9 +122,7 @@ impl PyBatch {
 
     /// The rows as lists of ints.
     fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyList>>> {
-        (0..self.__len__())
-            .map(|row| self.ints.list(py, self.row(row)))
-            .collect()
+        (0..self.__len__()).map(|row| self.ints.list(py, self.row(row))).collect()
     }
 
     #[pyo3(signature = (requested_schema=None))]
@@ -148,11 +139,7 @@ impl PyBatch {
     }
 
     fn __repr__(&self) -> String {
-        format!(
-            "<Batch of {} texts, {} ids>",
-            self.__len__(),
-            self.batch.ids.len()
-        )
+        format!("<Batch of {} texts, {} ids>", self.__len__(), self.batch.ids.len())
     }
 }
 
@@ -181,29 +168,17 @@ impl PyEncoding {
         word_ids: Vec<Option<u32>>,
     ) -> PyResult<Self> {
         if [tokens.len(), offsets.len(), word_ids.len()] != [ids.len(); 3] {
-            Err(Error::Invalid(
-                "an encoding's columns must be of one length".into(),
-            ))?;
+            Err(Error::Invalid("an encoding's columns must be of one length".into()))?;
         }
-        let words = word_ids
-            .iter()
-            .map(|word| word.unwrap_or(Encoding::NO_WORD));
+        let words = word_ids.iter().map(|word| word.unwrap_or(Encoding::NO_WORD));
         let mut encoding = Encoding::default();
         encoding.ids = bytemuck::cast_vec(ids);
         (encoding.offsets, encoding.words) = (offsets, words.collect());
-        Ok(Self {
-            encoding,
-            source: Source::Stored(tokens),
-        })
+        Ok(Self { encoding, source: Source::Stored(tokens) })
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let columns = (
-            self.ids(py)?,
-            self.tokens(py)?,
-            &self.encoding.offsets,
-            self.word_ids(),
-        );
+        let columns = (self.ids(py)?, self.tokens(py)?, &self.encoding.offsets, self.word_ids());
         (py.get_type::<Self>(), columns).into_pyobject(py)
     }
 
@@ -220,10 +195,7 @@ impl PyEncoding {
         let (tokenizer, text) = match &self.source {
             Source::Text(tokenizer, text) => (&*tokenizer.inner, text.bind(py)),
             Source::Stored(tokens) => {
-                return Ok(tokens
-                    .iter()
-                    .map(|token| token.bind(py).clone().into_any())
-                    .collect());
+                return Ok(tokens.iter().map(|token| token.bind(py).clone().into_any()).collect());
             }
         };
         let is_dictionary = matches!(tokenizer.spec().model, Model::Dictionary(_));

@@ -56,11 +56,8 @@ struct FileLock(File, PathBuf);
 impl FileLock {
     #[new]
     fn new(path: PathBuf) -> Result<Self> {
-        let file = File::options()
-            .append(true)
-            .create(true)
-            .open(&path)
-            .map_err(Error::io(&path))?;
+        let file =
+            File::options().append(true).create(true).open(&path).map_err(Error::io(&path))?;
         Ok(Self(file, path))
     }
 

@@ -26,10 +26,7 @@ impl PyTokenizer {
         special: Option<&Bound<PyAny>>,
     ) -> PyResult<PyEncodeStream> {
         let options = convert::options(&self.inner, add_special_tokens, special, None)?;
-        Ok(PyEncodeStream {
-            tokenizer: Self::share(self),
-            stream: EncodeStream::new(options),
-        })
+        Ok(PyEncodeStream { tokenizer: Self::share(self), stream: EncodeStream::new(options) })
     }
 }
 
@@ -37,8 +34,7 @@ impl PyEncodeStream {
     fn decided(&mut self, part: &Bound<PyAny>) -> PyResult<Vec<u32>> {
         let (text, mut ids) = (convert::text(part)?, Vec::new());
         sized(part.py(), text.len(), |control| {
-            self.stream
-                .feed(&self.tokenizer.inner, text, control, &mut ids)
+            self.stream.feed(&self.tokenizer.inner, text, control, &mut ids)
         })?;
         Ok(ids)
     }
@@ -87,10 +83,7 @@ impl PyEncodeStream {
 
     /// A stream that goes on from here independently.
     fn copy(&self) -> Self {
-        Self {
-            tokenizer: PyTokenizer::share(&self.tokenizer),
-            stream: self.stream.clone(),
-        }
+        Self { tokenizer: PyTokenizer::share(&self.tokenizer), stream: self.stream.clone() }
     }
 
     fn __copy__(&self) -> Self {

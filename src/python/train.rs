@@ -38,13 +38,9 @@ impl Plan<'_> {
             (_, "classic-bpe", _) => Algorithm::ClassicBpe,
             (_, "wordpiece", "gain") => Algorithm::WordPiece(Measure::Gain),
             (_, "wordpiece", "pmi") => Algorithm::WordPiece(Measure::Pmi),
-            (_, "unigram", _) => Algorithm::Unigram {
-                byte_fallback: self.byte_fallback,
-            },
+            (_, "unigram", _) => Algorithm::Unigram { byte_fallback: self.byte_fallback },
             (_, name, score) => {
-                return Err(Error::Invalid(format!(
-                    "no algorithm {name:?} with score {score:?}"
-                )));
+                return Err(Error::Invalid(format!("no algorithm {name:?} with score {score:?}")));
             }
         })
     }
@@ -69,14 +65,7 @@ impl PyTraining {
     ) -> PyResult<T> {
         detached(py, self.threads, |control| {
             let mut words = self.words.lock().unwrap_or_else(PoisonError::into_inner);
-            step(
-                &mut words,
-                Job {
-                    control,
-                    done: &self.done,
-                    total: &self.total,
-                },
-            )
+            step(&mut words, Job { control, done: &self.done, total: &self.total })
         })
     }
 }
@@ -119,15 +108,11 @@ impl PyTraining {
         weight: u64,
         times: Vec<u64>,
     ) -> PyResult<()> {
-        let texts = texts
-            .iter()
-            .zip(times.into_iter().chain(std::iter::repeat(1)));
+        let texts = texts.iter().zip(times.into_iter().chain(std::iter::repeat(1)));
         let texts = texts
             .map(|(text, times)| Ok((convert::text(text)?, times)))
             .collect::<PyResult<Vec<_>>>()?;
-        self.run(py, |words, job| {
-            words.add_texts(&self.splitter, &texts, weight, job)
-        })
+        self.run(py, |words, job| words.add_texts(&self.splitter, &texts, weight, job))
     }
 
     fn add_corpus(
@@ -138,9 +123,7 @@ impl PyTraining {
         weight: u64,
     ) -> PyResult<()> {
         let corpus = Arc::clone(&corpus.0);
-        self.run(py, |words, job| {
-            words.add_corpus(&self.splitter, &corpus, by_line, weight, job)
-        })
+        self.run(py, |words, job| words.add_corpus(&self.splitter, &corpus, by_line, weight, job))
     }
 
     /// Adds another run's `counted`, which came from `size` bytes of files.
@@ -159,10 +142,7 @@ impl PyTraining {
     /// Hands over the words so far, in order of first appearance.
     fn counted<'py>(&self, py: Python<'py>) -> PyResult<Vec<(Bound<'py, PyBytes>, u64)>> {
         let words = self.run(py, |words, _| Ok(std::mem::take(words)))?;
-        Ok(words
-            .iter()
-            .map(|(word, count)| (PyBytes::new(py, word), count))
-            .collect())
+        Ok(words.iter().map(|(word, count)| (PyBytes::new(py, word), count)).collect())
     }
 
     fn finish(&self, py: Python) -> PyResult<PyTokenizer> {

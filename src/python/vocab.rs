@@ -29,12 +29,8 @@ impl PyTokenizer {
                 .into_iter()
                 .try_for_each(|(word, id)| all.set_item(word, id as i32))?;
         }
-        spec.vocab
-            .iter()
-            .try_for_each(|(id, ..)| all.set_item(spec.vocab.spelled(id), id))?;
-        spec.added
-            .iter()
-            .try_for_each(|token| all.set_item(&token.content, token.id))?;
+        spec.vocab.iter().try_for_each(|(id, ..)| all.set_item(spec.vocab.spelled(id), id))?;
+        spec.added.iter().try_for_each(|token| all.set_item(&token.content, token.id))?;
         Ok(all)
     }
 
@@ -57,9 +53,8 @@ impl PyTokenizer {
 
     /// The id of a token as the vocabulary spells it, or None.
     fn token_to_id(&self, token: &Bound<PyAny>) -> PyResult<Option<i32>> {
-        let string = token
-            .cast::<PyString>()
-            .map_err(|_| type_error(token, "token to be a str"))?;
+        let string =
+            token.cast::<PyString>().map_err(|_| type_error(token, "token to be a str"))?;
         // No token holds a surrogate.
         let id = string.to_str().ok().and_then(|token| self.inner.id(token));
         Ok(id.map(|id| id as i32))

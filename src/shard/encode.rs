@@ -73,10 +73,7 @@ impl<'a> Worker<'a> {
             tokenizer,
             settings,
             encoder: tokenizer.encoder().under(control),
-            options: Options {
-                add_special_tokens: false,
-                ..Options::default()
-            },
+            options: Options { add_special_tokens: false, ..Options::default() },
             scratch: Vec::new(),
             ids: Vec::new(),
             short: String::new(),
@@ -109,8 +106,7 @@ impl<'a> Worker<'a> {
             if !is_short {
                 return self.encode_long(text, block, &mut out.splits[split]);
             }
-            self.rows
-                .push((self.short.len()..self.short.len() + text.len(), split));
+            self.rows.push((self.short.len()..self.short.len() + text.len(), split));
             self.short.push_str(text);
             Ok(())
         })?;
@@ -119,18 +115,12 @@ impl<'a> Worker<'a> {
     }
 
     fn encode_short(&mut self, out: &mut Encoded) -> Result<()> {
-        let texts: Vec<Text> = self
-            .rows
-            .iter()
-            .map(|(place, _)| self.short[place.clone()].into())
-            .collect();
+        let texts: Vec<Text> =
+            self.rows.iter().map(|(place, _)| self.short[place.clone()].into()).collect();
         let (mut start, mut ends) = (0, Vec::new());
         self.ids.clear();
-        self.encoder
-            .encode_rows(&texts, &self.options, &mut self.ids, &mut ends)?;
-        let Settings {
-            dtype, bod, eod, ..
-        } = *self.settings;
+        self.encoder.encode_rows(&texts, &self.options, &mut self.ids, &mut ends)?;
+        let Settings { dtype, bod, eod, .. } = *self.settings;
         for ((_, split), end) in self.rows.drain(..).zip(ends) {
             let split = &mut out.splits[split];
             for ids in [bod.as_slice(), &self.ids[start..end], eod.as_slice()] {
@@ -144,17 +134,14 @@ impl<'a> Worker<'a> {
     }
 
     fn encode_long(&mut self, text: &str, block: &Block, out: &mut Documents) -> Result<()> {
-        let Settings {
-            dtype, bod, eod, ..
-        } = *self.settings;
+        let Settings { dtype, bod, eod, .. } = *self.settings;
         if text.len() > KEPT_BYTES {
             reserve_large(&mut out.bytes, text.len() * dtype.width());
         }
         dtype.append(bod.filter(|_| !block.continued).as_slice(), &mut out.bytes);
         for part in self.tokenizer.parts(block.part(text), PART, Order::InTurn) {
             self.ids.clear();
-            self.encoder
-                .encode_part(part, &self.options, &mut self.ids)?;
+            self.encoder.encode_part(part, &self.options, &mut self.ids)?;
             dtype.append(&self.ids, &mut out.bytes);
         }
         dtype.append(eod.filter(|_| !block.continues).as_slice(), &mut out.bytes);
@@ -166,11 +153,7 @@ impl<'a> Worker<'a> {
 /// Decided by content, so that equal documents never land on both sides of the split.
 fn is_held_out(text: &str, share: f64) -> bool {
     // A CRC is linear; multiplying by 2^32 / φ spreads similar texts evenly.
-    let hash = || {
-        crc32fast::hash(text.as_bytes())
-            .wrapping_add(1)
-            .wrapping_mul(0x9e37_79b9)
-    };
+    let hash = || crc32fast::hash(text.as_bytes()).wrapping_add(1).wrapping_mul(0x9e37_79b9);
     share > 0.0 && f64::from(hash()) < share * 2f64.powi(32)
 }
 

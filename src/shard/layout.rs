@@ -69,12 +69,7 @@ fn npy_header(dtype: &str, len: u64) -> Vec<u8> {
     const ROOM: usize = NPY_HEADER - 11;
     let fields = format!("{{'descr': '{dtype}', 'fortran_order': False, 'shape': ({len},), }}");
     let length = (ROOM as u16 + 1).to_le_bytes();
-    [
-        b"\x93NUMPY\x01\x00",
-        &length[..],
-        format!("{fields:ROOM$}\n").as_bytes(),
-    ]
-    .concat()
+    [b"\x93NUMPY\x01\x00", &length[..], format!("{fields:ROOM$}\n").as_bytes()].concat()
 }
 
 #[derive(Serialize, Deserialize)]
@@ -93,12 +88,7 @@ impl OpenShard {
             _ => Output::new(format!("{stem}.bin"), 0),
         };
         let index = Output::new(format!("{stem}.index"), NPY_HEADER as u64 + 8);
-        Self {
-            documents: 0,
-            tokens: 0,
-            data,
-            index,
-        }
+        Self { documents: 0, tokens: 0, data, index }
     }
 
     /// Adds `count` stored ids. `ends` counts from the first of them.
@@ -118,9 +108,7 @@ impl OpenShard {
     }
 
     pub fn close(self, folder: &Path, settings: &Settings) -> Result<Shard> {
-        let Self {
-            documents, tokens, ..
-        } = self;
+        let Self { documents, tokens, .. } = self;
         let header = match settings.format {
             Format::Npy => npy_header(settings.dtype.numpy_name(), tokens),
             _ => Vec::new(),
@@ -131,12 +119,7 @@ impl OpenShard {
         if settings.format == Format::Megatron {
             index = megatron_index(folder, &index, settings.dtype)?;
         }
-        Ok(Shard {
-            documents,
-            tokens,
-            data,
-            index,
-        })
+        Ok(Shard { documents, tokens, data, index })
     }
 }
 
@@ -145,9 +128,8 @@ fn megatron_index(folder: &Path, ours: &Written, dtype: Dtype) -> Result<Written
     let path = folder.join(&ours.file);
     let stored = std::fs::read(&path).map_err(Error::io(&path))?;
     let bounds = stored.get(NPY_HEADER..).unwrap_or_default().as_chunks().0;
-    let documents = bounds
-        .windows(2)
-        .map(|pair| (u64::from_le_bytes(pair[0]), u64::from_le_bytes(pair[1])));
+    let documents =
+        bounds.windows(2).map(|pair| (u64::from_le_bytes(pair[0]), u64::from_le_bytes(pair[1])));
     let count = documents.len() as u64;
     let mut bytes = b"MMIDIDX\0\0".to_vec();
     bytes.extend(1u64.to_le_bytes());

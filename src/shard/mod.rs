@@ -137,18 +137,14 @@ impl Task<'_> {
             encoded.splits.swap(0, *last_split);
         }
         *last_split = usize::from(encoded.splits[0].ends.is_empty());
-        for ((documents, split), name) in encoded
-            .splits
-            .iter()
-            .zip(&mut state.splits)
-            .zip(["train", "val"])
+        for ((documents, split), name) in
+            encoded.splits.iter().zip(&mut state.splits).zip(["train", "val"])
         {
             let (mut start, mut ends) = (0, &documents.ends[..]);
             while !ends.is_empty() {
                 let stem = format!("{name}-{}", split.shards.len());
-                let open = split
-                    .open
-                    .get_or_insert_with(|| layout::OpenShard::new(&stem, &self.settings));
+                let open =
+                    split.open.get_or_insert_with(|| layout::OpenShard::new(&stem, &self.settings));
                 let room = self.settings.shard_tokens.saturating_sub(open.tokens);
                 let fitting = ends.partition_point(|end| self.ids_in(end - start) <= room);
                 // A document is never divided, so one that fits nowhere has a shard to itself.
@@ -171,9 +167,7 @@ impl Task<'_> {
             }
         }
         if encoded.rejected > 0 {
-            let rejects = state
-                .rejects
-                .get_or_insert_with(|| Output::new("rejects".into(), 0));
+            let rejects = state.rejects.get_or_insert_with(|| Output::new("rejects".into(), 0));
             rejects.append(&self.folder, &encoded.rejects)?;
             state.rejected += encoded.rejected;
         }
@@ -187,10 +181,7 @@ impl Task<'_> {
 
     /// Nothing is synced to disk for a checkpoint: `restore` checks what survived instead.
     fn save(&self, state: &State) -> Result<()> {
-        let (new, path) = (
-            self.folder.join("state.new"),
-            self.folder.join("state.json"),
-        );
+        let (new, path) = (self.folder.join("state.new"), self.folder.join("state.json"));
         std::fs::write(&new, state.to_json()).map_err(Error::io(&new))?;
         std::fs::rename(new, &path).map_err(Error::io(&path))
     }
@@ -223,9 +214,7 @@ impl State {
             .clone()
             .flat_map(|split| &split.shards)
             .flat_map(|shard| [&shard.data, &shard.index]);
-        let open = splits
-            .flat_map(|split| &split.open)
-            .flat_map(|open| [&open.data, &open.index]);
+        let open = splits.flat_map(|split| &split.open).flat_map(|open| [&open.data, &open.index]);
         closed.chain(open.chain(&self.rejects).map(|output| &output.written))
     }
 }

@@ -37,19 +37,13 @@ impl Written {
 
     pub fn sync(&self, folder: &Path) -> Result<()> {
         let path = folder.join(&self.file);
-        open(&path)
-            .and_then(|file| file.sync_data())
-            .map_err(Error::io(&path))
+        open(&path).and_then(|file| file.sync_data()).map_err(Error::io(&path))
     }
 }
 
 /// Never truncates: an earlier attempt at the task, perhaps still alive, wrote the same bytes.
 fn open(path: &Path) -> io::Result<File> {
-    File::options()
-        .write(true)
-        .create(true)
-        .truncate(false)
-        .open(path)
+    File::options().write(true).create(true).truncate(false).open(path)
 }
 
 /// Starts writing `file` to disk, and frees its pages that are there already. Reusing those is
@@ -78,25 +72,15 @@ pub struct Output {
 impl Output {
     /// Leaves room for a header of `start` bytes.
     pub fn new(file: String, start: u64) -> Self {
-        let written = Written {
-            file,
-            start,
-            bytes: 0,
-            crc32: 0,
-        };
-        Self {
-            written,
-            file: None,
-        }
+        let written = Written { file, start, bytes: 0, crc32: 0 };
+        Self { written, file: None }
     }
 
     fn write_at(&mut self, folder: &Path, offset: u64, bytes: &[u8]) -> Result<&File> {
         let path = folder.join(&self.written.file);
         let file = self.file.take().map_or_else(|| open(&path), Ok);
         let file = self.file.insert(file.map_err(Error::io(&path))?);
-        let outcome = file
-            .seek(SeekFrom::Start(offset))
-            .and_then(|_| file.write_all(bytes));
+        let outcome = file.seek(SeekFrom::Start(offset)).and_then(|_| file.write_all(bytes));
         outcome.map(|()| &*file).map_err(Error::io(&path))
     }
 
@@ -117,20 +101,10 @@ impl Output {
     pub fn finish(mut self, folder: &Path, header: &[u8]) -> Result<Written> {
         let bytes = self.written.start + self.written.bytes;
         let path = folder.join(&self.written.file);
-        self.write_at(folder, 0, header)?
-            .set_len(bytes)
-            .map_err(Error::io(&path))?;
+        self.write_at(folder, 0, header)?.set_len(bytes).map_err(Error::io(&path))?;
         let mut hasher = Hasher::new();
         hasher.update(header);
-        hasher.combine(&Hasher::new_with_initial_len(
-            self.written.crc32,
-            self.written.bytes,
-        ));
-        Ok(Written {
-            start: 0,
-            bytes,
-            crc32: hasher.finalize(),
-            ..self.written
-        })
+        hasher.combine(&Hasher::new_with_initial_len(self.written.crc32, self.written.bytes));
+        Ok(Written { start: 0, bytes, crc32: hasher.finalize(), ..self.written })
     }
 }

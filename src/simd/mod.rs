@@ -38,9 +38,7 @@ pub trait Block: Copy {
 
     #[inline(always)]
     fn least(numbers: &[u32; 32]) -> u32 {
-        numbers
-            .iter()
-            .fold(u32::MAX, |least, &number| least.min(number))
+        numbers.iter().fold(u32::MAX, |least, &number| least.min(number))
     }
 
     /// Joins UTF-8 sequences, each a zero-padded little-endian word, and returns their length.
@@ -176,8 +174,9 @@ mod tests {
         fn run<B: Block>(self) {
             let mut rng = fastrand::Rng::with_seed(self.0);
             let bytes: [u8; 64] = std::array::from_fn(|_| rng.u8(..));
-            let mask =
-                |test: &dyn Fn(u8) -> bool| (0..64).map(|i| (test(bytes[i]) as u64) << i).sum::<u64>();
+            let mask = |test: &dyn Fn(u8) -> bool| {
+                (0..64).map(|i| (test(bytes[i]) as u64) << i).sum::<u64>()
+            };
             let (block, low) = (B::load(&bytes), bytes[rng.usize(..64)]);
             let high = rng.u8(low..);
             let bits = block.within(low, high);
@@ -189,11 +188,7 @@ mod tests {
 
             let mut positions = [0; 64];
             B::flatten(bits, 640, &mut positions);
-            assert!(
-                ones(bits)
-                    .zip(positions)
-                    .all(|(i, found)| found == 640 + i as u32)
-            );
+            assert!(ones(bits).zip(positions).all(|(i, found)| found == 640 + i as u32));
 
             let chars = [(); 16].map(|()| rng.choice(['\0', 'a', 'é', '活', '🦊']).unwrap());
             let words = chars.map(|c| {

@@ -38,12 +38,7 @@ impl Block for Neon {
     fn least(numbers: &[u32; 32]) -> u32 {
         let [first, rest @ ..]: [uint32x4_t; 8] = bytemuck::cast(*numbers);
         // SAFETY: NEON is part of AArch64.
-        unsafe {
-            vminvq_u32(
-                rest.into_iter()
-                    .fold(first, |least, four| vminq_u32(least, four)),
-            )
-        }
+        unsafe { vminvq_u32(rest.into_iter().fold(first, |least, four| vminq_u32(least, four))) }
     }
 
     #[inline(always)]

@@ -20,9 +20,7 @@ impl Block for Portable {
     fn within(self, low: u8, high: u8) -> u64 {
         // The product gathers the lowest bits of eight bytes in its top byte.
         const GATHER: u64 = 0x0102_0408_1020_4080;
-        let flags = self
-            .0
-            .map(|byte| (byte.wrapping_sub(low) <= high - low) as u8);
+        let flags = self.0.map(|byte| (byte.wrapping_sub(low) <= high - low) as u8);
         let words: [u64; 8] = bytemuck::cast(flags);
         u64::from_le_bytes(words.map(|word| (u64::from_le(word).wrapping_mul(GATHER) >> 56) as u8))
     }

@@ -147,10 +147,8 @@ impl Block for Avx2 {
         // SAFETY: only `run_avx2` and `run_avx512`, which has AVX2 too, reach this.
         unsafe {
             let eight = _mm256_min_epu32(_mm256_min_epu32(a, b), _mm256_min_epu32(c, d));
-            let four = _mm_min_epu32(
-                _mm256_castsi256_si128(eight),
-                _mm256_extracti128_si256::<1>(eight),
-            );
+            let four =
+                _mm_min_epu32(_mm256_castsi256_si128(eight), _mm256_extracti128_si256::<1>(eight));
             let two = _mm_min_epu32(four, _mm_shuffle_epi32::<0b1110>(four));
             _mm_cvtsi128_si32(_mm_min_epu32(two, _mm_shuffle_epi32::<0b01>(two))) as u32
         }

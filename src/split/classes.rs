@@ -44,14 +44,8 @@ pub static REGEX: Scheme = Scheme {
             ]
             .map(|(source, class)| (CharSet::new(source), class))
         });
-        let class = SETS
-            .iter()
-            .find(|(set, _)| set.contains(c))
-            .map(|entry| entry.1);
-        match (
-            class,
-            matches!(c, '\u{3040}'..='\u{30FF}' | '\u{4E00}'..='\u{9FA5}'),
-        ) {
+        let class = SETS.iter().find(|(set, _)| set.contains(c)).map(|entry| entry.1);
+        match (class, matches!(c, '\u{3040}'..='\u{30FF}' | '\u{4E00}'..='\u{9FA5}')) {
             _ if c.is_whitespace() => Class::Space,
             // The long s matches `s` where case is ignored; `Digits` has a newer Unicode version.
             _ if c == 'ſ' || c.is_numeric() != (class == Some(Class::Number)) => Class::Odd,
@@ -174,11 +168,7 @@ impl<'a, B: Block> Cursor<'a, B> {
     /// The block that starts `distance` bytes later.
     #[inline(always)]
     pub fn ahead(&self, distance: usize) -> B {
-        B::load(
-            self.bytes[distance..]
-                .first_chunk()
-                .expect("a short distance"),
-        )
+        B::load(self.bytes[distance..].first_chunk().expect("a short distance"))
     }
 
     #[inline(always)]
@@ -230,8 +220,5 @@ impl Carry {
 
 /// The start of the character that ends at `end`.
 pub fn char_before(text: &[u8], end: usize) -> usize {
-    text[..end]
-        .iter()
-        .rposition(|&byte| !is_continuation(byte))
-        .unwrap_or(0)
+    text[..end].iter().rposition(|&byte| !is_continuation(byte)).unwrap_or(0)
 }

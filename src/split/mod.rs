@@ -116,11 +116,7 @@ impl Spans {
 
     #[inline(always)]
     pub fn range(&self, index: usize) -> Range<usize> {
-        let end = if self.gaps {
-            self.ends.slots[index]
-        } else {
-            self.starts.slots[index + 1]
-        };
+        let end = if self.gaps { self.ends.slots[index] } else { self.starts.slots[index + 1] };
         self.starts.slots[index] as usize..end as usize
     }
 
@@ -178,40 +174,13 @@ impl Scanner {
     /// The scanner for these pre-tokenizers, if they are a shape that it knows.
     pub fn new(steps: &[PreTokenizer], raw_bytes: bool) -> Option<Self> {
         use PreTokenizer::{Bert, ByteLevel, Digits, Metaspace, WhitespaceSplit};
-        const GPT2: PreTokenizer = ByteLevel {
-            add_prefix_space: false,
-            use_regex: true,
-        };
-        const BYTES: PreTokenizer = ByteLevel {
-            add_prefix_space: false,
-            use_regex: false,
-        };
-        let words = |punctuation| {
-            Split::Words(Isolate {
-                punctuation,
-                ideographs: false,
-            })
-        };
+        const GPT2: PreTokenizer = ByteLevel { add_prefix_space: false, use_regex: true };
+        const BYTES: PreTokenizer = ByteLevel { add_prefix_space: false, use_regex: false };
+        let words = |punctuation| Split::Words(Isolate { punctuation, ideographs: false });
         let (split, prefix) = match (steps, raw_bytes) {
-            (
-                [
-                    ByteLevel {
-                        add_prefix_space,
-                        use_regex,
-                    },
-                ],
-                true,
-            ) => (
-                if *use_regex {
-                    Split::Regex(Rule::GPT2)
-                } else {
-                    Split::Nowhere
-                },
-                if *add_prefix_space {
-                    Prepend::Always
-                } else {
-                    Prepend::Never
-                },
+            ([ByteLevel { add_prefix_space, use_regex }], true) => (
+                if *use_regex { Split::Regex(Rule::GPT2) } else { Split::Nowhere },
+                if *add_prefix_space { Prepend::Always } else { Prepend::Never },
             ),
             ([Digits { individual: true }, last], true) if *last == GPT2 => {
                 (Split::Regex(Rule::GPT2_AFTER_DIGITS), Prepend::Never)
@@ -222,42 +191,17 @@ impl Scanner {
             ([Bert], false) => (words(true), Prepend::Never),
             ([WhitespaceSplit], false) => (words(false), Prepend::Never),
             ([], false) => (Split::Nowhere, Prepend::Never),
+            ([Metaspace { replacement: '▁', prepend, split }], false) => {
+                (if *split { Split::AtMarkers } else { Split::Nowhere }, *prepend)
+            }
             (
-                [
-                    Metaspace {
-                        replacement: '▁',
-                        prepend,
-                        split,
-                    },
-                ],
-                false,
-            ) => (
-                if *split {
-                    Split::AtMarkers
-                } else {
-                    Split::Nowhere
-                },
-                *prepend,
-            ),
-            (
-                [
-                    WhitespaceSplit,
-                    Metaspace {
-                        replacement: '▁',
-                        prepend: Prepend::Always,
-                        ..
-                    },
-                ],
+                [WhitespaceSplit, Metaspace { replacement: '▁', prepend: Prepend::Always, .. }],
                 false,
             ) => (Split::SpacedWords, Prepend::Always),
             _ => return None,
         };
         let spaces_are_markers = matches!(steps.last(), Some(Metaspace { .. }));
-        Some(Self {
-            split,
-            prefix,
-            spaces_are_markers,
-        })
+        Some(Self { split, prefix, spaces_are_markers })
     }
 
     /// Takes over from BERT's normalizer the setting apart of ideographs, if it can.
@@ -327,11 +271,7 @@ impl Scanner {
             }
         }
         out.finish_text(edges, spaced || matches!(self.split, Split::Words(_)));
-        backend.run(Scan {
-            split: self.split,
-            joints,
-            out,
-        })
+        backend.run(Scan { split: self.split, joints, out })
     }
 }
 
@@ -350,12 +290,7 @@ pub fn push_with_markers(span: &str, out: &mut String) {
 /// The rule for a run of regex splits that each keep their matches apart.
 fn rule_of(splits: &[PreTokenizer]) -> Option<Rule> {
     fn regex(step: &PreTokenizer, matches_everything: bool) -> Option<(&str, bool)> {
-        let PreTokenizer::Split {
-            pattern,
-            behavior,
-            invert,
-        } = step
-        else {
+        let PreTokenizer::Split { pattern, behavior, invert } = step else {
             return None;
         };
         let drops_the_rest = (*behavior, *invert) == (Behavior::Removed, true);
@@ -370,12 +305,8 @@ fn rule_of(splits: &[PreTokenizer]) -> Option<Rule> {
         let (source, oniguruma) = regex(only, true)?;
         return Rule::of(source, oniguruma);
     }
-    let sources = splits
-        .iter()
-        .map(|step| regex(step, false).map(|found| found.0));
-    sources
-        .eq(known::DEEPSEEK.map(Some))
-        .then_some(Rule::DEEPSEEK)
+    let sources = splits.iter().map(|step| regex(step, false).map(|found| found.0));
+    sources.eq(known::DEEPSEEK.map(Some)).then_some(Rule::DEEPSEEK)
 }
 
 struct Scan<'a> {
@@ -419,10 +350,7 @@ impl Job for Scan<'_> {
             starts.set(len);
         }
         // Words with gaps between them are short, and mostly WordPiece's, which cannot be cut.
-        if let Some(joints) = self
-            .joints
-            .filter(|_| !matches!(self.split, Split::Words(_)))
-        {
+        if let Some(joints) = self.joints.filter(|_| !matches!(self.split, Split::Words(_))) {
             let fine = !matches!(self.split, Split::Regex(_));
             cut::<B>(joints, padded, starts, fine, out.gaps, &mut out.cuts);
         }
@@ -445,20 +373,12 @@ fn cut<B: Block>(
     gaps: bool,
     cuts: &mut Bitmap,
 ) {
-    let [
-        mut dense_carry,
-        mut letter_carry,
-        mut cut_carry,
-        mut space_carry,
-        mut marker_carry,
-    ] = [Carry::default(); 5];
+    let [mut dense_carry, mut letter_carry, mut cut_carry, mut space_carry, mut marker_carry] =
+        [Carry::default(); 5];
     for (index, (starts, cuts)) in starts.0.iter().zip(&mut cuts.0).enumerate() {
         let at = Cursor::<B>::new(padded, index);
         let (low, high) = DENSE_LEADS.into_inner();
-        let (pairs, mut apart) = (
-            at.block.within(low, high) & at.ahead(3).within(low, high),
-            0,
-        );
+        let (pairs, mut apart) = (at.block.within(low, high) & at.ahead(3).within(low, high), 0);
         for i in ones(pairs) {
             let window = at.bytes[i % 64..].first_chunk().expect("8 of 72");
             apart |= (!joints.joins_dense(u64::from_le_bytes(*window)) as u64) << i;

@@ -35,31 +35,18 @@ enum Family {
 impl Rule {
     pub const GPT2: Self = Self::new(Family::Gpt2, true, None);
     /// SmolLM2 and StarCoder split at every digit first.
-    pub const GPT2_AFTER_DIGITS: Self = Self {
-        digits_apart: true,
-        ..Self::new(Family::Gpt2, true, Some(1))
-    };
-    pub const DEEPSEEK: Self = Self {
-        digits_apart: true,
-        ..Self::new(Family::DeepSeek, false, Some(3))
-    };
+    pub const GPT2_AFTER_DIGITS: Self =
+        Self { digits_apart: true, ..Self::new(Family::Gpt2, true, Some(1)) };
+    pub const DEEPSEEK: Self =
+        Self { digits_apart: true, ..Self::new(Family::DeepSeek, false, Some(3)) };
 
     const fn new(family: Family, contractions: bool, digits: Option<u8>) -> Self {
-        Self {
-            family,
-            contractions,
-            digits,
-            digits_apart: false,
-            whole_final_space: false,
-        }
+        Self { family, contractions, digits, digits_apart: false, whole_final_space: false }
     }
 
     /// The rule for a regex that is, to the letter, a known one.
     pub fn of(regex: &str, oniguruma: bool) -> Option<Self> {
-        let cl100k = Self {
-            whole_final_space: true,
-            ..Self::new(Family::Cl100k, true, Some(3))
-        };
+        let cl100k = Self { whole_final_space: true, ..Self::new(Family::Cl100k, true, Some(3)) };
         Some(match regex {
             known::GPT2 => Self::GPT2,
             known::R50K if !oniguruma => Self::GPT2,
@@ -123,42 +110,12 @@ pub fn scan<B: Block>(
     fixes.clear();
     // A loop for each family, so that each keeps only its own carries in registers.
     let regular = match rule.family {
-        Family::Gpt2 => mark::<B>(
-            Rule {
-                family: Family::Gpt2,
-                ..rule
-            },
-            padded,
-            starts,
-            fixes,
-        ),
-        Family::Cl100k => mark::<B>(
-            Rule {
-                family: Family::Cl100k,
-                ..rule
-            },
-            padded,
-            starts,
-            fixes,
-        ),
-        Family::O200k => mark::<B>(
-            Rule {
-                family: Family::O200k,
-                ..rule
-            },
-            padded,
-            starts,
-            fixes,
-        ),
-        Family::DeepSeek => mark::<B>(
-            Rule {
-                family: Family::DeepSeek,
-                ..rule
-            },
-            padded,
-            starts,
-            fixes,
-        ),
+        Family::Gpt2 => mark::<B>(Rule { family: Family::Gpt2, ..rule }, padded, starts, fixes),
+        Family::Cl100k => mark::<B>(Rule { family: Family::Cl100k, ..rule }, padded, starts, fixes),
+        Family::O200k => mark::<B>(Rule { family: Family::O200k, ..rule }, padded, starts, fixes),
+        Family::DeepSeek => {
+            mark::<B>(Rule { family: Family::DeepSeek, ..rule }, padded, starts, fixes)
+        }
     };
     if rule.whole_final_space {
         fixes.push((text.len(), Fix::BlankLine));
@@ -204,11 +161,7 @@ fn mark<B: Block>(
 
         // No rule looks across a wall: a cut made by an earlier split.
         let after_number = carry.number[0].after(number);
-        let mut walls = if rule.digits_apart {
-            number ^ after_number
-        } else {
-            0
-        };
+        let mut walls = if rule.digits_apart { number ^ after_number } else { 0 };
         if family == Family::DeepSeek {
             walls |= cjk ^ carry.cjk.after(cjk);
         }
@@ -235,16 +188,9 @@ fn mark<B: Block>(
         let after_symbol = carry.symbol.after(symbol) & !walls;
 
         // The tail of a run of symbols is the line breaks (and for o200k, slashes) that it keeps.
-        let newline = if family == Family::Gpt2 {
-            0
-        } else {
-            block.equal(b'\n') | block.equal(b'\r')
-        };
-        let slash = if family == Family::O200k {
-            block.equal(b'/')
-        } else {
-            0
-        };
+        let newline =
+            if family == Family::Gpt2 { 0 } else { block.equal(b'\n') | block.equal(b'\r') };
+        let slash = if family == Family::O200k { block.equal(b'/') } else { 0 };
         let tail = carry.tail[0].spread(newline & after_symbol, newline | slash);
         let after_tail = carry.tail[1].after(tail);
         slashes_in_tails |= tail & slash;
@@ -303,11 +249,7 @@ fn mark<B: Block>(
             | narrow_last >> 1
             | walls;
 
-        let apostrophes = if rule.contractions {
-            block.equal(b'\'') & symbol_starts
-        } else {
-            0
-        };
+        let apostrophes = if rule.contractions { block.equal(b'\'') & symbol_starts } else { 0 };
         if apostrophes | long_numbers | wide_last | blank_lines | capitals != 0 {
             for (mask, fix) in [
                 (capitals, Fix::Capital),
@@ -363,9 +305,7 @@ fn settle(rule: Rule, text: &str, starts: &mut Bitmap, fixes: &[(usize, Fix)]) -
             Fix::Digits => {
                 let is_number =
                     |c: char| c.is_ascii_digit() || !c.is_ascii() && REGEX.is(c, &[Class::Number]);
-                let run = text[at - 3..]
-                    .char_indices()
-                    .take_while(|&(_, c)| is_number(c));
+                let run = text[at - 3..].char_indices().take_while(|&(_, c)| is_number(c));
                 run.step_by(3).for_each(|(i, _)| starts.set(at - 3 + i));
             }
             Fix::WideLast => starts.set(char_before(text.as_bytes(), at)),
@@ -395,15 +335,8 @@ fn settle(rule: Rule, text: &str, starts: &mut Bitmap, fixes: &[(usize, Fix)]) -
 
 /// The length of the contraction that `rest`, the text after an apostrophe, starts with.
 fn contraction(rest: &[u8], any_case: bool) -> Option<usize> {
-    let letter = |i| {
-        rest.get(i).map(|&byte: &u8| {
-            if any_case {
-                byte.to_ascii_lowercase()
-            } else {
-                byte
-            }
-        })
-    };
+    let letter =
+        |i| rest.get(i).map(|&byte: &u8| if any_case { byte.to_ascii_lowercase() } else { byte });
     match (letter(0)?, letter(1)) {
         (b's' | b't' | b'm' | b'd', _) => Some(1),
         (b'r' | b'v', Some(b'e')) | (b'l', Some(b'l')) => Some(2),

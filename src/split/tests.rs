@@ -13,20 +13,13 @@ const ATOMS: &[&str] = &[
 
 fn pipelines() -> Vec<(Vec<PreTokenizer>, bool)> {
     use PreTokenizer::*;
-    let bytes = |add_prefix_space, use_regex| ByteLevel {
-        add_prefix_space,
-        use_regex,
-    };
+    let bytes = |add_prefix_space, use_regex| ByteLevel { add_prefix_space, use_regex };
     let split = |source: &str| Split {
         pattern: Pattern::Tiktoken(source.into()),
         behavior: Behavior::Isolated,
         invert: false,
     };
-    let metaspace = |split| Metaspace {
-        replacement: '▁',
-        prepend: Prepend::Always,
-        split,
-    };
+    let metaspace = |split| Metaspace { replacement: '▁', prepend: Prepend::Always, split };
     let singles = [
         known::R50K,
         known::CL100K,
@@ -36,13 +29,9 @@ fn pipelines() -> Vec<(Vec<PreTokenizer>, bool)> {
         known::O200K,
         known::TEKKEN,
     ];
-    let mut all: Vec<_> = singles
-        .map(|source| (vec![split(source), bytes(false, false)], true))
-        .into();
-    let deepseek = known::DEEPSEEK
-        .map(split)
-        .into_iter()
-        .chain([bytes(false, false)]);
+    let mut all: Vec<_> =
+        singles.map(|source| (vec![split(source), bytes(false, false)], true)).into();
+    let deepseek = known::DEEPSEEK.map(split).into_iter().chain([bytes(false, false)]);
     all.extend([
         (deepseek.collect(), true),
         (vec![bytes(true, true)], true),
@@ -58,13 +47,9 @@ fn pipelines() -> Vec<(Vec<PreTokenizer>, bool)> {
 
 fn pieces(spans: &Spans, markers: bool) -> Vec<String> {
     let (starts, ends) = spans.bounds();
-    let texts = starts
-        .iter()
-        .zip(ends)
-        .map(|(&start, &end)| &spans.padded()[start as usize..end as usize]);
-    texts
-        .map(|text| text.replace(' ', if markers { "▁" } else { " " }))
-        .collect()
+    let texts =
+        starts.iter().zip(ends).map(|(&start, &end)| &spans.padded()[start as usize..end as usize]);
+    texts.map(|text| text.replace(' ', if markers { "▁" } else { " " })).collect()
 }
 
 #[test]
@@ -77,12 +62,10 @@ fn scanner_gives_the_general_splitters_pieces() {
         let (mut spans, mut split, mut scanned) = (Spans::default(), Pieces::default(), 0);
         for _ in 0..ROUNDS {
             // Few kinds of atom in each text, so that rare neighbours meet often.
-            let atoms: Vec<_> = (0..rng.usize(2..9))
-                .map(|_| ATOMS[rng.usize(..ATOMS.len())])
-                .collect();
-            let text: String = (0..rng.usize(1..90))
-                .map(|_| atoms[rng.usize(..atoms.len())])
-                .collect();
+            let atoms: Vec<_> =
+                (0..rng.usize(2..9)).map(|_| ATOMS[rng.usize(..ATOMS.len())]).collect();
+            let text: String =
+                (0..rng.usize(1..90)).map(|_| atoms[rng.usize(..atoms.len())]).collect();
             let (view, edges) = (View::untracked(&text), Edges::default());
             general.split(view, edges, &mut split).unwrap();
             spans.adopt(&mut split, edges);
@@ -95,9 +78,6 @@ fn scanner_gives_the_general_splitters_pieces() {
                 }
             }
         }
-        assert!(
-            scanned * 3 > ROUNDS * Backend::available().len(),
-            "{steps:?} is mostly declined"
-        );
+        assert!(scanned * 3 > ROUNDS * Backend::available().len(), "{steps:?} is mostly declined");
     }
 }

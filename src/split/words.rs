@@ -20,10 +20,7 @@ pub fn words<B: Block>(isolate: Isolate, padded: &[u8], starts: &mut Bitmap, end
     for (index, (start, end)) in starts.0.iter_mut().zip(&mut ends.0).enumerate() {
         let at = Cursor::<B>::new(padded, index);
         let alphanumeric = at.ascii_letter() | at.block.within(b'0', b'9');
-        let mut alone = when(
-            isolate.punctuation,
-            at.block.within(b'!', b'~') & !alphanumeric,
-        );
+        let mut alone = when(isolate.punctuation, at.block.within(b'!', b'~') & !alphanumeric);
         let (mut space, mut continuation) = (at.ascii_space(), 0);
         if at.non_ascii() != 0 {
             let wide = classifier.classify(&at);

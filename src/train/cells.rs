@@ -47,16 +47,10 @@ impl Cells {
             if rank == HEAVY {
                 heavy.push((start as u32, count));
             }
-            cells[start..]
-                .iter_mut()
-                .for_each(|cell| *cell |= rank << RANK_SHIFT);
+            cells[start..].iter_mut().for_each(|cell| *cell |= rank << RANK_SHIFT);
             cells.push(BOUNDARY);
         }
-        Ok(Self {
-            cells,
-            lowest_counts,
-            heavy,
-        })
+        Ok(Self { cells, lowest_counts, heavy })
     }
 
     /// One past the last place.

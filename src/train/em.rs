@@ -44,19 +44,12 @@ struct Scratch {
 
 impl<'a> Lattice<'a> {
     pub fn new(cells: &'a Cells, seeds: Seeds, unit: u64) -> Self {
-        let characters = seeds
-            .pieces
-            .iter()
-            .zip(&seeds.coverage)
-            .filter(|(piece, _)| piece.len == 1);
+        let characters =
+            seeds.pieces.iter().zip(&seeds.coverage).filter(|(piece, _)| piece.len == 1);
         let length: u64 = characters.map(|(_, count)| count).sum();
         let mut lattice = Self {
             cells,
-            counts: seeds
-                .coverage
-                .iter()
-                .map(|&covered| covered as f64 / unit as f64)
-                .collect(),
+            counts: seeds.coverage.iter().map(|&covered| covered as f64 / unit as f64).collect(),
             pieces: seeds.pieces,
             longest: seeds.longest,
             unit: unit as f64,
@@ -76,9 +69,8 @@ impl<'a> Lattice<'a> {
             Some(Ok((std::mem::replace(&mut start, end), end)))
         });
         let control = control.at_most((last / TASK) as usize);
-        let tallies: Vec<_> = (0..control.threads)
-            .map(|_| Mutex::new(vec![0; self.pieces.len()]))
-            .collect();
+        let tallies: Vec<_> =
+            (0..control.threads).map(|_| Mutex::new(vec![0; self.pieces.len()])).collect();
         let claim = || loop {
             if let Some(tally) = tallies.iter().find_map(|tally| tally.try_lock().ok()) {
                 return (tally, Scratch::default());
@@ -129,9 +121,8 @@ impl<'a> Lattice<'a> {
         nodes.clear();
         nodes.resize((end - start) as usize + 1, 0.0);
         for from in (0..end - start).rev() {
-            if let Some(ahead) = self
-                .pieces
-                .get(self.longest[(start + from).saturating_sub(8) as usize] as usize)
+            if let Some(ahead) =
+                self.pieces.get(self.longest[(start + from).saturating_sub(8) as usize] as usize)
             {
                 simd::prefetch(ahead);
             }
@@ -140,20 +131,13 @@ impl<'a> Lattice<'a> {
                 let to = from + piece.len;
                 let share = piece.score as f64 + nodes[to as usize];
                 best = best.max(share);
-                edges.push(Edge {
-                    piece: id,
-                    from,
-                    to,
-                    share,
-                });
+                edges.push(Edge { piece: id, from, to, share });
             }
             nodes[from as usize] = match &mut edges[first..] {
                 [] => 0.0,
                 [only] => std::mem::replace(&mut only.share, 1.0),
                 rivals => {
-                    rivals
-                        .iter_mut()
-                        .for_each(|edge| edge.share = (edge.share - best).exp());
+                    rivals.iter_mut().for_each(|edge| edge.share = (edge.share - best).exp());
                     let sum: f64 = rivals.iter().map(|edge| edge.share).sum();
                     rivals.iter_mut().for_each(|edge| edge.share /= sum);
                     best + sum.ln()
@@ -211,18 +195,13 @@ impl<'a> Lattice<'a> {
             let shorter = heir(&heirs, self.pieces[id].shorter);
             heirs.push(if removed { shorter } else { kept as u32 });
             if !removed {
-                self.pieces[kept] = Piece {
-                    shorter,
-                    ..self.pieces[id]
-                };
+                self.pieces[kept] = Piece { shorter, ..self.pieces[id] };
                 self.counts[kept] = self.counts[id];
                 kept += 1;
             }
         }
         self.pieces.truncate(kept);
         self.counts.truncate(kept);
-        self.longest
-            .iter_mut()
-            .for_each(|id| *id = heir(&heirs, *id));
+        self.longest.iter_mut().for_each(|id| *id = heir(&heirs, *id));
     }
 }

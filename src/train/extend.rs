@@ -19,9 +19,7 @@ use crate::{Error, Options, Result, Spec, Text, Tokenizer};
 fn bpe(spec: &Spec) -> Result<&Bpe> {
     match &spec.model {
         Model::Bpe(bpe) => Ok(bpe),
-        _ => Err(Error::Unsupported(
-            "only a BPE tokenizer can be extended".into(),
-        )),
+        _ => Err(Error::Unsupported("only a BPE tokenizer can be extended".into())),
     }
 }
 
@@ -67,8 +65,7 @@ impl Growing {
     /// The model alone, which takes each text as one piece.
     fn compile(self) -> Result<Tokenizer> {
         let mut spec = Spec::new(self.vocab, Model::Bpe(self.bpe));
-        spec.pre_tokenizers
-            .extend(spec.vocab.is_byte_level().then_some(BYTES_ONLY));
+        spec.pre_tokenizers.extend(spec.vocab.is_byte_level().then_some(BYTES_ONLY));
         Tokenizer::new(spec)
     }
 }
@@ -90,10 +87,8 @@ fn missing_symbols(vocab: &Vocab, bpe: &Bpe, words: &Words) -> Vec<(Reverse<u64>
             }
         }
     }
-    let mut missing: Vec<_> = missing
-        .into_iter()
-        .map(|(symbol, saved)| (Reverse(saved), symbol))
-        .collect();
+    let mut missing: Vec<_> =
+        missing.into_iter().map(|(symbol, saved)| (Reverse(saved), symbol)).collect();
     missing.sort_unstable();
     missing
 }
@@ -124,47 +119,30 @@ impl Trainer {
         let mut learner = self.learner(vocab, cells, Order::Count, room, job)?;
         learner.learn(room, |(left_id, left), (right_id, right)| {
             let token = [left, right.strip_prefix(old.prefix.as_bytes())?].concat();
-            let length = if base.vocab.is_byte_level() {
-                token.len()
-            } else {
-                char_count(&token)
-            };
+            let length = if base.vocab.is_byte_level() { token.len() } else { char_count(&token) };
             let allowed = plain(left_id) && plain(right_id) && self.allows(&token, length);
             let is_new =
                 allowed && model.spec().vocab.id(&token).is_none() && learned.insert(token.clone());
             is_new.then_some(token)
         })?;
-        let Learner {
-            vocab,
-            merges,
-            counts,
-            ..
-        } = learner;
+        let Learner { vocab, merges, counts, .. } = learner;
 
         // A character saves no less than any merge that it is in, so it comes first.
         let min_count = self.options.min_count.unwrap_or(1);
-        let characters = (old_bound..)
-            .zip(&missing)
-            .map(|(id, (saved, _))| (*saved, id, None));
+        let characters = (old_bound..).zip(&missing).map(|(id, (saved, _))| (*saved, id, None));
         let merges = merges
             .iter()
             .zip(counts)
             .map(|(&[left, right, id], count)| (Reverse(count), id, Some([left, right])));
-        let mut chosen: Vec<_> = characters
-            .filter(|entry| entry.0.0 >= min_count)
-            .chain(merges)
-            .collect();
+        let mut chosen: Vec<_> =
+            characters.filter(|entry| entry.0.0 >= min_count).chain(merges).collect();
         chosen.sort_unstable();
         chosen.truncate(room);
 
         let (mut spec, mut grown) = (base.clone(), Growing::new(base)?);
         if let Merges::Listed(_) = old.merges {
             // tokenizers would renumber an added token that the model does not hold.
-            for token in base
-                .added
-                .iter()
-                .filter(|token| base.vocab.kind(token.id).is_none())
-            {
+            for token in base.added.iter().filter(|token| base.vocab.kind(token.id).is_none()) {
                 grown.vocab.insert_spelled(token.id, &token.content)?;
             }
         }
@@ -193,41 +171,28 @@ pub fn old_ids(extended: &Tokenizer, base: &Tokenizer) -> Result<BTreeMap<u32, V
         )));
     }
     let halves: HashMap<_, _> = match &bpe(spec)?.merges {
-        Merges::Listed(merges) => merges
-            .iter()
-            .map(|&[left, right, id]| (id, [left, right]))
-            .collect(),
+        Merges::Listed(merges) => {
+            merges.iter().map(|&[left, right, id]| (id, [left, right])).collect()
+        }
         _ => HashMap::default(),
     };
-    let (prefix, suffix) = (
-        std::mem::take(&mut bare.bpe.prefix),
-        std::mem::take(&mut bare.bpe.suffix),
-    );
+    let (prefix, suffix) =
+        (std::mem::take(&mut bare.bpe.prefix), std::mem::take(&mut bare.bpe.suffix));
     bare.bpe.end_of_word = None;
     let (model, mut found) = (bare.compile()?, BTreeMap::<u32, Vec<u32>>::new());
-    let options = Options {
-        add_special_tokens: false,
-        ..Options::default()
-    };
+    let options = Options { add_special_tokens: false, ..Options::default() };
     for id in bound..extended.vocab_size() as u32 {
         let mut ids = Vec::new();
         if let Some(added) = extended.added_token(id) {
-            base.encoder()
-                .encode(added.content.as_str().into(), &options, &mut ids)?;
+            base.encoder().encode(added.content.as_str().into(), &options, &mut ids)?;
         } else if let Some(halves) = halves.get(&id) {
             for half in halves {
-                ids.extend(
-                    found
-                        .get(half)
-                        .map_or(std::slice::from_ref(half), Vec::as_slice),
-                );
+                ids.extend(found.get(half).map_or(std::slice::from_ref(half), Vec::as_slice));
             }
         } else if let Some(token) = spec.vocab.get(id) {
             let token = token.strip_prefix(prefix.as_bytes()).unwrap_or(token);
             let token = token.strip_suffix(suffix.as_bytes()).unwrap_or(token);
-            model
-                .encoder()
-                .encode(Text::Bytes(token), &options, &mut ids)?;
+            model.encoder().encode(Text::Bytes(token), &options, &mut ids)?;
         } else {
             continue;
         }

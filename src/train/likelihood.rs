@@ -67,11 +67,7 @@ impl Likelihood {
 
     /// Scores are integers in the order of the numbers that they stand for.
     pub fn score(&self, pair: Pair, count: u64) -> u64 {
-        self.score_if(
-            pair,
-            count,
-            pair.symbols().map(|symbol| self.totals[symbol as usize]),
-        )
+        self.score_if(pair, count, pair.symbols().map(|symbol| self.totals[symbol as usize]))
     }
 
     /// A score that the pair will not exceed before `merge` reports it.
@@ -121,9 +117,6 @@ impl Likelihood {
             [first, second] if first == second => fall(left, 2.0 * both),
             _ => fall(left, both) + fall(right, both),
         };
-        gain_score(
-            both * both.ln() + fall(self.rounded_length(), both) - lost,
-            count,
-        )
+        gain_score(both * both.ln() + fall(self.rounded_length(), both) - lost, count)
     }
 }

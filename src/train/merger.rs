@@ -155,27 +155,16 @@ impl<'a> Merger<'a> {
                 continue;
             };
             let pair = queued.pair.0;
-            let Some(found) = self
-                .pairs
-                .get_mut(&pair)
-                .filter(|found| found.stamp == queued.stamp)
+            let Some(found) = self.pairs.get_mut(&pair).filter(|found| found.stamp == queued.stamp)
             else {
                 continue;
             };
-            let mut rank = Rank {
-                score: found.count,
-                ..queued
-            };
+            let mut rank = Rank { score: found.count, ..queued };
             if let Some(likelihood) = &self.likelihood {
                 rank.score = likelihood.score(pair, found.count);
                 found.precision = found.precision.saturating_add(2);
             } else if self.order == Order::CountThenPlace {
-                while !stands(
-                    &self.cells,
-                    &self.spans,
-                    pair,
-                    found.places[found.gone as usize],
-                ) {
+                while !stands(&self.cells, &self.spans, pair, found.places[found.gone as usize]) {
                     found.gone += 1;
                 }
                 rank.place.0 = found.places[found.gone as usize];
@@ -183,8 +172,7 @@ impl<'a> Merger<'a> {
             if rank.score > self.ceiling && self.queue.peek().is_none_or(|next| rank >= *next) {
                 return Ok(Some((pair, found.count)));
             }
-            self.queue
-                .push(found.requeue(pair, self.order, &mut self.likelihood));
+            self.queue.push(found.requeue(pair, self.order, &mut self.likelihood));
         }
     }
 
@@ -205,16 +193,9 @@ impl<'a> Merger<'a> {
         let merged = self.spans.len() as u32;
         self.spans.push(left_span + right_span);
         self.neighbours.push([NO_DRAFT; 2]);
-        let places = self
-            .pairs
-            .remove(&pair)
-            .map(|found| found.places)
-            .unwrap_or_default();
+        let places = self.pairs.remove(&pair).map(|found| found.places).unwrap_or_default();
         let mut total = 0;
-        places
-            .iter()
-            .take(LOOKAHEAD)
-            .for_each(|&place| self.cells.prefetch(place));
+        places.iter().take(LOOKAHEAD).for_each(|&place| self.cells.prefetch(place));
         for (number, &start) in places.iter().enumerate() {
             if let Some(&ahead) = places.get(number + LOOKAHEAD) {
                 self.cells.prefetch(ahead);
@@ -257,19 +238,11 @@ impl<'a> Merger<'a> {
         for (draft, place) in self.arisen.drain(..) {
             self.drafts[draft as usize].record(place);
         }
-        let outdated = self
-            .likelihood
-            .as_mut()
-            .map(|likelihood| likelihood.merge(pair, total));
+        let outdated = self.likelihood.as_mut().map(|likelihood| likelihood.merge(pair, total));
         for (pair, stamp) in outdated.into_iter().flatten() {
-            if let Some(found) = self
-                .pairs
-                .get_mut(&pair)
-                .filter(|found| found.stamp == stamp)
-            {
+            if let Some(found) = self.pairs.get_mut(&pair).filter(|found| found.stamp == stamp) {
                 found.precision = found.precision.saturating_sub(1);
-                self.queue
-                    .push(found.requeue(pair, self.order, &mut self.likelihood));
+                self.queue.push(found.requeue(pair, self.order, &mut self.likelihood));
             }
         }
         self.admit_drafts();
@@ -279,16 +252,11 @@ impl<'a> Merger<'a> {
     #[inline(always)]
     fn arise(&mut self, pair: Pair, side: usize, place: u32, weight: u64) {
         let slot = &mut self.neighbours[pair.symbols()[side] as usize][side];
-        self.arisen
-            .push((Draft::tally(&mut self.drafts, slot, pair, weight), place));
+        self.arisen.push((Draft::tally(&mut self.drafts, slot, pair, weight), place));
     }
 
     fn admit_drafts(&mut self) {
-        for draft in self
-            .drafts
-            .drain(..)
-            .filter(|draft| !draft.places.is_empty())
-        {
+        for draft in self.drafts.drain(..).filter(|draft| !draft.places.is_empty()) {
             let mut found = Occurrences {
                 count: draft.count,
                 places: draft.places.into(),
@@ -296,8 +264,7 @@ impl<'a> Merger<'a> {
                 stamp: 0,
                 precision: 0,
             };
-            self.queue
-                .push(found.requeue(draft.pair, self.order, &mut self.likelihood));
+            self.queue.push(found.requeue(draft.pair, self.order, &mut self.likelihood));
             self.pairs.insert(draft.pair, found);
         }
     }
@@ -306,22 +273,14 @@ impl<'a> Merger<'a> {
     fn recount(&mut self) -> Result<()> {
         self.pairs.clear();
         self.queue = Queue::default();
-        let below = if self.floor == self.min_count {
-            0
-        } else {
-            self.floor - 1
-        };
-        self.ceiling = self
-            .likelihood
-            .as_mut()
-            .map_or(below, |likelihood| likelihood.restart(below));
+        let below = if self.floor == self.min_count { 0 } else { self.floor - 1 };
+        self.ceiling =
+            self.likelihood.as_mut().map_or(below, |likelihood| likelihood.restart(below));
         let (mut slots, mut drafts) = (Slots::default(), Vec::new());
         self.scan(|pair, place| {
             Draft::tally(&mut drafts, slots.of(pair), pair, self.cells.weight(place));
         })?;
-        drafts
-            .iter_mut()
-            .for_each(|draft| draft.allocate(self.floor));
+        drafts.iter_mut().for_each(|draft| draft.allocate(self.floor));
         self.scan(|pair, place| drafts[*slots.of(pair) as usize].record(place))?;
         drop(slots);
         self.drafts = drafts;
@@ -377,12 +336,7 @@ impl Draft {
     fn tally(drafts: &mut Vec<Self>, slot: &mut u32, pair: Pair, weight: u64) -> u32 {
         if *slot == NO_DRAFT {
             *slot = drafts.len() as u32;
-            drafts.push(Self {
-                pair,
-                count: 0,
-                len: 0,
-                places: Vec::new(),
-            });
+            drafts.push(Self { pair, count: 0, len: 0, places: Vec::new() });
         }
         let draft = &mut drafts[*slot as usize];
         draft.count += weight;
@@ -412,10 +366,7 @@ struct Slots {
 
 impl Default for Slots {
     fn default() -> Self {
-        Self {
-            small: vec![NO_DRAFT; 1 << 16],
-            large: HashMap::default(),
-        }
+        Self { small: vec![NO_DRAFT; 1 << 16], large: HashMap::default() }
     }
 }
 

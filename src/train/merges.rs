@@ -39,25 +39,14 @@ impl Trainer {
         })?;
         let Learner { vocab, merges, .. } = learner;
         let first_special = vocab.id_bound();
-        let model = Bpe {
-            merges: Merges::Listed(merges),
-            ..Bpe::default()
-        };
-        Ok(self.spec(
-            vocab,
-            Model::Bpe(model),
-            vec![Decoder::ByteLevel],
-            first_special,
-        ))
+        let model = Bpe { merges: Merges::Listed(merges), ..Bpe::default() };
+        Ok(self.spec(vocab, Model::Bpe(model), vec![Decoder::ByteLevel], first_special))
     }
 
     pub(super) fn classic(&self, words: Words, job: Job) -> Result<Spec> {
         let mut vocab = self.specials_vocab(|_| Kind::Normal)?;
-        let ids = self.push_chars(
-            &mut vocab,
-            "",
-            words.iter().flat_map(|(word, _)| chars(word)),
-        )?;
+        let ids =
+            self.push_chars(&mut vocab, "", words.iter().flat_map(|(word, _)| chars(word)))?;
         let end_of_word = self.push_symbol(&mut vocab, END_OF_WORD.as_bytes(), Kind::Normal)?;
         let room = self.room(vocab.len())?;
         let cells = Cells::new(words, job.control, |word, out| {
@@ -80,27 +69,16 @@ impl Trainer {
             end_of_word: Some(end_of_word),
             ..Bpe::default()
         };
-        Ok(self.spec(
-            vocab,
-            Model::Bpe(model),
-            vec![Decoder::EndOfWord(ends_word)],
-            0,
-        ))
+        Ok(self.spec(vocab, Model::Bpe(model), vec![Decoder::EndOfWord(ends_word)], 0))
     }
 
     pub(super) fn wordpiece(&self, words: Words, measure: Measure, job: Job) -> Result<Spec> {
         let mut vocab = self.specials_vocab(|_| Kind::Normal)?;
         let texts = || words.iter().map(|(word, _)| chars(word));
         let initial = self.push_chars(&mut vocab, "", texts().flatten())?;
-        let later = self.push_chars(
-            &mut vocab,
-            CONTINUATION,
-            texts().flat_map(|word| word.skip(1)),
-        )?;
-        let max_chars = words
-            .iter()
-            .map(|(word, _)| char_count(word))
-            .fold(MAX_CHARS, usize::max);
+        let later =
+            self.push_chars(&mut vocab, CONTINUATION, texts().flat_map(|word| word.skip(1)))?;
+        let max_chars = words.iter().map(|(word, _)| char_count(word)).fold(MAX_CHARS, usize::max);
         let room = self.room(vocab.len())?;
         let cells = Cells::new(words, job.control, |word, out| {
             let mut word = chars(word);
@@ -122,22 +100,12 @@ impl Trainer {
             learner.exchange_absorbed(join)?;
         }
         let prefix = CONTINUATION.to_owned();
-        let model = WordPiece {
-            unk: self.role("unk"),
-            prefix: prefix.clone(),
-            max_chars,
-        };
-        let decoders = vec![Decoder::WordPiece {
-            prefix,
-            cleanup: false,
-        }];
+        let model = WordPiece { unk: self.role("unk"), prefix: prefix.clone(), max_chars };
+        let decoders = vec![Decoder::WordPiece { prefix, cleanup: false }];
         let mut spec = self.spec(learner.vocab, Model::WordPiece(model), decoders, 0);
         if let (Some(cls), Some(sep)) = (self.role("cls"), self.role("sep")) {
             let token = |id, type_id| Slot::Token { id, type_id };
-            let text = |index| Slot::Text {
-                index,
-                type_id: index.into(),
-            };
+            let text = |index| Slot::Text { index, type_id: index.into() };
             spec.template.single = vec![token(cls, 0), text(0), token(sep, 0)];
             spec.template.pair = [&spec.template.single[..], &[text(1), token(sep, 1)]].concat();
         }
@@ -152,9 +120,8 @@ impl Trainer {
         chars: impl Iterator<Item = char>,
     ) -> Result<Vec<u32>> {
         let mut ids = vec![0; char::MAX as usize + 1];
-        let mut distinct: Vec<char> = chars
-            .filter(|&c| std::mem::replace(&mut ids[c as usize], 1) == 0)
-            .collect();
+        let mut distinct: Vec<char> =
+            chars.filter(|&c| std::mem::replace(&mut ids[c as usize], 1) == 0).collect();
         distinct.sort_unstable();
         for c in distinct {
             ids[c as usize] =
@@ -171,19 +138,10 @@ impl Trainer {
         room: usize,
         job: Job<'a>,
     ) -> Result<Learner<'a>> {
-        let (symbols, min_count) = (
-            vocab.id_bound() as usize,
-            self.options.min_count.unwrap_or(1),
-        );
+        let (symbols, min_count) = (vocab.id_bound() as usize, self.options.min_count.unwrap_or(1));
         let merger = Merger::new(cells, symbols, order, min_count, room, job.control)?;
         job.total.store(room as u64, Relaxed);
-        Ok(Learner {
-            merger,
-            vocab,
-            merges: Vec::new(),
-            counts: Vec::new(),
-            job,
-        })
+        Ok(Learner { merger, vocab, merges: Vec::new(), counts: Vec::new(), job })
     }
 }
 
@@ -212,14 +170,12 @@ impl Learner<'_> {
         while self.merges.len() < end
             && let Some((pair, count)) = self.merger.best()?
         {
-            let [left, right] = pair
-                .symbols()
-                .map(|id| (id, self.vocab.get(id).unwrap_or_default()));
+            let [left, right] =
+                pair.symbols().map(|id| (id, self.vocab.get(id).unwrap_or_default()));
             if let Some(token) = join(left, right) {
                 self.merges.push([left.0, right.0, self.vocab.id_bound()]);
                 self.counts.push(count);
-                self.vocab
-                    .insert(self.vocab.id_bound(), &token, Kind::Normal)?;
+                self.vocab.insert(self.vocab.id_bound(), &token, Kind::Normal)?;
                 self.merger.merge(pair);
                 self.job.done.fetch_add(1, Relaxed);
             }
@@ -233,23 +189,17 @@ impl Learner<'_> {
         let (uses, size) = (self.merger.switch_to_counts(), self.vocab.id_bound());
         let learned = self.merges.iter().zip(&self.counts);
         let absorbed = learned.filter(|&(&[.., id], &count)| uses[id as usize] <= count / 2);
-        let mut absorbed: Vec<_> = absorbed
-            .map(|(&[.., id], _)| (uses[id as usize], id))
-            .collect();
+        let mut absorbed: Vec<_> = absorbed.map(|(&[.., id], _)| (uses[id as usize], id)).collect();
         absorbed.sort_unstable();
         self.counts.clear();
         self.learn(absorbed.len(), join)?;
-        let exchanges = absorbed
-            .iter()
-            .zip(&self.counts)
-            .take_while(|&(&(uses, _), &count)| count > uses);
+        let exchanges =
+            absorbed.iter().zip(&self.counts).take_while(|&(&(uses, _), &count)| count > uses);
         let dropped: HashSet<u32> = exchanges.map(|(&(_, id), _)| id).collect();
         let mut vocab = Vocab::new(false);
-        for (id, (_, token, kind)) in (0..size).zip(
-            self.vocab
-                .iter()
-                .filter(|entry| !dropped.contains(&entry.0)),
-        ) {
+        for (id, (_, token, kind)) in
+            (0..size).zip(self.vocab.iter().filter(|entry| !dropped.contains(&entry.0)))
+        {
             vocab.insert(id, token, kind)?;
         }
         self.vocab = vocab;

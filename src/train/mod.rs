@@ -84,10 +84,8 @@ pub struct Trainer {
     reserved: HashSet<Vec<u8>>,
 }
 
-const BYTES_ONLY: PreTokenizer = PreTokenizer::ByteLevel {
-    add_prefix_space: false,
-    use_regex: false,
-};
+const BYTES_ONLY: PreTokenizer =
+    PreTokenizer::ByteLevel { add_prefix_space: false, use_regex: false };
 
 impl Trainer {
     /// Refuses at once what it can, rather than after the corpus has been read.
@@ -120,36 +118,18 @@ impl Trainer {
             (options.algorithm.is_byte_level() && alphabet::unspell(token, &mut bytes))
                 .then_some(bytes)
         });
-        let reserved = reserved
-            .iter()
-            .map(|&token| token.into())
-            .chain(unspelled)
-            .collect();
-        let trainer = Self {
-            options,
-            pre_tokenizers,
-            reserved,
-        };
+        let reserved = reserved.iter().map(|&token| token.into()).chain(unspelled).collect();
+        let trainer = Self { options, pre_tokenizers, reserved };
         let (control, unused) = (Control::default(), &AtomicU64::new(0));
-        trainer.learn_from(
-            Words::default(),
-            Job {
-                control,
-                done: unused,
-                total: unused,
-            },
-        )?;
+        trainer.learn_from(Words::default(), Job { control, done: unused, total: unused })?;
         Ok(trainer)
     }
 
     /// A tokenizer without tokens, whose pieces are the words to count.
     pub fn splitter(&self) -> Result<Tokenizer> {
         // A model that looks pieces up whole is never given half of one.
-        let model = Bpe {
-            merges: Merges::Listed(Vec::new()),
-            ignore_merges: true,
-            ..Bpe::default()
-        };
+        let model =
+            Bpe { merges: Merges::Listed(Vec::new()), ignore_merges: true, ..Bpe::default() };
         let algorithm = &self.options.algorithm;
         let raw_bytes = algorithm.is_byte_level() || matches!(algorithm, Algorithm::Unigram { .. });
         let mut spec = Spec::new(Vocab::new(raw_bytes), Model::Bpe(model));
@@ -164,9 +144,7 @@ impl Trainer {
     /// The result has fewer tokens than were asked for if the corpus cannot supply them.
     pub fn train(&self, words: Words, job: Job) -> Result<Spec> {
         if words.bytes() == 0 {
-            return Err(Error::Invalid(
-                "the corpus holds no words to train on".into(),
-            ));
+            return Err(Error::Invalid("the corpus holds no words to train on".into()));
         }
         if !self.options.algorithm.is_byte_level()
             && words.iter().any(|(word, _)| chars(word).next().is_none())
@@ -200,10 +178,7 @@ impl Trainer {
 
     fn allows(&self, token: &[u8], length: usize) -> bool {
         !self.reserved.contains(token)
-            && self
-                .options
-                .max_token_length
-                .is_none_or(|max| length <= max)
+            && self.options.max_token_length.is_none_or(|max| length <= max)
     }
 
     /// The position among the special tokens of the one with this role.
@@ -238,9 +213,7 @@ impl Trainer {
         spec.pre_tokenizers = self.pre_tokenizers.clone();
         spec.decoders = Some(decoders);
         for (id, (content, roles)) in (first_special..).zip(&self.options.specials) {
-            spec.metadata
-                .roles
-                .extend(roles.iter().map(|role| (role.clone(), id)));
+            spec.metadata.roles.extend(roles.iter().map(|role| (role.clone(), id)));
             spec.added.push(AddedToken {
                 content: content.clone(),
                 id,
@@ -253,11 +226,7 @@ impl Trainer {
 }
 
 fn split_step(regex: &str, behavior: Behavior) -> PreTokenizer {
-    PreTokenizer::Split {
-        pattern: Pattern::Oniguruma(regex.into()),
-        behavior,
-        invert: false,
-    }
+    PreTokenizer::Split { pattern: Pattern::Oniguruma(regex.into()), behavior, invert: false }
 }
 
 /// BPE and Unigram keep whitespace. The others drop it, and their decoders put spaces back.
@@ -275,18 +244,12 @@ fn pre_tokenizers(algorithm: &Algorithm, split: Option<&str>) -> Result<Vec<PreT
         }
         ("whitespace", _) => r" ?\S+|\s+(?!\S)|\s+",
         ("gpt2", _) if lossless => {
-            return Ok(vec![PreTokenizer::ByteLevel {
-                add_prefix_space: false,
-                use_regex: true,
-            }]);
+            return Ok(vec![PreTokenizer::ByteLevel { add_prefix_space: false, use_regex: true }]);
         }
         ("gpt2", _) => known::GPT2,
         ("cl100k", _) => known::CL100K_PORTABLE,
         ("o200k", _) => known::O200K,
-        _ if split
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) =>
-        {
+        _ if split.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) => {
             return Err(Error::Invalid(format!(
                 "split must be default, gpt2, cl100k, o200k, whitespace, None or a regex, not {split:?}"
             )));

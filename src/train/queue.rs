@@ -19,11 +19,7 @@ pub struct Queue<T> {
 
 impl<T: Banded> Default for Queue<T> {
     fn default() -> Self {
-        Self {
-            head: BinaryHeap::new(),
-            waiting: HashMap::default(),
-            lowest: u32::MAX,
-        }
+        Self { head: BinaryHeap::new(), waiting: HashMap::default(), lowest: u32::MAX }
     }
 }
 

@@ -95,12 +95,7 @@ impl Search<'_> {
         for run in runs {
             let starts = &suffixes[run.first as usize..][..run.suffixes as usize];
             let place = starts[0] as u32;
-            let piece = Piece {
-                place,
-                len: run.len,
-                shorter: longest[place as usize],
-                score: 0.0,
-            };
+            let piece = Piece { place, len: run.len, shorter: longest[place as usize], score: 0.0 };
             if allowed(piece) {
                 starts
                     .iter()
@@ -109,11 +104,7 @@ impl Search<'_> {
                 coverage.push(run.coverage);
             }
         }
-        Ok(Seeds {
-            pieces,
-            coverage,
-            longest,
-        })
+        Ok(Seeds { pieces, coverage, longest })
     }
 
     /// Sorts by the symbol `offset` cells on.
@@ -127,20 +118,12 @@ impl Search<'_> {
 
     /// `group` is all the suffixes that share their first `len` symbols.
     fn descend(&self, group: &mut [Suffix], first: u32, len: u32, found: &mut Vec<Run>) {
-        let count: u64 = group
-            .iter()
-            .map(|&suffix| self.cells.weight(suffix as u32))
-            .sum();
+        let count: u64 = group.iter().map(|&suffix| self.cells.weight(suffix as u32)).sum();
         if len > 1 && count < self.min_count {
             return;
         }
         let coverage = count.saturating_mul(len.into());
-        let run = Run {
-            first,
-            suffixes: group.len() as u32,
-            len,
-            coverage,
-        };
+        let run = Run { first, suffixes: group.len() as u32, len, coverage };
         if len == self.max_len {
             return found.push(run);
         }
@@ -158,10 +141,9 @@ impl Search<'_> {
 /// The runs of sorted suffixes that go on with the same character, each with its index from `first`.
 fn groups(suffixes: &mut [Suffix], mut first: u32) -> impl Iterator<Item = (&mut [Suffix], u32)> {
     let runs = suffixes.chunk_by_mut(|one, next| one >> 32 == next >> 32);
-    runs.filter(|run| run[0] >> 32 != BOUNDARY as u64)
-        .map(move |run| {
-            let len = run.len() as u32;
-            first += len;
-            (run, first - len)
-        })
+    runs.filter(|run| run[0] >> 32 != BOUNDARY as u64).map(move |run| {
+        let len = run.len() as u32;
+        first += len;
+        (run, first - len)
+    })
 }

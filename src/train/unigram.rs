@@ -38,13 +38,8 @@ impl Trainer {
     pub(super) fn unigram(&self, words: Words, byte_fallback: bool, job: Job) -> Result<Spec> {
         let max_len = self.options.max_token_length.unwrap_or(DEFAULT_LENGTH);
         let unk = self.role("unk");
-        let mut vocab = self.specials_vocab(|id| {
-            if Some(id) == unk {
-                Kind::Unknown
-            } else {
-                Kind::Control
-            }
-        })?;
+        let mut vocab =
+            self.specials_vocab(|id| if Some(id) == unk { Kind::Unknown } else { Kind::Control })?;
         for byte in (0..=u8::MAX).filter(|_| byte_fallback) {
             self.push_symbol(&mut vocab, format!("<0x{byte:02X}>").as_bytes(), Kind::Byte)?;
         }
@@ -53,21 +48,14 @@ impl Trainer {
                 if number % MAX_WORD == MAX_WORD - 1 {
                     out.push(BOUNDARY);
                 }
-                out.push(if NEVER_IN_PIECES.contains(&c) {
-                    BOUNDARY
-                } else {
-                    c as u32
-                });
+                out.push(if NEVER_IN_PIECES.contains(&c) { BOUNDARY } else { c as u32 });
             }
             Ok(())
         })?;
         let text = |piece: Piece| piece.chars(&cells).collect::<String>();
         let search = Search {
             cells: &cells,
-            min_count: self
-                .options
-                .min_count
-                .unwrap_or(self.options.unit.saturating_mul(2)),
+            min_count: self.options.min_count.unwrap_or(self.options.unit.saturating_mul(2)),
             max_len: max_len as u32,
         };
         let limit = MIN_SEEDS.max(SEEDS_PER_TOKEN * self.options.vocab_size);
@@ -80,10 +68,7 @@ impl Trainer {
             .iter()
             .filter(|piece| piece.len == 1)
             .flat_map(|piece| piece.chars(&cells));
-        let mut alphabet = Alphabet {
-            kept: seen.collect(),
-            byte_fallback,
-        };
+        let mut alphabet = Alphabet { kept: seen.collect(), byte_fallback };
         let mut required = alphabet.kept.len();
         if byte_fallback {
             alphabet.kept.extend(SPELL_BYTES.chars());
@@ -93,26 +78,20 @@ impl Trainer {
         // The pieces shrink by a share each round, so progress is the logarithm of their number.
         let progress = |size: usize| ((size.max(1) as f64).ln() * 1000.0) as u64;
         let start = progress(alphabet.size(&lattice));
-        job.total
-            .store(start.saturating_sub(progress(target)), Relaxed);
+        job.total.store(start.saturating_sub(progress(target)), Relaxed);
         loop {
             (0..EM_ROUNDS).try_for_each(|_| lattice.improve(job.control))?;
             if alphabet.size(&lattice) <= target {
                 break;
             }
             alphabet.prune(&mut lattice, target);
-            job.done
-                .store(start - progress(alphabet.size(&lattice)), Relaxed);
+            job.done.store(start - progress(alphabet.size(&lattice)), Relaxed);
         }
 
         let kept =
             |piece: &&Piece| piece.len > 1 || piece.chars(&cells).all(|c| alphabet.kept.remove(&c));
-        let mut pieces: Vec<_> = lattice
-            .pieces
-            .iter()
-            .filter(kept)
-            .map(|&piece| (text(piece), piece.score))
-            .collect();
+        let mut pieces: Vec<_> =
+            lattice.pieces.iter().filter(kept).map(|&piece| (text(piece), piece.score)).collect();
         let lowest = pieces.iter().map(|piece| piece.1).fold(0.0, f32::min);
         pieces.extend(alphabet.kept.iter().map(|c| (c.to_string(), lowest)));
         pieces.sort_by(|one, other| other.1.total_cmp(&one.1).then_with(|| one.0.cmp(&other.0)));
@@ -121,16 +100,9 @@ impl Trainer {
             self.push_symbol(&mut vocab, text.as_bytes(), Kind::Normal)?;
             scores.push(score.into());
         }
-        let model = Unigram {
-            scores,
-            unk,
-            byte_fallback,
-            sentencepiece: true,
-        };
-        let decoders = byte_fallback
-            .then_some(Decoder::ByteFallback)
-            .into_iter()
-            .chain([Decoder::Fuse]);
+        let model = Unigram { scores, unk, byte_fallback, sentencepiece: true };
+        let decoders =
+            byte_fallback.then_some(Decoder::ByteFallback).into_iter().chain([Decoder::Fuse]);
         let mut spec = self.spec(vocab, Model::Unigram(model), decoders.collect(), 0);
         spec.pre_tokenizers.clear();
         Ok(spec)
@@ -154,10 +126,8 @@ impl Alphabet {
         // A character stays while a piece holds it. The score of an unknown character, on which the
         // formats differ, then never decides between two paths.
         let long = lattice.pieces.iter().filter(|piece| piece.len > 1);
-        let needed: HashSet<char> = long
-            .flat_map(|piece| piece.chars(cells))
-            .chain(SPELL_BYTES.chars())
-            .collect();
+        let needed: HashSet<char> =
+            long.flat_map(|piece| piece.chars(cells)).chain(SPELL_BYTES.chars()).collect();
         let spare = |c: &char| self.byte_fallback && self.kept.contains(c) && !needed.contains(c);
         let (size, shortlist) = (self.size(lattice), target + target / SHORTLIST);
         let (total, mut scratch) = (lattice.counts.iter().sum(), Vec::new());
@@ -171,11 +141,7 @@ impl Alphabet {
             } else {
                 continue;
             };
-            let loss = if size > shortlist {
-                likelihood
-            } else {
-                count * (parts - 1.0)
-            };
+            let loss = if size > shortlist { likelihood } else { count * (parts - 1.0) };
             losses.push((count >= UNUSED, loss, id));
         }
         losses.sort_unstable_by(|one, other| one.partial_cmp(other).unwrap_or(one.2.cmp(&other.2)));

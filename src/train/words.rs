@@ -50,10 +50,7 @@ impl Entry {
 impl Words {
     /// Whenever there are more than `cap` words, the rarer ones are forgotten.
     pub fn new(cap: Option<usize>) -> Self {
-        Self {
-            cap,
-            ..Self::default()
-        }
+        Self { cap, ..Self::default() }
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&[u8], u64)> + Clone {
@@ -92,9 +89,7 @@ impl Words {
         let count = |encoder: &mut Encoder, task: Vec<(Part, u64)>, local: &mut Self| {
             local.reset(&hasher);
             task.into_iter().try_for_each(|(part, times)| {
-                encoder.padded_pieces(part, &Special::Text, |bytes, len| {
-                    local.add(bytes, len, times)
-                })
+                encoder.pieces(part, &Special::Text, |bytes, len| local.add(bytes, len, times))
             })
         };
         let absorb = |local: &mut Self| self.absorb(local, weight);
@@ -115,17 +110,14 @@ impl Words {
         let singly =
             by_line && !matches!(steps, [PreTokenizer::Bert | PreTokenizer::WhitespaceSplit]);
         let cut = |text: &str| match text.rfind('\n').filter(|_| by_line) {
-            Some(at) => Some(Cut {
-                at: at + 1,
-                continues: 0,
-            }),
+            Some(at) => Some(Cut { at: at + 1, continues: 0 }),
             None => splitter.last_cut(text.into(), 0, Order::Any),
         };
         let hasher = self.hasher.clone();
         let count = |(encoder, scratch): &mut (Encoder, _), block: Block, local: &mut Self| {
             local.reset(&hasher);
             let mut add = |part: Part| {
-                encoder.padded_pieces(part, &Special::Text, |bytes, len| local.add(bytes, len, 1))
+                encoder.pieces(part, &Special::Text, |bytes, len| local.add(bytes, len, 1))
             };
             block.documents(scratch, |text| match block.span().kind {
                 Kind::Text if singly => {
@@ -188,12 +180,7 @@ impl Words {
     fn insert(&mut self, key: Key, word: &[u8], count: u64) {
         let (start, len) = (self.arena.len() as u32, word.len() as u32);
         self.arena.extend_from_slice(word);
-        self.entries.push(Entry {
-            key,
-            count,
-            start,
-            len,
-        });
+        self.entries.push(Entry { key, count, start, len });
         let mut first_unindexed = self.entries.len() - 1;
         if self.index.len() < 3 * self.entries.len() {
             self.index = vec![0; (2 * self.index.len()).max(MIN_INDEX)];
@@ -217,26 +204,17 @@ impl Words {
         }
         for (number, entry) in other.entries.iter().enumerate() {
             // Two steps ahead of each lookup, since this table may be far larger than the cache.
-            let slot = |ahead: usize| {
-                self.index
-                    .get(self.home(other.entries.get(number + ahead)?.key))
-            };
+            let slot =
+                |ahead: usize| self.index.get(self.home(other.entries.get(number + ahead)?.key));
             slot(16).inspect(|slot| simd::prefetch(*slot));
             let held = slot(8).and_then(|&held| self.entries.get((held as usize).wrapping_sub(1)));
             held.inspect(|held| simd::prefetch(*held));
             let count = entry.count.saturating_mul(weight);
             self.volume += count as u128 * (entry.len as u128 + 1);
             if self.volume > u64::MAX as u128 {
-                return Err(Error::limit(
-                    "the weighted size of the corpus",
-                    "2**64 bytes",
-                ));
+                return Err(Error::limit("the weighted size of the corpus", "2**64 bytes"));
             }
-            self.add(
-                &other.arena[entry.start as usize..],
-                entry.len as usize,
-                count,
-            );
+            self.add(&other.arena[entry.start as usize..], entry.len as usize, count);
         }
         if let Some(cap) = self.cap.filter(|&cap| self.entries.len() > cap) {
             self.cull(cap - cap / 4);

@@ -16,10 +16,7 @@ pub fn build<'a>(entries: impl Iterator<Item = (&'a str, u32)>) -> Result<Trie> 
     let too_large = || Error::limit("the vocabulary", "2^30 characters or trie nodes");
     // A character is held as its code point plus one, which leaves 0 for `END`.
     let (mut cells, mut keys) = (Vec::new(), Vec::new());
-    reserve_large(
-        &mut cells,
-        entries.size_hint().1.unwrap_or(0).min(MAX_CELLS / 64) * 10,
-    );
+    reserve_large(&mut cells, entries.size_hint().1.unwrap_or(0).min(MAX_CELLS / 64) * 10);
     for (key, value) in entries.filter(|entry| !entry.0.is_empty()) {
         if cells.len() + key.len() > MAX_CELLS {
             return Err(too_large());
@@ -110,8 +107,7 @@ impl Builder<'_> {
         for &symbol in &self.children {
             let count = std::mem::take(&mut self.counts[symbol as usize]);
             if count > 1 {
-                self.pending
-                    .push((base + symbol, next - 1..next - 1 + count));
+                self.pending.push((base + symbol, next - 1..next - 1 + count));
                 self.counts[symbol as usize] = next;
                 next += count;
             }
@@ -158,11 +154,7 @@ impl Slots {
         let mut nodes = Vec::new();
         reserve_large(&mut nodes, reserved + expected);
         nodes.resize(reserved, Node::VACANT);
-        Self {
-            nodes,
-            taken: vec![!0; reserved.div_ceil(64)],
-            cursors: [reserved.div_ceil(64); 48],
-        }
+        Self { nodes, taken: vec![!0; reserved.div_ceil(64)], cursors: [reserved.div_ceil(64); 48] }
     }
 
     /// Claims a slot for each child of `parent`, and returns their base.

@@ -41,20 +41,12 @@ impl State {
 
     #[inline(always)]
     pub const fn leaf(slot: u32) -> Self {
-        Self {
-            slot,
-            base: 0,
-            value: NONE,
-        }
+        Self { slot, base: 0, value: NONE }
     }
 }
 
 impl Node {
-    const VACANT: Self = Self {
-        parent: NONE,
-        base: 0,
-        value: NONE,
-    };
+    const VACANT: Self = Self { parent: NONE, base: 0, value: NONE };
 
     #[inline(always)]
     pub fn at(self, slot: u32) -> State {
@@ -125,11 +117,7 @@ impl Trie {
         for (symbol, &c) in (1..).zip(&alphabet) {
             symbols[c as usize] = symbol;
         }
-        Some(Self {
-            alphabet,
-            symbols,
-            nodes,
-        })
+        Some(Self { alphabet, symbols, nodes })
     }
 
     pub fn alphabet(&self) -> &[u32] {
@@ -142,10 +130,7 @@ impl Trie {
 
     #[inline(always)]
     pub fn walker(&self) -> Walker<'_> {
-        Walker {
-            symbols: &self.symbols,
-            nodes: &self.nodes,
-        }
+        Walker { symbols: &self.symbols, nodes: &self.nodes }
     }
 
     /// The length in bytes and the value of each key that starts `text`, shortest first.

@@ -21,23 +21,15 @@ impl Alphabet {
                 singles[byte as usize] = id;
             }
         }
-        let fallback = |byte| {
-            vocab
-                .id(format!("<0x{byte:02X}>").as_bytes())
-                .unwrap_or(NONE)
-        };
+        let fallback = |byte| vocab.id(format!("<0x{byte:02X}>").as_bytes()).unwrap_or(NONE);
         Self {
             singles,
-            fallback: spec
-                .byte_fallback
-                .then(|| Box::new(std::array::from_fn(fallback))),
+            fallback: spec.byte_fallback.then(|| Box::new(std::array::from_fn(fallback))),
         }
     }
 
     fn covers_every_byte(&self) -> bool {
-        self.fallback
-            .as_ref()
-            .is_some_and(|ids| !ids.contains(&NONE))
+        self.fallback.as_ref().is_some_and(|ids| !ids.contains(&NONE))
     }
 
     /// Whether what an unknown character becomes can depend on its neighbours.

@@ -9,6 +9,7 @@ use std::ops::Range;
 use crate::model::Sampler;
 use crate::simd::{Backend, Block, Job};
 use crate::table::Query;
+use crate::{Error, Result};
 
 /// What two neighbours merge into, and how soon.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,10 +20,7 @@ pub struct Merge {
 
 impl Merge {
     /// Ranks leave room for a position in a lane's key.
-    pub const NEVER: Self = Self {
-        rank: u32::MAX >> LANE_BITS,
-        id: 0,
-    };
+    pub const NEVER: Self = Self { rank: u32::MAX >> LANE_BITS, id: 0 };
 }
 
 pub trait Rules {
@@ -35,13 +33,15 @@ pub trait Rules {
     /// tokenizers, or none, as in sentencepiece.
     fn retries(&self) -> bool;
 
+    /// Whether to give up on a long word.
+    fn interrupted(&self) -> bool;
+
     /// The merge, where it takes no lookup.
     fn known(&self, left: &Symbol, right: &Symbol) -> Option<Merge>;
 
     #[inline(always)]
     fn merge(&self, left: &Symbol, right: &Symbol) -> Merge {
-        self.known(left, right)
-            .unwrap_or_else(|| self.answer(self.ask(left, right), left, right))
+        self.known(left, right).unwrap_or_else(|| self.answer(self.ask(left, right), left, right))
     }
 }
 
@@ -147,19 +147,21 @@ impl Words {
 
     /// Merges a word, now or by the next [`Words::finish`]. A sampler passes over some merges.
     #[inline(always)]
-    pub fn merge(&mut self, word: Range<usize>, rules: &impl Rules, sampler: Option<&mut Sampler>) {
+    pub fn merge(
+        &mut self,
+        word: Range<usize>,
+        rules: &impl Rules,
+        sampler: Option<&mut Sampler>,
+    ) -> Result<()> {
         if word.len() > LANE || sampler.is_some() && !word.is_empty() {
             return self.merge_alone(word, rules, sampler);
         }
         let symbols = isolate(&mut self.symbols[word.clone()]);
         let Some(last @ 1..) = symbols.len().checked_sub(1) else {
-            return;
+            return Ok(());
         };
         let lane = self.lanes.len();
-        self.lanes.push(Lane {
-            keys: [u32::MAX; LANE],
-            first: word.start,
-        });
+        self.lanes.push(Lane { keys: [u32::MAX; LANE], first: word.start });
         for left in 0..last {
             match rules.known(&symbols[left], &symbols[left + 1]) {
                 Some(merge) => {
@@ -173,6 +175,7 @@ impl Words {
                 }),
             }
         }
+        Ok(())
     }
 
     /// Merges the short words, in lockstep.
@@ -184,8 +187,7 @@ impl Words {
         active.extend(0..count as u32);
         best.resize(count, 0);
         let mut waiting = self.asked.len();
-        self.asked
-            .resize(waiting.max(2 * count + 1), Asked::default());
+        self.asked.resize(waiting.max(2 * count + 1), Asked::default());
         let asked = &mut self.asked[..];
         while count > 0 {
             for &Asked { query, lane, left } in &asked[..waiting] {
@@ -226,7 +228,7 @@ impl Words {
         word: Range<usize>,
         rules: &impl Rules,
         sampler: Option<&mut Sampler>,
-    ) {
+    ) -> Result<()> {
         isolate(&mut self.symbols[word.clone()]);
         Backend::chosen().run(Alone {
             symbols: &mut self.symbols,
@@ -234,7 +236,7 @@ impl Words {
             word,
             rules,
             sampler,
-        });
+        })
     }
 }
 
@@ -247,18 +249,12 @@ struct Alone<'a, R> {
 }
 
 impl<R: Rules> Job for Alone<'_, R> {
-    type Output = ();
+    type Output = Result<()>;
 
     #[inline(always)]
-    fn run<B: Block>(self) {
-        let Self {
-            symbols,
-            tree,
-            word,
-            rules,
-            mut sampler,
-        } = self;
-        let (first, mut passed) = (word.start, Vec::new());
+    fn run<B: Block>(self) -> Result<()> {
+        let Self { symbols, tree, word, rules, mut sampler } = self;
+        let (first, mut passed, mut steps) = (word.start, Vec::new(), 0u32);
         tree.reset(word.len());
         for left in first..word.end - 1 {
             let merge = rules.merge(&symbols[left], &symbols[left + 1]);
@@ -267,11 +263,12 @@ impl<R: Rules> Job for Alone<'_, R> {
         }
         tree.rebuild::<B>();
         while let Some((position, rank)) = tree.best::<B>() {
+            steps = steps.wrapping_add(1);
+            if steps.is_multiple_of(1 << 16) && rules.interrupted() {
+                return Err(Error::Interrupted);
+            }
             tree.set(position, Merge::NEVER.rank);
-            if sampler
-                .as_mut()
-                .is_some_and(|sampler| sampler.rng.f64() < sampler.alpha)
-            {
+            if sampler.as_mut().is_some_and(|sampler| sampler.rng.f64() < sampler.alpha) {
                 passed.extend(rules.retries().then_some((position, rank)));
                 tree.update::<B>([position; 3]);
                 continue;
@@ -293,6 +290,7 @@ impl<R: Rules> Job for Alone<'_, R> {
             }
             tree.update::<B>([previous - first, position, right - first]);
         }
+        Ok(())
     }
 }
 
@@ -309,12 +307,7 @@ fn isolate(word: &mut [Symbol]) -> &mut [Symbol] {
 /// and the one after; at an edge of the word, `left` itself stands for the neighbour.
 #[inline(always)]
 fn join(symbols: &mut [Symbol], left: usize) -> [usize; 3] {
-    let Symbol {
-        merged,
-        previous,
-        next: right,
-        ..
-    } = symbols[left];
+    let Symbol { merged, previous, next: right, .. } = symbols[left];
     let Symbol { end, next, .. } = symbols[right as usize];
     let symbol = &mut symbols[left];
     (symbol.id, symbol.end, symbol.next) = (merged, end, next);

@@ -23,6 +23,8 @@ use crate::{Error, Result};
 
 /// The id of a symbol that has no token.
 const NONE: u32 = u32::MAX;
+/// In bytes, each of which takes some 50 to merge.
+const MAX_WORD: usize = 32 << 20;
 
 pub struct Bpe {
     ranks: Ranks,
@@ -73,15 +75,12 @@ impl Ranks {
                 let mergeable = vocab.iter().filter(|entry| {
                     matches!(entry.2, Kind::Normal | Kind::UserDefined | Kind::Unused)
                 });
-                let mut order: Vec<_> = mergeable
-                    .map(|(id, ..)| (scores[id as usize], id))
-                    .collect();
+                let mut order: Vec<_> =
+                    mergeable.map(|(id, ..)| (scores[id as usize], id)).collect();
                 order.sort_by(|a, b| b.0.total_cmp(&a.0));
                 let mut list = vec![Merge::NEVER.rank; vocab.id_bound() as usize + 1];
                 for (equals, rank) in order.chunk_by(|a, b| a.0.total_cmp(&b.0).is_eq()).zip(0..) {
-                    equals
-                        .iter()
-                        .for_each(|&(_, id)| list[id as usize + 1] = rank);
+                    equals.iter().for_each(|&(_, id)| list[id as usize + 1] = rank);
                 }
                 Self::ByScore(list)
             }
@@ -109,9 +108,7 @@ impl Bpe {
                 .then(|| Shortcuts::new(vocab, &ranks)),
             ranks,
             alphabet,
-            frozen: (!frozen.is_empty())
-                .then(|| Trie::new(frozen.into_iter()))
-                .transpose()?,
+            frozen: (!frozen.is_empty()).then(|| Trie::new(frozen.into_iter())).transpose()?,
             has_irregular_kinds,
             options: spec::Bpe {
                 merges: Merges::ById,
@@ -137,6 +134,7 @@ impl Bpe {
             joints,
             padded,
             banned: None,
+            interrupted: None,
             shortcuts: None,
         }
     }
@@ -152,6 +150,7 @@ pub struct Job<'a> {
     joints: Option<&'a Joints>,
     padded: &'a [u8],
     banned: Option<&'a dyn Fn(u32) -> bool>,
+    interrupted: Option<&'a (dyn Fn() -> bool + Sync)>,
     shortcuts: Option<&'a Shortcuts>,
 }
 
@@ -180,26 +179,20 @@ impl Rules for Job<'_> {
             }
             (Ranks::ById, Some(index)) => {
                 let id = found(index).successor().wrapping_sub(1);
-                Merge {
-                    rank: id.min(Merge::NEVER.rank),
-                    id,
-                }
+                Merge { rank: id.min(Merge::NEVER.rank), id }
             }
             (Ranks::ByScore(_), _) if self.is_frozen(left) || self.is_frozen(right) => Merge::NEVER,
             (Ranks::ByScore(ranks), Some(index)) => {
                 let successor = found(index).successor();
-                Merge {
-                    rank: ranks[successor as usize],
-                    id: successor.wrapping_sub(1),
-                }
+                Merge { rank: ranks[successor as usize], id: successor.wrapping_sub(1) }
             }
             (_, None) => unreachable!("the job has an index"),
         };
-        if self.bans(merge.id) {
-            Merge::NEVER
-        } else {
-            merge
-        }
+        if self.bans(merge.id) { Merge::NEVER } else { merge }
+    }
+
+    fn interrupted(&self) -> bool {
+        self.interrupted.is_some_and(|interrupted| interrupted())
     }
 
     fn retries(&self) -> bool {
@@ -209,10 +202,7 @@ impl Rules for Job<'_> {
     #[inline(always)]
     fn known(&self, left: &Symbol, right: &Symbol) -> Option<Merge> {
         let shortcuts = self.shortcuts.filter(|_| right.end - left.start == 2)?;
-        Some(shortcuts.pair(
-            self.padded[left.start as usize],
-            self.padded[right.start as usize],
-        ))
+        Some(shortcuts.pair(self.padded[left.start as usize], self.padded[right.start as usize]))
     }
 }
 
@@ -225,18 +215,15 @@ impl<'a> Job<'a> {
         scratch: &mut Scratch,
         out: &mut Output,
     ) -> Result<()> {
-        self.banned = policy.banned;
+        (self.banned, self.interrupted) = (policy.banned, policy.interrupted);
+        if inputs.iter().any(|input| input.range().len() > MAX_WORD) {
+            return Err(Error::limit("a word that BPE cannot cut", "32 MiB"));
+        }
         if policy.banned.is_none() && policy.sampler.is_none() {
             self.shortcuts = self.bpe.shortcuts.as_ref();
         }
         let sampler = policy.sampler.as_deref_mut();
-        Backend::chosen().run(Encode {
-            job: self,
-            inputs,
-            sampler,
-            scratch,
-            out,
-        })
+        Backend::chosen().run(Encode { job: self, inputs, sampler, scratch, out })
     }
 
     /// Fragments are cut between dense characters, so anything else is a piece wherever it stands.
@@ -267,11 +254,7 @@ impl<'a> Job<'a> {
             firm = merged == 0 || merged == 1 && out.tokens[first].id == id;
             if merged == 0 || input.is_whole_piece {
                 out.tokens.truncate(first);
-                out.tokens.push(Token {
-                    id,
-                    start: input.start,
-                    end: input.end,
-                });
+                out.tokens.push(Token { id, start: input.start, end: input.end });
             }
         }
         out.close(firm);
@@ -302,31 +285,15 @@ impl simd::Job for Encode<'_, '_> {
 
     #[inline(always)]
     fn run<B: Block>(self) -> Result<()> {
-        let Self {
-            job,
-            inputs,
-            mut sampler,
-            scratch:
-                Scratch {
-                    words,
-                    queries,
-                    started,
-                },
-            out,
-        } = self;
-        let whole = job
-            .index
-            .filter(|_| job.bpe.options.ignore_merges && sampler.is_none());
+        let Self { job, inputs, mut sampler, scratch: Scratch { words, queries, started }, out } =
+            self;
+        let whole = job.index.filter(|_| job.bpe.options.ignore_merges && sampler.is_none());
         for inputs in inputs.chunks(merge::LANES) {
             words.clear();
             started.clear();
             queries.clear();
             if let Some(index) = whole {
-                queries.extend(
-                    inputs
-                        .iter()
-                        .map(|input| index.ask(job.padded, input.range())),
-                );
+                queries.extend(inputs.iter().map(|input| index.ask(job.padded, input.range())));
             }
             for (i, input) in inputs.iter().enumerate() {
                 let id = whole
@@ -334,7 +301,7 @@ impl simd::Job for Encode<'_, '_> {
                 let (id, first) = (id.filter(|&id| !job.bans(id)), words.len());
                 if id.is_none() || job.may_be_fragment(input) {
                     job.start(input.range(), words)?;
-                    words.merge(first..words.len(), &job, sampler.as_deref_mut());
+                    words.merge(first..words.len(), &job, sampler.as_deref_mut())?;
                 }
                 started.push((first..words.len(), id));
             }

@@ -47,10 +47,9 @@ fn character(bytes: &[u8]) -> Option<(usize, usize)> {
     let bits = |byte: u8| byte as usize & 0x3F;
     match *bytes {
         [lead @ 0xC2..=0xDF, last, ..] => Some((bits(lead) << 6 | bits(last), 2)),
-        [lead @ 0xE0..=0xEF, middle, last, ..] => Some((
-            (lead as usize & 0xF) << 12 | bits(middle) << 6 | bits(last),
-            3,
-        )),
+        [lead @ 0xE0..=0xEF, middle, last, ..] => {
+            Some(((lead as usize & 0xF) << 12 | bits(middle) << 6 | bits(last), 3))
+        }
         _ => None,
     }
 }
@@ -70,10 +69,9 @@ impl Shortcuts {
         };
         match ranks {
             Ranks::Listed(_, ids) => ids.iter().zip(0..).for_each(|(&id, rank)| note(rank, id)),
-            Ranks::ByScore(ranks) => ranks[1..]
-                .iter()
-                .zip(0..)
-                .for_each(|(&rank, id)| note(rank, id)),
+            Ranks::ByScore(ranks) => {
+                ranks[1..].iter().zip(0..).for_each(|(&rank, id)| note(rank, id))
+            }
             Ranks::ById => (0..vocab.id_bound()).for_each(|id| note(id, id)),
         }
         tables
@@ -92,23 +90,17 @@ impl Shortcuts {
             return;
         }
         let first_lead = token.iter().position(|&byte| !is_continuation(byte));
-        for (at, &lead) in token
-            .iter()
-            .enumerate()
-            .filter(|(_, byte)| !is_continuation(**byte))
-        {
+        for (at, &lead) in token.iter().enumerate().filter(|(_, byte)| !is_continuation(**byte)) {
             if let Some((code, _)) = character(&token[at..]).filter(|found| found.1 < token.len()) {
                 self.first_use[code] = self.first_use[code].min(merge.rank);
             }
             let is_cut_short = at + lead.leading_ones() as usize > token.len();
-            for (side, is_partial) in [
-                (Side::Before, Some(at) == first_lead),
-                (Side::After, is_cut_short),
-            ] {
+            for (side, is_partial) in
+                [(Side::Before, Some(at) == first_lead), (Side::After, is_cut_short)]
+            {
                 if at > 0 && is_partial {
                     for second in token.get(at + 1).map_or(0x80..=0xBF, |&byte| byte..=byte) {
-                        self.partial
-                            .put(partial_key(side, [token[at - 1], lead, second]), true);
+                        self.partial.put(partial_key(side, [token[at - 1], lead, second]), true);
                     }
                 }
             }
@@ -127,10 +119,7 @@ impl Job<'_> {
     ) -> Option<(u32, usize)> {
         let (code, len) = character(&self.padded[at..end])?;
         let is_partial = |side, boundary: usize| {
-            let bytes = self
-                .padded
-                .get(boundary.wrapping_sub(1)..)
-                .and_then(<[u8]>::first_chunk);
+            let bytes = self.padded.get(boundary.wrapping_sub(1)..).and_then(<[u8]>::first_chunk);
             bytes.is_none_or(|&bytes| shortcuts.partial.get(partial_key(side, bytes)))
         };
         if (at > start) & is_partial(Side::After, at)
@@ -152,10 +141,7 @@ impl Job<'_> {
     #[cold]
     fn own_merges(&self, shortcuts: &Shortcuts, at: usize, len: usize) -> Option<Merge> {
         let bytes = &self.padded[at..at + len];
-        if bytes
-            .iter()
-            .any(|&byte| self.bpe.alphabet.singles[byte as usize] == NONE)
-        {
+        if bytes.iter().any(|&byte| self.bpe.alphabet.singles[byte as usize] == NONE) {
             return None;
         }
         let head = shortcuts.pair(bytes[0], bytes[1]);
@@ -164,18 +150,12 @@ impl Job<'_> {
         };
         let tail = shortcuts.pair(bytes[1], third);
         let byte = |i: usize| {
-            Symbol::alone(
-                self.bpe.alphabet.singles[bytes[i] as usize],
-                at + i..at + i + 1,
-            )
+            Symbol::alone(self.bpe.alphabet.singles[bytes[i] as usize], at + i..at + i + 1)
         };
         let whole = match head.rank <= tail.rank {
             true => self.merge(&Symbol::alone(head.id, at..at + 2), &byte(2)),
             false => self.merge(&byte(0), &Symbol::alone(tail.id, at + 1..at + 3)),
         };
-        Some(Merge {
-            rank: whole.rank.max(head.rank.min(tail.rank)),
-            ..whole
-        })
+        Some(Merge { rank: whole.rank.max(head.rank.min(tail.rank)), ..whole })
     }
 }

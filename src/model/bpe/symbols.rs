@@ -19,13 +19,7 @@ fn char_len(lead: u8) -> usize {
 }
 
 fn appender(out: &mut Vec<Token>) -> impl FnMut(u32, usize, usize) {
-    |id, start, end| {
-        out.push(Token {
-            id,
-            start: start as u32,
-            end: end as u32,
-        })
-    }
+    |id, start, end| out.push(Token { id, start: start as u32, end: end as u32 })
 }
 
 impl Job<'_> {
@@ -43,15 +37,10 @@ impl Job<'_> {
             let (mut id, mut len) = (self.bpe.alphabet.singles[byte as usize], 1);
             if by_char && !byte.is_ascii() {
                 len = char_len(byte);
-                id = self
-                    .vocab
-                    .index()
-                    .id(self.padded, at..at + len)
-                    .unwrap_or(NONE);
+                id = self.vocab.index().id(self.padded, at..at + len).unwrap_or(NONE);
             } else if let Some(shortcuts) = self.shortcuts.filter(|_| !byte.is_ascii()) {
-                (id, len) = self
-                    .solid(shortcuts, at, (range.start, range.end))
-                    .unwrap_or((id, len));
+                (id, len) =
+                    self.solid(shortcuts, at, (range.start, range.end)).unwrap_or((id, len));
             }
             if id == NONE {
                 words.truncate(first);
@@ -65,10 +54,7 @@ impl Job<'_> {
 
     #[inline(never)]
     fn start_in_full(&self, range: Range<usize>, words: &mut Words) -> Result<()> {
-        let (options, listed) = (
-            &self.bpe.options,
-            matches!(self.bpe.ranks, Ranks::Listed(..)),
-        );
+        let (options, listed) = (&self.bpe.options, matches!(self.bpe.ranks, Ranks::Listed(..)));
         let frozen = self
             .bpe
             .frozen
@@ -77,22 +63,10 @@ impl Job<'_> {
         let (mut unknown, mut spelled, mut at) = (None, Vec::new(), range.start);
         let emit = &mut |id, start, end| words.push(id, start, end);
         while at < range.end {
-            let mut end = at
-                + if self.vocab.is_byte_level() {
-                    1
-                } else {
-                    char_len(self.padded[at])
-                };
-            let prefix = if at > range.start {
-                options.prefix.as_bytes()
-            } else {
-                &[]
-            };
-            let suffix = if end == range.end {
-                options.suffix.as_bytes()
-            } else {
-                &[]
-            };
+            let mut end =
+                at + if self.vocab.is_byte_level() { 1 } else { char_len(self.padded[at]) };
+            let prefix = if at > range.start { options.prefix.as_bytes() } else { &[] };
+            let suffix = if end == range.end { options.suffix.as_bytes() } else { &[] };
             let mut symbol = &self.padded[at..end];
             let id = if let Some((len, id)) =
                 frozen.and_then(|(trie, text)| trie.prefixes(&text[at - range.start..]).last())
@@ -142,9 +116,7 @@ impl Job<'_> {
         if let Some(ids) =
             fallback.filter(|ids| symbol.iter().all(|&byte| ids[byte as usize] != NONE))
         {
-            symbol
-                .iter()
-                .for_each(|&byte| emit(ids[byte as usize], start, end));
+            symbol.iter().for_each(|&byte| emit(ids[byte as usize], start, end));
             return true;
         }
         if !self.bpe.options.fuse_unk {
@@ -201,15 +173,9 @@ impl Job<'_> {
             out.push(token);
         } else if kind == Some(Kind::Unused) && bytes.len() > char_len(bytes[0]) {
             let banned = &|id| id == token.id || self.bans(id);
-            let (inner, mut parts) = (
-                Job {
-                    banned: Some(banned),
-                    ..*self
-                },
-                Words::default(),
-            );
+            let (inner, mut parts) = (Job { banned: Some(banned), ..*self }, Words::default());
             inner.start_in_full(start..end, &mut parts)?;
-            parts.merge_alone(0..parts.len(), &inner, None);
+            parts.merge_alone(0..parts.len(), &inner, None)?;
             for &Symbol { id, start, end, .. } in parts.symbols(0..parts.len()) {
                 self.emit_irregular(Token { id, start, end }, unknown, out, depth + 1)?;
             }
