@@ -1,17 +1,14 @@
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import Any, Literal, TypeAlias, final
+from typing import Any, Literal, TypeAlias, final, overload
 
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import Self
 
-__version__: str
-
-from typing import overload
-
 from huozi.budget import Chunk
 
+__version__: str
 simd: str
 
 _Special: TypeAlias = Literal["text", "parse", "raise"] | Collection[str]
