@@ -67,7 +67,7 @@ impl Tokenizer {
             normalizers = normalizers.before_first_metaspace();
         }
         Ok(Self {
-            added: added::Added::new(&spec.added, &normalizers, unk(&spec))?,
+            added: added::Added::new(&spec.added, &normalizers, spec.model.unk())?,
             normalizers,
             scanner,
             pre_tokenizers: PreTokenizers::new(&spec.pre_tokenizers, raw_bytes)?,
@@ -92,7 +92,10 @@ impl Tokenizer {
 
     /// The id that stands for unknown text, if the model has one.
     pub fn unk(&self) -> Option<u32> {
-        unk(&self.spec)
+        match &self.spec.model {
+            Model::Dictionary(dictionary) => Some(dictionary.unk()),
+            model => model.unk(),
+        }
     }
 
     pub fn added_token(&self, id: u32) -> Option<&AddedToken> {
@@ -128,16 +131,6 @@ impl Tokenizer {
     /// The ids that go before and after a text under `options`.
     pub fn frame(&self, options: &Options) -> [&[u32]; 2] {
         self.frame.each_ref().map(|ids| if options.add_special_tokens { &ids[..] } else { &[] })
-    }
-}
-
-fn unk(spec: &Spec) -> Option<u32> {
-    match &spec.model {
-        Model::Bpe(model) => model.unk,
-        Model::WordPiece(model) => model.unk,
-        Model::Unigram(model) => model.unk,
-        Model::WordLevel { unk } => *unk,
-        Model::Dictionary(dictionary) => Some(dictionary.unk()),
     }
 }
 
