@@ -162,7 +162,7 @@ pub struct Edges {
     /// normalizers only, `1 + n` for the first `n` pre-tokenizers too, and [`Edges::IN_PIECE`] for
     /// all of them and the model.
     pub continues: u8,
-    /// The view ends at a safe cut.
+    /// The view ends at a safe cut, or before an inline added token.
     pub open_end: bool,
 }
 

@@ -1,5 +1,6 @@
 //! A tokenizer as plain data. Loaders and trainers make one; the engine and exporters read one.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -36,6 +37,18 @@ impl Spec {
             decoders: None,
             metadata: Metadata::default(),
         }
+    }
+
+    /// One past the highest id. A dictionary's ids do not count.
+    pub fn id_bound(&self) -> u32 {
+        let bounds = self.added.iter().map(|token| token.id.saturating_add(1));
+        bounds.fold(self.vocab.id_bound(), u32::max)
+    }
+
+    /// The token as a file writes it; empty if no token has this id.
+    pub(crate) fn name_of(&self, id: u32) -> Cow<'_, str> {
+        let added = self.added.iter().find(|added| added.id == id);
+        added.map(|added| (&added.content).into()).or(self.vocab.spelled(id)).unwrap_or_default()
     }
 }
 
@@ -138,6 +151,9 @@ pub struct AddedToken {
     pub lstrip: bool,
     pub rstrip: bool,
     pub single_word: bool,
+    /// It stands inside the text, as a user-defined piece of SentencePiece does: what normalizers do
+    /// to the ends of a text, they do neither to the token nor beside it.
+    pub inline: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

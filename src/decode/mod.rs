@@ -12,8 +12,7 @@ use std::sync::OnceLock;
 
 use foldhash::HashMap;
 
-use crate::aligned::{Edges, View};
-use crate::normalize::{Normalizers, Scratch};
+use crate::normalize::Normalizers;
 use crate::spec::{self, Model, Normalizer};
 use crate::vocab::Kind;
 use crate::{Error, Result, Spec, alphabet};
@@ -388,17 +387,10 @@ fn added_tokens(spec: &Spec) -> Result<HashMap<u32, Added>> {
     // Its normalizer writes real spaces, but its decoder knows the dummy prefix only as `▁`.
     let decoders = spec.decoders.as_deref();
     let escapes = matches!(decoders, Some([spec::Decoder::SentencePiece { .. }, ..]));
-    let mut scratch = Scratch::default();
     let describe = |token: &spec::AddedToken| {
-        let mut view = View::untracked(&token.content);
-        if token.normalized {
-            view = normalizers.apply(view, Edges::default(), &mut scratch)?;
-        }
+        let text = normalizers.spelling(token)?;
         let added = Added {
-            text: match token.normalized && escapes {
-                true => view.text.replace(' ', "▁"),
-                false => view.text.to_owned(),
-            },
+            text: if token.normalized && escapes { text.replace(' ', "▁") } else { text },
             special: token.special,
             spelled: token.normalized && spells,
         };

@@ -22,6 +22,7 @@ pub fn read(node: &Node) -> Result<AddedToken> {
         lstrip: node.get_or("lstrip", false)?,
         rstrip: node.get_or("rstrip", false)?,
         single_word: node.get_or("single_word", false)?,
+        inline: false,
     })
 }
 
@@ -40,17 +41,6 @@ pub fn give_roles(spec: &mut Spec, roles: Vec<(&str, String)>) {
         let id = added.get(&token).copied().or_else(|| names.id(&token, None));
         spec.metadata.roles.extend(id.map(|id| (role.into(), id)));
     }
-}
-
-pub fn token_of(spec: &Spec, id: u32) -> Option<String> {
-    let added = spec.added.iter().find(|added| added.id == id);
-    added.map(|added| added.content.clone()).or_else(|| spec.vocab.spelled(id).map(String::from))
-}
-
-/// One past the highest id.
-pub fn id_bound(spec: &Spec) -> u32 {
-    let bounds = spec.added.iter().map(|token| token.id.saturating_add(1));
-    bounds.fold(spec.vocab.id_bound(), u32::max)
 }
 
 /// Adds tokens, asking `choose` for the id of each, given the id that its text has in the
@@ -74,7 +64,7 @@ fn add(
         let known = names.id(&token.content, None);
         let id = choose(&token, known, &spec.vocab);
         if !taken.insert(id) || (known != Some(id) && spec.vocab.get(id).is_some()) {
-            let owner = token_of(spec, id).unwrap_or_default();
+            let owner = spec.name_of(id);
             let problem = format!("{:?} would get id {id}, which {owner:?} has", token.content);
             return Err(Error::format("added tokens", problem));
         }
@@ -99,7 +89,7 @@ pub fn with_tokens(spec: &Spec, tokens: Vec<AddedToken>) -> Result<Spec> {
     if tokens.iter().any(|token| token.content.is_empty()) {
         return Err(Error::Invalid("a token cannot be empty".into()));
     }
-    let (mut spec, mut next) = (spec.clone(), id_bound(spec));
+    let (mut spec, mut next) = (spec.clone(), spec.id_bound());
     add(&mut spec, tokens, |token, known, vocab| {
         // In the byte alphabet "é" spells the byte 0xE9, whose id would not decode to the letter.
         let same = known.filter(|&id| vocab.get(id) == Some(token.content.as_bytes()));

@@ -7,11 +7,10 @@ use super::added::{self, special};
 use super::folder::{BERT_ROLES, BERTS, Config, ROBERTA_ROLES, needs_tokenizer_json, read_text};
 use super::tables::{Entries, Pairs, check_distinct};
 use super::{node, steps};
-use crate::pattern::Pattern;
+use crate::pattern::{Pattern, known};
 use crate::spec::{
     AddedToken, Behavior, Bpe, Decoder, Merges, Model, Normalizer, PreTokenizer, WordPiece,
 };
-use crate::split::known;
 use crate::vocab::Vocab;
 use crate::{Error, Result, Spec};
 

@@ -3,13 +3,12 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::{added, tables};
+use super::tables;
 use crate::pattern::Pattern;
 use crate::spec::{
     AddedToken, Decoder, Merges, Model, Normalizer, PreTokenizer, SentencePieceNormalizer, Slot,
     Template,
 };
-use crate::split::known;
 use crate::{Error, Result, Spec};
 
 /// The header of huozi's format, with the bytes that have no token.
@@ -228,8 +227,8 @@ fn post_processor(spec: &Spec) -> Value {
             json!({"Sequence": {"id": if index == 0 { "A" } else { "B" }, "type_id": type_id}})
         }
         Slot::Token { id, type_id } => {
-            let name = added::token_of(spec, id).unwrap_or_default();
-            tokens[&name] = json!({"id": name, "ids": [id], "tokens": [name]});
+            let name = spec.name_of(id);
+            tokens[&*name] = json!({"id": name, "ids": [id], "tokens": [name]});
             json!({"SpecialToken": {"id": name, "type_id": type_id}})
         }
     };
@@ -248,7 +247,7 @@ fn post_processor(spec: &Spec) -> Value {
 pub fn refuse_extras(spec: &Spec) -> Result<()> {
     let has_options = |token: &&AddedToken| token.lstrip || token.rstrip || token.single_word;
     let what = if let Some(id) = spec.template.ids().next() {
-        format!("a template, which here adds {:?}", added::token_of(spec, id).unwrap_or_default())
+        format!("a template, which here adds {:?}", spec.name_of(id))
     } else if let Some(token) = spec.added.iter().find(|token| !token.special) {
         format!("the added token {:?}, which is not special", token.content)
     } else if let Some(token) = spec.added.iter().find(has_options) {
@@ -258,10 +257,6 @@ pub fn refuse_extras(spec: &Spec) -> Result<()> {
     };
     Err(Error::Unsupported(what))
 }
-
-/// Patterns that leave no text unmatched, and that both regex dialects read alike.
-pub const MATCHING_ALL: [&str; 6] =
-    [known::GPT2, known::CL100K_PORTABLE, known::LLAMA3, known::QWEN, known::O200K, known::TEKKEN];
 
 /// Whether a regex keeps to syntax that Oniguruma and tiktoken read alike. They differ on `^` and
 /// `$`, `\w` and `\b`, flags, set operations, and a `+` or `?` after a count.

@@ -7,9 +7,8 @@ use serde_json::{Value, json};
 use super::sentencepiece::{self, ESCAPE_SPACES};
 use super::tables::Names;
 use super::{describe, merges};
-use crate::pattern::Pattern;
+use crate::pattern::{Pattern, known};
 use crate::spec::{AddedToken, Behavior, Decoder, Merges, Model, Normalizer, PreTokenizer};
-use crate::split::known;
 use crate::vocab::Kind;
 use crate::{Error, Result, Spec};
 
@@ -214,14 +213,10 @@ fn lower_sentencepiece(spec: &mut Spec) -> Result<()> {
 fn lower_patterns(spec: &mut Spec) -> Result<()> {
     let lower = |pattern: &mut Pattern| {
         if let Pattern::Tiktoken(regex) = pattern {
-            let regex = match &**regex {
-                known::R50K => known::GPT2,
-                known::CL100K => known::CL100K_PORTABLE,
-                regex if describe::portable(regex) => regex,
-                regex => {
-                    return refuse(format!("the regex {regex}, which it may read differently"));
-                }
-            };
+            let regex = known::plain(regex);
+            if !describe::portable(regex) {
+                return refuse(format!("the regex {regex}, which it may read differently"));
+            }
             *pattern = Pattern::Oniguruma(regex.into());
         }
         Ok(())
@@ -230,7 +225,7 @@ fn lower_patterns(spec: &mut Spec) -> Result<()> {
         if let PreTokenizer::Split { pattern, behavior, invert } = step {
             lower(pattern)?;
             // The usual form, which other libraries recognise.
-            let keeps_all = matches!(pattern, Pattern::Oniguruma(regex) if describe::MATCHING_ALL.contains(&&**regex));
+            let keeps_all = matches!(pattern, Pattern::Oniguruma(regex) if known::MATCHING_ALL.contains(&&**regex));
             if keeps_all && *behavior == Behavior::Removed && *invert {
                 (*behavior, *invert) = (Behavior::Isolated, false);
             }

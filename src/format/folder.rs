@@ -228,7 +228,7 @@ fn mark_special(spec: &mut Spec, mut named: Vec<(Option<&str>, Node)>) -> Result
             None => new.push(token),
         }
     }
-    added::number(spec, new, added::id_bound(spec))?;
+    added::number(spec, new, spec.id_bound())?;
     added::give_roles(spec, roles);
     Ok(())
 }
@@ -272,7 +272,7 @@ pub fn write(spec: &Spec, folder: &Path, tokenizer_json: &[u8]) -> Result<()> {
     });
     let roles = &spec.metadata.roles;
     for (role, &id) in roles {
-        config[format!("{role}_token")] = json!(added::token_of(spec, id));
+        config[format!("{role}_token")] = json!(spec.name_of(id));
     }
     let others =
         spec.added.iter().filter(|token| token.special && roles.values().all(|&id| id != token.id));

@@ -11,9 +11,8 @@ use sha2::{Digest, Sha256};
 use super::added::special;
 use super::tables::{check_distinct, missing_bytes};
 use super::{LoadOptions, describe, merges, node};
-use crate::pattern::Pattern;
+use crate::pattern::{Pattern, known};
 use crate::spec::{AddedToken, Behavior, Bpe, Decoder, Merges, Metadata, Model, PreTokenizer};
-use crate::split::known;
 use crate::vocab::{Kind, Vocab};
 use crate::{Error, Result, Spec};
 
@@ -299,7 +298,7 @@ pub fn split_regex(spec: &Spec) -> Option<&str> {
             };
             // tiktoken drops what the regex does not match.
             let alike = match behavior {
-                Behavior::Isolated => describe::MATCHING_ALL.contains(&&**regex),
+                Behavior::Isolated => known::MATCHING_ALL.contains(&&**regex),
                 _ => *behavior == Behavior::Removed && *invert,
             };
             alike.then_some(regex)

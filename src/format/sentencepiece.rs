@@ -324,7 +324,6 @@ pub fn write(spec: &Spec) -> Result<Vec<u8>> {
 fn pieces(spec: &Spec) -> Result<Vec<Piece>> {
     let added: HashMap<u32, &str> =
         spec.added.iter().map(|token| (token.id, &*token.content)).collect();
-    let bound = added.keys().fold(spec.vocab.id_bound(), |bound, id| bound.max(id + 1));
     let piece = |id| {
         let text = spec.vocab.spelled(id).or_else(|| added.get(&id).map(|&text| text.into()));
         let piece =
@@ -342,7 +341,7 @@ fn pieces(spec: &Spec) -> Result<Vec<Piece>> {
         let kind = KINDS.iter().zip(1..).find(|known| *known.0 == kind).map(|known| known.1);
         Ok(Piece { piece, score: Some(0.0), kind: kind.filter(|&kind| kind != 1) })
     };
-    (0..bound).map(piece).collect()
+    (0..spec.id_bound()).map(piece).collect()
 }
 
 /// Scores by which sentencepiece merges as `model` does.

@@ -10,7 +10,7 @@ use std::mem;
 use crate::Result;
 use crate::aligned::{Aligned, Edges, View, check_growth};
 use crate::pattern::{Matcher, Pattern};
-use crate::spec::Normalizer;
+use crate::spec::{AddedToken, Normalizer};
 use charsmap::Precompiled;
 use forms::{Bert, Form, PerChar};
 use local::{Local, Rule};
@@ -140,6 +140,15 @@ impl Normalizers {
             }
         }
         Ok(if changed { done.view() } else { view })
+    }
+
+    /// The text by which an added token is matched, and to which it decodes.
+    pub fn spelling(&self, token: &AddedToken) -> Result<String> {
+        if !token.normalized {
+            return Ok(token.content.clone());
+        }
+        let edges = Edges { continues: token.inline.into(), open_end: token.inline };
+        Ok(self.apply(View::untracked(&token.content), edges, &mut Scratch::default())?.text.into())
     }
 
     /// Whether the halves of any text with `a | b c` in it normalize apart as they do together.

@@ -6,9 +6,8 @@ use std::mem;
 use std::ops::Range;
 
 use crate::aligned::{Aligned, Edges, View, check_growth};
-use crate::pattern::{Matcher, Pattern, WORDS};
+use crate::pattern::{Matcher, Pattern, WORDS, known};
 use crate::spec::{Behavior, PreTokenizer, Prepend};
-use crate::split::known;
 use crate::unicode::{CharMemo, is_bert_punctuation};
 use crate::{Error, Result, alphabet};
 

@@ -110,9 +110,9 @@ fn with_tokens(
     options: [bool; 5],
 ) -> Result<PyTokenizer> {
     let [special, normalized, lstrip, rstrip, single_word] = options;
-    let token =
-        |content| AddedToken { content, id: 0, special, normalized, lstrip, rstrip, single_word };
-    let tokens = tokens.into_iter().map(token).collect();
+    let like =
+        AddedToken { special, normalized, lstrip, rstrip, single_word, ..Default::default() };
+    let tokens = tokens.into_iter().map(|content| AddedToken { content, ..like }).collect();
     py.detach(|| PyTokenizer::compile(format::with_tokens(tokenizer.inner.spec(), tokens)?))
 }
 

@@ -4,6 +4,7 @@
 //! and never backtracks, must find the same matches.
 
 mod automaton;
+pub mod known;
 mod shape;
 
 use std::fmt::Display;
@@ -12,14 +13,13 @@ use std::sync::{LazyLock, OnceLock};
 
 use memchr::memmem::Finder;
 
-use crate::split::known;
 use crate::unicode::CharMemo;
 use crate::{Error, Result};
 use automaton::Automaton;
 use shape::Shape;
 
 /// The longest regex, in bytes.
-pub const MAX_REGEX_LEN: usize = 1 << 16;
+const MAX_REGEX_LEN: usize = 1 << 16;
 
 /// The words of the `Whitespace` pre-tokenizer.
 pub const WORDS: &str = r"\w+|[^\w\s]+";
@@ -45,19 +45,15 @@ impl Matcher {
         let (source, oniguruma) = match pattern {
             Pattern::Literal(text) if !text.is_empty() => return Ok(Self::literal(text)),
             Pattern::Literal(source) | Pattern::Oniguruma(source) => (source.as_str(), true),
-            // The same splits, without the possessive repeats that an automaton lacks.
-            Pattern::Tiktoken(source) if source == known::R50K => (known::GPT2, false),
-            Pattern::Tiktoken(source) if source == known::CL100K => (known::CL100K_PORTABLE, false),
-            Pattern::Tiktoken(source) => (source.as_str(), false),
+            // An automaton has no possessive repeats.
+            Pattern::Tiktoken(source) => (known::plain(source), false),
         };
         if source.len() > MAX_REGEX_LEN {
             let what = format!("a regex of {} bytes", source.len());
             return Err(Error::limit(what, MAX_REGEX_LEN));
         }
-        use known::*;
-        let common = [GPT2, CL100K_PORTABLE, LLAMA3, QWEN, O200K, TEKKEN];
         // These read the same in both dialects.
-        let portable = common.contains(&source) || DEEPSEEK.contains(&source);
+        let portable = known::MATCHING_ALL.contains(&source) || known::DEEPSEEK.contains(&source);
         let regex = Regex {
             source: source.to_owned(),
             oniguruma: oniguruma && !portable,
