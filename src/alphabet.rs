@@ -1,4 +1,4 @@
-//! GPT-2's printable alphabet, in which byte-level vocabularies spell their bytes.
+//! How vocabularies spell bytes: in GPT-2's printable alphabet, or as byte tokens.
 
 /// The character that stands for each byte: itself where printable, else the next from U+0100.
 pub static CHARS: [char; 256] = {
@@ -40,4 +40,13 @@ pub fn unspell(spelled: &str, out: &mut Vec<u8>) -> bool {
         out.push(byte);
     }
     true
+}
+
+/// The byte that a token such as `<0x0A>` stands for.
+pub fn fallback_byte(token: &[u8]) -> Option<u8> {
+    let &[b'<', b'0', b'x', high, low, b'>'] = token else {
+        return None;
+    };
+    let digit = |byte: u8| char::from(byte).to_digit(16);
+    Some((digit(high)? << 4 | digit(low)?) as u8)
 }

@@ -152,9 +152,8 @@ impl<'a> Job<'a> {
                 Err(Error::Invalid(format!("there are {} texts, but {count} pairs", texts.len())))?
             }
         };
-        let is_token = |slot: &Slot| matches!(slot, Slot::Token { .. });
-        template.retain(|slot| request.options.add_special_tokens || !is_token(slot));
-        let frame = template.iter().filter(|slot| is_token(slot)).count();
+        template.retain(|slot| request.options.add_special_tokens || slot.id().is_none());
+        let frame = template.iter().filter_map(Slot::id).count();
         let room = match (request.options.max_length, request.stride) {
             (None, None) => usize::MAX,
             (None, Some(_)) => Err(Error::Invalid("stride needs a max_length".into()))?,

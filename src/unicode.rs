@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use regex_syntax::hir::{Class, ClassUnicodeRange, HirKind};
 
 /// The characters of a regex class, by the Unicode version that tokenizers and tiktoken match with.
-pub struct CharSet(Vec<ClassUnicodeRange>);
+pub struct CharSet(pub Vec<ClassUnicodeRange>);
 
 impl CharSet {
     /// `class` is a constant of ours, such as `\p{L}`.

@@ -230,6 +230,31 @@ def test_what_a_format_cannot_express_is_refused_by_name(tmp_path, load, make, s
     tiny.assert_ids(again, tok.encode)
 
 
+@pytest.mark.parametrize(
+    "regex",
+    [r"(?i:ss)", r"(?i:fi)", r"\p{Graph}+", r"\p{Word}+", r"\w+", r"^.+", r".{1,2}+"],
+)
+def test_a_regex_that_the_dialects_read_differently_is_not_exported(tmp_path, load, regex):
+    text = "ß ﬁ a\xad²\nbcd"
+    theirs = tokenizers.pre_tokenizers.Split(tokenizers.Regex(regex), "removed", invert=True)
+    pieces = [piece.encode() for piece, _ in theirs.pre_tokenize_str(text)]
+    table = tiny.ranks() | {piece: 900 + n for n, piece in enumerate(pieces) if len(piece) > 1}
+    tok = load(tiny.rank_file(table), split=regex)
+    assert [tok.decode_bytes([id]) for id in tok.encode(text)] != pieces
+    with pytest.raises(huozi.UnsupportedError, match="may read differently"):
+        tok.save(tmp_path / "t.json")
+
+
+@pytest.mark.parametrize(
+    "regex", [r"(?i:'s|[ab]o|it)", r"\p{Greek}+|\p{Letter}", r"(?<=e)\S+", r"\A.|\x{6D77}"]
+)
+def test_a_regex_that_the_dialects_read_alike_is_exported(tmp_path, load, regex):
+    tok = load(tiny.rank_file(tiny.ranks()), split=regex + r"|\s+")
+    tiny.assert_ids(tok, tiny.encoding(tiny.ranks(), regex + r"|\s+").encode)
+    tiny.assert_ids_of_json(tok, saved(tok, tmp_path / "t.json"))
+    tiny.assert_ids_of_json(huozi.load(tmp_path / "t.json"), tmp_path / "t.json")
+
+
 def test_choice_of_format(tmp_path, load):
     tok = load(tiny.document("bytes"))
     tok.save(tmp_path / "t.bin", format="huozi")
@@ -272,6 +297,37 @@ def test_version_1_of_huozis_format(load):
     assert _core.to_bytes(tok) == container(**FROZEN)
     with pytest.raises(huozi.UnsupportedError, match="version 2"):
         load(container(2, **FROZEN))
+
+
+FROZEN_NORMALIZER = (
+    '{"type": "huozi.SentencePiece", "precompiled_charsmap": "", "add_dummy_prefix": true,'
+    '"remove_extra_whitespaces": false, "whitespace_as_suffix": false, "verbatim": ["a"]}'
+)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        '"model": {"type": "WordLevel", "byte_level": false, "unk_id": 0},'
+        '"decoder": {"type": "huozi.EndOfWord", "flags": "01001"}',
+        '"model": {"type": "WordPiece", "byte_level": false, "unk_id": 0, "prefix": "#",'
+        '"max_chars": 7}, "pre_tokenizer": {"type": "Split", "behavior": "Removed", "invert": true,'
+        '"pattern": {"Regex": {"pattern": "a++", "syntax": "fancy_regex"}}}',
+        '"model": {"type": "Unigram", "byte_level": false, "unk_id": 0, "byte_fallback": false,'
+        f'"sentencepiece": true}}, "normalizer": {FROZEN_NORMALIZER}, "decoder": {{'
+        '"type": "huozi.SentencePiece", "unk_surface": "?", "add_dummy_prefix": true,'
+        f'"remove_extra_whitespaces": false, "denormalizer": {FROZEN_NORMALIZER}}}',
+    ],
+    ids=["WordLevel", "WordPiece", "Unigram"],
+)
+def test_version_1_of_the_other_models_and_of_huozis_own_steps(load, fields):
+    header = json.loads(FROZEN["HEAD"]) | json.loads(f"{{{fields}}}")
+    sections = {tag: FROZEN[tag] for tag in ("KIND", "SIZE", "TEXT")}
+    if header["model"]["type"] == "Unigram":
+        sections["SCOR"] = struct.pack("<5d", 0, -1, 0, -2, -2.5)
+    head = json.dumps(header, sort_keys=True, separators=(",", ":")).encode()
+    data = container(HEAD=head, **sections)
+    assert _core.to_bytes(load(data)) == data
 
 
 @pytest.mark.parametrize(

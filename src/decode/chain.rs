@@ -93,7 +93,7 @@ pub fn lower(decoders: &[Decoder], mut joined: bool) -> Result<Vec<Stage>> {
                 stages.push(Stage::Unspell);
                 (joined, whole_chars) = (true, false);
             }
-            Decoder::Ctc { pad, word_delimiter, cleanup } => {
+            Decoder::Ctc { pad_token: pad, word_delimiter_token: word_delimiter, cleanup } => {
                 stages.extend([Stage::DropRepeats, Stage::Replace(literal(pad)?, "".into())]);
                 if *cleanup {
                     let spaces = Stage::Replace(literal(word_delimiter)?, " ".into());
@@ -119,7 +119,7 @@ pub fn lower(decoders: &[Decoder], mut joined: bool) -> Result<Vec<Stage>> {
                 stages.push(Stage::Join(Some(prefix.clone())));
                 stages.extend(cleanup.then_some(Stage::Cleanup));
             }
-            Decoder::EndOfWord(_) | Decoder::SentencePiece { .. } => {
+            Decoder::EndOfWord(_) | Decoder::SentencePiece(_) => {
                 let problem = "an end-of-word or SentencePiece decoder must be the first decoder";
                 return Err(Error::Unsupported(problem.into()));
             }
@@ -207,7 +207,7 @@ pub fn push(
             let count = chars.take_while(|&c| c == content.as_bytes()).count();
             pass(&token[..token.len() - count * content.len()])
         }
-        Stage::ByteFallback => match fallback_byte(token) {
+        Stage::ByteFallback => match alphabet::fallback_byte(token) {
             Some(byte) => {
                 held.push(byte);
                 Ok(())
@@ -263,15 +263,6 @@ pub fn finish(stages: &[Stage], memories: &mut [Memory], out: &mut Output) -> Re
         _ => {}
     }
     finish(stages, memories, out)
-}
-
-/// The byte that a token such as `<0x0A>` stands for.
-pub fn fallback_byte(token: &[u8]) -> Option<u8> {
-    let &[b'<', b'0', b'x', high, low, b'>'] = token else {
-        return None;
-    };
-    let digit = |byte: u8| char::from(byte).to_digit(16);
-    Some((digit(high)? << 4 | digit(low)?) as u8)
 }
 
 /// One bad byte in a run makes tokenizers give up on all of it.

@@ -13,7 +13,7 @@ use std::sync::OnceLock;
 use foldhash::HashMap;
 
 use crate::normalize::Normalizers;
-use crate::spec::{self, Model, Normalizer};
+use crate::spec::{self, Model, Normalizer, SentencePieceDecoder};
 use crate::vocab::Kind;
 use crate::{Error, Result, Spec, alphabet};
 use chain::{Memory, Output, REPLACEMENT, Scope, Stage};
@@ -40,13 +40,7 @@ enum Source {
     Bytes,
     /// The flags by id, and the symbol that ends each flagged token.
     EndOfWord(Vec<bool>, Vec<u8>),
-    SentencePiece {
-        unk_surface: String,
-        /// The first piece loses a leading space.
-        strips_first: bool,
-        /// So does each piece until one has text.
-        strips_all: bool,
-    },
+    SentencePiece(SentencePieceDecoder),
 }
 
 struct Tables {
@@ -95,32 +89,14 @@ impl Decoder {
                 let source = Source::EndOfWord(flags.clone(), symbol.unwrap_or_default().into());
                 (source, chain::lower(rest, true)?)
             }
-            (
-                _,
-                Some(
-                    [
-                        spec::Decoder::SentencePiece {
-                            unk_surface,
-                            add_dummy_prefix,
-                            remove_extra_whitespaces,
-                            denormalizer,
-                        },
-                        rest @ ..,
-                    ],
-                ),
-            ) => {
+            (_, Some([spec::Decoder::SentencePiece(options), rest @ ..])) => {
                 let mut stages = Vec::new();
-                if let Some(rules) = denormalizer {
+                if let Some(rules) = &options.denormalizer {
                     let steps = Normalizers::new(&[Normalizer::SentencePiece(rules.clone())])?;
                     stages.extend([Stage::Gather, Stage::Denormalize(steps)]);
                 }
                 stages.extend(chain::lower(rest, true)?);
-                let source = Source::SentencePiece {
-                    unk_surface: unk_surface.clone(),
-                    strips_first: *add_dummy_prefix || *remove_extra_whitespaces,
-                    strips_all: *remove_extra_whitespaces,
-                };
-                (source, stages)
+                (Source::SentencePiece(options.clone()), stages)
             }
             (_, Some(decoders)) => (Source::Text, chain::lower(decoders, false)?),
         };
@@ -192,14 +168,14 @@ impl Decoder {
     /// Appends what is still held back.
     pub fn finish(&self, mut state: State, bytes: &mut Vec<u8>) -> Result<()> {
         let out = &mut state.output(bytes);
-        if let Source::SentencePiece { .. } = self.source {
+        if let Source::SentencePiece(_) = self.source {
             self.release_bytes(&mut state, true, out)?;
         }
         chain::finish(&self.stages, &mut state.memories, out)
     }
 
     fn is_steady(&self, state: &State) -> bool {
-        let starts_apart = matches!(self.source, Source::SentencePiece { .. });
+        let starts_apart = matches!(self.source, Source::SentencePiece(_));
         (state.source.started || !starts_apart)
             && state.source.held.is_empty()
             && (self.stages.iter().zip(&state.memories)).all(|(stage, m)| stage.is_steady(m))
@@ -233,21 +209,21 @@ impl Decoder {
                 self.pass(state, word.unwrap_or(&token), out)?;
                 state.source.held.extend(ends_word.then_some(b' '));
             }
-            Source::SentencePiece { .. } if kind == Kind::Byte => {
+            Source::SentencePiece(_) if kind == Kind::Byte => {
                 state.source.started = true;
-                state.source.held.extend(chain::fallback_byte(&token));
+                state.source.held.extend(alphabet::fallback_byte(&token));
                 self.release_bytes(state, false, out)?;
             }
-            Source::SentencePiece { unk_surface, strips_first, strips_all } => {
+            Source::SentencePiece(options) => {
                 self.release_bytes(state, true, out)?;
                 let mut piece = match kind {
                     Kind::Control => &[],
-                    Kind::Unknown => unk_surface.as_bytes(),
+                    Kind::Unknown => options.unk_surface.as_bytes(),
                     _ => &token[..],
                 };
                 const SPACE: &[u8] = "▁".as_bytes();
-                let had_text = !piece.is_empty();
-                if *strips_first && !state.source.started {
+                let (had_text, strips_all) = (!piece.is_empty(), options.remove_extra_whitespaces);
+                if (options.add_dummy_prefix || strips_all) && !state.source.started {
                     piece = piece.strip_prefix(SPACE).unwrap_or(piece);
                 }
                 state.source.started |= !piece.is_empty() || had_text && !strips_all;
@@ -369,7 +345,7 @@ impl Decoder {
             |stage: &&Stage| matches!(stage, Stage::StripStart { scope: Scope::Text, .. });
         let mut stages = self.stages.iter().rev().skip_while(is_idle);
         match self.source {
-            Source::SentencePiece { .. } => self.stages.is_empty(),
+            Source::SentencePiece(_) => self.stages.is_empty(),
             Source::Text => {
                 matches!(stages.next(), Some(Stage::ByteFallback))
                     && stages.all(|stage| matches!(stage, Stage::Replace(..)))
@@ -386,7 +362,7 @@ fn added_tokens(spec: &Spec) -> Result<HashMap<u32, Added>> {
     let spells = spec.normalizers.contains(&Normalizer::ByteLevel);
     // Its normalizer writes real spaces, but its decoder knows the dummy prefix only as `▁`.
     let decoders = spec.decoders.as_deref();
-    let escapes = matches!(decoders, Some([spec::Decoder::SentencePiece { .. }, ..]));
+    let escapes = matches!(decoders, Some([spec::Decoder::SentencePiece(_), ..]));
     let describe = |token: &spec::AddedToken| {
         let text = normalizers.spelling(token)?;
         let added = Added {

@@ -4,8 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use super::node::Node;
 use super::tables::Names;
+use crate::alphabet::fallback_byte;
 use crate::spec::{AddedToken, Merges, Model, Normalizer};
-use crate::vocab::{Kind, Vocab};
+use crate::vocab::Vocab;
 use crate::{Error, Result, Spec};
 
 pub fn special(content: impl Into<String>, id: u32) -> AddedToken {
@@ -22,7 +23,7 @@ pub fn read(node: &Node) -> Result<AddedToken> {
         lstrip: node.get_or("lstrip", false)?,
         rstrip: node.get_or("rstrip", false)?,
         single_word: node.get_or("single_word", false)?,
-        inline: false,
+        inline: node.get_or("inline", false)?,
     })
 }
 
@@ -154,8 +155,7 @@ fn is_needed(spec: &Spec, id: u32) -> bool {
     if spec.added.iter().any(|token| token.id == id && !token.special) {
         return false;
     }
-    let is_byte =
-        spec.vocab.kind(id) == Some(Kind::Byte) || token.starts_with("<0x") && token.len() == 6;
+    let is_byte = fallback_byte(token.as_bytes()).is_some();
     let is_symbol = match &spec.model {
         Model::Bpe(bpe) => {
             let bare = token.strip_prefix(&bpe.prefix).unwrap_or(&token);

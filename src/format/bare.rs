@@ -5,11 +5,12 @@ use std::path::Path;
 
 use super::added::{self, special};
 use super::folder::{BERT_ROLES, BERTS, Config, ROBERTA_ROLES, needs_tokenizer_json, read_text};
+use super::node;
 use super::tables::{Entries, Pairs, check_distinct};
-use super::{node, steps};
 use crate::pattern::{Pattern, known};
 use crate::spec::{
-    AddedToken, Behavior, Bpe, Decoder, Merges, Model, Normalizer, PreTokenizer, WordPiece,
+    AddedToken, Behavior, Bpe, Decoder, Merges, Model, Normalizer, PreTokenizer, Template,
+    WordPiece,
 };
 use crate::vocab::Vocab;
 use crate::{Error, Result, Spec};
@@ -31,7 +32,7 @@ fn usual_tokens(spec: &mut Spec, usual: &[(&str, &str)]) -> Result<()> {
 fn frame(spec: &mut Spec, roberta: bool) {
     let roles = &spec.metadata.roles;
     if let (Some(&cls), Some(&sep)) = (roles.get("cls"), roles.get("sep")) {
-        (spec.template.single, spec.template.pair) = steps::frame(cls, sep, roberta);
+        spec.template = Template::framed(cls, sep, roberta);
     }
 }
 

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use super::sentencepiece::{self, ESCAPE_SPACES};
 use super::tables::Names;
 use super::{describe, merges};
-use crate::pattern::{Pattern, known};
+use crate::pattern::{Pattern, is_portable, known};
 use crate::spec::{AddedToken, Behavior, Decoder, Merges, Model, Normalizer, PreTokenizer};
 use crate::vocab::Kind;
-use crate::{Error, Result, Spec};
+use crate::{Result, Spec};
 
 #[derive(Serialize)]
 struct File {
@@ -27,10 +27,6 @@ struct ModelFile {
     vocab: Box<RawValue>,
     #[serde(skip_serializing_if = "Option::is_none")]
     merges: Option<Box<RawValue>>,
-}
-
-fn refuse<T>(what: impl Into<String>) -> Result<T> {
-    Err(Error::Unsupported(what.into()))
 }
 
 pub fn write(spec: &Spec) -> Result<Vec<u8>> {
@@ -60,7 +56,7 @@ fn model_options(spec: &Spec) -> Result<Value> {
     let text = |text: &str| json!((!text.is_empty()).then_some(text));
     Ok(match &spec.model {
         Model::Bpe(model) if model.end_of_word.is_some() => {
-            return refuse("classic BPE's separate end-of-word symbol");
+            refuse!("classic BPE's separate end-of-word symbol")
         }
         Model::Bpe(model) => json!({
             "type": "BPE",
@@ -82,7 +78,7 @@ fn model_options(spec: &Spec) -> Result<Value> {
         Model::Unigram(model) => {
             json!({"type": "Unigram", "unk_id": model.unk, "byte_fallback": model.byte_fallback})
         }
-        Model::Dictionary(_) => return refuse("a dictionary"),
+        Model::Dictionary(_) => refuse!("a dictionary"),
     })
 }
 
@@ -97,7 +93,7 @@ fn table(open: char, entries: impl Iterator<Item = String>, close: char) -> Box<
 /// keep their ids only by joining them. `spec.added` is sorted.
 fn vocab(spec: &Spec) -> Result<Box<RawValue>> {
     if let Some([a, b]) = spec.added.windows(2).find(|pair| pair[0].id == pair[1].id) {
-        return refuse(format!("two tokens with id {}: {:?} and {:?}", a.id, a.content, b.content));
+        refuse!("two tokens with id {}: {:?} and {:?}", a.id, a.content, b.content);
     }
     let mut names = Names::new(&spec.vocab);
     let mut outside = Vec::new();
@@ -105,24 +101,20 @@ fn vocab(spec: &Spec) -> Result<Box<RawValue>> {
         match names.id(content, None) {
             None if spec.vocab.get(*id).is_none() => outside.push((*id, json!(content))),
             Some(known) if known == *id => {}
-            _ => {
-                return refuse(format!(
-                    "the added token {content:?}, which it would give another id than {id}"
-                ));
-            }
+            _ => refuse!("the added token {content:?}, which it would give another id than {id}"),
         }
     }
     let in_turn = (spec.vocab.len() as u32..).zip(&outside).all(|(next, token)| next == token.0);
     let tokens = spec.vocab.iter().map(|(id, ..)| (id, json!(spec.vocab.spelled(id))));
     if let Model::Unigram(model) = &spec.model {
         if !in_turn || spec.vocab.len() != model.scores.len() {
-            return refuse("a gap between the ids of a Unigram model");
+            refuse!("a gap between the ids of a Unigram model");
         }
         let entry = |(id, token)| Ok(format!("[{token}, {}]", decimal(model.scores[id as usize])?));
         return Ok(table('[', tokens.map(entry).collect::<Result<Vec<_>>>()?.into_iter(), ']'));
     }
     if let Some([id, _]) = spec.vocab.repeated() {
-        return refuse(format!("two ids for the token {}", json!(spec.vocab.spelled(id))));
+        refuse!("two ids for the token {}", json!(spec.vocab.spelled(id)));
     }
     let tokens = tokens.chain(outside.into_iter().filter(|_| !in_turn));
     Ok(table('{', tokens.map(|(id, token)| format!("{token}: {id}")), '}'))
@@ -136,7 +128,7 @@ fn decimal(score: f64) -> Result<String> {
     let shortest = near.iter().map(|value| json!(value).to_string());
     let longer = (15..19).flat_map(|digits| near.map(|value| format!("{value:.digits$e}")));
     let exact = shortest.chain(longer).find(|text| serde_json::from_str(text).ok() == Some(score));
-    exact.map_or_else(|| refuse(format!("the score {score}")), Ok)
+    exact.map_or_else(|| refuse!("the score {score}"), Ok)
 }
 
 /// Rewrites sentencepiece's steps as those of tokenizers.
@@ -151,16 +143,22 @@ fn lower_sentencepiece(spec: &mut Spec) -> Result<()> {
     let mut may_add_tokens = matches!(spec.model, Model::Bpe(_));
     if let [Normalizer::SentencePiece(step)] = &spec.normalizers[..] {
         if !step.charsmap.is_empty() {
-            return refuse("a SentencePiece character map, which tokenizers applies differently");
+            refuse!("a SentencePiece character map, which tokenizers applies differently");
         }
         if step.whitespace_as_suffix {
-            return refuse("treat_whitespace_as_suffix");
+            refuse!("treat_whitespace_as_suffix");
         }
         let (prefix, squeeze) = (step.add_dummy_prefix, step.remove_extra_whitespaces);
         may_add_tokens &= !prefix && !squeeze;
+        if let Some(AddedToken { content, .. }) = spec.added.iter().find(|token| token.inline) {
+            refuse!(
+                "the token {content:?} added to this SentencePiece model, since tokenizers would \
+                 change the spaces beside it; convert the model first, and add tokens to the result"
+            );
+        }
         let steps = [
             squeeze.then(|| regex(r"\A +|(?<= ) +")),
-            prefix.then(|| Normalizer::Prepend(space.into())),
+            prefix.then(|| Normalizer::Prepend { prepend: space.into() }),
             escaped.then(sentencepiece::escape_spaces),
             squeeze.then(|| regex(&format!(r"(?<!{space}){space}+\z"))),
         ];
@@ -172,17 +170,11 @@ fn lower_sentencepiece(spec: &mut Spec) -> Result<()> {
         match kind {
             Kind::UserDefined if spec.added.iter().any(|token| token.id == id) => {}
             Kind::UserDefined if may_add_tokens => {
-                spec.added.push(AddedToken {
-                    content: content.into(),
-                    id,
-                    normalized: true,
-                    ..AddedToken::default()
-                });
+                let plain = AddedToken { content: content.into(), id, ..AddedToken::default() };
+                spec.added.push(AddedToken { normalized: true, ..plain });
             }
-            Kind::UserDefined => {
-                return refuse(format!("the user-defined piece {content:?} in this model"));
-            }
-            Kind::Unused => return refuse(format!("the unused piece {content:?}")),
+            Kind::UserDefined => refuse!("the user-defined piece {content:?} in this model"),
+            Kind::Unused => refuse!("the unused piece {content:?}"),
             _ => {}
         }
     }
@@ -193,15 +185,14 @@ fn lower_sentencepiece(spec: &mut Spec) -> Result<()> {
             spec.vocab.kind(id) == Some(Kind::Normal)
         })?;
     }
-    if let Some([Decoder::SentencePiece { add_dummy_prefix, denormalizer, .. }]) =
-        spec.decoders.as_deref()
-    {
-        if denormalizer.is_some() {
-            return refuse("a denormalizer");
+    if let Some([Decoder::SentencePiece(step)]) = spec.decoders.as_deref() {
+        if step.denormalizer.is_some() {
+            refuse!("a denormalizer");
         }
         let unescape =
             Decoder::Replace { pattern: Pattern::Literal("▁".into()), content: " ".into() };
-        let strip = add_dummy_prefix.then_some(Decoder::Strip { content: ' ', start: 1, stop: 0 });
+        let strip =
+            step.add_dummy_prefix.then_some(Decoder::Strip { content: ' ', start: 1, stop: 0 });
         spec.decoders = Some(
             [unescape, Decoder::ByteFallback, Decoder::Fuse].into_iter().chain(strip).collect(),
         );
@@ -214,8 +205,8 @@ fn lower_patterns(spec: &mut Spec) -> Result<()> {
     let lower = |pattern: &mut Pattern| {
         if let Pattern::Tiktoken(regex) = pattern {
             let regex = known::plain(regex);
-            if !describe::portable(regex) {
-                return refuse(format!("the regex {regex}, which it may read differently"));
+            if !is_portable(regex) {
+                refuse!("the regex {regex}, which it may read differently");
             }
             *pattern = Pattern::Oniguruma(regex.into());
         }

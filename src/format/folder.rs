@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::added::{self, special};
 use super::node::{self, Node};
-use super::{Format, describe, in_file, open, utf8, without_bom};
+use super::{Format, in_file, open, utf8, without_bom};
 use crate::files::write_atomically;
 use crate::spec::{AddedToken, Slot};
 use crate::vocab::Kind;
@@ -255,13 +255,13 @@ fn add_bos_and_eos(spec: &mut Spec, config: &Node) -> Result<()> {
 }
 
 pub fn needs_tokenizer_json<T>(what: impl std::fmt::Display) -> Result<T> {
-    Err(Error::Unsupported(format!("{what} is supported only with a tokenizer.json")))
+    refuse!("{what} is supported only with a tokenizer.json")
 }
 
 /// Writes `tokenizer.json`, and beside it what `AutoTokenizer` needs.
 pub fn write(spec: &Spec, folder: &Path, tokenizer_json: &[u8]) -> Result<()> {
     let entry = |token: &AddedToken| {
-        let mut entry = describe::added_token(token);
+        let mut entry = json!(token);
         entry.as_object_mut().map(|fields| fields.remove("id"));
         (token.id.to_string(), entry)
     };

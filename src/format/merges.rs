@@ -8,6 +8,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use crate::spec::{Merges, Model};
+use crate::unicode::is_continuation;
 use crate::vocab::{Kind, Vocab};
 use crate::{Error, Result, Spec};
 
@@ -48,16 +49,14 @@ pub fn effective(vocab: &Vocab, merges: &Merges) -> Result<Vec<[u32; 3]>> {
         if token.len() > MAX_TOKEN_BYTES {
             return Err(Error::limit(format!("the length of token {id}"), "16 KiB for conversion"));
         }
-        let starts_symbol = |&at: &usize| vocab.is_byte_level() || token[at] & 0xC0 != 0x80;
+        let starts_symbol = |&at: &usize| vocab.is_byte_level() || !is_continuation(token[at]);
         let cuts = (0..token.len()).filter(starts_symbol).chain([token.len()]).collect();
         let Some((rank, cut)) = last_merge(token, cuts, rank) else {
             continue;
         };
         let (Some(left), Some(right)) = (vocab.id(&token[..cut]), vocab.id(&token[cut..])) else {
             let token = vocab.spelled(id).unwrap_or_default();
-            return Err(Error::Unsupported(format!(
-                "the token {token:?}, a character of which has no token"
-            )));
+            refuse!("the token {token:?}, a character of which has no token");
         };
         found.push((rank, token.len(), [left, right, id]));
     }
@@ -90,12 +89,11 @@ fn last_merge(
 /// Refuses a conversion that would turn the effective merges `old` into other ones.
 pub fn refuse_difference(vocab: &Vocab, old: &[[u32; 3]], new: &[[u32; 3]]) -> Result<()> {
     let first = (0..old.len().max(new.len())).find(|&at| old.get(at) != new.get(at));
-    first.and_then(|at| new.get(at).or(old.get(at))).map_or(Ok(()), |merge| {
+    if let Some(merge) = first.and_then(|at| new.get(at).or(old.get(at))) {
         let token = vocab.spelled(merge[2]).unwrap_or_default();
-        Err(Error::Unsupported(format!(
-            "these merges: it would make {token:?} in another way or order"
-        )))
-    })
+        refuse!("these merges: it would make {token:?} in another way or order");
+    }
+    Ok(())
 }
 
 /// Refuses merges of equal score, which go from left to right as no list can. Runs of one
@@ -109,7 +107,7 @@ pub fn refuse_ties(vocab: &Vocab, merges: &[[u32; 3]], scores: &[f32]) -> Result
         let is_run = |merge| text(merge).chars().all(|c| unit.starts_with(c));
         if left != right || unit.chars().count() != 1 || !group.iter().all(is_run) {
             let (a, b) = (text(&group[0]), text(&group[1]));
-            return Err(Error::Unsupported(format!("the equal scores of {a:?} and {b:?}")));
+            refuse!("the equal scores of {a:?} and {b:?}");
         }
     }
     Ok(())

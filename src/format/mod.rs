@@ -1,5 +1,12 @@
 //! File formats, read into a [`Spec`] and written from one. `docs/formats.md` describes them.
 
+/// Returns `Error::Unsupported`. A writer names only what it refuses: `save` completes the message.
+macro_rules! refuse {
+    ($($message:tt)*) => {
+        return Err($crate::Error::Unsupported(format!($($message)*)))
+    };
+}
+
 mod added;
 mod bare;
 mod describe;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::node::{self, Node};
 use super::{added, describe, json, steps, utf8};
 use crate::dictionary::Dictionary;
-use crate::spec::{Bpe, Merges, Model, Unigram, WordPiece};
+use crate::spec::{Bpe, Merges, Model};
 use crate::trie::SharedBytes;
 use crate::vocab::{Kind, Vocab};
 use crate::{Error, Result, Spec};
@@ -42,21 +42,17 @@ pub fn write(spec: &Spec) -> Result<Vec<u8>> {
         (b"TEXT", ids().flat_map(token).copied().collect()),
     ];
     sections.extend(match &spec.model {
-        Model::Bpe(model) => match &model.merges {
-            Merges::Listed(merges) => {
-                Some((b"MERG", merges.iter().flatten().flat_map(|id| id.to_le_bytes()).collect()))
-            }
-            Merges::ByScore(scores) => Some((
-                b"SCOR",
-                scores.iter().flat_map(|&score| f64::from(score).to_le_bytes()).collect(),
-            )),
-            Merges::ById => None,
-        },
+        Model::Bpe(Bpe { merges: Merges::Listed(merges), .. }) => {
+            Some((b"MERG", merges.iter().flatten().flat_map(|id| id.to_le_bytes()).collect()))
+        }
+        Model::Bpe(Bpe { merges: Merges::ByScore(scores), .. }) => {
+            Some((b"SCOR", scores.iter().flat_map(|&s| f64::from(s).to_le_bytes()).collect()))
+        }
         Model::Unigram(model) => {
             Some((b"SCOR", model.scores.iter().flat_map(|score| score.to_le_bytes()).collect()))
         }
         Model::Dictionary(dictionary) => Some((b"DICT", dictionary.image()?)),
-        Model::WordPiece(_) | Model::WordLevel { .. } => None,
+        _ => None,
     });
     let mut data = [&MAGIC[..], &VERSION.to_le_bytes(), &[0; 4]].concat();
     for (tag, content) in sections {
@@ -86,9 +82,7 @@ impl<'a> Sections<'a> {
         let version = word(MAGIC.len()).filter(|_| data.starts_with(MAGIC));
         let version = version.ok_or_else(|| damaged("preamble"))?;
         if version != VERSION {
-            return Err(Error::Unsupported(format!(
-                "format version {version} needs a newer huozi"
-            )));
+            refuse!("format version {version} needs a newer huozi");
         }
         if word(PREAMBLE - 4).is_none_or(|sum| sum != crc32fast::hash(&data[PREAMBLE..])) {
             return Err(damaged("checksum"));
@@ -119,18 +113,14 @@ impl<'a> Sections<'a> {
     fn vocab(&self, byte_level: bool) -> Result<Vocab> {
         let (mut vocab, mut text) = (Vocab::new(byte_level), self.bytes("TEXT")?);
         let sizes = self.numbers("SIZE", u32::from_le_bytes)?;
+        let wrong = |id| Error::format(format!("token {id}"), "its kind, size or text is wrong");
         for (id, &kind) in (0..).zip(self.bytes("KIND")?) {
             let token = sizes.get(id as usize).and_then(|&size| text.split_off(..size as usize));
             let token = token.filter(|token| byte_level || str::from_utf8(token).is_ok());
             match (token, KINDS.get(kind as usize)) {
                 (Some(token), Some(&Some(kind))) => vocab.insert(id, token, kind)?,
                 (Some(_), Some(None)) => {}
-                _ => {
-                    return Err(Error::format(
-                        format!("token {id}"),
-                        "its kind, size or text is wrong",
-                    ));
-                }
+                _ => return Err(wrong(id)),
             }
         }
         Ok(vocab)
@@ -151,41 +141,19 @@ pub fn read(shared: &SharedBytes) -> Result<Spec> {
     let root = Node::new(&header, "");
     let node = root.at("model");
     let vocab = sections.vocab(node.get("byte_level")?)?;
-    let (unk, scores) = (node.get("unk_id")?, || sections.numbers("SCOR", f64::from_le_bytes));
-    let model = match node.get("type")? {
-        "BPE" => Model::Bpe(Bpe {
-            merges: match node.get("merge_order")? {
-                "listed" => Merges::Listed(sections.merges(&vocab)?),
-                "score" => {
-                    Merges::ByScore(scores()?.into_iter().map(|score| score as f32).collect())
-                }
-                "id" => Merges::ById,
-                other => return Err(node.unsupported(format!("the merge order {other:?}"))),
-            },
-            unk,
-            fuse_unk: node.get("fuse_unk")?,
-            byte_fallback: node.get("byte_fallback")?,
-            prefix: node.get("prefix")?,
-            suffix: node.get("suffix")?,
-            end_of_word: node.get("end_of_word")?,
-            ignore_merges: node.get("ignore_merges")?,
-            dropout: node.get("dropout")?,
-        }),
-        "WordPiece" => Model::WordPiece(WordPiece {
-            unk,
-            prefix: node.get("prefix")?,
-            max_chars: node.get("max_chars")?,
-        }),
-        "Unigram" => Model::Unigram(Unigram {
-            scores: scores()?,
-            unk,
-            byte_fallback: node.get("byte_fallback")?,
-            sentencepiece: node.get("sentencepiece")?,
-        }),
-        "WordLevel" => Model::WordLevel { unk },
+    let mut model = match node.get("type")? {
         "Dictionary" => Model::Dictionary(Dictionary::from_image(shared, sections.range("DICT")?)?),
-        other => return Err(node.unsupported(format!("the type {other:?}"))),
+        kind => node.variant(kind)?,
     };
+    let stored_scores = || sections.numbers("SCOR", f64::from_le_bytes);
+    match &mut model {
+        Model::Bpe(Bpe { merges: Merges::Listed(list), .. }) => *list = sections.merges(&vocab)?,
+        Model::Bpe(Bpe { merges: Merges::ByScore(scores), .. }) => {
+            scores.extend(stored_scores()?.into_iter().map(|score| score as f32))
+        }
+        Model::Unigram(model) => model.scores = stored_scores()?,
+        _ => {}
+    }
     let mut spec = Spec::new(vocab, model);
     spec.pre_tokenizers = steps::pre_tokenizers(root.at("pre_tokenizer"))?;
     let takes_bytes =

@@ -1,6 +1,7 @@
 //! Small JSON values that know where they stand, so that an error can name the field.
 
 use serde::Deserialize;
+use serde::de::value::{MapAccessDeserializer, MapDeserializer, StrDeserializer};
 use serde_json::Value;
 
 use crate::{Error, Result};
@@ -48,6 +49,29 @@ impl<'a> Node<'a> {
 
     pub fn get_or<T: Deserialize<'a>>(&self, key: &str, default: T) -> Result<T> {
         Ok(self.get::<Option<T>>(key)?.unwrap_or(default))
+    }
+
+    /// Reads the variant `kind` of an enum from this object's fields. serde's own tagged enums
+    /// would not say which field is wrong.
+    pub fn variant<T: Deserialize<'a>>(&self, kind: &str) -> Result<T> {
+        // The name alone is enough for a variant without fields, or one that does not exist.
+        match T::deserialize(StrDeserializer::<serde_json::Error>::new(kind)) {
+            Ok(bare) => return Ok(bare),
+            Err(error) if error.to_string().starts_with("unknown variant") => {
+                return Err(self.unsupported(format!("the type {kind:?}")));
+            }
+            Err(_) => {}
+        }
+        let mut last = "";
+        let fields = self.fields().into_iter().map(|(key, field)| (key, field.value));
+        let fields = fields.filter(|field| !field.1.is_null()).inspect(|field| last = field.0);
+        let tagged = MapDeserializer::new([(kind, MapDeserializer::new(fields))].into_iter());
+        T::deserialize(MapAccessDeserializer::new(tagged)).map_err(|error: serde_json::Error| {
+            match error.to_string().strip_prefix("missing field ") {
+                Some(key) => self.at(key.trim_matches('`')).error("a value is missing"),
+                None => self.at(last).error(error),
+            }
+        })
     }
 
     pub fn items(&self) -> Result<Vec<Self>> {

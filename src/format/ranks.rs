@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use super::added::special;
 use super::tables::{check_distinct, missing_bytes};
 use super::{LoadOptions, describe, merges, node};
-use crate::pattern::{Pattern, known};
+use crate::pattern::{Pattern, is_portable, known};
 use crate::spec::{AddedToken, Behavior, Bpe, Decoder, Merges, Metadata, Model, PreTokenizer};
 use crate::vocab::{Kind, Vocab};
 use crate::{Error, Result, Spec};
@@ -26,27 +26,19 @@ pub struct Encoding {
 
 /// Of encodings that share a file, the first is the one that the file alone stands for.
 pub const ENCODINGS: [Encoding; 7] = {
-    const fn row(
-        name: &'static str,
-        sha256: &'static str,
-        tokens: usize,
-        split: &'static str,
-    ) -> Encoding {
-        Encoding { name, sha256, tokens, split }
-    }
     let r50k = "306cd27f03c1a714eca7108e03d66b7dc042abe8c258b44c199a7ed9838dd930";
     let p50k = "94b5ca7dff4d00767bc256fdd1b27e5b17361d7b8a5f968547f9f23eb70d2069";
     let cl100k = "223921b76ee99bde995b7ff738513eef100fb51d18c93597a113bcffe865b2a7";
     let o200k = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d";
     let llama3 = "82e9d31979e92ab929cd544440f129d9ecd797b69e327f80f17e1c50d5551b55";
     [
-        row("r50k_base", r50k, 50_256, known::R50K),
-        row("p50k_base", p50k, 50_280, known::R50K),
-        row("p50k_edit", p50k, 50_280, known::R50K),
-        row("cl100k_base", cl100k, 100_256, known::CL100K),
-        row("o200k_base", o200k, 199_998, known::O200K),
-        row("o200k_harmony", o200k, 199_998, known::O200K),
-        row("llama3", llama3, 128_000, known::LLAMA3),
+        Encoding { name: "r50k_base", sha256: r50k, tokens: 50_256, split: known::R50K },
+        Encoding { name: "p50k_base", sha256: p50k, tokens: 50_280, split: known::R50K },
+        Encoding { name: "p50k_edit", sha256: p50k, tokens: 50_280, split: known::R50K },
+        Encoding { name: "cl100k_base", sha256: cl100k, tokens: 100_256, split: known::CL100K },
+        Encoding { name: "o200k_base", sha256: o200k, tokens: 199_998, split: known::O200K },
+        Encoding { name: "o200k_harmony", sha256: o200k, tokens: 199_998, split: known::O200K },
+        Encoding { name: "llama3", sha256: llama3, tokens: 128_000, split: known::LLAMA3 },
     ]
 };
 
@@ -293,7 +285,7 @@ pub fn split_regex(spec: &Spec) -> Option<&str> {
         ([PreTokenizer::Split { pattern, behavior, invert }], false) => {
             let regex = match pattern {
                 Pattern::Tiktoken(regex) => regex,
-                Pattern::Oniguruma(regex) if describe::portable(regex) => regex,
+                Pattern::Oniguruma(regex) if is_portable(regex) => regex,
                 _ => return None,
             };
             // tiktoken drops what the regex does not match.
@@ -309,34 +301,27 @@ pub fn split_regex(spec: &Spec) -> Option<&str> {
 
 /// The ranks alone: tiktoken takes the regex and the special tokens as arguments.
 pub fn write(spec: &Spec) -> Result<Vec<u8>> {
-    let refuse = |what: String| Err(Error::Unsupported(what));
     let (Model::Bpe(bpe), true) = (&spec.model, spec.vocab.is_byte_level()) else {
-        return refuse(format!("{} that is not byte-level", spec.model.name()));
+        refuse!("{} that is not byte-level", spec.model.name());
     };
     describe::refuse_extras(spec)?;
     if !spec.normalizers.is_empty() {
-        return refuse(format!(
-            "the normalizer {}",
-            describe::kinds(&spec.normalizers, describe::normalizer)
-        ));
+        refuse!("the normalizer {}", describe::kinds(&spec.normalizers));
     }
     if split_regex(spec).is_none() {
-        let steps = describe::kinds(&spec.pre_tokenizers, describe::pre_tokenizer);
-        return refuse(format!("the pre-tokenizer {steps} as one regex"));
+        let steps = describe::kinds(&spec.pre_tokenizers);
+        refuse!("the pre-tokenizer {steps} as one regex");
     }
     let specials: HashSet<u32> = spec.added.iter().map(|token| token.id).collect();
     let mut ranks = Vocab::new(true);
     for (id, token, kind) in spec.vocab.iter().filter(|entry| !specials.contains(&entry.0)) {
         if kind != Kind::Normal {
-            return refuse(format!(
-                "the token {:?}, which is not bytes",
-                String::from_utf8_lossy(token)
-            ));
+            refuse!("the token {:?}, which is not bytes", String::from_utf8_lossy(token));
         }
         ranks.insert(id, token, kind)?;
     }
     if let Some(byte) = missing_bytes(&ranks, false).unwrap_or_default().first() {
-        return refuse(format!("a vocabulary with no token for the byte 0x{byte:02X}"));
+        refuse!("a vocabulary with no token for the byte 0x{byte:02X}");
     }
     if let Merges::Listed(_) = bpe.merges {
         let effective = merges::effective(&spec.vocab, &bpe.merges)?;
@@ -345,10 +330,7 @@ pub fn write(spec: &Spec) -> Result<Vec<u8>> {
         let reached: HashSet<u32> = effective.iter().map(|merge| merge[2]).collect();
         let stray = ranks.iter().find(|(id, token, _)| token.len() > 1 && !reached.contains(id));
         if let (Some((id, ..)), false) = (stray, bpe.ignore_merges) {
-            return refuse(format!(
-                "the token {:?}, which no merge makes",
-                ranks.spelled(id).unwrap_or_default()
-            ));
+            refuse!("the token {:?}, which no merge makes", ranks.spelled(id).unwrap_or_default());
         }
     }
     Ok(lines(ranks.iter()))

@@ -7,6 +7,7 @@ use prost::Message;
 use super::added::special;
 use super::tables::{check_distinct, missing_bytes};
 use super::{describe, merges};
+use crate::alphabet::fallback_byte;
 use crate::pattern::Pattern;
 use crate::spec::{self, Bpe, Decoder, Merges, Model, Normalizer, PreTokenizer, Prepend, Unigram};
 use crate::vocab::{Kind, Vocab};
@@ -140,16 +141,14 @@ pub fn read(data: &[u8]) -> Result<Spec> {
     let denormalizer =
         proto.denormalizer_spec.filter(|rules| !rules.precompiled_charsmap.is_empty());
     if denormalizer.as_ref().is_some_and(NormalizerSpec::escape_whitespaces) {
-        return Err(Error::Unsupported(
-            "denormalizer_spec.escape_whitespaces is not supported".into(),
-        ));
+        refuse!("denormalizer_spec.escape_whitespaces is not supported");
     }
-    spec.decoders = Some(vec![Decoder::SentencePiece {
+    spec.decoders = Some(vec![Decoder::SentencePiece(spec::SentencePieceDecoder {
         unk_surface: trainer.unk_surface().into(),
         add_dummy_prefix: normalizer.add_dummy_prefix(),
         remove_extra_whitespaces: normalizer.remove_extra_whitespaces(),
         denormalizer: denormalizer.map(NormalizerSpec::step),
-    }]);
+    })]);
     spec.pre_tokenizers.extend(normalizer.escape_whitespaces().then_some(ESCAPE_SPACES));
     spec.normalizers.push(Normalizer::SentencePiece(spec::SentencePieceNormalizer {
         whitespace_as_suffix: trainer.treat_whitespace_as_suffix,
@@ -194,9 +193,7 @@ fn model(pieces: &[Piece], trainer: &TrainerSpec, unk: Option<u32>) -> Result<Mo
         })
     };
     let unmergeable = |piece: &Piece| piece.kind() != 1 || piece.piece.chars().count() == 1;
-    let refuse = |name: &str| {
-        Err(Error::Unsupported(format!("trainer_spec.model_type: {name} is not supported")))
-    };
+    let refuse = |name: &str| refuse!("trainer_spec.model_type: {name} is not supported");
     match trainer.model_type() {
         UNIGRAM => Ok(Model::Unigram(Unigram {
             scores: scores.map(f64::from).collect(),
@@ -227,26 +224,22 @@ pub fn refuse_other_search(
     let text_scores =
         vocab.iter().filter(|entry| is_text(entry.0)).map(|entry| scores[entry.0 as usize]);
     if text_scores.clone().any(|score| (score * 128.0).fract() != 0.0) {
-        let what =
-            "these Unigram scores, whose sums tokenizers and sentencepiece round differently";
-        return Err(Error::Unsupported(what.into()));
+        refuse!("these Unigram scores, whose sums tokenizers and sentencepiece round differently");
     }
     let lowest = text_scores.fold(0.0, f64::min);
     let could_win = |&(id, piece, _): &(u32, &[u8], Kind)| {
         !is_text(id) && scores[id as usize] >= lowest * piece.len() as f64
     };
-    vocab.iter().find(could_win).map_or(Ok(()), |(_, piece, _)| {
-        let piece = String::from_utf8_lossy(piece);
-        Err(Error::Unsupported(format!(
-            "the piece {piece:?}, which only tokenizers matches in text"
-        )))
-    })
+    if let Some((id, ..)) = vocab.iter().find(could_win) {
+        let piece = vocab.spelled(id).unwrap_or_default();
+        refuse!("the piece {piece:?}, which only tokenizers matches in text");
+    }
+    Ok(())
 }
 
 pub fn write(spec: &Spec) -> Result<Vec<u8>> {
-    let refuse = |what: String| Err(Error::Unsupported(what));
     if spec.vocab.is_byte_level() {
-        return refuse("byte-level BPE, whose tokens may be parts of characters".into());
+        refuse!("byte-level BPE, whose tokens may be parts of characters");
     }
     let mut pieces = pieces(spec)?;
     let is_text = |id: u32| pieces[id as usize].kind() == 1;
@@ -258,7 +251,7 @@ pub fn write(spec: &Spec) -> Result<Vec<u8>> {
             (UNIGRAM, model.scores.iter().map(|&score| score as f32).collect())
         }
         Model::Bpe(model) => (BPE, bpe_scores(&spec.vocab, model)?),
-        other => return refuse(format!("a {} model", other.name())),
+        other => refuse!("a {} model", other.name()),
     };
     describe::refuse_extras(spec)?;
     for (piece, score) in pieces.iter_mut().zip(scores) {
@@ -269,29 +262,21 @@ pub fn write(spec: &Spec) -> Result<Vec<u8>> {
         [] => (bare, false),
         [Normalizer::SentencePiece(step)] => (step.clone(), false),
         [escape] if *escape == escape_spaces() => (bare, true),
-        [Normalizer::Prepend(mark), escape] if mark == "▁" && *escape == escape_spaces() => {
+        [Normalizer::Prepend { prepend }, escape]
+            if prepend == "▁" && *escape == escape_spaces() =>
+        {
             (spec::SentencePieceNormalizer { add_dummy_prefix: true, ..bare }, true)
         }
-        steps => {
-            return refuse(format!(
-                "the normalizer {}",
-                describe::kinds(steps, describe::normalizer)
-            ));
-        }
+        steps => refuse!("the normalizer {}", describe::kinds(steps)),
     };
     let escaped = match &spec.pre_tokenizers[..] {
         [] => escaped,
         [ESCAPE_SPACES] => true,
-        steps => {
-            return refuse(format!(
-                "the pre-tokenizer {}",
-                describe::kinds(steps, describe::pre_tokenizer)
-            ));
-        }
+        steps => refuse!("the pre-tokenizer {}", describe::kinds(steps)),
     };
     let (unk_surface, denormalizer) = match spec.decoders.as_deref() {
-        Some([Decoder::SentencePiece { unk_surface, denormalizer, .. }]) => {
-            (Some(unk_surface.clone()), denormalizer.as_ref())
+        Some([Decoder::SentencePiece(step)]) => {
+            (Some(step.unk_surface.clone()), step.denormalizer.as_ref())
         }
         _ => (None, None),
     };
@@ -329,9 +314,9 @@ fn pieces(spec: &Spec) -> Result<Vec<Piece>> {
         let piece =
             text.ok_or_else(|| Error::Unsupported(format!("the gap at id {id}")))?.into_owned();
         if piece.contains('\0') {
-            return Err(Error::Unsupported(format!("the piece {piece:?}, which holds a NUL")));
+            refuse!("the piece {piece:?}, which holds a NUL");
         }
-        let is_byte = piece.len() == 6 && piece.starts_with("<0x") && piece.ends_with('>');
+        let is_byte = fallback_byte(piece.as_bytes()).is_some();
         let kind = match spec.vocab.kind(id) {
             _ if spec.model.unk() == Some(id) => Kind::Unknown,
             _ if added.contains_key(&id) => Kind::Control,
@@ -353,7 +338,7 @@ fn bpe_scores(vocab: &Vocab, model: &Bpe) -> Result<Vec<f32>> {
         (!model.fuse_unk && !model.byte_fallback, "BPE without fuse_unk"),
     ];
     if let Some((_, name)) = features.iter().find(|feature| feature.0) {
-        return Err(Error::Unsupported(name.to_string()));
+        refuse!("{name}");
     }
     if let Merges::ByScore(scores) = &model.merges {
         return Ok(scores.clone());

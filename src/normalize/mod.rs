@@ -89,8 +89,10 @@ impl Normalizers {
                 Normalizer::StripAccents => local(PerChar::StripAccents),
                 Normalizer::Nmt => local(PerChar::Nmt),
                 Normalizer::ByteLevel => Step::Spell,
-                Normalizer::Strip { left, right } => Step::Strip { left, right },
-                Normalizer::Prepend(ref prefix) => Step::Prepend(prefix.clone()),
+                Normalizer::Strip { strip_left: left, strip_right: right } => {
+                    Step::Strip { left, right }
+                }
+                Normalizer::Prepend { ref prepend } => Step::Prepend(prepend.clone()),
                 Normalizer::Replace { ref pattern, ref content } => {
                     match (pattern, content.parse()) {
                         (Pattern::Literal(text), Ok(c)) if text == " " => Step::SpacesAs(c),
@@ -100,7 +102,7 @@ impl Normalizers {
                         }),
                     }
                 }
-                Normalizer::Precompiled(ref blob) => {
+                Normalizer::Precompiled { precompiled_charsmap: ref blob } => {
                     Step::Precompiled(Local::new(Box::new(Precompiled::new(blob)?)))
                 }
                 Normalizer::SentencePiece(ref options) => {

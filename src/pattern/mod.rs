@@ -141,17 +141,27 @@ pub struct Regex {
 }
 
 /// The regexes that mean the same to Oniguruma as to the Rust crates, but for a few characters in
-/// `\w`. Left out are anchors, flags, nested classes, stacked repeats and most named classes.
+/// `\w`. Left out are line anchors, flags, nested classes, stacked repeats, three named classes,
+/// and caseless letters that Oniguruma also finds in a ligature or in `ß`.
 static SHARED_SYNTAX: LazyLock<onig::Regex> = LazyLock::new(|| {
     let grammar = r"(?x)
         (?<escape> \\ (?: [sSdDwWrntf] | x\{\h+\} | u\h{4} | [!-/:;=?@\[-^`{-~]
-            | [pP]\{ (?: [LMNPSZC][a-z]? | Han | Hiragana | Katakana | Hangul | Latin ) \} ) ){0}
-        \A (?> \g<escape> | \\z | [^\\\[\](){}*+?^$] | \(\?[:=!>] | \((?![?*]) | \)
+            | [pP]\{ (?! Graph|Print|Word ) [A-Z][a-z]* \} ) ){0}
+        \A (?> \g<escape> | \\[Az] | [^\\\[\](){}*+?^$] | \(\?(?:[:>]|<?[=!]) | \((?![?*]) | \)
             | \[ \^?+ (?> \g<escape> | (?!&&|--|~~) [^\[\]\\] )+ \]
             | (?> [*+?][?+]? | \{\d+(?:,\d*)?\} ) (?![*+?{])
-            | \(\?i: (?: 's\|'t\|'re\|'ve\|'m\|'ll\|'d | \[sdmt\]\|ll\|ve\|re ) \) )*+ \z";
+            | \(\?i: (?> (?!s[st]|f[fil]) [a-z'|] | \[[a-z]+\](?<!\[.\]) )+ \) )*+ \z";
     onig::Regex::new(grammar).expect("the grammar is valid")
 });
+
+fn has_words(regex: &str) -> bool {
+    regex.contains(r"\w") || regex.contains(r"\W")
+}
+
+/// Whether Oniguruma and tiktoken are sure to read a regex alike.
+pub fn is_portable(regex: &str) -> bool {
+    !has_words(regex) && SHARED_SYNTAX.is_match(regex)
+}
 
 impl Regex {
     fn shape(&self) -> Option<&Shape> {
@@ -166,8 +176,7 @@ impl Regex {
     }
 
     fn compile(&self) -> Result<Engine, String> {
-        let has_words = self.source.contains(r"\w") || self.source.contains(r"\W");
-        if !(self.oniguruma && has_words)
+        if !(self.oniguruma && has_words(&self.source))
             && let Some(patterns) = self.shape().and_then(Shape::regular)
             && let Some(automaton) = Automaton::new(patterns)
         {

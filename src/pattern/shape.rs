@@ -3,9 +3,9 @@
 use std::sync::OnceLock;
 
 use fancy_regex::{Assertion, Expr, LookAround};
-use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, HirKind};
+use regex_syntax::hir::{Class, ClassUnicodeRange, HirKind};
 
-use crate::unicode::CharMemo;
+use crate::unicode::{CharMemo, CharSet};
 
 /// How many kinds of character are told apart. One more stands for all the rest.
 const KINDS: usize = 62;
@@ -24,7 +24,7 @@ pub struct Shape {
 }
 
 enum Node {
-    Char(ClassUnicode),
+    Char(CharSet),
     Sequence(Vec<Node>),
     Choice(Vec<Node>),
     Repeat { child: Box<Node>, min: usize, max: usize },
@@ -127,11 +127,6 @@ fn regular(mut expr: Expr) -> Option<Vec<String>> {
     Some(patterns)
 }
 
-fn holds(class: &ClassUnicode, c: char) -> bool {
-    let after = class.ranges().partition_point(|range| range.end() < c);
-    (class.ranges().get(after)).is_some_and(|range| range.start() <= c)
-}
-
 impl Node {
     fn new(expr: &Expr) -> Option<Self> {
         let all = |children: &[Expr]| children.iter().map(Self::new).collect::<Option<_>>();
@@ -140,9 +135,11 @@ impl Node {
             Expr::Any { .. } | Expr::Literal { .. } | Expr::Delegate { .. } => {
                 let mut source = String::new();
                 expr.to_str(&mut source, 0);
-                let one = |c| Self::Char(ClassUnicode::new([ClassUnicodeRange::new(c, c)]));
+                let one = |c| Self::Char(CharSet(vec![ClassUnicodeRange::new(c, c)]));
                 match regex_syntax::parse(&source).ok()?.into_kind() {
-                    HirKind::Class(Class::Unicode(class)) => Self::Char(class),
+                    HirKind::Class(Class::Unicode(class)) => {
+                        Self::Char(CharSet(class.ranges().into()))
+                    }
                     HirKind::Literal(text) => {
                         Self::Sequence(str::from_utf8(&text.0).ok()?.chars().map(one).collect())
                     }
@@ -176,7 +173,7 @@ impl Node {
     /// Whether each class in the tree holds `c`.
     fn classes(&self, c: char, out: &mut Vec<bool>) {
         match self {
-            Self::Char(class) => out.push(holds(class, c)),
+            Self::Char(class) => out.push(class.contains(c)),
             Self::Sequence(nodes) | Self::Choice(nodes) => {
                 nodes.iter().for_each(|node| node.classes(c, out));
             }
@@ -189,7 +186,7 @@ impl Node {
 
     fn consumes(&self, c: char) -> bool {
         match self {
-            Self::Char(class) => holds(class, c),
+            Self::Char(class) => class.contains(c),
             Self::Sequence(nodes) | Self::Choice(nodes) => nodes.iter().any(|n| n.consumes(c)),
             Self::Repeat { child, .. } | Self::Atomic(child) => child.consumes(c),
             Self::LookAhead(_) | Self::End => false,
@@ -200,8 +197,8 @@ impl Node {
         let none = Facts::default();
         match self {
             Self::Char(class) => {
-                let sees_b = holds(class, b);
-                Facts { ends_a: holds(class, a), sees_b, takes_b: sees_b, ..none }
+                let sees_b = class.contains(b);
+                Facts { ends_a: class.contains(a), sees_b, takes_b: sees_b, ..none }
             }
             Self::Sequence(nodes) => (nodes.iter().map(|n| n.facts(a, b))).fold(EMPTY, Facts::then),
             Self::Choice(nodes) => nodes.iter().map(|n| n.facts(a, b)).fold(none, Facts::or),

@@ -76,7 +76,7 @@ impl PreTokenizers {
         }
         let mut stages = Vec::new();
         for (level, step) in (2..).zip(steps) {
-            lower(step, level, &mut stages)?;
+            stages.extend(lower(step, level)?);
         }
         if raw_bytes {
             stages.pop_if(|last| matches!(last, Stage::Rewrite(Rewrite::Spell)));
@@ -170,7 +170,7 @@ fn length(text: &Aligned) -> Result<u32> {
     u32::try_from(text.text.len()).map_err(|_| Error::limit("text with no safe cut", "4 GiB"))
 }
 
-fn lower(step: &PreTokenizer, level: u8, stages: &mut Vec<Stage>) -> Result<()> {
+fn lower(step: &PreTokenizer, level: u8) -> Result<Vec<Stage>> {
     use Behavior::*;
     let split =
         |matcher, behavior, invert| Stage::Cut(Cut::Split(Split { matcher, behavior, invert }));
@@ -179,36 +179,31 @@ fn lower(step: &PreTokenizer, level: u8, stages: &mut Vec<Stage>) -> Result<()> 
     let literal = |c: char, behavior| split(Matcher::literal(&c.to_string()), behavior, false);
     let regex = |source: &str| Matcher::new(&Pattern::Tiktoken(source.to_owned()));
     let spaces = |space, prepend| Stage::Rewrite(Rewrite::Spaces { space, prepend, level });
-    match *step {
-        PreTokenizer::Bert => stages
-            .extend([class(char::is_whitespace, Removed), class(is_bert_punctuation, Isolated)]),
+    Ok(match *step {
+        PreTokenizer::Bert => {
+            vec![class(char::is_whitespace, Removed), class(is_bert_punctuation, Isolated)]
+        }
         PreTokenizer::ByteLevel { add_prefix_space, use_regex } => {
-            if add_prefix_space {
-                stages.push(spaces(' ', Prepend::Always));
-            }
-            if use_regex {
-                stages.push(split(regex(known::GPT2)?, Isolated, false));
-            }
-            stages.push(Stage::Rewrite(Rewrite::Spell));
+            let prefix = add_prefix_space.then(|| spaces(' ', Prepend::Always));
+            let words = use_regex.then_some(split(regex(known::GPT2)?, Isolated, false));
+            prefix.into_iter().chain(words).chain([Stage::Rewrite(Rewrite::Spell)]).collect()
         }
-        PreTokenizer::Delimiter(c) => stages.push(literal(c, Removed)),
-        PreTokenizer::Digits { individual: true } => stages.push(class(char::is_numeric, Isolated)),
-        PreTokenizer::Digits { .. } => stages.push(class(char::is_numeric, Contiguous)),
-        PreTokenizer::FixedLength(0) => Err(Error::format("FixedLength", "the length is 0"))?,
-        PreTokenizer::FixedLength(length) => stages.push(Stage::Cut(Cut::Every(length))),
+        PreTokenizer::CharDelimiterSplit { delimiter } => vec![literal(delimiter, Removed)],
+        PreTokenizer::Digits { individual: true } => vec![class(char::is_numeric, Isolated)],
+        PreTokenizer::Digits { .. } => vec![class(char::is_numeric, Contiguous)],
+        PreTokenizer::FixedLength { length } => vec![Stage::Cut(Cut::Every(length.get()))],
         PreTokenizer::Metaspace { replacement, prepend, split } => {
-            stages.push(spaces(replacement, prepend));
-            stages.extend(split.then(|| literal(replacement, MergedWithNext)));
+            let words = split.then(|| literal(replacement, MergedWithNext));
+            [spaces(replacement, prepend)].into_iter().chain(words).collect()
         }
-        PreTokenizer::Punctuation(behavior) => stages.push(class(is_bert_punctuation, behavior)),
+        PreTokenizer::Punctuation { behavior } => vec![class(is_bert_punctuation, behavior)],
         PreTokenizer::Split { ref pattern, behavior, invert } => {
-            stages.push(split(Matcher::new(pattern)?, behavior, invert))
+            vec![split(Matcher::new(pattern)?, behavior, invert)]
         }
-        PreTokenizer::UnicodeScripts => stages.push(Stage::Cut(Cut::Scripts)),
-        PreTokenizer::Whitespace => stages.push(split(regex(WORDS)?, Removed, true)),
-        PreTokenizer::WhitespaceSplit => stages.push(class(char::is_whitespace, Removed)),
-    }
-    Ok(())
+        PreTokenizer::UnicodeScripts => vec![Stage::Cut(Cut::Scripts)],
+        PreTokenizer::Whitespace => vec![split(regex(WORDS)?, Removed, true)],
+        PreTokenizer::WhitespaceSplit => vec![class(char::is_whitespace, Removed)],
+    })
 }
 
 impl Rewrite {

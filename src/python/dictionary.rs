@@ -4,12 +4,17 @@ use pyo3::prelude::*;
 use pyo3::types::PyString;
 
 use super::PyTokenizer;
+use super::inputs::choose;
 use crate::dictionary::{Dictionary, Entry, Rules, Strategy};
 use crate::spec::Model;
 use crate::vocab::Vocab;
 use crate::{Error, Result, Spec};
 
-const STRATEGIES: [&str; 3] = ["longest", "fewest", "likeliest"];
+const STRATEGIES: [(&str, Strategy); 3] = [
+    ("longest", Strategy::Longest),
+    ("fewest", Strategy::Fewest),
+    ("likeliest", Strategy::Likeliest),
+];
 
 /// Words, ids and frequencies, copied out of three Python lists so that the GIL can be released.
 struct Columns {
@@ -61,16 +66,8 @@ fn build_dictionary(
     unk_id: i32,
     fold_unk: bool,
 ) -> PyResult<PyTokenizer> {
-    let rules = Rules {
-        strategy: match strategy {
-            "fewest" => Strategy::Fewest,
-            "likeliest" => Strategy::Likeliest,
-            _ => Strategy::Longest,
-        },
-        unk: unk.into(),
-        unk_id: unk_id as u32,
-        fold_unk,
-    };
+    let strategy = choose("strategy", strategy, &STRATEGIES)?;
+    let rules = Rules { strategy, unk: unk.into(), unk_id: unk_id as u32, fold_unk };
     let (py, columns) = (columns.py(), Columns::read(columns)?);
     Ok(py.detach(|| compile(Dictionary::new(rules, columns.entries())?))?)
 }
@@ -88,7 +85,7 @@ fn change_dictionary(tokenizer: &PyTokenizer, columns: &Bound<PyAny>) -> PyResul
 fn dictionary_rules(tokenizer: &PyTokenizer) -> Result<(&str, &str, i32, i64)> {
     let dictionary = dictionary_of(tokenizer)?;
     let (rules, next_id) = (dictionary.rules(), dictionary.next_id());
-    let strategy = STRATEGIES[rules.strategy as usize];
+    let strategy = STRATEGIES[rules.strategy as usize].0;
     Ok((strategy, &rules.unk, rules.unk_id as i32, next_id))
 }
 

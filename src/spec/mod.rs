@@ -1,7 +1,13 @@
 //! A tokenizer as plain data. Loaders and trainers make one; the engine and exporters read one.
+//!
+//! The serde names are stored in users' files. They are those of `tokenizer.json` for the steps, and
+//! those of huozi's header for the models, whose tables are kept apart.
+
+mod fields;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 
 use serde::{Deserialize, Serialize};
 
@@ -52,13 +58,18 @@ impl Spec {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Model {
+    #[serde(rename = "BPE")]
     Bpe(Bpe),
     WordPiece(WordPiece),
     Unigram(Unigram),
-    WordLevel { unk: Option<u32> },
-    Dictionary(Dictionary),
+    WordLevel {
+        #[serde(rename = "unk_id")]
+        unk: Option<u32>,
+    },
+    #[serde(skip_deserializing)]
+    Dictionary(#[serde(skip_serializing)] Dictionary),
 }
 
 impl Model {
@@ -92,10 +103,12 @@ impl Model {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Bpe {
+    #[serde(rename = "merge_order")]
     pub merges: Merges,
     /// Without it, a character that has no token is dropped.
+    #[serde(rename = "unk_id")]
     pub unk: Option<u32>,
     pub fuse_unk: bool,
     pub byte_fallback: bool,
@@ -111,36 +124,42 @@ pub struct Bpe {
     pub dropout: Option<f32>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub enum Merges {
     /// tokenizers: `[left, right, merged]` by rank. Of two rules for a pair, the later counts.
-    Listed(Vec<[u32; 3]>),
+    #[serde(rename = "listed")]
+    Listed(#[serde(skip)] Vec<[u32; 3]>),
     /// tiktoken: any neighbours that spell a token merge, the lowest id first.
     #[default]
+    #[serde(rename = "id")]
     ById,
     /// SentencePiece: any neighbours that spell a token merge, the highest score first.
-    ByScore(Vec<f32>),
+    #[serde(rename = "score")]
+    ByScore(#[serde(skip)] Vec<f32>),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WordPiece {
+    #[serde(rename = "unk_id")]
     pub unk: Option<u32>,
     pub prefix: String,
     /// A word with more characters than this is UNK.
     pub max_chars: usize,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Unigram {
     /// By id.
+    #[serde(skip)]
     pub scores: Vec<f64>,
+    #[serde(rename = "unk_id")]
     pub unk: Option<u32>,
     pub byte_fallback: bool,
     /// Search as sentencepiece does (32-bit sums, piece kinds) rather than as tokenizers does.
     pub sentencepiece: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct AddedToken {
     pub content: String,
     pub id: u32,
@@ -153,43 +172,57 @@ pub struct AddedToken {
     pub single_word: bool,
     /// It stands inside the text, as a user-defined piece of SentencePiece does: what normalizers do
     /// to the ends of a text, they do neither to the token nor beside it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub inline: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Normalizer {
+    #[serde(rename = "BertNormalizer", alias = "Bert")]
     Bert {
         clean_text: bool,
         handle_chinese_chars: bool,
         strip_accents: Option<bool>,
         lowercase: bool,
     },
+    #[serde(rename = "NFC")]
     Nfc,
+    #[serde(rename = "NFD")]
     Nfd,
+    #[serde(rename = "NFKC")]
     Nfkc,
+    #[serde(rename = "NFKD")]
     Nfkd,
     Lowercase,
     StripAccents,
     Nmt,
     ByteLevel,
     Strip {
-        left: bool,
-        right: bool,
+        strip_left: bool,
+        strip_right: bool,
     },
-    Prepend(String),
+    Prepend {
+        prepend: String,
+    },
     Replace {
         pattern: Pattern,
         content: String,
     },
     /// A SentencePiece character map, applied as tokenizers applies it.
-    Precompiled(Vec<u8>),
+    Precompiled {
+        #[serde(with = "fields::in_base64")]
+        precompiled_charsmap: Vec<u8>,
+    },
+    #[serde(rename = "huozi.SentencePiece")]
     SentencePiece(SentencePieceNormalizer),
 }
 
 /// All that sentencepiece does before its model, except writing spaces as `▁`: a `Metaspace`
 /// pre-tokenizer that neither prepends nor splits does that.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename = "huozi.SentencePiece")]
 pub struct SentencePieceNormalizer {
+    #[serde(rename = "precompiled_charsmap", with = "fields::in_base64")]
     pub charsmap: Vec<u8>,
     pub add_dummy_prefix: bool,
     pub remove_extra_whitespaces: bool,
@@ -198,28 +231,43 @@ pub struct SentencePieceNormalizer {
     pub verbatim: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum PreTokenizer {
+    #[serde(rename = "BertPreTokenizer")]
     Bert,
     ByteLevel {
         add_prefix_space: bool,
+        #[serde(default = "fields::yes")]
         use_regex: bool,
     },
-    Delimiter(char),
+    CharDelimiterSplit {
+        delimiter: char,
+    },
     Digits {
+        #[serde(rename = "individual_digits")]
         individual: bool,
     },
-    FixedLength(usize),
+    FixedLength {
+        #[serde(default = "fields::five")]
+        length: NonZeroUsize,
+    },
     Metaspace {
         replacement: char,
+        #[serde(rename = "prepend_scheme", default)]
         prepend: Prepend,
+        #[serde(default = "fields::yes")]
         split: bool,
     },
-    Punctuation(Behavior),
+    Punctuation {
+        #[serde(default)]
+        behavior: Behavior,
+    },
     /// tiktoken's rule, to keep only the matches, is `Removed` with `invert`.
     Split {
         pattern: Pattern,
+        #[serde(default)]
         behavior: Behavior,
+        #[serde(default)]
         invert: bool,
     },
     UnicodeScripts,
@@ -228,18 +276,20 @@ pub enum PreTokenizer {
 }
 
 /// What becomes of the text that a split matches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Behavior {
     Removed,
+    #[default]
     Isolated,
     MergedWithPrevious,
     MergedWithNext,
     Contiguous,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Prepend {
+    #[default]
     Always,
     First,
     Never,
@@ -267,13 +317,31 @@ pub enum Slot {
     },
 }
 
+impl Slot {
+    pub fn id(&self) -> Option<u32> {
+        match *self {
+            Self::Token { id, .. } => Some(id),
+            Self::Text { .. } => None,
+        }
+    }
+}
+
 impl Template {
+    /// BERT's template, or RoBERTa's.
+    pub fn framed(cls: u32, sep: u32, roberta: bool) -> Self {
+        let token = |id, type_id| Slot::Token { id, type_id };
+        let text = |index, type_id| Slot::Text { index, type_id };
+        let single = vec![token(cls, 0), text(0, 0), token(sep, 0)];
+        let second = match roberta {
+            true => vec![token(sep, 0), text(1, 0), token(sep, 0)],
+            false => vec![text(1, 1), token(sep, 1)],
+        };
+        Self { pair: [&single[..], &second].concat(), single, trims: Vec::new() }
+    }
+
     /// The ids of the tokens that it adds.
     pub fn ids(&self) -> impl Iterator<Item = u32> {
-        self.single.iter().chain(&self.pair).filter_map(|slot| match slot {
-            Slot::Token { id, .. } => Some(*id),
-            Slot::Text { .. } => None,
-        })
+        self.single.iter().chain(&self.pair).filter_map(Slot::id)
     }
 }
 
@@ -284,36 +352,36 @@ impl Default for Template {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Decoder {
+    #[serde(rename = "BPEDecoder")]
     Bpe {
         suffix: String,
     },
     ByteFallback,
     ByteLevel,
+    #[serde(rename = "CTC")]
     Ctc {
-        pad: String,
-        word_delimiter: String,
+        pad_token: String,
+        word_delimiter_token: String,
         cleanup: bool,
     },
     /// Classic BPE: a space after each token flagged by id, except at the end. Flags rather than a
     /// suffix, because a literal `</w>` in the text is just text.
+    #[serde(rename = "huozi.EndOfWord", with = "fields::in_digits")]
     EndOfWord(Vec<bool>),
     Fuse,
     Metaspace {
         replacement: char,
+        #[serde(rename = "prepend_scheme", default)]
         prepend: Prepend,
     },
     Replace {
         pattern: Pattern,
         content: String,
     },
-    SentencePiece {
-        unk_surface: String,
-        add_dummy_prefix: bool,
-        remove_extra_whitespaces: bool,
-        denormalizer: Option<SentencePieceNormalizer>,
-    },
+    #[serde(rename = "huozi.SentencePiece")]
+    SentencePiece(SentencePieceDecoder),
     Strip {
         content: char,
         start: usize,
@@ -323,6 +391,16 @@ pub enum Decoder {
         prefix: String,
         cleanup: bool,
     },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SentencePieceDecoder {
+    pub unk_surface: String,
+    /// The first piece loses a leading space.
+    pub add_dummy_prefix: bool,
+    /// So does each piece until one has text.
+    pub remove_extra_whitespaces: bool,
+    pub denormalizer: Option<SentencePieceNormalizer>,
 }
 
 /// What a file says that does not change any id.
