@@ -4,28 +4,28 @@
 //! follows a text through the engine. Modules below import only those in earlier groups.
 
 pub mod error;
-pub mod files;
+mod files;
 mod key;
 mod memory;
 pub mod parallel;
-pub mod simd;
+mod simd;
 mod table;
-pub mod unicode;
+mod unicode;
 
 pub mod aligned;
-pub mod alphabet;
-pub mod joints;
+mod alphabet;
+mod joints;
 pub mod pattern;
 pub mod text;
-pub mod trie;
+mod trie;
 pub mod vocab;
 
 pub mod dictionary;
 pub mod spec;
 
 pub mod decode;
-pub mod model;
-pub mod normalize;
+mod model;
+mod normalize;
 pub mod pretokenize;
 pub mod split;
 

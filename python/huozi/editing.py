@@ -7,11 +7,10 @@ from collections.abc import Iterable
 from huozi import _core
 from huozi.arguments import has_surrogate
 from huozi.errors import InvalidTypeError, InvalidValueError
-from huozi.tokenizer import Tokenizer
 
 
 def with_tokens(
-    tokenizer: Tokenizer,
+    tokenizer: _core.Tokenizer,
     tokens: Iterable[str],
     *,
     special: bool = False,
@@ -19,17 +18,17 @@ def with_tokens(
     rstrip: bool = False,
     single_word: bool = False,
     normalized: bool | None = None,
-) -> Tokenizer:
+) -> _core.Tokenizer:
     """A tokenizer that matches `tokens` before its model runs. New ones take the next ids."""
     if normalized is None:
         normalized = not special
     options = [bool(option) for option in (special, normalized, lstrip, rstrip, single_word)]
-    return Tokenizer(_core.with_tokens(tokenizer, _strings(tokens), options))
+    return _core.with_tokens(tokenizer, _strings(tokens), options)
 
 
-def without_tokens(tokenizer: Tokenizer, tokens: Iterable[str]) -> Tokenizer:
+def without_tokens(tokenizer: _core.Tokenizer, tokens: Iterable[str]) -> _core.Tokenizer:
     """A tokenizer that lacks `tokens`. Every other token keeps its id."""
-    return Tokenizer(_core.without_tokens(tokenizer, _strings(tokens)))
+    return _core.without_tokens(tokenizer, _strings(tokens))
 
 
 def _strings(tokens: Iterable[str]) -> list[str]:

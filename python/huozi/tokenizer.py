@@ -10,6 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     import os
     from collections.abc import Callable, Iterable
+    from types import ModuleType
     from typing import Any
 
     from huozi.chat import FittedChat
@@ -81,19 +82,16 @@ class Tokenizer(_core.Tokenizer, ModelInputs):
 
     def with_tokens(self, tokens: Any, **options: Any) -> Tokenizer:
         """A tokenizer that also has these tokens. Every old id is kept."""
-        from huozi import dictionary, editing
-
-        if _core.is_dictionary(self):
-            return dictionary.with_tokens(self, tokens, **options)
-        return editing.with_tokens(self, tokens, **options)
+        return Tokenizer(self._editor().with_tokens(self, tokens, **options))
 
     def without_tokens(self, tokens: Iterable[str]) -> Tokenizer:
         """A tokenizer that lacks these words or added tokens."""
-        from huozi import dictionary, editing
+        return Tokenizer(self._editor().without_tokens(self, tokens))
 
-        if _core.is_dictionary(self):
-            return dictionary.without_tokens(self, tokens)
-        return editing.without_tokens(self, tokens)
+    def _editor(self) -> ModuleType:
+        from huozi import editing, words
+
+        return words if _core.is_dictionary(self) else editing
 
     def extend(self, texts: Any = None, new_tokens: int = 5000, **options: Any) -> Tokenizer:
         """This BPE tokenizer with more merges, learned from `texts`. Every old id is kept."""

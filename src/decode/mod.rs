@@ -241,10 +241,6 @@ impl Decoder {
 
     #[inline]
     fn pass(&self, state: &mut State, token: &[u8], out: &mut Output) -> Result<()> {
-        if self.stages.is_empty() {
-            out.bytes.extend_from_slice(token);
-            return Ok(());
-        }
         chain::push(&self.stages, &mut state.memories, token, out)
     }
 

@@ -1,15 +1,15 @@
 //! A Bloom filter of pairs of numbers, read with one load.
 
-use crate::trie::Array;
+use std::ops::Deref;
 
 /// It holds every key put in, and a few others. With no words, it holds nothing.
 #[derive(Clone, Debug, Default)]
-pub struct Filter(pub Array<u64>);
+pub struct Filter<Words = Vec<u64>>(pub Words);
 
 impl Filter {
     /// At this many keys, about one absent key in twenty is held.
     pub fn new(keys: usize) -> Self {
-        Self(Array::Owned(vec![0; keys / 8 + 1]))
+        Self(vec![0; keys / 8 + 1])
     }
 
     #[inline(always)]
@@ -28,15 +28,16 @@ impl Filter {
 
     #[inline(always)]
     pub fn insert(&mut self, key: u64) {
-        let words = self.0.to_mut();
-        let (word, bits) = Self::place(key, words.len());
-        words[word] |= bits;
+        let (word, bits) = Self::place(key, self.0.len());
+        self.0[word] |= bits;
     }
+}
 
+impl<Words: Deref<Target = [u64]>> Filter<Words> {
     #[inline(always)]
     pub fn holds(&self, key: u64) -> bool {
         let words = &*self.0;
-        let (word, bits) = Self::place(key, words.len());
+        let (word, bits) = Filter::place(key, words.len());
         words.get(word).is_some_and(|word| word & bits == bits)
     }
 }

@@ -88,7 +88,7 @@ struct Base {
     /// By slot, for `Strategy::Likeliest` only.
     frequencies: Array<f64>,
     /// The symbols of neighbours in any word.
-    pairs: Filter,
+    pairs: Filter<Array<u64>>,
     words: OnceLock<Words>,
 }
 
@@ -115,9 +115,8 @@ impl Dictionary {
                 frequencies[node.slot as usize] = entry.frequency;
             }
         }
-        let base =
-            Base { trie, frequencies: Array::Owned(frequencies), pairs, words: OnceLock::new() };
-        Ok(Self::of(rules, totals, base))
+        let (frequencies, pairs) = (Array::Owned(frequencies), Filter(Array::Owned(pairs.0)));
+        Ok(Self::of(rules, totals, Base { trie, frequencies, pairs, words: OnceLock::new() }))
     }
 
     fn of(rules: Rules, totals: Totals, base: Base) -> Self {

@@ -34,14 +34,20 @@ pub fn read_list(node: Node) -> Result<Vec<AddedToken>> {
     }
 }
 
+/// Finds the ids of many tokens, added or the model's.
+fn finder(spec: &Spec) -> impl FnMut(&str) -> Option<u32> {
+    let mut names = Names::new(&spec.vocab);
+    let added: HashMap<_, _> = spec.added.iter().map(|token| (&*token.content, token.id)).collect();
+    move |token| added.get(token).copied().or_else(|| names.id(token, None))
+}
+
 /// Records the roles of those tokens that exist.
 pub fn give_roles(spec: &mut Spec, roles: Vec<(&str, String)>) {
-    let mut names = Names::new(&spec.vocab);
-    let added: HashMap<_, _> = spec.added.iter().map(|token| (&token.content, token.id)).collect();
-    for (role, token) in roles {
-        let id = added.get(&token).copied().or_else(|| names.id(&token, None));
-        spec.metadata.roles.extend(id.map(|id| (role.into(), id)));
-    }
+    let mut id_of = finder(spec);
+    let found =
+        roles.into_iter().filter_map(move |(role, token)| Some((role.into(), id_of(&token)?)));
+    let found = Vec::from_iter(found);
+    spec.metadata.roles.extend(found);
 }
 
 /// Adds tokens, asking `choose` for the id of each, given the id that its text has in the
@@ -102,14 +108,10 @@ pub fn with_tokens(spec: &Spec, tokens: Vec<AddedToken>) -> Result<Spec> {
 
 /// Removes added tokens and the model's own. The others keep their ids.
 pub fn without_tokens(old: &Spec, tokens: &[String]) -> Result<Spec> {
-    let mut names = Names::new(&old.vocab);
-    let added: HashMap<&str, u32> =
-        old.added.iter().map(|token| (&*token.content, token.id)).collect();
-    let mut gone = HashSet::new();
+    let (mut id_of, mut gone) = (finder(old), HashSet::new());
     for token in tokens {
         let fail = |problem| Error::Invalid(format!("the token {token:?} {problem}"));
-        let id = added.get(&**token).copied().or_else(|| names.id(token, None));
-        let id = id.ok_or_else(|| fail("is not in the vocabulary"))?;
+        let id = id_of(token).ok_or_else(|| fail("is not in the vocabulary"))?;
         if old.template.ids().any(|used| used == id) || is_needed(old, id) {
             return Err(fail("is needed to encode text"));
         }

@@ -105,35 +105,42 @@ impl Config {
     }
 
     /// Adds the special tokens, roles and chat templates that the folder declares.
-    pub fn apply(self, spec: &mut Spec, format: Format) -> Result<()> {
+    pub fn apply(&self, spec: &mut Spec, format: Format) -> Result<()> {
         let config = self.node();
         // Classes such as T5's frame texts and number tokens in code. Llama's kind declares it all.
         let declared = config.has("add_bos_token") || config.has("add_eos_token");
-        let in_code = |family: &String| {
-            !["llama", "gemma", "mistral"].iter().any(|known| family.starts_with(known))
-        };
-        if let (Format::SentencePiece, false, Some(family)) =
-            (format, declared, self.family().filter(in_code))
+        if format == Format::SentencePiece
+            && !declared
+            && let Some(family) = self.family()
+            && !["llama", "gemma", "mistral"].iter().any(|known| family.starts_with(known))
         {
-            return needs_tokenizer_json(format!(
-                "the tokenizer class {family:?} (unlike its .model file alone)"
-            ));
+            let what = format!("the tokenizer class {family:?} (unlike its .model file alone)");
+            return needs_tokenizer_json(what);
         }
-        // Files that hold `added_tokens_decoder` supersede the two older ones.
-        let modern = config.has("added_tokens_decoder");
-        let mut tokens = Vec::new();
-        if modern {
+        self.add_tokens(spec, format)?;
+        self.give_roles(spec)?;
+        if format != Format::TokenizerJson {
+            add_bos_and_eos(spec, &config)?;
+        }
+        self.add_chat_templates(&mut spec.metadata.chat_templates)
+    }
+
+    /// Whether `tokenizer_config.json` supersedes the two older files about tokens.
+    fn is_modern(&self) -> bool {
+        self.node().has("added_tokens_decoder")
+    }
+
+    fn add_tokens(&self, spec: &mut Spec, format: Format) -> Result<()> {
+        let (config, mut tokens) = (self.node(), Vec::new());
+        if self.is_modern() {
             for (id, token) in config.at("added_tokens_decoder").fields() {
                 let id = id.parse().map_err(|_| token.error("the key must be an id"))?;
                 tokens.push(AddedToken { id, ..added::read(&token)? });
             }
         } else {
             for (content, id) in Node::new(&self.added_tokens, "added_tokens.json").fields() {
-                tokens.push(AddedToken {
-                    special: false,
-                    normalized: true,
-                    ..special(content, id.read()?)
-                });
+                let token = special(content, id.read()?);
+                tokens.push(AddedToken { special: false, normalized: true, ..token });
             }
         }
         tokens.sort_by_key(|token| token.id);
@@ -146,15 +153,16 @@ impl Config {
             Some(Kind::UserDefined) => token.special,
             _ => true,
         });
-        if let Some(token) =
-            tokens.iter().find(|token| known.get(&token.content).is_some_and(|&id| id != token.id))
-        {
-            return Err(
-                config.error(format!("{:?} is given a second id, {}", token.content, token.id))
-            );
+        for AddedToken { content, id, .. } in &tokens {
+            if known.get(content).is_some_and(|first| first != id) {
+                return Err(config.error(format!("{content:?} is given a second id, {id}")));
+            }
         }
-        added::declare(spec, tokens)?;
+        added::declare(spec, tokens)
+    }
 
+    /// Also makes special the tokens that the files name as such.
+    fn give_roles(&self, spec: &mut Spec) -> Result<()> {
         let usual: &[_] = match self.family().as_deref() {
             Some(family) if BERTS.contains(&family) => &BERT_ROLES,
             Some("roberta" | "xlm-roberta" | "xlmroberta" | "bart") => &ROBERTA_ROLES,
@@ -162,8 +170,8 @@ impl Config {
         };
         added::give_roles(spec, usual.iter().map(|&(role, token)| (role, token.into())).collect());
         let older = Node::new(&self.special_tokens, "special_tokens_map.json");
-        let mut named: BTreeMap<_, _> = config.fields().into_iter().collect();
-        named.extend(older.fields().into_iter().filter(|_| !modern));
+        let mut named: BTreeMap<_, _> = self.node().fields().into_iter().collect();
+        named.extend(older.fields().into_iter().filter(|_| !self.is_modern()));
         let mut specials = Vec::new();
         for (key, node) in named {
             if let Some(role) = key.strip_suffix("_token") {
@@ -184,12 +192,11 @@ impl Config {
                 spec.metadata.roles.entry(role.into()).or_insert(token.id);
             }
         }
-        if format != Format::TokenizerJson {
-            add_bos_and_eos(spec, &config)?;
-        }
+        Ok(())
+    }
 
-        let inline = config.at("chat_template");
-        let templates = &mut spec.metadata.chat_templates;
+    fn add_chat_templates(&self, templates: &mut BTreeMap<String, String>) -> Result<()> {
+        let inline = self.node().at("chat_template");
         match inline.value {
             _ if !self.chat_templates.is_empty() => templates.clone_from(&self.chat_templates),
             Value::Null => {}

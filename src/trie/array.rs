@@ -23,18 +23,6 @@ impl<T: Pod> Array<T> {
         }
         (part.len() % size_of::<T>() == 0).then(|| Self::Owned(bytemuck::pod_collect_to_vec(part)))
     }
-
-    /// The items, after copying them if they were shared.
-    #[inline(always)]
-    pub fn to_mut(&mut self) -> &mut [T] {
-        if let Self::Shared(..) = self {
-            *self = Self::Owned(self.to_vec());
-        }
-        match self {
-            Self::Owned(items) => items,
-            Self::Shared(..) => unreachable!("just copied"),
-        }
-    }
 }
 
 impl<T: Pod> Deref for Array<T> {

@@ -17,6 +17,9 @@ tokenizer_option = click.option(
     metavar="NAME",
     help="A file, a folder, a Hub id or an OpenAI encoding name.",
 )
+split_option = click.option(
+    "--split", metavar="REGEX", help="The split of a rank file that is not well known."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 
 

@@ -7,7 +7,7 @@ import json
 import click
 
 from huozi import _core, saving
-from huozi.cli.common import tokenizer_option
+from huozi.cli.common import split_option, tokenizer_option
 from huozi.loading import load
 
 
@@ -29,7 +29,7 @@ def _name_and_id(
     type=click.Choice(list(saving.FORMAT_OF_SUFFIX.values())),
     help="By default, told by the suffix of OUTPUT. A path without one is a folder.",
 )
-@click.option("--split", metavar="REGEX", help="The split of a rank file that is not well known.")
+@split_option
 @click.option(
     "--special-token",
     "special_tokens",
@@ -53,6 +53,6 @@ def convert(
     tok = load(tokenizer, split=split, special_tokens=special_tokens)
     saving.save(tok, output, format_)
     if format_ == "tiktoken":
-        about = json.loads(_core.describe(tok))
-        specials = {token["content"]: token["id"] for token in about["added_tokens"]}
-        click.echo(json.dumps({"split": _core.split_regex(tok), "special_tokens": specials}))
+        click.echo(
+            json.dumps({"split": _core.split_regex(tok), "special_tokens": tok.special_tokens})
+        )

@@ -12,7 +12,7 @@ import click
 
 from huozi import _core
 from huozi.arguments import require
-from huozi.cli.common import json_option, label, read_text, tokenizer_option
+from huozi.cli.common import json_option, label, read_text, split_option, tokenizer_option
 from huozi.errors import InvalidValueError, MissingExtraError, UnsupportedError
 from huozi.escaping import printable
 from huozi.loading import load, resolve
@@ -21,10 +21,6 @@ from huozi.tokenizer import Tokenizer
 _STAGES = ["normalizer", "pre_tokenizer", "model", "post_processor", "decoder"]
 _TOKENS_SHOWN = 20
 _CONTEXT_TOKENS = 4
-
-_split_option = click.option(
-    "--split", metavar="REGEX", help="The split of a rank file that is not well known."
-)
 
 
 def _steps(step: dict[str, Any] | None) -> list[dict[str, Any]]:
@@ -98,7 +94,7 @@ def _rows(report: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
 
 @click.command()
 @tokenizer_option
-@_split_option
+@split_option
 @json_option
 def inspect(tokenizer: str, split: str | None, as_json: bool) -> None:
     """Show a tokenizer's pipeline, special tokens and stored settings."""
@@ -159,7 +155,7 @@ def _difference(tok: Tokenizer, text: str, special: Any, theirs: list[int]) -> d
 @click.command()
 @tokenizer_option
 @click.argument("files", nargs=-1)
-@_split_option
+@split_option
 @json_option
 def verify(tokenizer: str, files: tuple[str, ...], split: str | None, as_json: bool) -> int:
     """Compare ids on FILES, or standard input, with the library that defines the format.
