@@ -20,7 +20,11 @@ pub struct Lattice<'a> {
     pub pieces: Vec<Piece>,
     /// How often each piece is expected to be used.
     pub counts: Vec<f64>,
+    /// The probability of each piece, as its score gives it.
+    chances: Vec<f64>,
     longest: Vec<u32>,
+    /// The most characters in a piece.
+    reach: usize,
     /// The weight of one occurrence.
     unit: f64,
     /// Expectations are summed as integers, in any order, after this scaling up.
@@ -38,7 +42,7 @@ struct Edge {
 #[derive(Default)]
 struct Scratch {
     edges: Vec<Edge>,
-    /// By place: first the log-probability of the rest of the word, then the flow that arrives.
+    /// By place: first the probability of the rest of the word, times some factor, then the flow that arrives.
     nodes: Vec<f64>,
 }
 
@@ -50,7 +54,9 @@ impl<'a> Lattice<'a> {
         let mut lattice = Self {
             cells,
             counts: seeds.coverage.iter().map(|&covered| covered as f64 / unit as f64).collect(),
+            reach: seeds.pieces.iter().map(|piece| piece.len as usize).max().unwrap_or(0),
             pieces: seeds.pieces,
+            chances: Vec::new(),
             longest: seeds.longest,
             unit: unit as f64,
             scale: 2f64.powi(length.leading_zeros() as i32 - 2),
@@ -68,6 +74,7 @@ impl<'a> Lattice<'a> {
             let end = boundary(start + TASK).filter(|_| start < last)?;
             Some(Ok((std::mem::replace(&mut start, end), end)))
         });
+        self.chances = self.pieces.iter().map(|piece| f64::from(piece.score).exp()).collect();
         let control = control.at_most((last / TASK) as usize);
         let tallies: Vec<_> =
             (0..control.threads).map(|_| Mutex::new(vec![0; self.pieces.len()])).collect();
@@ -119,30 +126,28 @@ impl<'a> Lattice<'a> {
         let Scratch { edges, nodes } = scratch;
         edges.clear();
         nodes.clear();
-        nodes.resize((end - start) as usize + 1, 0.0);
+        nodes.resize((end - start) as usize + 1, 1.0);
         for from in (0..end - start).rev() {
             if let Some(ahead) =
                 self.pieces.get(self.longest[(start + from).saturating_sub(8) as usize] as usize)
             {
                 simd::prefetch(ahead);
             }
-            let (first, mut best) = (edges.len(), f64::NEG_INFINITY);
+            let (first, mut sum) = (edges.len(), 0.0);
             for (id, piece) in self.starting(start + from) {
                 let to = from + piece.len;
-                let share = piece.score as f64 + nodes[to as usize];
-                best = best.max(share);
+                let share = self.chances[id as usize] * nodes[to as usize];
+                sum += share;
                 edges.push(Edge { piece: id, from, to, share });
             }
-            nodes[from as usize] = match &mut edges[first..] {
-                [] => 0.0,
-                [only] => std::mem::replace(&mut only.share, 1.0),
-                rivals => {
-                    rivals.iter_mut().for_each(|edge| edge.share = (edge.share - best).exp());
-                    let sum: f64 = rivals.iter().map(|edge| edge.share).sum();
-                    rivals.iter_mut().for_each(|edge| edge.share /= sum);
-                    best + sum.ln()
-                }
-            };
+            let inverse = sum.recip();
+            edges[first..].iter_mut().for_each(|edge| edge.share *= inverse);
+            nodes[from as usize] = if edges.len() == first { 1.0 } else { sum };
+            // Only ratios within a piece's reach matter, so a long word is kept from underflow.
+            if edges.len() > first && !(1e-30..1e30).contains(&sum) {
+                let within_reach = nodes[from as usize..].iter_mut().take(self.reach);
+                within_reach.for_each(|node| *node = (*node * inverse).min(1e300));
+            }
         }
         nodes.fill(0.0);
         for place in (start..end).filter(|&place| self.cells.symbol(place) == BOUNDARY) {

@@ -21,9 +21,8 @@ pub use likelihood::Measure;
 pub use words::Words;
 
 use crate::parallel::Control;
-use crate::pattern::Pattern;
+use crate::pattern::{Pattern, known};
 use crate::spec::{AddedToken, Behavior, Bpe, Decoder, Merges, Model, PreTokenizer};
-use crate::split::known;
 use crate::vocab::{Kind, MAX_IDS, Vocab};
 use crate::{Error, Result, Spec, Tokenizer, alphabet};
 
