@@ -149,6 +149,14 @@ def test_a_long_text_file_is_one_document(tmp_path, name):
     assert np.array_equal(shards[1], [5, *tok.encode(text, add_special_tokens=False), 7])
 
 
+def test_no_unk_is_lost_between_the_blocks_of_a_long_file(tmp_path):
+    tok = huozi.longest_match({"a": 1, "UNK": 0})
+    text = random.Random(0).randbytes(12 << 20).translate(b"abbb" * 64)
+    source = write(tmp_path / "a.txt", text)
+    shards = huozi.shard(tok, source, tmp_path / "out", eod=None, threads=4)
+    assert np.array_equal(shards[0], tok.encode_batch([text.decode()], threads=1).ids)
+
+
 def test_a_long_text_file_stays_in_one_split(tok, tmp_path):
     texts = [f"{i} words " * 600_000 for i in range(4)]
     files = [write(tmp_path / f"{i}.txt", text.encode()) for i, text in enumerate(texts)]
@@ -317,6 +325,45 @@ def test_a_different_job_is_refused(tok, tmp_path, finished):
     os.utime(source, (1, 1))
     with pytest.raises(huozi.InvalidValueError, match="a.jsonl is new or has changed"):
         huozi.shard(tok, source, out)
+
+
+@pytest.mark.parametrize("finished", [False, True])
+@pytest.mark.parametrize("name", ["a.jsonl", "a.jsonl.gz", "a.txt", "a.parquet"])
+def test_a_change_that_keeps_size_and_time_is_refused(tok, tmp_path, name, finished):
+    source, out, texts = tmp_path / name, tmp_path / "out", random_texts(5, 5000)
+
+    def save(first):
+        content = jsonl([first, *texts])
+        if name.endswith("parquet"):
+            table = pytest.importorskip("pyarrow").table({"text": [first, *texts]})
+            plain = {"compression": "none", "write_statistics": False}
+            pytest.importorskip("pyarrow.parquet").write_table(table, source, **plain)
+        else:
+            write(source, gzip.compress(content, 0) if name.endswith("gz") else content)
+        os.utime(source, (1, 1))
+        return source.stat().st_size
+
+    def run(**options):
+        return huozi.shard(tok, source, out, shard_tokens=50_000, **options)
+
+    size = save("old")
+    with pytest.raises(KeyboardInterrupt):
+        run(progress=stop_after(0))
+    if finished:
+        run()
+    assert save("new") == size
+    with pytest.raises(huozi.InvalidValueError, match=f"{name} has changed since"):
+        run()
+    save("old")
+    assert b"old" in run()[0].astype("u1").tobytes()
+
+
+def test_a_finished_job_with_no_checksums_of_its_input_is_kept(tok, tmp_path):
+    source, out = write(tmp_path / "a.jsonl", jsonl(["a"])), tmp_path / "out"
+    manifest = huozi.shard(tok, source, out).manifest
+    assert manifest.pop("input_crc32") == [f"{zlib.crc32(source.read_bytes()):08x}"]
+    (out / "manifest.json").write_text(json.dumps(manifest))
+    assert lists(huozi.shard(tok, source, out)) == encoded(["a"])
 
 
 def test_other_files_and_processes_are_left_alone(tok, tok_path, tmp_path):

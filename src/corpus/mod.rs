@@ -9,6 +9,7 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crc32fast::Hasher;
 use serde::{Deserialize, Serialize};
 
 pub use reader::Blocks;
@@ -16,6 +17,7 @@ use reader::Buffer;
 
 use crate::aligned::Edges;
 use crate::engine::Cut;
+use crate::parallel::Control;
 use crate::{Error, Part, Result};
 
 /// What a document is in a file.
@@ -75,14 +77,41 @@ pub struct Position {
 }
 
 impl Corpus {
-    /// The bytes on disk, which the blocks' `consumed` add up to.
-    pub fn size(&self) -> u64 {
-        self.spans.iter().map(|span| span.size).sum()
-    }
-
     /// With `cut`, a long text file comes in several blocks rather than being held whole.
     pub fn blocks<'a>(self: &Arc<Self>, cut: Option<Cutter<'a>>) -> Blocks<'a> {
         Blocks::new(self.clone(), Position::default(), cut)
+    }
+
+    /// Fails unless the checksums of the blocks, or of those before `end`, combine to `crc32`.
+    pub fn verify(
+        self: &Arc<Self>,
+        end: Option<Position>,
+        crc32: u32,
+        control: Control,
+    ) -> Result<()> {
+        let anywhere = |text: &str| Some(Cut { at: text.len(), continues: 0 });
+        let mut hasher = Hasher::new();
+        for block in self.blocks(Some(&anywhere)) {
+            control.check()?;
+            let block = block?;
+            let left = match end {
+                Some(end) if end.span < block.start.span => 0,
+                Some(end) if end.span == block.start.span => end.offset - block.start.offset,
+                _ => u64::MAX,
+            };
+            hasher.combine(&block.checksum(left));
+            if left <= block.end.offset - block.start.offset {
+                break;
+            }
+        }
+        let Some(first) = self.spans.first().filter(|_| hasher.finalize() != crc32) else {
+            return Ok(());
+        };
+        let (first, or) =
+            (first.path.display(), if self.spans.len() > 1 { ", or a later one," } else { "" });
+        Err(Error::Invalid(format!(
+            "the input {first}{or} has changed since the last run: choose another output folder, or delete that run's"
+        )))
     }
 }
 
@@ -150,6 +179,21 @@ impl Block {
     pub fn part<'t>(&self, text: &'t str) -> Part<'t> {
         let edges = Edges { continues: self.context, open_end: self.continues };
         Part { text: text.into(), edges }
+    }
+
+    /// Over at most the first `most` bytes or rows. Each cell is preceded by its length.
+    pub fn checksum(&self, most: u64) -> Hasher {
+        let (mut hasher, most) = (Hasher::new(), most.try_into().unwrap_or(usize::MAX));
+        match &self.content {
+            Content::Bytes(Buffer { bytes, .. }) => hasher.update(&bytes[..most.min(bytes.len())]),
+            Content::Cells(column) => {
+                for cell in (0..most.min(column.rows())).map(|row| column.cell(row)) {
+                    hasher.update(&cell.map_or(-1, |cell| cell.len() as i64).to_le_bytes());
+                    hasher.update(cell.unwrap_or_default());
+                }
+            }
+        }
+        hasher
     }
 
     /// Hands on each document, stopping at a bad record. Keep `scratch` from block to block.

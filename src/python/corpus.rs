@@ -7,7 +7,7 @@ use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
-use super::arrow;
+use super::{arrow, detached};
 use crate::corpus::{Blocks, Column, Columns, Corpus, Kind, Span};
 use crate::{Error, Result};
 
@@ -32,9 +32,9 @@ impl PyCorpus {
         Ok(Self(Arc::new(Corpus { spans, field, open_parquet })))
     }
 
-    #[getter]
-    fn size(&self) -> u64 {
-        self.0.size()
+    /// Raises unless the content has this checksum.
+    fn verify(&self, py: Python, crc32: u32) -> PyResult<()> {
+        detached(py, None, |control| self.0.verify(None, crc32, control))
     }
 
     /// An iterator over lists of documents.
@@ -52,7 +52,9 @@ impl Batches {
         this
     }
 
-    fn __next__<'py>(&self, py: Python<'py>) -> Result<Option<Vec<Bound<'py, PyString>>>> {
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Vec<Bound<'py, PyString>>>> {
+        // `list(documents)` runs no bytecode, which is where Python looks for signals.
+        py.check_signals()?;
         let Some(block) = py.detach(|| self.0.lock().ok()?.next()) else {
             return Ok(None);
         };

@@ -26,6 +26,7 @@ pub struct Encoded {
     pub rejected: u64,
     pub end: Position,
     pub consumed: u64,
+    pub input: crc32fast::Hasher,
     pub continued: bool,
     pub continues: bool,
 }
@@ -83,7 +84,7 @@ impl<'a> Worker<'a> {
 
     /// `out` must be clear.
     pub fn encode(&mut self, block: &Block, out: &mut Encoded) -> Result<()> {
-        (out.end, out.consumed) = (block.end, block.consumed);
+        (out.end, out.consumed, out.input) = (block.end, block.consumed, block.checksum(u64::MAX));
         (out.continued, out.continues) = (block.continued, block.continues);
         let whole = !block.continued && !block.continues;
         let mut scratch = std::mem::take(&mut self.scratch);
@@ -139,6 +140,8 @@ impl<'a> Worker<'a> {
             reserve_large(&mut out.bytes, text.len() * dtype.width());
         }
         dtype.append(bod.filter(|_| !block.continued).as_slice(), &mut out.bytes);
+        // This thread's last block need not be the one before.
+        self.encoder.progress = Default::default();
         for part in self.tokenizer.parts(block.part(text), PART, Order::InTurn) {
             self.ids.clear();
             self.encoder.encode_part(part, &self.options, &mut self.ids)?;

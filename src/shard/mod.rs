@@ -45,6 +45,8 @@ pub struct State {
     done: bool,
     position: Position,
     consumed: u64,
+    /// Of the input up to `position`. A file can change and keep its size and its time.
+    input_crc32: u32,
     /// The lines of each span that ends inside a file, by which later tasks' lines are numbered.
     lines: BTreeMap<usize, u64>,
     /// For training and for validation.
@@ -174,7 +176,9 @@ impl Task<'_> {
         if self.corpus.spans[encoded.end.span].end.is_some() {
             state.lines.insert(encoded.end.span, encoded.end.lines);
         }
-        state.position = encoded.end;
+        let mut input = crc32fast::Hasher::new_with_initial(state.input_crc32);
+        input.combine(&encoded.input);
+        (state.position, state.input_crc32) = (encoded.end, input.finalize());
         state.consumed += encoded.consumed;
         Ok(())
     }
@@ -186,11 +190,15 @@ impl Task<'_> {
         std::fs::rename(new, &path).map_err(Error::io(&path))
     }
 
-    /// The last checkpoint if all that it lists is intact, or else the start.
+    /// The last checkpoint if all that it lists is intact, or else the start. Input that has changed
+    /// since is an error.
     fn restore(&self, control: Control) -> Result<State> {
         std::fs::create_dir_all(&self.folder).map_err(Error::io(&self.folder))?;
         let saved = std::fs::read(self.folder.join("state.json")).unwrap_or_default();
-        let state: State = serde_json::from_slice(&saved).unwrap_or_default();
+        let Ok(state) = serde_json::from_slice::<State>(&saved) else {
+            return Ok(State::default());
+        };
+        self.corpus.verify((!state.done).then_some(state.position), state.input_crc32, control)?;
         for file in state.files() {
             control.check()?;
             if !file.is_intact(&self.folder) {

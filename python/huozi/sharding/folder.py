@@ -156,6 +156,7 @@ class Folder:
             "rejected": rejected,
             "rejects": checksum(self.work / REJECTS) if rejected else None,
             **job,
+            "input_crc32": [f"{result['input_crc32']:08x}" for result in results],
             "splits": splits,
         }
         _write_json(self.work / "moves.json", {"moves": moves})

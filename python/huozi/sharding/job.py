@@ -96,9 +96,8 @@ def shard(
         "inputs": [_fingerprint(file) for file in files],
     }
     with Folder(Path(os.path.abspath(file_path("out", out)))).claimed(job) as folder:
-        finished = folder.is_finished()
+        finished, tasks = folder.is_finished(), corpus.tasks(files, options["task_bytes"])
         if not finished:
-            tasks = corpus.tasks(files, options["task_bytes"])
             settings = _settings(options, on_error)
             runner = _Runner(tok, field, settings, folder.work, threads if engine == "local" else 1)
             results = _run(runner, tasks, engine, progress)
@@ -109,6 +108,9 @@ def shard(
         shards = Shards(folder.path)
         if finished:
             shards.verify()
+            # The first manifests had no checksums of their input.
+            for task, crc32 in zip(tasks, shards.manifest.get("input_crc32", []), strict=False):
+                corpus.native(task, field).verify(int(crc32, 16))
     if shards.manifest["rejected"] and on_error == "fail":
         raise FormatError(f"the input has bad records, listed in {folder.path / REJECTS}")
     return shards
