@@ -90,6 +90,7 @@ impl Tokenizer {
             done.ends.clear();
             (done.count, done.weight) = (0, 0);
             let mut add = |part: Part, options: &Options| {
+                encoder.progress = Default::default();
                 if keep_ids {
                     encoder.encode_part(part, options, &mut done.ids)?;
                     done.count = done.ids.len();

@@ -27,22 +27,6 @@ static SHAPES: [[[u64; 2]; 2]; INLINE + 1] = {
 };
 
 impl Key {
-    /// As `masked`, from two words as they were read and by shifts, which suit vector instructions.
-    #[inline(always)]
-    pub fn cut([low, high]: [u64; 2], len: u64) -> Self {
-        let keep = |bits: u64| {
-            if bits < 64 { !(u64::MAX << bits) } else { u64::MAX }
-        };
-        let (low_bits, high_bits) = (8 * len, (8 * len).saturating_sub(64));
-        Self([u64::from_le(low) & keep(low_bits), u64::from_le(high) & keep(high_bits) | len << 56])
-    }
-
-    /// The key of two ids.
-    #[inline(always)]
-    pub fn pair(left: u32, right: u32) -> Self {
-        Self([(left as u64) << 32 | right as u64, 8 << 56])
-    }
-
     /// Whether this stands for a string that it does not hold.
     #[inline(always)]
     pub fn is_hash(self) -> bool {
@@ -121,14 +105,6 @@ impl Hasher {
 }
 
 impl Seeds {
-    /// A hash of which only the high bits are good, but which needs no 128-bit product.
-    #[inline(always)]
-    pub fn high_hash(self, key: Key) -> u64 {
-        let [first, second] = [self.0[0] | 1, self.0[1] | 1];
-        let mixed = key.0[0].wrapping_mul(first);
-        (mixed.rotate_left(29) ^ key.0[1] ^ key.0[1] >> 32).wrapping_mul(second)
-    }
-
     #[inline(always)]
     pub fn hash(self, key: Key) -> u64 {
         let product = (key.0[0] ^ self.0[0]) as u128 * (key.0[1] ^ self.0[1]) as u128;

@@ -3,7 +3,7 @@
 
 use std::alloc::{Layout, handle_alloc_error};
 use std::marker::PhantomData;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 
 use bytemuck::Pod;
 use memmap2::MmapMut;
@@ -31,6 +31,20 @@ pub fn prefer_huge_pages(start: *mut u8, size: usize) {
     }
 }
 
+/// Appends `items[range]`. Where that is at most `N` items and `N` can be read, its length is no
+/// branch.
+#[inline(always)]
+pub fn append<T: Copy, const N: usize>(out: &mut Vec<T>, items: &[T], range: Range<usize>) {
+    match items[range.start..].first_chunk::<N>() {
+        Some(block) if range.len() <= N => {
+            let len = out.len() + range.len();
+            out.extend_from_slice(block);
+            out.truncate(len);
+        }
+        _ => out.extend_from_slice(&items[range]),
+    }
+}
+
 /// A zeroed array in a mapping of its own, for tables that are read at random.
 #[derive(Debug)]
 pub struct Zeroed<T> {
@@ -43,7 +57,7 @@ impl<T: Pod> Zeroed<T> {
     pub fn new(len: usize) -> Self {
         let size = (len * size_of::<T>()).max(1);
         // Linux aligns a mapping for huge pages only if it is a whole number of them.
-        let huge = size >= HUGE_PAGE / 2;
+        let huge = size >= HUGE_PAGE / 4;
         let size = if huge { size.next_multiple_of(HUGE_PAGE) } else { size };
         let pages =
             MmapMut::map_anon(size).unwrap_or_else(|_| handle_alloc_error(Layout::new::<T>()));

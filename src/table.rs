@@ -1,5 +1,5 @@
 //! A fixed hash table whose lookups can overlap: one cache line each, known from the key alone,
-//! and no branch on whether the key is there. Vocabularies and merge rules are such tables.
+//! and no branch on whether the key is there. It is how a vocabulary finds a token.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -9,7 +9,8 @@ use crate::simd;
 
 /// The longest string that a vocabulary's entry holds in full.
 pub const INLINE: usize = 12;
-pub const MAX_VALUE: u32 = (1 << 24) - 2;
+/// The bits of an entry's second word that belong to its key: four bytes, and the length.
+const KEY_BITS: u64 = 0xF << 56 | u32::MAX as u64;
 
 /// On a bucket's first entry: some key that belongs here is in a later bucket.
 const OVERFLOWED: u64 = 1 << 63;
@@ -37,49 +38,48 @@ impl Found {
     pub fn value(self) -> Option<u32> {
         self.successor().checked_sub(1)
     }
-
-    /// Where keys have only eight bytes: the four after them.
-    #[inline(always)]
-    pub fn extra(self) -> u32 {
-        self.0 as u32
-    }
 }
 
-/// A key is compared in its first `BYTES` bytes and its length.
 #[derive(Debug)]
-pub struct Table<const BYTES: usize> {
+pub struct Table {
     pub hasher: Hasher,
+    /// The first stays empty, for queries that are not wanted.
     buckets: Zeroed<Bucket>,
 }
 
-/// A lookup that has been started.
+/// A lookup that has been started. The default finds nothing.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Query {
-    key: Key,
-    bucket: usize,
+    pub key: Key,
+    pub bucket: usize,
 }
 
-impl<const BYTES: usize> Table<BYTES> {
-    const KEY_BITS: u64 = 0xF << 56 | ((1 << (8 * (BYTES - 8))) - 1);
+impl Query {
+    /// Starts to fetch the key's bucket, which is the first only if the query is not `wanted`.
+    #[inline(always)]
+    pub fn new<T>(key: Key, hash: u64, buckets: &[T], wanted: bool) -> Self {
+        let place = ((hash >> 32) * (buckets.len() as u64 - 1)) >> 32;
+        let bucket = std::hint::select_unpredictable(wanted, place as usize + 1, 0);
+        simd::prefetch(buckets.as_ptr().wrapping_add(bucket));
+        Self { key, bucket }
+    }
+}
 
+impl Table {
     #[inline(always)]
     fn held(bucket: &Bucket, slot: usize, key: Key) -> u64 {
-        let differs =
-            (bucket.lows[slot] ^ key.0[0]) | (bucket.highs[slot] ^ key.0[1]) & Self::KEY_BITS;
+        let differs = (bucket.lows[slot] ^ key.0[0]) | (bucket.highs[slot] ^ key.0[1]) & KEY_BITS;
         std::hint::select_unpredictable(differs == 0, bucket.highs[slot], 0)
     }
 
     /// Room for `count` keys. At this load, one bucket in thirty overflows.
     pub fn new(count: usize) -> Self {
-        Self { hasher: Hasher::default(), buckets: Zeroed::new(count * 4 / 7 + 1) }
+        Self { hasher: Hasher::default(), buckets: Zeroed::new(count * 4 / 7 + 2) }
     }
 
     #[inline(always)]
-    pub fn ask(&self, key: Key) -> Query {
-        let bucket =
-            ((self.hasher.seeds.hash(key) as u128 * self.buckets.len() as u128) >> 64) as usize;
-        simd::prefetch(self.buckets.as_ptr().wrapping_add(bucket));
-        Query { key, bucket }
+    pub fn ask(&self, key: Key, wanted: bool) -> Query {
+        Query::new(key, self.hasher.seeds.hash(key), &self.buckets, wanted)
     }
 
     /// A key that is a hash counts only if `is_same` says so of a value.
@@ -116,27 +116,25 @@ impl<const BYTES: usize> Table<BYTES> {
     }
 
     fn after(&self, bucket: usize) -> usize {
-        if bucket + 1 == self.buckets.len() { 0 } else { bucket + 1 }
+        if bucket + 1 == self.buckets.len() { 1 } else { bucket + 1 }
     }
 
-    /// Inserts keys with their value and extra, no more than there is room for.
-    /// A later value replaces an earlier one
-    /// with the same key; the first such pair of values is returned.
+    /// Inserts keys with their values, no more than there is room for. A later value replaces an
+    /// earlier one with the same key; the first such pair of values is returned.
     #[inline(always)]
     pub fn fill(
         &mut self,
-        mut entries: impl Iterator<Item = (Key, u32, u32)>,
+        mut entries: impl Iterator<Item = (Key, u32)>,
         is_same: impl Fn(u32, u32) -> bool,
     ) -> Option<[u32; 2]> {
         let (mut group, mut replaced) = (Vec::new(), None);
         loop {
-            group.extend(
-                entries.by_ref().take(32).map(|(key, value, extra)| (self.ask(key), value, extra)),
-            );
+            group
+                .extend(entries.by_ref().take(32).map(|(key, value)| (self.ask(key, true), value)));
             if group.is_empty() {
                 return replaced;
             }
-            for (query, value, extra) in group.drain(..) {
+            for (query, value) in group.drain(..) {
                 let is_same = |other| is_same(other, value);
                 let (bucket, slot) = match self.answer(query, is_same).value() {
                     None => self.vacancy(query.bucket),
@@ -147,10 +145,7 @@ impl<const BYTES: usize> Table<BYTES> {
                 };
                 let Bucket { lows, highs } = &mut self.buckets[bucket];
                 lows[slot] = query.key.0[0];
-                highs[slot] = query.key.0[1]
-                    | extra as u64
-                    | (value as u64 + 1) << 32
-                    | highs[slot] & OVERFLOWED;
+                highs[slot] = query.key.0[1] | (value as u64 + 1) << 32 | highs[slot] & OVERFLOWED;
             }
         }
     }

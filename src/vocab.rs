@@ -40,7 +40,7 @@ pub struct Vocab {
     slots: Vec<Slot>,
     len: usize,
     /// The ids by their tokens' bytes, and two ids whose bytes are the same, if there are any.
-    index: OnceLock<(Arc<Table<INLINE>>, Option<[u32; 2]>)>,
+    index: OnceLock<(Arc<Table>, Option<[u32; 2]>)>,
 }
 
 /// Finds tokens of any kind but `Literal` by their bytes: a range of a text, which is quickest when
@@ -48,23 +48,24 @@ pub struct Vocab {
 #[derive(Clone, Copy)]
 pub(crate) struct Index<'a> {
     vocab: &'a Vocab,
-    table: &'a Table<INLINE>,
+    table: &'a Table,
 }
 
 impl Index<'_> {
     #[inline(always)]
-    pub fn ask(self, text: &[u8], range: Range<usize>) -> Query {
-        self.table.ask(self.table.hasher.key_within(text, range, INLINE))
+    pub fn ask(self, text: &[u8], range: Range<usize>, wanted: bool) -> Query {
+        self.table.ask(self.table.hasher.key_within(text, range, INLINE), wanted)
     }
 
+    /// `text` gives the bytes that were asked for.
     #[inline(always)]
-    pub fn answer(self, query: Query, text: &[u8], range: Range<usize>) -> Found {
-        self.table.answer(query, move |id| self.vocab.get(id) == Some(&text[range.clone()]))
+    pub fn answer<'t>(self, query: Query, text: impl Fn() -> &'t [u8]) -> Found {
+        self.table.answer(query, move |id| self.vocab.get(id) == Some(text()))
     }
 
     #[inline(always)]
     pub fn id(self, text: &[u8], range: Range<usize>) -> Option<u32> {
-        self.answer(self.ask(text, range.clone()), text, range).value()
+        self.answer(self.ask(text, range.clone(), true), || &text[range.clone()]).value()
     }
 }
 
@@ -198,7 +199,7 @@ impl Vocab {
     }
 
     #[cold]
-    fn build_index(&self) -> (Arc<Table<INLINE>>, Option<[u32; 2]>) {
+    fn build_index(&self) -> (Arc<Table>, Option<[u32; 2]>) {
         let mut table = Table::new(self.len);
         let hasher = table.hasher.clone();
         let slots = self
@@ -213,7 +214,7 @@ impl Vocab {
                 INLINE,
             )
         };
-        let repeated = table.fill(slots.map(|(slot, id)| (key(slot), id, 0)), |one, other| {
+        let repeated = table.fill(slots.map(|(slot, id)| (key(slot), id)), |one, other| {
             self.get(one) == self.get(other)
         });
         (Arc::new(table), repeated)

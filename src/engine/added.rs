@@ -58,6 +58,7 @@ pub(super) struct Added {
     pub normalized: Matcher,
     /// Each token's place in the list, by id. Of two with one id, the first.
     pub by_id: HashMap<u32, usize>,
+    pub by_content: OnceLock<HashMap<String, usize>>,
     /// A bit for each id up to the highest control token's.
     controls: Vec<u64>,
 }
@@ -66,18 +67,9 @@ impl Added {
     /// `unk` is not a control token, even if it is special.
     pub fn new(tokens: &[AddedToken], normalizers: &Normalizers, unk: Option<u32>) -> Result<Self> {
         let (mut raw, mut normalized) = (Vec::new(), Vec::new());
-        let mut scratch = Default::default();
         for token in tokens {
-            if token.normalized {
-                let view = normalizers.apply(
-                    View::untracked(&token.content),
-                    Edges::default(),
-                    &mut scratch,
-                )?;
-                normalized.push((view.text.to_owned(), token.clone()));
-            } else {
-                raw.push((token.content.clone(), token.clone()));
-            }
+            let list = if token.normalized { &mut normalized } else { &mut raw };
+            list.push((normalizers.spelling(token)?, token.clone()));
         }
         let specials = tokens.iter().filter(|token| token.special && Some(token.id) != unk);
         let mut controls = Vec::new();
@@ -89,6 +81,7 @@ impl Added {
             raw: Matcher::new(raw),
             normalized: Matcher::new(normalized),
             by_id: tokens.iter().enumerate().rev().map(|(i, token)| (token.id, i)).collect(),
+            by_content: OnceLock::new(),
             controls,
         })
     }
@@ -168,18 +161,19 @@ impl Matcher {
     ) -> Result<()> {
         let idle = self.tokens.is_empty() || !self.any_ordinary && matches!(special, Special::Text);
         let mut search = Search { view, special, from: 0, done: 0, space_end: 0 };
+        let mut continues = edges.continues;
         loop {
             let done = search.done;
             let found = if idle { None } else { self.next(&mut search)? };
             let end = found.as_ref().map_or(view.text.len(), |found| found.1.start);
             if done < end {
-                let continues = if done == 0 { edges.continues } else { 0 };
-                let open_end = edges.open_end && found.is_none();
+                let open_end = found.as_ref().map_or(edges.open_end, |found| found.0.inline);
                 visit(Found::Text(view.slice(done..end), Edges { continues, open_end }))?;
             }
             let Some((token, range)) = found else {
                 return Ok(());
             };
+            continues = token.inline.into();
             visit(Found::Token(token, view.slice(range)))?;
         }
     }

@@ -4,115 +4,64 @@
 //! itself, and costs one miss a span. The table grows to [`MAX_SETS`] and the arena to
 //! [`MAX_ARENA`], 48 MiB together.
 
-use std::hint::select_unpredictable;
-use std::ops::Range;
+use std::hash::BuildHasher;
 
 use bytemuck::{Pod, Zeroable};
+use foldhash::fast::RandomState;
 
-use crate::key::{Hasher, Key, Seeds};
+use super::packed::{Packed, Reference};
 use crate::memory::{Zeroed, reserve_large};
-use crate::simd;
+use crate::simd::{self, Block, GROUP, Lane};
 
 const FIRST_SETS: usize = 1 << 8;
 const MAX_SETS: usize = 1 << 19;
 /// In ids, each of which also holds four bytes of a long span.
 const MAX_ARENA: usize = 1 << 22;
 /// A longer span is unlikely to come again.
-const MAX_SPAN: usize = 255;
-/// The most ids that an entry holds itself.
-pub const WIDEST: usize = 8;
+pub const MAX_SPAN: usize = 255;
 
-// A key leaves its top four bits free. The highest three hold the number of ids, less one.
-const COUNT_SHIFT: u32 = 61;
-/// The fourth says that `ids` holds a place in the arena, the number of ids there, and the span's
-/// length. The bytes of a hashed span follow its ids.
-const SPILLED: u64 = 1 << 60;
+/// A span of up to 16 bytes, as [`Block::cut`] makes it: no byte of UTF-8 has a complement of zero,
+/// so the padding tells the length. A longer span is its hash, and then [`HASHED`].
+pub type Key = Lane;
+/// It has a zero before a byte that is not zero, as no span has.
+const HASHED: u64 = 1 << 8;
+
+#[inline(always)]
+pub fn hashed(hasher: &RandomState, span: &[u8]) -> Key {
+    [hasher.hash_one(span), HASHED]
+}
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C, align(32))]
 struct Entry {
     key: Key,
-    ids: [u32; 4],
+    ids: Packed,
 }
 
 impl Entry {
-    #[inline(always)]
-    fn bare_key(&self) -> Key {
-        Key([self.key.0[0], self.key.0[1] % SPILLED])
-    }
-
-    #[inline(always)]
-    fn is_spilled(&self) -> bool {
-        self.key.0[1] & SPILLED != 0
-    }
-
     fn is_empty(&self) -> bool {
-        self.key.0[1] == 0
-    }
-
-    /// Writes all the ids that an entry has room for, and returns how many count. `NARROW` ids
-    /// take 16 bits, so eight fit.
-    #[inline(always)]
-    fn unpack<const NARROW: bool>(&self, out: &mut [u32]) -> usize {
-        if NARROW {
-            let [a, b, c, d, e, f, g, h]: [u16; WIDEST] = bytemuck::cast(self.ids);
-            let wide =
-                [a.into(), b.into(), c.into(), d.into(), e.into(), f.into(), g.into(), h.into()];
-            *out.first_chunk_mut().expect("room for an entry") = wide;
-        } else {
-            *out.first_chunk_mut().expect("room for an entry") = self.ids;
-        }
-        (self.key.0[1] >> COUNT_SHIFT) as usize + 1
+        self.key == Key::default()
     }
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
-pub struct Set([Entry; 2]);
+struct Set([Entry; 2]);
 
 impl Set {
-    /// Copies the first entry's ids, and says how many they are if they are those of `key`, else 0.
-    /// It is all that most spans need, and has no branch.
-    #[inline(always)]
-    pub fn copy<const NARROW: bool>(&self, key: Key, out: &mut [u32]) -> usize {
-        let entry = &self.0[0];
-        let differs =
-            (entry.key.0[0] ^ key.0[0]) | (entry.key.0[1] ^ key.0[1]) << (64 - COUNT_SHIFT);
-        select_unpredictable(differs == 0, entry.unpack::<NARROW>(out), 0)
-    }
-
     /// A newcomer goes second: most spans are never met again.
     #[inline(always)]
     fn admit(&mut self, entry: Entry) {
-        self.0[!self.0[0].is_empty() as usize] = entry;
+        self.0[(!self.0[0].is_empty() & (self.0[0].key != entry.key)) as usize] = entry;
     }
-}
-
-/// Finds a key's set, by operations that vector instructions have.
-#[derive(Clone, Copy)]
-pub struct Locator {
-    seeds: Seeds,
-    shift: u32,
-}
-
-impl Locator {
-    #[inline(always)]
-    pub fn set(self, key: Key) -> u32 {
-        (self.seeds.high_hash(key) >> self.shift) as u32
-    }
-}
-
-pub enum Recalled {
-    /// This many ids were written.
-    Inline(usize),
-    InArena(Range<usize>),
-    Absent,
 }
 
 pub struct Cache {
-    pub hasher: Hasher,
+    seeds: Lane,
+    /// What a hash of 32 bits is shifted by, to give a set.
+    shift: u32,
     /// A power of two of them.
-    pub sets: Zeroed<Set>,
+    sets: Zeroed<Set>,
     /// Only `insert` changes it.
     pub arena: Vec<u32>,
     inserted: usize,
@@ -120,8 +69,11 @@ pub struct Cache {
 
 impl Default for Cache {
     fn default() -> Self {
+        let hasher = RandomState::default();
+        let seeds = [0u8, 1].map(|which| hasher.hash_one(which));
         Self {
-            hasher: Hasher::default(),
+            seeds,
+            shift: 32 - FIRST_SETS.ilog2(),
             sets: Zeroed::new(FIRST_SETS),
             arena: Vec::new(),
             inserted: 0,
@@ -131,8 +83,13 @@ impl Default for Cache {
 
 impl Cache {
     #[inline(always)]
-    pub fn locator(&self) -> Locator {
-        Locator { seeds: self.hasher.seeds, shift: 64 - self.sets.len().trailing_zeros() }
+    pub fn set(&self, key: Key) -> u32 {
+        simd::hash(key, self.seeds, self.shift)
+    }
+
+    #[inline(always)]
+    pub fn sets<B: Block>(&self, keys: &[Key; GROUP], out: &mut [u32; GROUP]) {
+        B::hash(keys, self.seeds, self.shift, out);
     }
 
     #[inline(always)]
@@ -140,68 +97,57 @@ impl Cache {
         simd::prefetch(self.sets.as_ptr().wrapping_add(set as usize));
     }
 
-    /// Moves the entry of `key`, if there is one, to the front of its set, and starts to fetch its
-    /// place in the arena.
+    /// Copies the ids of each set's first entry, and returns a bit for each that is not its key's.
+    /// It is all that most spans need, and has no branch.
     #[inline(always)]
-    pub fn promote(&mut self, set: u32, key: Key) {
-        let Set(entries) = &mut self.sets[set as usize];
-        let way = (entries[1].bare_key() == key) as usize;
-        let front = entries[way];
-        *entries = [front, entries[1 - way]];
-        let at = select_unpredictable(front.is_spilled(), front.ids[0], 0);
-        simd::prefetch(self.arena.as_ptr().wrapping_add(at as usize));
-    }
-
-    /// The ids of the span `bytes`, whose key is `key`.
-    #[inline(always)]
-    pub fn recall<const NARROW: bool>(
+    pub fn fetch<B: Block>(
         &self,
-        set: u32,
-        key: Key,
-        bytes: &[u8],
-        out: &mut [u32],
-    ) -> Recalled {
-        let Set(entries) = &self.sets[set as usize];
-        let entry = &entries[(entries[1].bare_key() == key) as usize];
-        if entry.bare_key() != key {
-            return Recalled::Absent;
-        } else if !entry.is_spilled() {
-            return Recalled::Inline(entry.unpack::<NARROW>(out));
-        }
-        let (at, count, len) =
-            (entry.ids[0] as usize, entry.ids[1] as usize, entry.ids[2] as usize);
-        if key.is_hash()
-            && &bytemuck::cast_slice::<_, u8>(&self.arena[at + count..])[..len] != bytes
-        {
-            return Recalled::Absent;
-        }
-        Recalled::InArena(at..at + count)
+        sets: &[u32; GROUP],
+        keys: &[Key; GROUP],
+        out: &mut [Packed; GROUP],
+    ) -> u16 {
+        B::fetch(bytemuck::cast_slice(&self.sets), sets, keys, bytemuck::cast_mut(out))
     }
 
+    /// The ids under `key`, whose entry moves to the front of its set.
     #[inline(always)]
-    pub fn insert<const NARROW: bool>(&mut self, key: Key, bytes: &[u8], ids: &[u32]) {
-        let mut entry = Entry { key, ids: [0; 4] };
-        if bytes.len() > MAX_SPAN {
-            return;
-        } else if key.is_hash() || !(1..=if NARROW { WIDEST } else { 4 }).contains(&ids.len()) {
-            entry.key.0[1] |= SPILLED;
-            entry.ids = self.spill(ids, if key.is_hash() { bytes } else { &[] });
-        } else {
-            entry.key.0[1] |= (ids.len() as u64 - 1) << COUNT_SHIFT;
-            let narrow: [u16; WIDEST] =
-                std::array::from_fn(|i| ids.get(i).map_or(0, |&id| id as u16));
-            entry.ids = if NARROW {
-                bytemuck::cast(narrow)
-            } else {
-                std::array::from_fn(|i| ids.get(i).map_or(0, |&id| id))
-            };
+    pub fn recall(&mut self, set: u32, key: Key) -> Option<Packed> {
+        let Set(entries) = &mut self.sets[set as usize];
+        if entries[1].key == key {
+            entries.swap(0, 1);
         }
-        let set = self.locator().set(key);
-        self.sets[set as usize].admit(entry);
+        (entries[0].key == key).then_some(entries[0].ids)
+    }
+
+    /// Starts to fetch the place in the arena that `ids` refers to.
+    #[inline(always)]
+    pub fn prefetch_arena(&self, ids: Packed) {
+        if let Some(Reference::InArena(range, _)) = ids.reference() {
+            simd::prefetch(self.arena.as_ptr().wrapping_add(range.start));
+        }
+    }
+
+    /// Whether `ids`, found under a hash, are those of the span `bytes`.
+    #[inline(always)]
+    pub fn confirms(&self, ids: Packed, bytes: &[u8]) -> bool {
+        matches!(ids.reference(), Some(Reference::InArena(range, len))
+            if &bytemuck::cast_slice::<_, u8>(&self.arena[range.end..])[..len] == bytes)
+    }
+
+    /// `long` is the span if its key is a hash, and else empty. `packed` holds `ids`, or refers to them.
+    #[inline(always)]
+    pub fn insert(&mut self, key: Key, long: &[u8], ids: &[u32], mut packed: Packed) {
+        if long.len() > MAX_SPAN {
+            return;
+        } else if !long.is_empty() || packed.reference().is_some() {
+            packed = self.spill(ids, long);
+        }
+        let set = self.set(key);
+        self.sets[set as usize].admit(Entry { key, ids: packed });
         self.inserted += 1;
     }
 
-    fn spill(&mut self, ids: &[u32], bytes: &[u8]) -> [u32; 4] {
+    fn spill(&mut self, ids: &[u32], bytes: &[u8]) -> Packed {
         let words = ids.len() + bytes.len().div_ceil(4);
         if self.arena.len() + words > self.arena.capacity() {
             self.make_room(words);
@@ -211,7 +157,7 @@ impl Cache {
         self.arena.resize(at + words, 0);
         bytemuck::cast_slice_mut(&mut self.arena[at + ids.len()..])[..bytes.len()]
             .copy_from_slice(bytes);
-        [at as u32, ids.len() as u32, bytes.len() as u32, 0]
+        Reference::InArena(at..at + ids.len(), bytes.len()).into()
     }
 
     #[cold]
@@ -224,7 +170,9 @@ impl Cache {
         }
         self.arena.clear();
         let entries = self.sets.iter_mut().flat_map(|set| &mut set.0);
-        entries.filter(|entry| entry.is_spilled()).for_each(|entry| *entry = Entry::default());
+        entries
+            .filter(|entry| entry.ids.reference().is_some())
+            .for_each(|entry| *entry = Entry::default());
     }
 
     /// Grows the table if it is getting full. That changes which set a key has.
@@ -240,10 +188,11 @@ impl Cache {
         // Each step zeroes a table and moves every entry, so there are few: to 4, 16 and 32 MiB.
         let size = (self.sets.len() * if self.sets.len() < 1 << 16 { 16 } else { 4 }).min(MAX_SETS);
         let old = std::mem::replace(&mut self.sets, Zeroed::new(size));
-        let locator = self.locator();
+        self.shift = 32 - size.ilog2();
         // A set's number is the top of its hash, so the new table is written in order.
         for entry in old.iter().flat_map(|set| &set.0).filter(|entry| !entry.is_empty()) {
-            self.sets[locator.set(entry.bare_key()) as usize].admit(*entry);
+            let set = self.set(entry.key);
+            self.sets[set as usize].admit(*entry);
         }
     }
 }

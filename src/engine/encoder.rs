@@ -208,26 +208,19 @@ impl<'t> Encoder<'t> {
         let tokenizer = self.tokenizer;
         let request = Request { tokenizer, special, joints: None, offsets: false };
         let markers = tokenizer.spaces_are_markers();
-        let (front, mut marked) = (&mut self.worker().0.front, String::new());
+        let (front, mut marked) = (&mut self.worker().0.front, Vec::new());
         for window in tokenizer.parts(part, WINDOW, Order::Any) {
             front.run(request, window, &mut 0, &mut |event| {
                 match event {
                     Event::Spans(spans, _) => {
-                        let (starts, ends) = spans.bounds();
-                        for piece in starts
-                            .iter()
-                            .zip(ends)
-                            .map(|(&start, &end)| start as usize..end as usize)
-                        {
+                        let padded = spans.padded().as_bytes();
+                        for piece in (0..spans.len()).map(|index| spans.range(index)) {
                             if markers {
                                 marked.clear();
-                                crate::split::push_with_markers(
-                                    &spans.padded()[piece],
-                                    &mut marked,
-                                );
-                                visit(marked.as_bytes(), marked.len());
+                                crate::split::push_with_markers(padded, piece, &mut marked);
+                                visit(&marked, marked.len());
                             } else {
-                                visit(&spans.padded().as_bytes()[piece.start..], piece.len());
+                                visit(&padded[piece.start..], piece.len());
                             }
                         }
                     }

@@ -1,11 +1,11 @@
 //! Running the model on spans, and deciding whether its answer holds wherever a span stands.
 
-use std::ops::Range;
-
-use super::probe::BLOCK;
+use super::answers::{Answer, Answers, Scope};
+use super::cache::Key;
+use super::packed::{BLOCK, Packed, Reference, Width};
 use super::{Special, Tokenizer};
 use crate::Result;
-use crate::key::Key;
+use crate::memory::append;
 use crate::model::{self, Call, Input, Output, Policy, Sampler, Token};
 use crate::spec::Model;
 use crate::split::{self, Spans};
@@ -45,43 +45,24 @@ pub struct Run<'a> {
 #[derive(Default)]
 pub struct Misses {
     waiting: Texts,
-    keys: Vec<Key>,
-    /// For each key that is a hash, the span's own bytes, as a range of `hashed`.
-    originals: Vec<Range<usize>>,
-    hashed: Vec<u8>,
+    pub answers: Answers,
     /// By hash, the last span that was added: a new word tends to come again at once.
     recent: Vec<u16>,
-    answers: Vec<Answer>,
-    ids: Vec<u32>,
     /// For one span alone.
     single: Texts,
     output: Output,
     scratch: model::Scratch,
 }
 
-struct Answer {
-    ids: Range<usize>,
-    scope: Scope,
-}
-
-/// Where an answer holds.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Scope {
-    Always,
-    /// In this call, for a span that is likewise a whole piece or not.
-    Here,
-    /// It depends on what came before in the piece.
-    Nowhere,
-}
-
 /// Copies of spans, as the model sees them.
 #[derive(Default)]
 struct Texts {
-    text: String,
+    text: Vec<u8>,
     inputs: Vec<Input>,
 }
 
 impl Texts {
+    #[inline(always)]
     fn clear(&mut self) {
         self.text.clear();
         self.inputs.clear();
@@ -91,9 +72,10 @@ impl Texts {
     fn push(&mut self, tokenizer: &Tokenizer, spans: &Spans, index: usize) {
         let (range, start) = (spans.range(index), self.text.len() as u32);
         let is_whole_piece = spans.is_whole_piece(range.start, range.end);
+        let padded = spans.padded().as_bytes();
         match tokenizer.spaces_are_markers() {
-            true => split::push_with_markers(&spans.padded()[range], &mut self.text),
-            false => self.text.push_str(&spans.padded()[range]),
+            true => split::push_with_markers(padded, range, &mut self.text),
+            false => append::<_, 32>(&mut self.text, padded, range),
         }
         self.inputs.push(Input { start, end: self.text.len() as u32, is_whole_piece });
     }
@@ -103,16 +85,21 @@ impl Misses {
     #[inline(always)]
     pub fn clear(&mut self) {
         self.waiting.clear();
-        self.keys.clear();
-        self.originals.clear();
-        self.hashed.clear();
+        self.answers.clear();
     }
 
     pub fn len(&self) -> usize {
-        self.keys.len()
+        self.answers.list.len()
+    }
+
+    pub fn put_aside(&mut self, ids: &[u32]) -> Reference {
+        let all = &mut self.answers.ids;
+        all.extend_from_slice(ids);
+        Reference::Aside(all.len() - ids.len()..all.len())
     }
 
     /// Queues a span, unless its twin is queued, and returns the number of its answer.
+    #[inline(always)]
     pub fn add(
         &mut self,
         tokenizer: &Tokenizer,
@@ -123,94 +110,83 @@ impl Misses {
     ) -> usize {
         const RECENT: usize = 1024;
         self.recent.resize(RECENT, 0);
-        let recent = &mut self.recent[hash as usize % RECENT];
-        self.waiting.push(tokenizer, spans, index);
-        if self.keys.get(*recent as usize) == Some(&key) {
-            let Texts { text, inputs } = &mut self.waiting;
-            let (old, new) = (inputs[*recent as usize], inputs[self.keys.len()]);
-            if old.is_whole_piece == new.is_whole_piece && text[old.range()] == text[new.range()] {
-                text.truncate(new.start as usize);
-                inputs.pop();
+        let (recent, bytes) = (&mut self.recent[hash as usize % RECENT], spans.bytes(index));
+        let long = if bytes.len() > size_of::<Key>() { bytes } else { &[] };
+        let Answers { list, long: all_long, .. } = &mut self.answers;
+        if let Some(twin) = list.get(*recent as usize).filter(|twin| twin.key == key) {
+            let range = spans.range(index);
+            let was_whole_piece = self.waiting.inputs[*recent as usize].is_whole_piece;
+            if was_whole_piece == spans.is_whole_piece(range.start, range.end)
+                && (long.is_empty() || all_long[twin.long.clone()] == *long)
+            {
                 return *recent as usize;
             }
         }
-        *recent = self.keys.len() as u16;
-        self.keys.push(key);
-        let from = self.hashed.len();
-        if key.is_hash() {
-            self.hashed.extend_from_slice(spans.bytes(index));
+        *recent = list.len() as u16;
+        self.waiting.push(tokenizer, spans, index);
+        let (packed, range) = (Packed::default(), all_long.len()..all_long.len() + long.len());
+        list.push(Answer { key, packed, long: range, ids: 0..0, scope: Scope::Nowhere });
+        if !long.is_empty() {
+            all_long.extend_from_slice(long);
         }
-        self.originals.push(from..self.hashed.len());
-        self.keys.len() - 1
+        list.len() - 1
     }
 
     /// Answers every queued span.
     pub fn encode(&mut self, context: Context) -> Result<()> {
         let tokenizer = context.tokenizer;
-        let Self { waiting: Texts { text, inputs }, answers, ids, output, scratch, .. } = self;
-        answers.clear();
-        ids.clear();
-        text.push_str(split::ZEROS);
+        let Self {
+            waiting: Texts { text, inputs },
+            answers: Answers { list: answers, ids, .. },
+            output,
+            scratch,
+            ..
+        } = self;
+        text.extend_from_slice(&[0; 32]);
         let (vocab, is_unigram) =
             (&tokenizer.spec.vocab, matches!(tokenizer.spec.model, Model::Unigram(_)));
-        tokenizer.model.encode(
-            Call { vocab, text, score: &mut 0.0, policy: context.policy(None) },
-            inputs,
-            scratch,
-            output,
-        )?;
+        let call = Call { vocab, text, score: &mut 0.0, policy: context.policy(None) };
+        tokenizer.model.encode(call, inputs, scratch, output)?;
+        let (first, width) = (ids.len(), tokenizer.width());
         ids.extend(output.tokens.iter().map(|token| token.id));
-        let any_control = ids.iter().any(|&id| tokenizer.added.is_control(id));
+        let is_control = |&id: &u32| tokenizer.added.is_control(id);
+        let any_control = ids[first..].iter().any(is_control);
+        ids.extend([0; 2 * BLOCK]);
         let splits_at_spaces = tokenizer.scanner.is_some_and(|scanner| scanner.splits_at_spaces());
-        let mut start = 0;
-        for (input, &(end, firm)) in inputs.iter().zip(&output.ends) {
+        let mut start = first;
+        for ((input, &(end, firm)), answer) in inputs.iter().zip(&output.ends).zip(&mut *answers) {
+            let range = start..first + end;
+            start = range.end;
             // Unigram's ties go by rounding, so they fall alike where the score always starts at 0.
-            let firm = firm || splits_at_spaces && text[input.range()].starts_with('▁');
-            let scope = match firm
-                && !(any_control
-                    && ids[start..end].iter().any(|&id| tokenizer.added.is_control(id)))
-            {
+            let firm = firm || splits_at_spaces && text[input.range()].starts_with("▁".as_bytes());
+            let scope = match firm && !(any_control && ids[range.clone()].iter().any(is_control)) {
                 true => Scope::Always,
                 false if is_unigram => Scope::Nowhere,
                 false => Scope::Here,
             };
-            answers.push(Answer { ids: start..end, scope });
-            start = end;
+            let block = ids[range.start..].first_chunk().expect("padded");
+            let packed = Packed::new(width, block, range.len());
+            let packed = packed.unwrap_or_else(|| Reference::Aside(range.clone()).into());
+            (answer.ids, answer.packed, answer.scope) = (range, packed, scope);
         }
         let banned = |id| context.bans(id);
-        for (input, answer) in
-            inputs.iter().zip(answers).filter(|(_, answer)| answer.scope == Scope::Here)
-        {
-            if ids[answer.ids.clone()].iter().any(|&id| banned(id)) {
+        for (input, answer) in inputs.iter().zip(answers).filter(|_| any_control) {
+            if answer.scope == Scope::Here && ids[answer.ids.clone()].iter().any(|&id| banned(id)) {
                 let policy = context.policy(Some(&banned));
-                tokenizer.model.encode(
-                    Call { vocab, text, score: &mut 0.0, policy },
-                    &[*input],
-                    scratch,
-                    output,
-                )?;
-                answer.ids = ids.len()..ids.len() + output.tokens.len();
+                let call = Call { vocab, text, score: &mut 0.0, policy };
+                tokenizer.model.encode(call, &[*input], scratch, output)?;
+                answer.packed = Reference::Aside(ids.len()..ids.len() + output.tokens.len()).into();
                 ids.extend(output.tokens.iter().map(|token| token.id));
             }
         }
-        ids.extend([0; BLOCK]);
         Ok(())
     }
 
-    /// An answer, as a range of a list. `None` if it must come from [`Misses::in_context`].
+    /// `None` if it must come from [`Misses::in_context`].
     #[inline(always)]
-    pub fn ids(&self, nth: usize) -> Option<(&[u32], Range<usize>)> {
-        let answer = &self.answers[nth];
-        (answer.scope != Scope::Nowhere).then(|| (&self.ids[..], answer.ids.clone()))
-    }
-
-    /// The key, the text and the ids of each answer that may be cached.
-    pub fn reusable(&self) -> impl Iterator<Item = (Key, &[u8], &[u32])> {
-        let all = self.keys.iter().zip(&self.originals).zip(&self.answers);
-        let reusable = all.filter(|(_, answer)| answer.scope == Scope::Always);
-        reusable.map(|((&key, original), answer)| {
-            (key, &self.hashed[original.clone()], &self.ids[answer.ids.clone()])
-        })
+    pub fn answer(&self, nth: u32) -> Option<Packed> {
+        let answer = &self.answers.list[nth as usize];
+        (answer.scope != Scope::Nowhere).then_some(answer.packed)
     }
 
     /// The tokens of a span as this call, and the span's place in its piece, would have them.
@@ -264,7 +240,7 @@ impl Misses {
 
     /// Unigram's running score after the last span.
     pub fn final_score(&mut self, run: &mut Run) -> Result<f64> {
-        let count = run.spans.bounds().0.len();
+        let count = run.spans.len();
         if matches!(run.context.tokenizer.spec.model, Model::Unigram(_)) && run.scored < count {
             self.in_context(run, count - 1)?;
         }
@@ -277,6 +253,10 @@ impl Tokenizer {
     /// depend on all that came before.
     pub(super) fn is_cached(&self, sampling: bool) -> bool {
         !sampling && !matches!(&self.spec.model, Model::Unigram(model) if model.sentencepiece)
+    }
+
+    pub(super) fn width(&self) -> Width {
+        if self.spec.vocab.id_bound() <= 1 << 16 { Width::Narrow } else { Width::Wide }
     }
 
     /// Whether a space in a span stands for `▁`.

@@ -4,11 +4,13 @@
 //! finds each span in the `cache` or hands it to the model (`miss`); a `sink` takes what comes out.
 
 mod added;
+mod answers;
 mod cache;
 mod cut;
 mod encoder;
 mod front;
 mod miss;
+mod packed;
 mod probe;
 mod sink;
 
@@ -42,6 +44,9 @@ pub struct Tokenizer {
     asks_for_first: bool,
     hopeless: cut::Hopeless,
     widths: OnceLock<sink::Widths>,
+    board: answers::Board,
+    /// Hashes long spans, alike for all workers.
+    hasher: foldhash::fast::RandomState,
     workers: Box<[Mutex<Option<Box<encoder::Worker>>>]>,
 }
 
@@ -77,6 +82,8 @@ impl Tokenizer {
             asks_for_first: prepends_first && (scanner.is_none() || !spec.normalizers.is_empty()),
             hopeless: Default::default(),
             widths: OnceLock::new(),
+            board: Default::default(),
+            hasher: Default::default(),
             workers: (0..crate::parallel::cores() + 8).map(|_| Mutex::default()).collect(),
             spec,
         })
@@ -102,6 +109,12 @@ impl Tokenizer {
         Some(&self.spec.added[*self.added.by_id.get(&id)?])
     }
 
+    pub fn added_by_content(&self, content: &str) -> Option<&AddedToken> {
+        let tokens = self.spec.added.iter().enumerate().rev();
+        let places = || tokens.map(|(place, token)| (token.content.clone(), place)).collect();
+        Some(&self.spec.added[*self.added.by_content.get_or_init(places).get(content)?])
+    }
+
     /// The token as the vocabulary's file spells it.
     pub fn token(&self, id: u32) -> Option<Cow<'_, str>> {
         match (&self.spec.model, self.added_token(id)) {
@@ -112,8 +125,7 @@ impl Tokenizer {
     }
 
     pub fn id(&self, token: &str) -> Option<u32> {
-        let added = self.spec.added.iter().find(|added| added.content == token);
-        added.map(|added| added.id).or_else(|| match &self.spec.model {
+        self.added_by_content(token).map(|added| added.id).or_else(|| match &self.spec.model {
             Model::Dictionary(dictionary) => dictionary.id(token),
             _ => self.spec.vocab.id_of_spelled(token),
         })
@@ -121,10 +133,9 @@ impl Tokenizer {
 
     /// One past the highest id; for a dictionary, whose ids need not be dense, its size.
     pub fn vocab_size(&self) -> usize {
-        let added = self.spec.added.iter().map(|token| token.id + 1);
         match &self.spec.model {
             Model::Dictionary(dictionary) => dictionary.size(),
-            _ => added.fold(self.spec.vocab.id_bound(), u32::max) as usize,
+            _ => self.spec.id_bound() as usize,
         }
     }
 

@@ -1,158 +1,175 @@
 //! The hot loop: each span's ids, from the cache or else from the model.
 //!
-//! Spans go in batches, through passes that have no branch on the text: make their keys, hash them,
-//! and copy the ids of plain hits to a stage. Any other span leaves a hole there. Holes are filled
-//! when enough misses have gathered, over several texts if need be, for the model to overlap their
-//! lookups.
+//! Each span gets one slot on a stage. Passes with no branch on the text make the keys, hash them
+//! and copy each key's entry there. A miss leaves a hole, and holes are filled when enough have
+//! gathered, over several texts if need be, for the model to overlap its lookups. The stage is then
+//! unpacked into the sink.
 
 use std::ops::Range;
 
 use super::Tokenizer;
-use super::cache::{Cache, Recalled, WIDEST};
+use super::cache::{Cache, Key, hashed};
 use super::miss::{Context, Misses, Run};
+use super::packed::{self, BLOCK, Packed, Reference, Width};
 use super::sink::Sink;
-use crate::key::{INLINE, Key};
+use crate::Result;
+use crate::memory::append;
+use crate::simd::{Backend, Block, GROUP, Job, ones};
 use crate::spec::Model;
 use crate::split::Spans;
-use crate::{Result, simd};
 
+/// How many spans go through a pass together, in four-group rows of 64.
 const BATCH: usize = 512;
-/// How many spans ahead a cache line is asked for.
-const AHEAD: usize = 48;
-/// The stage is emptied at this many ids, or this many misses.
-const STAGE: usize = 16 << 10;
-const MISSES: usize = 160;
-/// Ids are copied in blocks of this many, so that a short run's length is no branch.
-pub const BLOCK: usize = 16;
+/// How many spans are staged before the long ones among them are looked up.
+const CHUNK: usize = 2 * BATCH;
+/// The stage is emptied at this many slots, or this many misses.
+const STAGE: usize = 8 << 10;
+const MISSES: usize = 128;
 
 pub struct Back {
     cache: Cache,
     batch: Batch,
-    /// Longer than `staged` by at least what one batch can write.
-    stage: Vec<u32>,
+    /// Longer than `staged` by at least a chunk.
+    stage: Vec<Packed>,
     staged: usize,
-    /// For offsets: the first span on the stage, and how many ids each span has there.
-    first_span: usize,
-    counts: Vec<u8>,
-    holes: Vec<Hole>,
-    /// Ids that wait for their hole.
-    aside: Vec<u32>,
+    /// The spans of this chunk that are too long for a key, with their hashes.
+    long: Vec<(usize, Key, Option<Packed>)>,
+    /// A slot, and the number of the answer that it waits for.
+    holes: Vec<[u32; 2]>,
     pub misses: Misses,
+    /// How many of the board's posts the cache has had.
+    seen: Option<usize>,
     /// Where each row ends in the sink, once that is known.
     pub row_ends: Vec<usize>,
 }
 
+#[repr(align(64))]
 struct Batch {
-    /// The two halves of each key, apart so that vector instructions can take them.
-    keys: [[u64; BATCH]; 2],
-    sets: [u32; BATCH + AHEAD],
-    /// Each span that is not a plain hit, and how many ids the batch has staged before it.
-    listed: [[u16; 2]; BATCH],
-    /// How many ids each span staged, if the sink wants offsets.
-    counts: [u8; BATCH],
-}
-
-struct Hole {
-    /// How many staged ids come before it.
-    at: usize,
-    span: usize,
-    content: Content,
-}
-
-enum Content {
-    Aside(Range<usize>),
-    InArena(Range<usize>),
-    Missed(usize),
-    RowEnd,
+    keys: [[Key; GROUP]; BATCH / GROUP],
+    sets: [[u32; GROUP]; BATCH / GROUP],
+    /// A bit for each span that is too long for a key, and for each that is not in front in its set.
+    long: [u16; BATCH / GROUP],
+    absent: [u16; BATCH / GROUP],
 }
 
 impl Default for Back {
     fn default() -> Self {
         Self {
             cache: Cache::default(),
-            batch: Batch { keys: [[0; _]; 2], sets: [0; _], listed: [[0; 2]; _], counts: [0; _] },
-            stage: vec![0; STAGE + (BATCH + 1) * WIDEST + BLOCK],
+            batch: Batch {
+                keys: [[[0; 2]; _]; _],
+                sets: [[0; _]; _],
+                long: [0; _],
+                absent: [0; _],
+            },
+            stage: Vec::new(),
             staged: 0,
-            first_span: 0,
-            counts: Vec::new(),
+            long: Vec::new(),
             holes: Vec::new(),
-            aside: Vec::new(),
             misses: Misses::default(),
+            seen: None,
             row_ends: Vec::new(),
         }
     }
 }
 
-impl Batch {
-    #[inline(always)]
-    fn key(&self, i: usize) -> Key {
-        Key([self.keys[0][i % BATCH], self.keys[1][i % BATCH]])
-    }
+/// Stages a chunk of spans.
+struct Probe<'a> {
+    back: &'a mut Back,
+    tokenizer: &'a Tokenizer,
+    spans: &'a Spans,
+    chunk: Range<usize>,
+}
+
+impl Job for Probe<'_> {
+    type Output = ();
 
     #[inline(always)]
-    fn locate(&mut self, cache: &Cache, padded: &[u8], starts: &[u32], ends: &[u32]) {
-        let (count, locator) = (starts.len().min(BATCH), cache.locator());
-        let ([lows, highs], starts, ends) = (&mut self.keys, &starts[..count], &ends[..count]);
-        if count <= AHEAD {
-            // Too few to repay vectors. Each line is asked for as soon as it is known.
-            for i in 0..count {
-                let key =
-                    cache.hasher.key_within(padded, starts[i] as usize..ends[i] as usize, INLINE);
-                ([lows[i], highs[i]], self.sets[i]) = (key.0, locator.set(key));
-                cache.prefetch(self.sets[i]);
+    fn run<B: Block>(self) {
+        let Self { back, tokenizer, spans, chunk } = self;
+        let Back { cache, batch, stage, staged, long, holes, misses, .. } = back;
+        let (first_slot, slots) = (*staged, &mut stage[*staged..]);
+        let mut miss = |span: usize, key, set| {
+            let answer = misses.add(tokenizer, spans, span, key, set);
+            holes.push([(first_slot + span - chunk.start) as u32, answer as u32]);
+        };
+        long.clear();
+        for first in chunk.clone().step_by(BATCH) {
+            let count = (chunk.end - first).min(BATCH);
+            let groups = count.div_ceil(GROUP);
+            let (starts, ends) = spans.groups(first, groups);
+            let slots = &mut slots[first - chunk.start..][..groups * GROUP];
+            let (ahead, rows) = (4, slots.as_chunks_mut().0);
+            for group in 0..groups + ahead {
+                if group < groups {
+                    let (keys, sets) = (&mut batch.keys[group], &mut batch.sets[group]);
+                    batch.long[group] =
+                        B::cut(spans.padded().as_bytes(), &starts[group], &ends[group], keys);
+                    cache.sets::<B>(keys, sets);
+                }
+                if let Some(sets) =
+                    batch.sets[..groups].get(group.wrapping_sub(1)).filter(|_| ahead > 1)
+                {
+                    sets.iter().for_each(|&set| cache.prefetch(set));
+                }
+                if let Some(group) = group.checked_sub(ahead) {
+                    let absent =
+                        cache.fetch::<B>(&batch.sets[group], &batch.keys[group], &mut rows[group]);
+                    batch.absent[group] = absent | batch.long[group];
+                }
             }
-            return;
-        }
-        let last = padded.len().checked_sub(16).expect("padded");
-        for i in 0..count {
-            let start = starts[i] as usize;
-            assert!(start <= last);
-            [lows[i], highs[i]] = bytemuck::pod_read_unaligned(&padded[start..start + 16]);
-        }
-        // Whole vectors, with no scalar tail. Keys past the last are not used.
-        let mut lens = [0; BATCH];
-        (0..count)
-            .for_each(|i| lens[i] = ends[i].wrapping_sub(starts[i]).min(INLINE as u32 + 1) as u8);
-        for group in (0..count.div_ceil(16)).map(|group| group % (BATCH / 16) * 16) {
-            for i in group..group + 16 {
-                let key = Key::cut([lows[i], highs[i]], lens[i] as u64);
-                ([lows[i], highs[i]], self.sets[i]) = (key.0, locator.set(key));
+            let (keys, sets) = (batch.keys.as_flattened(), batch.sets.as_flattened());
+            for (row, four) in
+                batch.absent.as_chunks::<4>().0[..count.div_ceil(64)].iter().enumerate()
+            {
+                let wanted = u64::MAX >> 64usize.saturating_sub(count - 64 * row);
+                for i in ones(bytemuck::cast::<_, u64>(*four) & wanted).map(|i| 64 * row + i) {
+                    if keys[i] == Key::default() {
+                        let key = hashed(&tokenizer.hasher, spans.bytes(first + i));
+                        cache.prefetch(cache.set(key));
+                        long.push((first + i, key, None));
+                    } else if let Some(ids) = cache.recall(sets[i], keys[i]) {
+                        slots[i] = ids;
+                    } else {
+                        miss(first + i, keys[i], sets[i]);
+                    }
+                }
             }
         }
-        for &set in &self.sets[..AHEAD] {
-            cache.prefetch(set);
+        for (_, key, found) in long.iter_mut() {
+            *found = cache.recall(cache.set(*key), *key);
+            found.inspect(|&ids| cache.prefetch_arena(ids));
         }
-        for i in memchr::memchr_iter(INLINE as u8 + 1, &lens[..count]) {
-            let key = cache.hasher.hashed(&padded[starts[i] as usize..ends[i] as usize]);
-            ([lows[i], highs[i]], self.sets[i]) = (key.0, locator.set(key));
+        for &(span, key, found) in long.iter() {
+            match found.filter(|&ids| cache.confirms(ids, spans.bytes(span))) {
+                Some(ids) => slots[span - chunk.start] = ids,
+                None => miss(span, key, key[0] as u32),
+            }
         }
+        *staged += chunk.len();
     }
+}
 
-    /// Returns how many ids were staged, and how many spans were listed. Every span's entry is
-    /// copied, and only a plain hit's ids are counted.
+/// Moves the stage, whose holes are filled, to the sink.
+struct Drain<'a, 'r, S> {
+    back: &'a mut Back,
+    run: Option<&'a mut Run<'r>>,
+    first_span: usize,
+    width: Width,
+    sink: &'a mut S,
+}
+
+impl<S: Sink> Job for Drain<'_, '_, S> {
+    type Output = Result<()>;
+
     #[inline(always)]
-    fn stage<const NARROW: bool, S: Sink>(
-        &mut self,
-        cache: &Cache,
-        count: usize,
-        stage: &mut [u32],
-    ) -> (usize, usize) {
-        let (table, stage) = (&cache.sets[..], &mut stage[..(BATCH + 1) * WIDEST]);
-        let (mut staged, mut listed) = (0, 0);
-        for i in 0..count.min(BATCH) {
-            if count > AHEAD {
-                simd::prefetch(table.as_ptr().wrapping_add(self.sets[i + AHEAD] as usize));
-            }
-            self.listed[listed % BATCH] = [i as u16, staged as u16];
-            let set = &table[self.sets[i] as usize];
-            let ids = set.copy::<NARROW>(self.key(i), &mut stage[staged % (BATCH * WIDEST)..]);
-            if S::OFFSETS {
-                self.counts[i] = ids as u8;
-            }
-            staged += ids;
-            listed += (ids == 0) as usize;
+    fn run<B: Block>(self) -> Result<()> {
+        let Self { back, run, first_span, width, sink } = self;
+        match (run, width) {
+            (Some(run), _) if S::OFFSETS => back.place::<B>(run, first_span, sink),
+            (run, Width::Narrow) => back.unpack::<B>(Width::Narrow, run, sink),
+            (run, Width::Wide) => back.unpack::<B>(Width::Wide, run, sink),
         }
-        (staged, listed)
     }
 }
 
@@ -161,225 +178,149 @@ impl Back {
     #[inline(always)]
     pub fn clear(&mut self) {
         self.staged = 0;
-        self.counts.clear();
         self.holes.clear();
-        self.aside.clear();
         self.misses.clear();
-    }
-
-    /// Whether all that has been taken is in the sink.
-    #[inline(always)]
-    pub fn is_idle(&self) -> bool {
-        self.staged == 0 && self.holes.is_empty()
     }
 
     /// Takes ids that come from no span.
     #[inline(always)]
     pub fn push(&mut self, ids: &[u32], sink: &mut impl Sink) {
-        if self.is_idle() {
+        if self.staged == 0 {
             sink.ids().extend_from_slice(ids);
         } else if !ids.is_empty() {
-            self.hold(Content::Aside(self.aside.len()..self.aside.len() + ids.len()));
-            self.aside.extend_from_slice(ids);
+            let aside = self.misses.put_aside(ids);
+            self.hold(aside);
         }
     }
 
     pub fn end_row(&mut self, sink: &mut impl Sink) {
-        match self.is_idle() {
-            true => self.row_ends.push(sink.ids().len()),
-            false => self.hold(Content::RowEnd),
+        match self.staged {
+            0 => self.row_ends.push(sink.ids().len()),
+            _ => self.hold(Reference::RowEnd),
         }
     }
 
-    fn hold(&mut self, content: Content) {
-        self.holes.push(Hole { at: self.staged, span: 0, content });
+    fn hold(&mut self, reference: Reference) {
+        self.make_room(1);
+        self.stage[self.staged] = reference.into();
+        self.staged += 1;
+    }
+
+    #[inline(always)]
+    fn make_room(&mut self, slots: usize) {
+        if self.stage.len() < self.staged + slots {
+            self.stage.resize(self.staged + slots, Packed::default());
+        }
     }
 
     /// Takes the spans of a run. Their tokens are in the sink by the next [`Back::flush`].
     #[inline(always)]
     pub fn run<S: Sink>(&mut self, run: &mut Run, sink: &mut S) -> Result<()> {
         let (tokenizer, spans) = (run.context.tokenizer, run.spans);
-        let (starts, ends) = spans.bounds();
         if !tokenizer.is_cached(run.sampler.is_some()) {
-            for index in 0..starts.len() {
+            for index in 0..spans.len() {
                 sink.tokens(spans, index, self.misses.in_context(run, index)?);
             }
             return Ok(());
         }
         let needs_spans = S::OFFSETS || matches!(tokenizer.spec.model, Model::Unigram(_));
-        for first in (0..starts.len()).step_by(BATCH) {
-            let range = first..starts.len().min(first + BATCH);
-            let (starts, is_last) = (&starts[range.clone()], range.end == ends.len());
+        for first in (0..spans.len()).step_by(CHUNK) {
+            let chunk = first..spans.len().min(first + CHUNK);
+            let end = chunk.end;
             self.cache.maintain();
-            simd::widened(
-                #[inline(always)]
-                || {
-                    self.batch.locate(
-                        &self.cache,
-                        spans.padded().as_bytes(),
-                        starts,
-                        &ends[range.clone()],
-                    );
-                    match tokenizer.has_narrow_ids() {
-                        true => self.probe::<true, S>(tokenizer, spans, range),
-                        false => self.probe::<false, S>(tokenizer, spans, range),
-                    }
-                },
-            );
-            if self.staged + self.holes.len() >= STAGE
+            self.make_room(chunk.len() + GROUP);
+            Backend::chosen().run(Probe { back: self, tokenizer, spans, chunk });
+            if self.staged >= STAGE
                 || self.misses.len() >= MISSES
-                || needs_spans && is_last
+                || needs_spans && end == spans.len()
             {
-                self.fill(run.context, Some(run), sink)?;
+                self.empty(run.context, Some((run, end)), sink)?;
             }
         }
         Ok(())
-    }
-
-    #[inline(always)]
-    fn probe<const NARROW: bool, S: Sink>(
-        &mut self,
-        tokenizer: &Tokenizer,
-        spans: &Spans,
-        range: Range<usize>,
-    ) {
-        let (staged, listed) =
-            self.batch.stage::<NARROW, S>(&self.cache, range.len(), &mut self.stage[self.staged..]);
-        if S::OFFSETS {
-            self.first_span = range.start - self.counts.len();
-            self.counts.extend_from_slice(&self.batch.counts[..range.len()]);
-        }
-        let (batch, listed) = (&self.batch, &self.batch.listed[..listed]);
-        for i in listed.iter().map(|entry| entry[0] as usize) {
-            self.cache.promote(batch.sets[i], batch.key(i));
-        }
-        for &[i, before] in listed {
-            let (span, key, from) =
-                (range.start + i as usize, batch.key(i as usize), self.aside.len());
-            let mut ids = [0; BLOCK];
-            let content = match self.cache.recall::<NARROW>(
-                batch.sets[i as usize],
-                key,
-                spans.bytes(span),
-                &mut ids,
-            ) {
-                Recalled::Inline(count) => {
-                    append(&mut self.aside, &ids, 0..count);
-                    Content::Aside(from..from + count)
-                }
-                Recalled::InArena(range) => Content::InArena(range),
-                Recalled::Absent => Content::Missed(self.misses.add(
-                    tokenizer,
-                    spans,
-                    span,
-                    key,
-                    batch.sets[i as usize],
-                )),
-            };
-            self.holes.push(Hole { at: self.staged + before as usize, span, content });
-        }
-        self.staged += staged;
     }
 
     /// Sends all that has been taken to the sink.
     #[inline(always)]
     pub fn flush(&mut self, context: Context, sink: &mut impl Sink) -> Result<()> {
-        if self.holes.is_empty() {
-            append(sink.ids(), &self.stage, 0..std::mem::take(&mut self.staged));
-            return Ok(());
-        }
-        self.fill(context, None, sink)
+        if self.staged == 0 { Ok(()) } else { self.empty(context, None, sink) }
     }
 
-    /// `run` has the spans of every hole, if the sink or the model needs them.
-    fn fill<S: Sink>(
+    /// If the sink or the model needs spans, then `run` has those of the last slots, and says with
+    /// which span they end.
+    fn empty<S: Sink>(
         &mut self,
         context: Context,
-        run: Option<&mut Run>,
+        run: Option<(&mut Run, usize)>,
         sink: &mut S,
     ) -> Result<()> {
-        self.misses.encode(context)?;
-        self.aside.extend([0; BLOCK]);
-        simd::widened(
-            #[inline(always)]
-            || match run {
-                Some(run) if S::OFFSETS => self.place_spans(run, sink),
-                _ => self.splice(run, sink),
-            },
-        )?;
-        for (key, bytes, ids) in self.misses.reusable() {
-            match context.tokenizer.has_narrow_ids() {
-                true => self.cache.insert::<true>(key, bytes, ids),
-                false => self.cache.insert::<false>(key, bytes, ids),
+        let width = context.tokenizer.width();
+        let (run, end) = run.unzip();
+        // Slots that are not this run's may come first, so this can be below zero.
+        let first_span = end.unwrap_or(0).wrapping_sub(self.staged);
+        if !self.holes.is_empty() {
+            self.misses.encode(context)?;
+            for &[slot, answer] in &self.holes {
+                let in_context = Reference::InContext(first_span.wrapping_add(slot as usize));
+                self.stage[slot as usize] = self.misses.answer(answer).unwrap_or(in_context.into());
             }
         }
+        Backend::chosen().run(Drain { back: self, run, first_span, width, sink })?;
+        self.misses.answers.teach(&mut self.cache);
+        context.tokenizer.board.exchange(&self.misses.answers, &mut self.seen, &mut self.cache);
         self.clear();
         Ok(())
     }
 
-    /// A hole's ids, as a range of a list, unless they depend on its span's place.
     #[inline(always)]
-    fn ids(&self, content: &Content) -> Option<(&[u32], Range<usize>)> {
-        match content {
-            Content::Aside(range) => Some((&self.aside, range.clone())),
-            Content::InArena(range) => Some((&self.cache.arena, range.clone())),
-            Content::Missed(nth) => self.misses.ids(*nth),
-            Content::RowEnd => None,
-        }
-    }
-
-    /// Copies the stage to the sink in long runs, with each hole's ids between them.
-    #[inline(always)]
-    fn splice(&mut self, mut run: Option<&mut Run>, sink: &mut impl Sink) -> Result<()> {
-        let mut done = 0;
-        for hole in &self.holes {
-            append(sink.ids(), &self.stage, done..hole.at);
-            done = hole.at;
-            match (self.ids(&hole.content), &hole.content) {
-                (Some((ids, range)), _) => append(sink.ids(), ids, range),
-                (None, Content::RowEnd) => self.row_ends.push(sink.ids().len()),
-                (None, _) => {
+    fn unpack<B: Block>(
+        &mut self,
+        width: Width,
+        mut run: Option<&mut Run>,
+        sink: &mut impl Sink,
+    ) -> Result<()> {
+        let mut rest = &self.stage[..self.staged];
+        loop {
+            sink.ids().reserve(rest.len() * BLOCK);
+            rest = &rest[packed::unpack::<B>(width, rest, sink.ids())..];
+            match rest.split_off_first().and_then(Packed::reference) {
+                None => return Ok(()),
+                Some(Reference::InArena(ids, _)) => {
+                    append::<_, 16>(sink.ids(), &self.cache.arena, ids)
+                }
+                Some(Reference::Aside(ids)) => {
+                    append::<_, 16>(sink.ids(), &self.misses.answers.ids, ids)
+                }
+                Some(Reference::RowEnd) => self.row_ends.push(sink.ids().len()),
+                Some(Reference::InContext(span)) => {
                     let run = run.as_deref_mut().expect("Unigram's holes are filled in their run");
-                    sink.tokens(run.spans, hole.span, self.misses.in_context(run, hole.span)?);
+                    sink.tokens(run.spans, span, self.misses.in_context(run, span)?);
                 }
             }
         }
-        append(sink.ids(), &self.stage, done..self.staged);
-        Ok(())
     }
 
     /// Hands the sink one span at a time.
     #[inline(always)]
-    fn place_spans(&mut self, run: &mut Run, sink: &mut impl Sink) -> Result<()> {
-        let (mut done, mut holes) = (0, self.holes.iter());
-        for (&count, span) in self.counts.iter().zip(self.first_span..) {
-            let found = match count as usize {
-                0 => holes.next().and_then(|hole| self.ids(&hole.content)),
-                count => Some((&self.stage[..], done..done + count)),
+    fn place<B: Block>(
+        &mut self,
+        run: &mut Run,
+        first_span: usize,
+        sink: &mut impl Sink,
+    ) -> Result<()> {
+        let width = run.context.tokenizer.width();
+        for (slot, span) in self.stage[..self.staged].iter().zip(first_span..) {
+            let inline = slot.ids::<B>(width);
+            let ids = match (&inline, slot.reference()) {
+                (Some((block, count)), _) => Some(&block[..*count]),
+                (_, Some(Reference::InArena(ids, _))) => Some(&self.cache.arena[ids]),
+                (_, Some(Reference::Aside(ids))) => Some(&self.misses.answers.ids[ids]),
+                _ => None,
             };
-            done += count as usize;
-            if !found.is_some_and(|(ids, range)| sink.place(run.spans, span, &ids[range])) {
+            if !ids.is_some_and(|ids| sink.place(run.spans, span, ids)) {
                 sink.tokens(run.spans, span, self.misses.in_context(run, span)?);
             }
         }
         Ok(())
-    }
-}
-
-impl Tokenizer {
-    fn has_narrow_ids(&self) -> bool {
-        self.spec.vocab.id_bound() <= 1 << 16
-    }
-}
-
-#[inline(always)]
-fn append(out: &mut Vec<u32>, ids: &[u32], range: Range<usize>) {
-    match ids[range.start..].first_chunk::<BLOCK>() {
-        Some(block) if range.len() <= BLOCK => {
-            let len = out.len() + range.len();
-            out.extend_from_slice(block);
-            out.truncate(len);
-        }
-        _ => out.extend_from_slice(&ids[range]),
     }
 }

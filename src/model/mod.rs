@@ -18,7 +18,7 @@ use crate::vocab::{Kind, Vocab};
 use crate::{Error, Result};
 
 /// A token and the bytes of its piece that it covers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Token {
     pub id: u32,
     pub start: u32,
@@ -95,7 +95,7 @@ impl Output {
 pub struct Call<'a> {
     pub vocab: &'a Vocab,
     /// Bytes to spare after the inputs make lookups quicker.
-    pub text: &'a str,
+    pub text: &'a [u8],
     /// Unigram's running score: before each input on entry, and after the last on return.
     pub score: &'a mut f64,
     pub policy: Policy<'a>,
@@ -160,14 +160,16 @@ impl Model {
         let Call { vocab, text, score, mut policy } = call;
         out.tokens.clear();
         out.ends.clear();
-        let first_score = *score;
+        if let Algorithm::Bpe(bpe) = &self.kind {
+            let job = bpe.job(vocab, self.joints.as_ref(), text);
+            return job.encode(inputs, &mut policy, &mut scratch.bpe, out);
+        }
+        let (text, first_score) =
+            (simdutf8::basic::from_utf8(text).expect("spans are UTF-8"), *score);
         for input in inputs {
             let (piece, first, mut firm) = (&text[input.range()], out.tokens.len(), true);
             match &self.kind {
-                Algorithm::Bpe(bpe) => {
-                    let job = bpe.job(vocab, self.joints.as_ref(), text.as_bytes());
-                    return job.encode(inputs, &mut policy, &mut scratch.bpe, out);
-                }
+                Algorithm::Bpe(_) => unreachable!("BPE takes its inputs together"),
                 Algorithm::Unigram(unigram) => {
                     *score = first_score;
                     firm = unigram.encode(

@@ -1,12 +1,8 @@
-//! Python's arguments to ours, and our ids to Python's lists.
+//! Python's arguments to ours.
 #![allow(unsafe_code)]
 
-use std::ptr::null_mut;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicPtr, Ordering};
-
 use pyo3::exceptions::PyOverflowError;
-use pyo3::ffi;
+
 use pyo3::prelude::*;
 use pyo3::types::string::PyStringData;
 use pyo3::types::{PyBytes, PyList, PyMapping, PyString};
@@ -167,67 +163,11 @@ fn special_mode(tokenizer: &Tokenizer, special: &Bound<PyAny>) -> PyResult<Speci
             .cast::<PyString>()
             .map_err(|_| type_error(&name, "a special token's name"))?
             .to_string_lossy();
-        let token =
-            tokenizer.spec().added.iter().find(|token| token.special && token.content == name);
+        let token = tokenizer.added_by_content(&name).filter(|token| token.special);
         ids.push(
             token.ok_or_else(|| Error::Invalid(format!("{name:?} is not a special token")))?.id,
         );
     }
     ids.sort_unstable();
     Ok(Special::Only(ids))
-}
-
-/// One Python int for each id, made when it is first needed, so that a list only takes references.
-pub struct Ints {
-    bound: u32,
-    table: OnceLock<Box<[AtomicPtr<ffi::PyObject>]>>,
-}
-
-impl Ints {
-    pub fn new(bound: u32) -> Self {
-        Self { bound, table: OnceLock::new() }
-    }
-
-    /// A dictionary's ids are signed, and no other id reaches the sign bit.
-    pub fn list<'py>(&self, py: Python<'py>, ids: &[u32]) -> PyResult<Bound<'py, PyList>> {
-        let table = self.table.get_or_init(|| bytemuck::zeroed_slice_box(self.bound as usize));
-        // SAFETY: the list is new, and each of its slots is given one owned reference before
-        // anything else sees it. The table owns a reference to each int that it points to.
-        unsafe {
-            let list =
-                Bound::from_owned_ptr_or_err(py, ffi::PyList_New(ids.len() as ffi::Py_ssize_t))?;
-            let items = (*list.as_ptr().cast::<ffi::PyListObject>()).ob_item;
-            crate::memory::prefer_huge_pages(items.cast(), ids.len() * size_of::<usize>());
-            for (index, &id) in ids.iter().enumerate() {
-                let slot = table.get(id as usize);
-                let mut int = slot.map_or(null_mut(), |slot| slot.load(Ordering::Acquire));
-                if int.is_null() {
-                    int = (id as i32).into_pyobject(py)?.into_ptr();
-                    if slot.is_some_and(|slot| {
-                        slot.compare_exchange(null_mut(), int, Ordering::Release, Ordering::Relaxed)
-                            .is_ok()
-                    }) {
-                        ffi::Py_INCREF(int);
-                    }
-                } else {
-                    ffi::Py_INCREF(int);
-                }
-                ffi::PyList_SET_ITEM(list.as_ptr(), index as ffi::Py_ssize_t, int);
-            }
-            Ok(list.cast_into_unchecked())
-        }
-    }
-}
-
-impl Drop for Ints {
-    fn drop(&mut self) {
-        if let Some(table) = self.table.take() {
-            Python::try_attach(|_| {
-                for int in table {
-                    // SAFETY: each pointer is null or an owned reference, and the thread is attached.
-                    unsafe { ffi::Py_XDECREF(int.into_inner()) };
-                }
-            });
-        }
-    }
 }

@@ -9,7 +9,7 @@ use pyo3::types::{PyList, PyString};
 
 use super::convert::{self, Texts, keyword, options, sampling};
 use super::results::{PyBatch, PyEncoding, Source};
-use super::{PyTokenizer, detached};
+use super::{PyTokenizer, detached, ints};
 use crate::parallel::Control;
 use crate::{Options, Result, Special, Text};
 
@@ -41,12 +41,12 @@ impl PyTokenizer {
         if text.len() >= KEEP_GIL {
             let batch =
                 detached(py, None, |control| self.inner.encode_batch(&[text], options, control))?;
-            return self.ints.list(py, &batch.ids);
+            return ints::list(py, &batch.ids);
         }
         let mut ids = IDS.take();
         ids.clear();
         self.inner.encoder().encode(text, options, &mut ids)?;
-        let list = self.ints.list(py, &ids);
+        let list = ints::list(py, &ids);
         IDS.set(ids);
         list
     }
@@ -120,7 +120,7 @@ impl PyTokenizer {
         let batch = detached(texts.py(), threads, |control| {
             self.inner.encode_batch(&rows, &options, control)
         })?;
-        Ok(PyBatch::new(batch, self.ints.clone()))
+        Ok(PyBatch::new(batch))
     }
 
     /// `len(encode(text))`. With `limit`, stops at `limit + 1`.

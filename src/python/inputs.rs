@@ -174,7 +174,7 @@ fn to_lists<'py>(
             _ => {
                 ids.clear();
                 ids.extend(values.iter().map(|&id| id as u32));
-                tokenizer.ints.list(py, &ids)
+                super::ints::list(py, &ids)
             }
         }
     };

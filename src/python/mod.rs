@@ -9,6 +9,7 @@ mod dictionary;
 mod encode;
 mod format;
 mod inputs;
+mod ints;
 mod results;
 mod shard;
 mod stream;
@@ -28,14 +29,11 @@ use crate::{Error, Result, Spec, Tokenizer};
 #[pyclass(name = "Tokenizer", module = "huozi._core", frozen, subclass)]
 pub struct PyTokenizer {
     inner: Arc<Tokenizer>,
-    ints: Arc<convert::Ints>,
 }
 
 impl PyTokenizer {
     fn compile(spec: Spec) -> Result<Self> {
-        let inner = Arc::new(Tokenizer::new(spec)?);
-        let ints = Arc::new(convert::Ints::new(inner.spec().vocab.id_bound()));
-        Ok(Self { inner, ints })
+        Ok(Self { inner: Arc::new(Tokenizer::new(spec)?) })
     }
 }
 
@@ -43,8 +41,7 @@ impl PyTokenizer {
 impl PyTokenizer {
     #[new]
     fn share(other: &Self) -> Self {
-        let (inner, ints) = (other.inner.clone(), other.ints.clone());
-        Self { inner, ints }
+        Self { inner: other.inner.clone() }
     }
 }
 

@@ -9,8 +9,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyList, PySlice, PyString, PyTuple};
 
 use super::arrow;
-use super::convert::{Ints, argument, type_error};
-use super::{PyTokenizer, exception};
+use super::convert::{argument, type_error};
+use super::{PyTokenizer, exception, ints};
 use crate::batch::Batch;
 use crate::spec::Model;
 use crate::{Encoding, Error};
@@ -19,12 +19,11 @@ use crate::{Encoding, Error};
 #[pyclass(name = "Batch", module = "huozi._core", frozen, sequence)]
 pub struct PyBatch {
     pub batch: Arc<Batch>,
-    ints: Arc<Ints>,
 }
 
 impl PyBatch {
-    pub fn new(batch: Batch, ints: Arc<Ints>) -> Self {
-        Self { batch: Arc::new(batch), ints }
+    pub fn new(batch: Batch) -> Self {
+        Self { batch: Arc::new(batch) }
     }
 
     fn row(&self, row: usize) -> &[u32] {
@@ -40,7 +39,7 @@ impl PyBatch {
             ids.extend_from_slice(self.row((rows.start + nth * rows.step) as usize));
             bounds.push(ids.len() as i64);
         }
-        Ok(Self::new(Batch { ids, bounds }, self.ints.clone()))
+        Ok(Self::new(Batch { ids, bounds }))
     }
 
     /// A read-only array over `items`, which belong to `owner`.
@@ -69,7 +68,7 @@ impl PyBatch {
         {
             Err(Error::Invalid("offsets must rise from 0 to the number of ids".into()))?;
         }
-        Ok(Self::new(Batch { ids, bounds }, Arc::new(Ints::new(0))))
+        Ok(Self::new(Batch { ids, bounds }))
     }
 
     fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyTuple>> {
@@ -122,7 +121,7 @@ impl PyBatch {
 
     /// The rows as lists of ints.
     fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyList>>> {
-        (0..self.__len__()).map(|row| self.ints.list(py, self.row(row))).collect()
+        (0..self.__len__()).map(|row| ints::list(py, self.row(row))).collect()
     }
 
     #[pyo3(signature = (requested_schema=None))]
@@ -184,10 +183,7 @@ impl PyEncoding {
 
     #[getter]
     fn ids<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
-        match &self.source {
-            Source::Text(tokenizer, _) => tokenizer.ints.list(py, &self.encoding.ids),
-            Source::Stored(_) => Ints::new(0).list(py, &self.encoding.ids),
-        }
+        ints::list(py, &self.encoding.ids)
     }
 
     #[getter]

@@ -3,9 +3,9 @@
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList};
 
-use super::PyTokenizer;
 use super::convert::{self, keyword};
 use super::encode::sized;
+use super::{PyTokenizer, ints};
 use crate::stream::EncodeStream;
 
 /// Encodes a text that arrives in parts. Together, the ids equal those of one call.
@@ -53,7 +53,7 @@ impl PyEncodeStream {
     /// Takes more text (`str`, or `bytes` cut anywhere), and returns the ids that are now decided.
     fn feed<'py>(&mut self, part: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyList>> {
         let ids = self.decided(part)?;
-        self.tokenizer.ints.list(part.py(), &ids)
+        ints::list(part.py(), &ids)
     }
 
     /// `feed`, as a JSON list without spaces. Python takes longer to print an id than we to find it.
@@ -67,7 +67,7 @@ impl PyEncodeStream {
     fn finish<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
         let ids = self.rest(py)?;
         self.stream.reset();
-        self.tokenizer.ints.list(py, &ids)
+        ints::list(py, &ids)
     }
 
     /// The number of ids in all, were the text to end here.

@@ -12,6 +12,11 @@ mod x86;
 
 use std::sync::LazyLock;
 
+/// Sixteen bytes.
+pub type Lane = [u64; 2];
+/// How many strings are cut, and fetched, at a time.
+pub const GROUP: usize = 16;
+
 /// 64 bytes. In each mask, bit `i` describes byte `i`.
 pub trait Block: Copy {
     fn load(bytes: &[u8; 64]) -> Self;
@@ -41,6 +46,71 @@ pub trait Block: Copy {
         numbers.iter().fold(u32::MAX, |least, &number| least.min(number))
     }
 
+    /// The entry whose bits under `mask` are `wanted`, or 0. Any others like it are 0, and come later.
+    #[inline(always)]
+    fn find(entries: &[u64; 8], mask: u64, wanted: u64) -> u64 {
+        let mut found = 0;
+        for &entry in entries {
+            found |= entry & ((entry & mask == wanted) as u64).wrapping_neg();
+        }
+        found
+    }
+
+    /// Writes the complement of each string of `text`, padded with zeros. One that is too long for
+    /// that is all zeros, and has its bit set in the result. A lane must be readable at each start.
+    #[inline(always)]
+    fn cut(
+        text: &[u8],
+        starts: &[u32; GROUP],
+        ends: &[u32; GROUP],
+        out: &mut [Lane; GROUP],
+    ) -> u16 {
+        static KEEP: [u8; 32] = bytemuck::must_cast([[u8::MAX; 16], [0; 16]]);
+        let (mut long, mut skips) = (0, [0; GROUP]);
+        for i in 0..GROUP {
+            let len = ends[i].wrapping_sub(starts[i]);
+            long |= ((len > 16) as u16) << i;
+            skips[i] = if len > 16 { 16 } else { 16 - len };
+        }
+        for i in 0..GROUP {
+            let (bytes, keep) =
+                (&text[starts[i] as usize..][..16], &KEEP[skips[i] as usize..][..16]);
+            out[i] = bytemuck::cast(std::array::from_fn::<_, 16, _>(|at| !bytes[at] & keep[at]));
+        }
+        long
+    }
+
+    /// Writes [`hash`] of each key.
+    #[inline(always)]
+    fn hash(keys: &[Lane; GROUP], seeds: Lane, shift: u32, out: &mut [u32; GROUP]) {
+        for (out, &key) in out.iter_mut().zip(keys) {
+            *out = hash(key, seeds, shift);
+        }
+    }
+
+    #[inline(always)]
+    fn widen(numbers: &[u16; 8]) -> [u32; 8] {
+        numbers.map(u32::from)
+    }
+
+    /// Each line of `table` starts with a key and a value. Copies the values of `lines`, and returns
+    /// a bit for each whose key is not the one in `keys`.
+    #[inline(always)]
+    fn fetch(
+        table: &[[Lane; 4]],
+        lines: &[u32; GROUP],
+        keys: &[Lane; GROUP],
+        values: &mut [Lane; GROUP],
+    ) -> u16 {
+        let mut absent = 0;
+        for i in (0..GROUP).rev() {
+            let [key, value, ..] = &table[lines[i] as usize];
+            values[i] = *value;
+            absent = 2 * absent + (*key != keys[i]) as u16;
+        }
+        absent
+    }
+
     /// Joins UTF-8 sequences, each a zero-padded little-endian word, and returns their length.
     #[inline(always)]
     fn pack(words: &[u32; 16], out: &mut [u8; 68]) -> usize {
@@ -51,6 +121,16 @@ pub trait Block: Copy {
         }
         len
     }
+}
+
+const SCRAMBLE: u32 = 0x9E37_79B1;
+
+/// A hash of `32 - shift` bits, made by operations that all vector instructions have.
+#[inline(always)]
+pub fn hash(key: Lane, seeds: Lane, shift: u32) -> u32 {
+    let product = |word: u64| (word & u32::MAX as u64) * (word >> 32);
+    let sum = product(key[0] ^ seeds[0]).wrapping_add(product(key[1] ^ seeds[1]));
+    ((sum ^ sum >> 32) as u32).wrapping_mul(SCRAMBLE) >> shift
 }
 
 pub trait Job {

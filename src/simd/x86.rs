@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::{Block, Job};
+use super::{Block, GROUP, Job, Lane, SCRAMBLE};
 
 pub fn has_avx2() -> bool {
     is_x86_feature_detected!("avx2")
@@ -17,6 +17,7 @@ pub fn has_avx512() -> bool {
         && is_x86_feature_detected!("avx512bw")
         && is_x86_feature_detected!("avx512dq")
         && is_x86_feature_detected!("avx512vl")
+        && is_x86_feature_detected!("avx512vbmi")
         && is_x86_feature_detected!("avx512vbmi2")
 }
 
@@ -25,7 +26,9 @@ pub fn run_avx2<J: Job>(job: J) -> J::Output {
     job.run::<Avx2>()
 }
 
-#[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt,avx512bw,avx512dq,avx512vl,avx512vbmi2")]
+#[target_feature(
+    enable = "avx2,bmi1,bmi2,lzcnt,popcnt,avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vbmi2"
+)]
 pub fn run_avx512<J: Job>(job: J) -> J::Output {
     job.run::<Avx512>()
 }
@@ -39,8 +42,23 @@ const INDICES: [u8; 64] = {
     indices
 };
 
+/// Makes the compiler load each number, which is quicker than taking it out of a vector.
+#[inline(always)]
+fn in_memory(numbers: &[u32; GROUP]) -> &[u32; GROUP] {
+    std::hint::black_box(numbers)
+}
+
 #[derive(Clone, Copy)]
 struct Avx512(__m512i);
+
+impl Avx512 {
+    #[inline(always)]
+    fn all_below(numbers: &[u32; GROUP], bound: usize) -> bool {
+        let bound = [bound.min(u32::MAX as usize) as u32; GROUP];
+        // SAFETY: only `run_avx512` names this type.
+        unsafe { _mm512_cmpge_epu32_mask(bytemuck::cast(*numbers), bytemuck::cast(bound)) == 0 }
+    }
+}
 
 impl Block for Avx512 {
     #[inline(always)]
@@ -87,6 +105,107 @@ impl Block for Avx512 {
     #[inline(always)]
     fn least(numbers: &[u32; 32]) -> u32 {
         Avx2::least(numbers)
+    }
+
+    #[inline(always)]
+    fn find(entries: &[u64; 8], mask: u64, wanted: u64) -> u64 {
+        let [entries, mask, wanted]: [__m512i; 3] =
+            bytemuck::cast([*entries, [mask; 8], [wanted; 8]]);
+        // SAFETY: only `run_avx512` names this type.
+        unsafe {
+            let same = _mm512_cmpeq_epi64_mask(_mm512_and_si512(entries, mask), wanted);
+            _mm_cvtsi128_si64(_mm512_castsi512_si128(_mm512_maskz_compress_epi64(same, entries)))
+                as u64
+        }
+    }
+
+    #[inline(always)]
+    fn cut(
+        text: &[u8],
+        starts: &[u32; GROUP],
+        ends: &[u32; GROUP],
+        out: &mut [Lane; GROUP],
+    ) -> u16 {
+        assert!(Self::all_below(starts, text.len().saturating_sub(15)));
+        let (indices, each) = (Self::load(&INDICES).0, in_memory(starts));
+        // SAFETY: only `run_avx512` names this type, and 16 bytes follow each start.
+        unsafe {
+            let lens = _mm512_sub_epi32(bytemuck::cast(*ends), bytemuck::cast(*starts));
+            let fits = _mm512_cmple_epu32_mask(lens, _mm512_set1_epi32(16));
+            let (lens, ones) = (_mm512_maskz_mov_epi32(fits, lens), _mm512_set1_epi8(-1));
+            let within_lane = _mm512_and_si512(indices, _mm512_set1_epi8(15));
+            let lane = _mm512_and_si512(_mm512_srli_epi16::<2>(indices), _mm512_set1_epi8(12));
+            let read = |i: usize| _mm_loadu_si128(text.as_ptr().add(each[i] as usize).cast());
+            for (i, out) in (0..GROUP).step_by(4).zip(out.as_chunks_mut::<4>().0) {
+                let mut bytes = _mm512_castsi128_si512(read(i));
+                bytes = _mm512_inserti32x4::<1>(bytes, read(i + 1));
+                bytes = _mm512_inserti32x4::<2>(bytes, read(i + 2));
+                bytes = _mm512_inserti32x4::<3>(bytes, read(i + 3));
+                let places = _mm512_add_epi8(lane, _mm512_set1_epi8(4 * i as i8));
+                let keep =
+                    _mm512_cmplt_epu8_mask(within_lane, _mm512_permutexvar_epi8(places, lens));
+                *out = bytemuck::cast(_mm512_maskz_sub_epi8(keep, ones, bytes));
+            }
+            !fits
+        }
+    }
+
+    #[inline(always)]
+    fn hash(keys: &[Lane; GROUP], seeds: Lane, shift: u32, out: &mut [u32; GROUP]) {
+        let (seeds, keys): (__m512i, [__m512i; 4]) =
+            (bytemuck::cast([seeds; 4]), bytemuck::cast(*keys));
+        let evens = bytemuck::cast(std::array::from_fn::<_, 16, _>(|i| 2 * i as u32));
+        // SAFETY: only `run_avx512` names this type.
+        unsafe {
+            let mut sums = [seeds; 2];
+            for (sum, eight) in sums.iter_mut().zip(keys.as_chunks::<2>().0) {
+                let (a, b) = (_mm512_xor_si512(eight[0], seeds), _mm512_xor_si512(eight[1], seeds));
+                let a = _mm512_mul_epu32(a, _mm512_srli_epi64::<32>(a));
+                let b = _mm512_mul_epu32(b, _mm512_srli_epi64::<32>(b));
+                let lows =
+                    _mm512_permutex2var_epi64(a, _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14), b);
+                let highs =
+                    _mm512_permutex2var_epi64(a, _mm512_setr_epi64(1, 3, 5, 7, 9, 11, 13, 15), b);
+                *sum = _mm512_add_epi64(lows, highs);
+                *sum = _mm512_xor_si512(*sum, _mm512_srli_epi64::<32>(*sum));
+            }
+            let folded = _mm512_permutex2var_epi32(sums[0], evens, sums[1]);
+            let scrambled = _mm512_mullo_epi32(folded, _mm512_set1_epi32(SCRAMBLE as i32));
+            *out = bytemuck::cast(_mm512_srlv_epi32(scrambled, _mm512_set1_epi32(shift as i32)));
+        }
+    }
+
+    #[inline(always)]
+    fn widen(numbers: &[u16; 8]) -> [u32; 8] {
+        Avx2::widen(numbers)
+    }
+
+    #[inline(always)]
+    fn fetch(
+        table: &[[Lane; 4]],
+        lines: &[u32; GROUP],
+        keys: &[Lane; GROUP],
+        values: &mut [Lane; GROUP],
+    ) -> u16 {
+        assert!(Self::all_below(lines, table.len()));
+        let lines = in_memory(lines);
+        let (keys, values, mut halves) =
+            (keys.as_chunks::<4>().0, values.as_chunks_mut::<4>().0, 0);
+        // SAFETY: only `run_avx512` names this type, and each line is in the table.
+        unsafe {
+            let read = |i: usize| _mm256_loadu_si256(table.as_ptr().add(lines[i] as usize).cast());
+            for four in 0..GROUP / 4 {
+                let i = 4 * four;
+                let low = _mm512_inserti64x4::<1>(_mm512_castsi256_si512(read(i)), read(i + 1));
+                let high =
+                    _mm512_inserti64x4::<1>(_mm512_castsi256_si512(read(i + 2)), read(i + 3));
+                values[four] = bytemuck::cast(_mm512_shuffle_i64x2::<0b11_01_11_01>(low, high));
+                let held = _mm512_shuffle_i64x2::<0b10_00_10_00>(low, high);
+                halves |=
+                    (_mm512_cmpneq_epi64_mask(held, bytemuck::cast(keys[four])) as u32) << (2 * i);
+            }
+            _pext_u32(halves | halves >> 1, 0x5555_5555) as u16
+        }
     }
 
     #[inline(always)]
@@ -152,5 +271,11 @@ impl Block for Avx2 {
             let two = _mm_min_epu32(four, _mm_shuffle_epi32::<0b1110>(four));
             _mm_cvtsi128_si32(_mm_min_epu32(two, _mm_shuffle_epi32::<0b01>(two))) as u32
         }
+    }
+
+    #[inline(always)]
+    fn widen(numbers: &[u16; 8]) -> [u32; 8] {
+        // SAFETY: as in `least`, and the array is as long as the load.
+        bytemuck::cast(unsafe { _mm256_cvtepu16_epi32(_mm_loadu_si128(numbers.as_ptr().cast())) })
     }
 }

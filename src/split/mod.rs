@@ -4,7 +4,7 @@
 //! can cross. Spans are what the cache holds.
 
 mod classes;
-pub mod known;
+
 mod regex;
 mod words;
 
@@ -16,13 +16,15 @@ use words::Isolate;
 
 use crate::aligned::{Edges, Origin, View};
 use crate::joints::{DENSE_LEADS, Joints};
+use crate::memory::append;
 use crate::pattern::Pattern;
+pub use crate::pattern::known;
 use crate::pretokenize::Pieces;
-use crate::simd::{Backend, Block, Job, ones};
+use crate::simd::{Backend, Block, GROUP, Job, ones};
 use crate::spec::{Behavior, PreTokenizer, Prepend};
 use crate::unicode::is_bert_ideograph;
 
-pub const ZEROS: &str = match str::from_utf8(&[0; PADDING]) {
+const ZEROS: &str = match str::from_utf8(&[0; PADDING]) {
     Ok(zeros) => zeros,
     Err(_) => unreachable!(),
 };
@@ -69,7 +71,7 @@ pub struct Spans {
     pub continues: bool,
 }
 
-/// A vector with room to write past its end.
+/// A vector with a group of zeros past its end.
 #[derive(Default)]
 struct Positions {
     slots: Vec<u32>,
@@ -81,18 +83,20 @@ impl Positions {
     fn flatten<B: Block>(&mut self, bits: &Bitmap, more: &Bitmap) {
         let mut len = 0;
         for (index, (bits, more)) in bits.0.iter().zip(&more.0).enumerate() {
-            if self.slots.len() < len + 64 {
-                self.slots.resize(2 * len + 64, 0);
+            if self.slots.len() < len + 64 + GROUP {
+                self.slots.resize(2 * len + 64 + GROUP, 0);
             }
             let out = self.slots[len..].first_chunk_mut().expect("just resized");
             B::flatten(bits | more, index as u32 * 64, out);
             len += (bits | more).count_ones() as usize;
         }
+        self.slots[len..][..GROUP].fill(0);
         self.len = len;
     }
 
     fn swap(&mut self, other: &mut Vec<u32>) {
         self.len = other.len();
+        other.extend([0; GROUP]);
         std::mem::swap(&mut self.slots, other);
     }
 }
@@ -104,14 +108,18 @@ impl Spans {
         &self.padded
     }
 
-    /// The start and the end of each span.
     #[inline(always)]
-    pub fn bounds(&self) -> (&[u32], &[u32]) {
-        let starts = &self.starts.slots[..self.starts.len];
-        match self.gaps {
-            true => (starts, &self.ends.slots[..starts.len()]),
-            false => (&starts[..starts.len() - 1], &starts[1..]),
-        }
+    pub fn len(&self) -> usize {
+        self.starts.len - !self.gaps as usize
+    }
+
+    /// The starts and the ends of `count` groups of spans, from the span `first` on. Past the last
+    /// span, a start is within the text, and an end means nothing.
+    #[inline(always)]
+    pub fn groups(&self, first: usize, count: usize) -> (&[[u32; GROUP]], &[[u32; GROUP]]) {
+        let ends =
+            if self.gaps { &self.ends.slots[first..] } else { &self.starts.slots[first + 1..] };
+        (&self.starts.slots[first..].as_chunks().0[..count], &ends.as_chunks().0[..count])
     }
 
     #[inline(always)]
@@ -275,16 +283,16 @@ impl Scanner {
     }
 }
 
-/// Appends a span as the model sees it, where spaces stand for `▁`.
-#[inline]
-pub fn push_with_markers(span: &str, out: &mut String) {
-    let mut done = 0;
-    for at in (0..span.len()).filter(|&at| span.as_bytes()[at] == b' ') {
-        out.push_str(&span[done..at]);
-        out.push('▁');
+/// Appends `padded[span]` as the model sees it, where spaces stand for `▁`.
+#[inline(always)]
+pub fn push_with_markers(padded: &[u8], span: Range<usize>, out: &mut Vec<u8>) {
+    let mut done = span.start;
+    for at in span.clone().filter(|&at| padded[at] == b' ') {
+        append::<_, 32>(out, padded, done..at);
+        out.extend_from_slice("▁".as_bytes());
         done = at + 1;
     }
-    out.push_str(&span[done..]);
+    append::<_, 32>(out, padded, done..span.end);
 }
 
 /// The rule for a run of regex splits that each keep their matches apart.

@@ -1,24 +1,27 @@
 //! BPE over bytes or characters, as tokenizers, tiktoken and sentencepiece each define it.
 
 mod alphabet;
-mod merge;
+mod lanes;
+mod pairs;
+mod ranks;
 mod shortcuts;
 mod symbols;
+mod tree;
 
 use std::ops::Range;
 
 pub use alphabet::Alphabet;
-use merge::{Merge, Rules, Symbol, Words};
+use lanes::{LANE, LANES, Lanes};
+use ranks::{ByText, Ranks, Rules};
 use shortcuts::Shortcuts;
 
 use super::{Input, Output, Policy, Sampler, Token};
 use crate::joints::{Joints, is_dense};
-use crate::key::Key;
 use crate::simd::{self, Backend, Block};
 use crate::spec::{self, Merges};
-use crate::table::{MAX_VALUE, Query, Table};
+use crate::table::Query;
 use crate::trie::Trie;
-use crate::vocab::{Index, Kind, Vocab};
+use crate::vocab::{Kind, Vocab};
 use crate::{Error, Result};
 
 /// The id of a symbol that has no token.
@@ -38,54 +41,25 @@ pub struct Bpe {
     options: spec::Bpe,
 }
 
-enum Ranks {
-    /// A pair of ids gives a rank and an id. The list has the ids by rank.
-    Listed(Table<8>, Vec<u32>),
-    /// The vocabulary gives an id, which is the rank.
-    ById,
-    /// The vocabulary gives an id. The list has the ranks by id plus one, after that of no id.
-    ByScore(Vec<u32>),
-}
-
 #[derive(Default)]
 pub struct Scratch {
-    words: Words,
+    /// Those of several words, one after another.
+    symbols: Vec<Token>,
+    lanes: Lanes,
+    tree: tree::Scratch,
     queries: Vec<Query>,
-    /// For each input, its symbols, and the token that it is as a whole.
-    started: Vec<(Range<usize>, Option<u32>)>,
+    words: Vec<Word>,
 }
 
-impl Ranks {
-    fn new(vocab: &Vocab, merges: &Merges) -> Result<Self> {
-        Ok(match merges {
-            Merges::Listed(merges) if merges.len() > MAX_VALUE as usize => {
-                return Err(Error::limit("the number of merges", MAX_VALUE));
-            }
-            Merges::Listed(merges) => {
-                let mut table = Table::new(merges.len());
-                let entries = merges
-                    .iter()
-                    .zip(0..)
-                    .map(|(&[left, right, id], rank)| (Key::pair(left, right), rank, id));
-                table.fill(entries, |_, _| true);
-                Self::Listed(table, merges.iter().map(|merge| merge[2]).collect())
-            }
-            Merges::ById => Self::ById,
-            Merges::ByScore(scores) => {
-                let mergeable = vocab.iter().filter(|entry| {
-                    matches!(entry.2, Kind::Normal | Kind::UserDefined | Kind::Unused)
-                });
-                let mut order: Vec<_> =
-                    mergeable.map(|(id, ..)| (scores[id as usize], id)).collect();
-                order.sort_by(|a, b| b.0.total_cmp(&a.0));
-                let mut list = vec![Merge::NEVER.rank; vocab.id_bound() as usize + 1];
-                for (equals, rank) in order.chunk_by(|a, b| a.0.total_cmp(&b.0).is_eq()).zip(0..) {
-                    equals.iter().for_each(|&(_, id)| list[id as usize + 1] = rank);
-                }
-                Self::ByScore(list)
-            }
-        })
-    }
+struct Word {
+    symbols: Symbols,
+    /// The token that it is as a whole, if that is looked up.
+    whole: Option<u32>,
+}
+
+enum Symbols {
+    InLane(usize),
+    Merged(Range<usize>),
 }
 
 impl Bpe {
@@ -101,11 +75,12 @@ impl Bpe {
         }
         let ranks = Ranks::new(vocab, &spec.merges)?;
         // Shortcuts go by bytes, so every symbol must be the bytes that it covers.
+        let plain = spec.prefix.is_empty() && spec.suffix.is_empty() && spec.end_of_word.is_none();
         let has_stand_ins =
-            spec.end_of_word.is_some() || spec.unk.is_some() && alphabet.singles.contains(&NONE);
+            vocab.is_byte_level() && spec.unk.is_some() && alphabet.singles.contains(&NONE);
         Ok(Self {
-            shortcuts: (vocab.is_byte_level() && !has_stand_ins && !vocab.is_empty())
-                .then(|| Shortcuts::new(vocab, &ranks)),
+            shortcuts: (plain && frozen.is_empty() && !has_stand_ins && !vocab.is_empty())
+                .then(|| Shortcuts::new(vocab, &spec.merges, &ranks)),
             ranks,
             alphabet,
             frozen: (!frozen.is_empty()).then(|| Trie::new(frozen.into_iter())).transpose()?,
@@ -125,18 +100,7 @@ impl Bpe {
         joints: Option<&'a Joints>,
         padded: &'a [u8],
     ) -> Job<'a> {
-        let by_text = !matches!(self.ranks, Ranks::Listed(..));
-        let index = (by_text || self.options.ignore_merges).then(|| vocab.index());
-        Job {
-            bpe: self,
-            vocab,
-            index,
-            joints,
-            padded,
-            banned: None,
-            interrupted: None,
-            shortcuts: None,
-        }
+        Job { bpe: self, vocab, joints, padded, banned: None, interrupted: None }
     }
 }
 
@@ -145,65 +109,10 @@ impl Bpe {
 pub struct Job<'a> {
     bpe: &'a Bpe,
     vocab: &'a Vocab,
-    /// Present if tokens are looked up by their text.
-    index: Option<Index<'a>>,
     joints: Option<&'a Joints>,
     padded: &'a [u8],
     banned: Option<&'a dyn Fn(u32) -> bool>,
     interrupted: Option<&'a (dyn Fn() -> bool + Sync)>,
-    shortcuts: Option<&'a Shortcuts>,
-}
-
-impl Rules for Job<'_> {
-    #[inline(always)]
-    fn ask(&self, left: &Symbol, right: &Symbol) -> Query {
-        match (&self.bpe.ranks, self.index) {
-            (Ranks::Listed(table, _), _) => table.ask(Key::pair(left.id, right.id)),
-            (_, Some(index)) => index.ask(self.padded, left.start as usize..right.end as usize),
-            (_, None) => unreachable!("the job has an index"),
-        }
-    }
-
-    #[inline(always)]
-    fn answer(&self, query: Query, left: &Symbol, right: &Symbol) -> Merge {
-        let found = |index: Index| {
-            index.answer(query, self.padded, left.start as usize..right.end as usize)
-        };
-        let merge = match (&self.bpe.ranks, self.index) {
-            (Ranks::Listed(table, _), _) => {
-                let found = table.answer(query, |_| true);
-                Merge {
-                    rank: found.successor().wrapping_sub(1).min(Merge::NEVER.rank),
-                    id: found.extra(),
-                }
-            }
-            (Ranks::ById, Some(index)) => {
-                let id = found(index).successor().wrapping_sub(1);
-                Merge { rank: id.min(Merge::NEVER.rank), id }
-            }
-            (Ranks::ByScore(_), _) if self.is_frozen(left) || self.is_frozen(right) => Merge::NEVER,
-            (Ranks::ByScore(ranks), Some(index)) => {
-                let successor = found(index).successor();
-                Merge { rank: ranks[successor as usize], id: successor.wrapping_sub(1) }
-            }
-            (_, None) => unreachable!("the job has an index"),
-        };
-        if self.bans(merge.id) { Merge::NEVER } else { merge }
-    }
-
-    fn interrupted(&self) -> bool {
-        self.interrupted.is_some_and(|interrupted| interrupted())
-    }
-
-    fn retries(&self) -> bool {
-        !matches!(self.bpe.ranks, Ranks::ByScore(_))
-    }
-
-    #[inline(always)]
-    fn known(&self, left: &Symbol, right: &Symbol) -> Option<Merge> {
-        let shortcuts = self.shortcuts.filter(|_| right.end - left.start == 2)?;
-        Some(shortcuts.pair(self.padded[left.start as usize], self.padded[right.start as usize]))
-    }
 }
 
 impl<'a> Job<'a> {
@@ -219,11 +128,39 @@ impl<'a> Job<'a> {
         if inputs.iter().any(|input| input.range().len() > MAX_WORD) {
             return Err(Error::limit("a word that BPE cannot cut", "32 MiB"));
         }
-        if policy.banned.is_none() && policy.sampler.is_none() {
-            self.shortcuts = self.bpe.shortcuts.as_ref();
+        let (job, sampler, backend) = (self, policy.sampler.as_deref_mut(), Backend::chosen());
+        match self.bpe.ranks.by_pair() {
+            Some(rules) => backend.run(Encode { job, rules, inputs, sampler, scratch, out }),
+            None => {
+                backend.run(Encode { job, rules: self.by_text(), inputs, sampler, scratch, out })
+            }
         }
-        let sampler = policy.sampler.as_deref_mut();
-        Backend::chosen().run(Encode { job: self, inputs, sampler, scratch, out })
+    }
+
+    #[inline(always)]
+    fn by_text(&self) -> ByText<'a> {
+        self.bpe.ranks.by_text(self.vocab, self.padded, self.bpe.frozen.is_some())
+    }
+
+    /// Merges a word of at least one symbol, and returns how many are left at its front.
+    #[inline(never)]
+    fn merge_alone(
+        &self,
+        word: &mut [Token],
+        rules: impl Rules,
+        sampler: Option<&mut Sampler>,
+        scratch: &mut tree::Scratch,
+    ) -> Result<usize> {
+        let (Self { banned, interrupted, .. }, retries) = (*self, self.bpe.ranks.retries());
+        Backend::chosen().run(tree::Alone {
+            word,
+            scratch,
+            rules,
+            banned,
+            interrupted,
+            sampler,
+            retries,
+        })
     }
 
     /// Fragments are cut between dense characters, so anything else is a piece wherever it stands.
@@ -240,7 +177,7 @@ impl<'a> Job<'a> {
     fn conclude<'s>(
         &self,
         input: &Input,
-        symbols: impl Iterator<Item = &'s Symbol>,
+        symbols: impl Iterator<Item = &'s Token>,
         whole: Option<u32>,
         out: &mut Output,
     ) -> Result<()> {
@@ -265,49 +202,80 @@ impl<'a> Job<'a> {
     fn bans(&self, id: u32) -> bool {
         self.banned.is_some_and(|banned| banned(id))
     }
-
-    #[inline(always)]
-    fn is_frozen(&self, symbol: &Symbol) -> bool {
-        self.bpe.frozen.is_some() && self.vocab.kind(symbol.id) == Some(Kind::UserDefined)
-    }
 }
 
-struct Encode<'a, 'b> {
+struct Encode<'a, 'b, R> {
     job: Job<'a>,
+    rules: R,
     inputs: &'b [Input],
     sampler: Option<&'b mut Sampler>,
     scratch: &'b mut Scratch,
     out: &'b mut Output,
 }
 
-impl simd::Job for Encode<'_, '_> {
+impl<R: Rules> simd::Job for Encode<'_, '_, R> {
     type Output = Result<()>;
 
     #[inline(always)]
     fn run<B: Block>(self) -> Result<()> {
-        let Self { job, inputs, mut sampler, scratch: Scratch { words, queries, started }, out } =
-            self;
-        let whole = job.index.filter(|_| job.bpe.options.ignore_merges && sampler.is_none());
-        for inputs in inputs.chunks(merge::LANES) {
-            words.clear();
-            started.clear();
+        let Self { job, rules, inputs, mut sampler, scratch, out } = self;
+        let Scratch { symbols, lanes, tree, queries, words } = scratch;
+        let index = (job.bpe.options.ignore_merges && sampler.is_none()).then(|| job.vocab.index());
+        let is_usual = job.banned.is_none() && sampler.is_none();
+        let shortcuts = job.bpe.shortcuts.as_ref().filter(|_| is_usual);
+        for inputs in inputs.chunks(LANES) {
+            symbols.clear();
+            lanes.clear();
             queries.clear();
-            if let Some(index) = whole {
-                queries.extend(inputs.iter().map(|input| index.ask(job.padded, input.range())));
+            words.clear();
+            if let Some(index) = index {
+                queries
+                    .extend(inputs.iter().map(|input| index.ask(job.padded, input.range(), true)));
             }
             for (i, input) in inputs.iter().enumerate() {
-                let id = whole
-                    .and_then(|index| index.answer(queries[i], job.padded, input.range()).value());
-                let (id, first) = (id.filter(|&id| !job.bans(id)), words.len());
-                if id.is_none() || job.may_be_fragment(input) {
-                    job.start(input.range(), words)?;
-                    words.merge(first..words.len(), &job, sampler.as_deref_mut())?;
+                let text = || &job.padded[input.range()];
+                let whole = index.and_then(|index| index.answer(queries[i], text).value());
+                let (whole, first) = (whole.filter(|&id| !job.bans(id)), symbols.len());
+                let mut bytes = None;
+                if whole.is_none() || job.may_be_fragment(input) {
+                    bytes = job.start::<B>(rules, input.range(), shortcuts, symbols)?;
                 }
-                started.push((first..words.len(), id));
+                let known = |left: &Token, right: &Token| {
+                    let shortcuts = bytes.filter(|_| right.end - left.start == 2)?;
+                    Some(shortcuts.pair(*job.padded[left.start as usize..].first_chunk()?))
+                };
+                let symbols = match symbols.len() - first {
+                    count @ (0 | 1) => Symbols::Merged(first..first + count),
+                    2..=LANE if is_usual => {
+                        Symbols::InLane(lanes.add(symbols, first..symbols.len(), rules, known))
+                    }
+                    _ => {
+                        let kept = job.merge_alone(
+                            &mut symbols[first..],
+                            rules,
+                            sampler.as_deref_mut(),
+                            tree,
+                        )?;
+                        symbols.truncate(first + kept);
+                        Symbols::Merged(first..first + kept)
+                    }
+                };
+                words.push(Word { symbols, whole });
             }
-            words.finish::<B>(&job);
-            for (input, (word, id)) in inputs.iter().zip(started.iter().cloned()) {
-                job.conclude(input, words.symbols(word), id, out)?;
+            symbols.extend([Token::default(); LANE]);
+            lanes.merge::<B>(symbols, rules);
+            for (input, word) in inputs.iter().zip(&*words) {
+                match &word.symbols {
+                    Symbols::InLane(lane) => job.conclude(
+                        input,
+                        lanes.left(*lane).map(|at| &symbols[at]),
+                        word.whole,
+                        out,
+                    )?,
+                    Symbols::Merged(range) => {
+                        job.conclude(input, symbols[range.clone()].iter(), word.whole, out)?
+                    }
+                }
             }
         }
         Ok(())

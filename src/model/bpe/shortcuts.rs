@@ -1,28 +1,33 @@
-//! Tables that save a byte-level model its first merges.
+//! Tables that save a model its first lookups and, if it is byte-level, its first merges.
 //!
 //! A character of two or three bytes is *solid* if its bytes are sure to merge into its own token
 //! before anything else uses them: no token takes part of it together with a neighbour, and every
 //! merge that uses the whole comes later than its own. Starting from that token then changes
 //! nothing, and saves most of the merges of Chinese, Russian or Hindi.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use super::merge::{Merge, Rules, Symbol};
-use super::{Job, NONE, Ranks};
+use super::ranks::{NEVER, Ranks, Rules};
+use super::{Job, NONE};
 use crate::joints::Bits;
+use crate::model::Token;
+use crate::simd::Block;
+use crate::spec::Merges;
 use crate::unicode::is_continuation;
 use crate::vocab::{Kind, Vocab};
 
 const PARTIAL_BITS: u32 = 17;
 
 pub struct Shortcuts {
-    /// By two bytes.
-    pairs: Box<[Merge]>,
-    /// By character: the lowest rank of a merge that makes a longer token with it inside.
-    first_use: Box<[u32]>,
+    /// The complement of the rank, by two bytes. Zero pages cost nothing until they are used.
+    pairs: Box<[u32; 1 << 16]>,
+    /// By character: the complement of the lowest rank of a merge that makes a longer token with it
+    /// inside.
+    first_use: Box<[u32; 1 << 16]>,
     /// By [`partial_key`]: a token goes across a boundary like this, with only part of a character.
     partial: Bits<{ (1 << PARTIAL_BITS) / 64 }>,
-    /// By character, filled as they are met: its token plus two, or 1 if ranks rule that out.
+    /// By character, filled as they are met: its token plus two, or 1 if it cannot start as one.
     solid: Box<[AtomicU32]>,
 }
 
@@ -55,44 +60,46 @@ fn character(bytes: &[u8]) -> Option<(usize, usize)> {
 }
 
 impl Shortcuts {
-    pub(super) fn new(vocab: &Vocab, ranks: &Ranks) -> Self {
+    pub(super) fn new(vocab: &Vocab, merges: &Merges, ranks: &Ranks) -> Self {
         let mut tables = Self {
-            pairs: vec![Merge::NEVER; 1 << 16].into(),
-            first_use: vec![Merge::NEVER.rank; 1 << 16].into(),
+            pairs: bytemuck::zeroed_box(),
+            first_use: bytemuck::zeroed_box(),
             partial: Bits::new(false),
             solid: bytemuck::zeroed_slice_box(1 << 16),
         };
-        let mut note = |rank, id| {
-            if let (Some(token), Some(Kind::Normal)) = (vocab.get(id), vocab.kind(id)) {
-                tables.note(Merge { rank, id }, token);
+        ranks.each(vocab, merges, |rank, id| {
+            if let Some(token) = vocab.get(id).filter(|_| vocab.kind(id) != Some(Kind::Literal)) {
+                tables.note(rank, token, vocab.is_byte_level());
             }
-        };
-        match ranks {
-            Ranks::Listed(_, ids) => ids.iter().zip(0..).for_each(|(&id, rank)| note(rank, id)),
-            Ranks::ByScore(ranks) => {
-                ranks[1..].iter().zip(0..).for_each(|(&rank, id)| note(rank, id))
-            }
-            Ranks::ById => (0..vocab.id_bound()).for_each(|id| note(id, id)),
-        }
+        });
         tables
     }
 
     #[inline(always)]
-    pub fn pair(&self, left: u8, right: u8) -> Merge {
-        self.pairs[(left as usize) << 8 | right as usize]
+    pub fn pair(&self, bytes: [u8; 2]) -> u32 {
+        !self.pairs[u16::from_le_bytes(bytes) as usize]
     }
 
-    fn note(&mut self, merge: Merge, token: &[u8]) {
-        if let [left, right] = *token {
-            self.pairs[(left as usize) << 8 | right as usize] = merge;
+    #[inline(always)]
+    fn remembered(&self, code: usize, token: impl FnOnce() -> Option<u32>) -> Option<u32> {
+        let memo = &self.solid[code];
+        if memo.load(Relaxed) == 0 {
+            memo.store(token().map_or(1, |id| id + 2), Relaxed);
         }
-        if token.is_ascii() {
+        memo.load(Relaxed).checked_sub(2)
+    }
+
+    fn note(&mut self, rank: u32, token: &[u8], byte_level: bool) {
+        if let Ok(pair) = token.try_into() {
+            self.pairs[u16::from_le_bytes(pair) as usize] = !rank;
+        }
+        if !byte_level || token.is_ascii() {
             return;
         }
         let first_lead = token.iter().position(|&byte| !is_continuation(byte));
         for (at, &lead) in token.iter().enumerate().filter(|(_, byte)| !is_continuation(**byte)) {
             if let Some((code, _)) = character(&token[at..]).filter(|found| found.1 < token.len()) {
-                self.first_use[code] = self.first_use[code].min(merge.rank);
+                self.first_use[code] = self.first_use[code].max(!rank);
             }
             let is_cut_short = at + lead.leading_ones() as usize > token.len();
             for (side, is_partial) in
@@ -111,8 +118,9 @@ impl Shortcuts {
 impl Job<'_> {
     /// The token and the length of the character at `at` in `start..end`, if it is solid there.
     #[inline(always)]
-    pub(super) fn solid(
+    pub(super) fn solid<B: Block>(
         &self,
+        rules: impl Rules,
         shortcuts: &Shortcuts,
         at: usize,
         (start, end): (usize, usize),
@@ -127,35 +135,36 @@ impl Job<'_> {
         {
             return None;
         }
-        let memo = &shortcuts.solid[code];
-        if memo.load(Relaxed) == 0 {
-            let whole = self
-                .own_merges(shortcuts, at, len)
-                .filter(|last| last.rank < shortcuts.first_use[code]);
-            memo.store(whole.map_or(1, |whole| whole.id + 2), Relaxed);
-        }
-        Some((memo.load(Relaxed).checked_sub(2)?, len))
+        let id = shortcuts.remembered(code, || {
+            let (rank, id) = self.own_merges::<B>(rules, at..at + len)?;
+            (rank < !shortcuts.first_use[code]).then_some(id)
+        });
+        Some((id?, len))
     }
 
-    /// The token that a character's bytes merge into, with the latest rank that this takes.
+    /// The token of a character that is not ASCII, in a vocabulary of characters.
+    #[inline(always)]
+    pub(super) fn char_id(&self, shortcuts: &Shortcuts, bytes: Range<usize>) -> u32 {
+        let look_up = || self.vocab.index().id(self.padded, bytes.clone());
+        let code = character(&self.padded[bytes.clone()]);
+        code.map_or_else(look_up, |(code, _)| shortcuts.remembered(code, look_up)).unwrap_or(NONE)
+    }
+
+    /// The latest rank that it takes to merge a character's bytes, and the token that they make.
     #[cold]
-    fn own_merges(&self, shortcuts: &Shortcuts, at: usize, len: usize) -> Option<Merge> {
-        let bytes = &self.padded[at..at + len];
-        if bytes.iter().any(|&byte| self.bpe.alphabet.singles[byte as usize] == NONE) {
-            return None;
+    fn own_merges<B: Block>(&self, rules: impl Rules, bytes: Range<usize>) -> Option<(u32, u32)> {
+        let symbol = |at: usize| {
+            let id = self.bpe.alphabet.singles[self.padded[at] as usize];
+            (id != NONE).then_some(Token { id, start: at as u32, end: at as u32 + 1 })
+        };
+        let (mut symbols, mut latest) = (bytes.map(symbol).collect::<Option<Vec<_>>>()?, 0);
+        while symbols.len() > 1 {
+            let ranks = symbols.windows(2).map(|pair| rules.rank_now::<B>(&pair[0], &pair[1]));
+            let (rank, at) = ranks.zip(0..).min().filter(|best| best.0 != NEVER)?;
+            let right = symbols.remove(at + 1);
+            let id = rules.id(rank, &symbols[at], &right);
+            (symbols[at], latest) = (Token { id, end: right.end, ..symbols[at] }, rank.max(latest));
         }
-        let head = shortcuts.pair(bytes[0], bytes[1]);
-        let Some(&third) = bytes.get(2) else {
-            return Some(head);
-        };
-        let tail = shortcuts.pair(bytes[1], third);
-        let byte = |i: usize| {
-            Symbol::alone(self.bpe.alphabet.singles[bytes[i] as usize], at + i..at + i + 1)
-        };
-        let whole = match head.rank <= tail.rank {
-            true => self.merge(&Symbol::alone(head.id, at..at + 2), &byte(2)),
-            false => self.merge(&byte(0), &Symbol::alone(tail.id, at + 1..at + 3)),
-        };
-        Some(Merge { rank: whole.rank.max(head.rank.min(tail.rank)), ..whole })
+        Some((latest, symbols[0].id))
     }
 }

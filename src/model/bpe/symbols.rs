@@ -4,10 +4,12 @@
 
 use std::ops::Range;
 
-use super::merge::{Symbol, Words};
-use super::{Job, NONE, Ranks};
+use super::ranks::Rules;
+use super::shortcuts::Shortcuts;
+use super::{Job, NONE};
 
 use crate::model::Token;
+use crate::simd::Block;
 use crate::vocab::Kind;
 use crate::{Error, Result};
 
@@ -23,45 +25,50 @@ fn appender(out: &mut Vec<Token>) -> impl FnMut(u32, usize, usize) {
 }
 
 impl Job<'_> {
-    /// Pushes the first symbols of the bytes `range`.
+    /// Pushes the first symbols of the bytes `range`. Gives `shortcuts` back if each symbol is the
+    /// bytes that it covers.
     #[inline(always)]
-    pub(super) fn start(&self, range: Range<usize>, words: &mut Words) -> Result<()> {
-        let (options, first, mut at) = (&self.bpe.options, words.len(), range.start);
-        let plain =
-            options.prefix.is_empty() && options.suffix.is_empty() && options.end_of_word.is_none();
-        if !plain || self.banned.is_some() || self.bpe.frozen.is_some() {
-            return self.start_in_full(range, words);
-        }
-        let (bytes, by_char) = (&self.padded[..range.end], !self.vocab.is_byte_level());
+    pub(super) fn start<'s, B: Block>(
+        &self,
+        rules: impl Rules,
+        range: Range<usize>,
+        shortcuts: Option<&'s Shortcuts>,
+        out: &mut Vec<Token>,
+    ) -> Result<Option<&'s Shortcuts>> {
+        let Some(shortcuts) = shortcuts else {
+            return self.start_in_full(range, out).map(|()| None);
+        };
+        let (bytes, first, mut at) = (&self.padded[..range.end], out.len(), range.start);
         while let Some(&byte) = bytes.get(at) {
             let (mut id, mut len) = (self.bpe.alphabet.singles[byte as usize], 1);
-            if by_char && !byte.is_ascii() {
-                len = char_len(byte);
-                id = self.vocab.index().id(self.padded, at..at + len).unwrap_or(NONE);
-            } else if let Some(shortcuts) = self.shortcuts.filter(|_| !byte.is_ascii()) {
-                (id, len) =
-                    self.solid(shortcuts, at, (range.start, range.end)).unwrap_or((id, len));
+            if !byte.is_ascii() {
+                (id, len) = match self.vocab.is_byte_level() {
+                    true => self
+                        .solid::<B>(rules, shortcuts, at, (range.start, range.end))
+                        .unwrap_or((id, len)),
+                    false => (self.char_id(shortcuts, at..at + char_len(byte)), char_len(byte)),
+                };
             }
-            if id == NONE {
-                words.truncate(first);
-                return self.start_in_full(range, words);
+            if id == NONE && self.bpe.ranks.pairs.is_some() {
+                out.truncate(first);
+                return self.start_in_full(range, out).map(|()| None);
             }
-            words.push(id, at, at + len);
+            out.push(Token { id, start: at as u32, end: (at + len) as u32 });
             at += len;
         }
-        Ok(())
+        Ok(Some(shortcuts))
     }
 
     #[inline(never)]
-    fn start_in_full(&self, range: Range<usize>, words: &mut Words) -> Result<()> {
-        let (options, listed) = (&self.bpe.options, matches!(self.bpe.ranks, Ranks::Listed(..)));
+    fn start_in_full(&self, range: Range<usize>, out: &mut Vec<Token>) -> Result<()> {
+        let (options, listed) = (&self.bpe.options, self.bpe.ranks.pairs.is_some());
         let frozen = self
             .bpe
             .frozen
             .as_ref()
             .and_then(|trie| Some((trie, str::from_utf8(&self.padded[range.clone()]).ok()?)));
         let (mut unknown, mut spelled, mut at) = (None, Vec::new(), range.start);
-        let emit = &mut |id, start, end| words.push(id, start, end);
+        let emit = &mut appender(out);
         while at < range.end {
             let mut end =
                 at + if self.vocab.is_byte_level() { 1 } else { char_len(self.padded[at]) };
@@ -137,12 +144,12 @@ impl Job<'_> {
     #[inline(always)]
     pub(super) fn emit<'s>(
         &self,
-        symbols: impl Iterator<Item = &'s Symbol>,
+        symbols: impl Iterator<Item = &'s Token>,
         out: &mut Vec<Token>,
     ) -> Result<()> {
         let mut unknown = None;
 
-        for &Symbol { id, start, end, .. } in symbols {
+        for &Token { id, start, end } in symbols {
             if id == NONE
                 || unknown.is_some()
                 || self.bpe.has_irregular_kinds && self.vocab.kind(id) != Some(Kind::Normal)
@@ -173,11 +180,12 @@ impl Job<'_> {
             out.push(token);
         } else if kind == Some(Kind::Unused) && bytes.len() > char_len(bytes[0]) {
             let banned = &|id| id == token.id || self.bans(id);
-            let (inner, mut parts) = (Job { banned: Some(banned), ..*self }, Words::default());
+            let (inner, mut parts) = (Job { banned: Some(banned), ..*self }, Vec::new());
             inner.start_in_full(start..end, &mut parts)?;
-            parts.merge_alone(0..parts.len(), &inner, None)?;
-            for &Symbol { id, start, end, .. } in parts.symbols(0..parts.len()) {
-                self.emit_irregular(Token { id, start, end }, unknown, out, depth + 1)?;
+            let kept =
+                inner.merge_alone(&mut parts, self.by_text(), None, &mut Default::default())?;
+            for &part in &parts[..kept] {
+                self.emit_irregular(part, unknown, out, depth + 1)?;
             }
         } else if !self.resolve(bytes, (start, end), unknown, &mut appender(out)) {
             return Err(Error::Invalid(format!(

@@ -1,0 +1,66 @@
+//! Lists of ids. There is one int for each id in the process, made when it is first needed.
+//!
+//! Like CPython's own small ints these are immortal, so filling a list never touches them.
+#![allow(unsafe_code)]
+
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use pyo3::ffi;
+use pyo3::prelude::*;
+use pyo3::types::PyList;
+
+/// An object starts with its count of references only in the usual 64-bit builds. In any other,
+/// no int is kept.
+const KEPT: usize = if size_of::<ffi::PyObject>() == 16
+    && size_of::<usize>() == 8
+    && cfg!(target_endian = "little")
+{
+    1 << 19
+} else {
+    0
+};
+
+static INTS: [AtomicPtr<ffi::PyObject>; KEPT] = [const { AtomicPtr::new(null_mut()) }; KEPT];
+
+pub fn list<'py>(py: Python<'py>, ids: &[u32]) -> PyResult<Bound<'py, PyList>> {
+    // SAFETY: the list is new, and before anything else sees it each of its slots is given an owned
+    // reference or an immortal int.
+    unsafe {
+        let list = Bound::from_owned_ptr_or_err(py, ffi::PyList_New(ids.len() as ffi::Py_ssize_t))?;
+        let items = (*list.as_ptr().cast::<ffi::PyListObject>()).ob_item;
+        crate::memory::prefer_huge_pages(items.cast(), ids.len() * size_of::<usize>());
+        for (index, &id) in ids.iter().enumerate() {
+            let kept =
+                INTS.get(id as usize).map_or(null_mut(), |slot| slot.load(Ordering::Acquire));
+            items.add(index).write(if kept.is_null() { make(py, id) } else { kept });
+        }
+        Ok(list.cast_into_unchecked())
+    }
+}
+
+#[inline(never)]
+fn make(py: Python, id: u32) -> *mut ffi::PyObject {
+    // A dictionary's ids are signed, and no other id reaches the sign bit.
+    let Ok(int) = (id as i32).into_pyobject(py);
+    let int = int.into_ptr();
+    if let Some(slot) = INTS.get(id as usize) {
+        // SAFETY: the GIL is held, and by `KEPT` the object starts with its count. From Python 3.12
+        // on, that is 32 bits, and all ones mean immortal. Before, it is 64 bits, and no program
+        // lives to release this many references.
+        unsafe {
+            match ffi::Py_REFCNT(int) {
+                0x8000_0000.. => {}
+                _ if has_immortals(py) => int.cast::<u32>().write(u32::MAX),
+                _ => int.cast::<u64>().write(1 << 62),
+            }
+        }
+        slot.store(int, Ordering::Release);
+    }
+    int
+}
+
+fn has_immortals(py: Python) -> bool {
+    static ANSWER: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
+    *ANSWER.get_or_init(|| py.version_info() >= (3, 12))
+}
