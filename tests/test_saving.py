@@ -200,6 +200,7 @@ def unmade_token():
         ),
         (lambda load: load(reordered_merges()), ".tiktoken", "these merges"),
         (lambda load: load(unmade_token()), ".tiktoken", "qqq"),
+        (lambda load: load(tiny.sentencepiece_model()).with_tokens(["<x>"]), ".json", "<x>"),
         (lambda load: load(tied_model()), ".json", "equal scores"),
         (lambda load: load(tiny.sentencepiece_model("unigram")), ".json", "scores"),
         (lambda load: load(tiny.sentencepiece_model(user_defined_symbols="ea")), ".json", '"ea"'),

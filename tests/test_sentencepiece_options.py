@@ -1,12 +1,16 @@
 """Models trained by sentencepiece under varied options normalize and decode as they do there."""
 
+import json
+import pickle
 import random
 
 import pytest
 import sentencepiece
+from sentencepiece import sentencepiece_model_pb2
 
 import huozi
 import pipelines as make
+import tiny
 from test_pipelines import FULL, code_points, streamed
 
 RULES = "61 62\t78\n61 62 20\t79 20 20 7A\n65\t\n74\t20\n41\t61\n4E2D 6587\t20 6587\n"
@@ -63,3 +67,48 @@ def test_code_points(rule, tmp_path):
     for chars in code_points():
         text = "".join(f"a{c}\u0301 {c}\u0316ᄒ{c} {c} " for c in chars)
         assert tok.encode(text, add_special_tokens=False) == reference.encode(text)
+
+
+@pytest.mark.parametrize("prefix", [True, False])
+@pytest.mark.parametrize("squeeze", [True, False])
+@pytest.mark.parametrize("options", [{}, {"normalized": False}, {"special": True}], ids=str)
+def test_an_added_token_is_as_a_user_defined_piece(prefix, squeeze, options, tmp_path):
+    rng, ends = random.Random(0), {"add_dummy_prefix": prefix, "remove_extra_whitespaces": squeeze}
+    data = tiny.sentencepiece_model(byte_fallback=True, normalization_rule_name="nfkc", **ends)
+    model = sentencepiece_model_pb2.ModelProto.FromString(data)
+    model.pieces.add(piece="<x>", type=model.SentencePiece.USER_DEFINED)
+    reference = sentencepiece.SentencePieceProcessor(model_proto=model.SerializeToString())
+    tok = pickle.loads(pickle.dumps(both(data, tmp_path)[0].with_tokens(["<x>"], **options)))
+    for _ in range(300):
+        text = "".join(rng.choices(["<x>", " ", "the", "ｓea", "世界"], k=rng.randrange(12)))
+        ids = reference.encode(text)
+        # A token matched before normalizing comes before the dummy prefix too, as in transformers.
+        expected = ids[1:] if options and prefix and text.startswith("<x>") else ids
+        assert tok.encode(text, special="parse") == streamed(tok, text, rng) == expected, text
+        assert tok.tokenize(text, special="parse").ids == expected, text
+        assert tok.decode(expected) == reference.decode(ids), text
+
+
+def test_a_control_piece_stands_between_two_texts(tmp_path):
+    tok, reference = both(tiny.sentencepiece_model(), tmp_path)
+    expected = [*reference.encode("the "), reference.bos_id(), *reference.encode("sea")]
+    for each in (tok, tok.with_tokens(["<s>"], special=True)):
+        assert each.encode("the <s>sea", special="parse") == expected
+
+
+@pytest.mark.parametrize("legacy", [True, False, None])
+def test_tokens_that_a_folder_adds_agree_with_transformers(legacy, tmp_path):
+    transformers = pytest.importorskip("transformers")
+    model = tiny.sentencepiece_model(byte_fallback=True, remove_extra_whitespaces=False)
+    size = both(model, tmp_path)[0].vocab_size
+    tokens = {
+        size: {"content": "<x>", "special": False, "normalized": False},
+        size + 1: {"content": "<y>", "special": True, "normalized": False},
+    }
+    config = {"tokenizer_class": "LlamaTokenizer", "add_bos_token": False}
+    config |= {"added_tokens_decoder": tokens} | ({} if legacy is None else {"legacy": legacy})
+    (tmp_path / "tokenizer.model").write_bytes(model)
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    auto = transformers.AutoTokenizer.from_pretrained(tmp_path)
+    samples = ["the<x>sea", "the <y>sea", "<y>the sea<x>"]
+    tiny.assert_ids(huozi.load(tmp_path), auto.encode, samples, special="parse")

@@ -6,7 +6,7 @@ use super::node::Node;
 use super::tables::Names;
 use crate::alphabet::fallback_byte;
 use crate::spec::{AddedToken, Merges, Model, Normalizer};
-use crate::vocab::Vocab;
+use crate::vocab::{Kind, Vocab};
 use crate::{Error, Result, Spec};
 
 pub fn special(content: impl Into<String>, id: u32) -> AddedToken {
@@ -61,11 +61,15 @@ fn add(
     let contents = spec.added.iter().map(|token| token.content.clone());
     let mut places: HashMap<String, usize> = contents.zip(0..).collect();
     let mut taken: HashSet<u32> = spec.added.iter().map(|token| token.id).collect();
-    for mut token in tokens.into_iter().filter(|token| !token.content.is_empty()) {
+    // sentencepiece puts control pieces between texts, and any other piece inside one.
+    let edits_ends =
+        matches!(&spec.normalizers[..], [Normalizer::SentencePiece(step)] if step.edits_ends());
+    let inline = |id| edits_ends && spec.vocab.kind(id) != Some(Kind::Control);
+    for token in tokens.into_iter().filter(|token| !token.content.is_empty()) {
         if let Some(&place) = places.get(&token.content) {
             let old = &mut spec.added[place];
-            (token.id, token.special) = (old.id, token.special || old.special);
-            *old = token;
+            let special = token.special || old.special;
+            *old = AddedToken { id: old.id, special, inline: inline(old.id), ..token };
             continue;
         }
         let known = names.id(&token.content, None);
@@ -76,7 +80,7 @@ fn add(
             return Err(Error::format("added tokens", problem));
         }
         places.insert(token.content.clone(), spec.added.len());
-        spec.added.push(AddedToken { id, ..token });
+        spec.added.push(AddedToken { id, inline: inline(id), ..token });
     }
     Ok(())
 }

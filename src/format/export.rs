@@ -149,7 +149,7 @@ fn lower_sentencepiece(spec: &mut Spec) -> Result<()> {
             refuse!("treat_whitespace_as_suffix");
         }
         let (prefix, squeeze) = (step.add_dummy_prefix, step.remove_extra_whitespaces);
-        may_add_tokens &= !prefix && !squeeze;
+        may_add_tokens &= !step.edits_ends();
         if let Some(AddedToken { content, .. }) = spec.added.iter().find(|token| token.inline) {
             refuse!(
                 "the token {content:?} added to this SentencePiece model, since tokenizers would \

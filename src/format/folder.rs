@@ -122,6 +122,10 @@ impl Config {
         if format != Format::TokenizerJson {
             add_bos_and_eos(spec, &config)?;
         }
+        // Models that declare this were trained with a dummy prefix after each such token.
+        if self.tokenizer["legacy"] == true {
+            spec.added.iter_mut().for_each(|token| token.inline &= token.normalized);
+        }
         self.add_chat_templates(&mut spec.metadata.chat_templates)
     }
 

@@ -231,6 +231,13 @@ pub struct SentencePieceNormalizer {
     pub verbatim: Vec<String>,
 }
 
+impl SentencePieceNormalizer {
+    /// Whether it adds or removes spaces at the ends of a text.
+    pub fn edits_ends(&self) -> bool {
+        self.add_dummy_prefix || self.remove_extra_whitespaces
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum PreTokenizer {
     #[serde(rename = "BertPreTokenizer")]
