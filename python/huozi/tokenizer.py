@@ -55,10 +55,10 @@ class Tokenizer(_core.Tokenizer, ModelInputs):
         """The ids of the parts joined. Only a `Special` part can yield a special token."""
         if isinstance(parts, (str, bytes)) or not hasattr(parts, "__iter__"):
             raise InvalidTypeError(f"expected a list of parts, not {type(parts).__name__}")
-        texts, trusted, end, special_tokens = [], [], 0, self.special_tokens
+        texts, trusted, end = [], [], 0
         for part in parts:
             if isinstance(part, Special):
-                if part.token not in special_tokens:
+                if not self._is_special(part.token):
                     raise InvalidValueError(f"{part.token!r} is not a special token")
                 trusted.append((end, end + len(part.token)))
                 part = part.token

@@ -113,10 +113,13 @@ pub fn with_tokens(spec: &Spec, tokens: Vec<AddedToken>) -> Result<Spec> {
 /// Removes added tokens and the model's own. The others keep their ids.
 pub fn without_tokens(old: &Spec, tokens: &[String]) -> Result<Spec> {
     let (mut id_of, mut gone) = (finder(old), HashSet::new());
+    // An added token that shares its id with an ordinary token only stops being matched first.
+    let plain = old.added.iter().filter(|token| !token.special);
+    let stays: HashSet<u32> = plain.map(|token| token.id).collect();
     for token in tokens {
         let fail = |problem| Error::Invalid(format!("the token {token:?} {problem}"));
         let id = id_of(token).ok_or_else(|| fail("is not in the vocabulary"))?;
-        if old.template.ids().any(|used| used == id) || is_needed(old, id) {
+        if old.template.ids().any(|used| used == id) || !stays.contains(&id) && is_needed(old, id) {
             return Err(fail("is needed to encode text"));
         }
         gone.insert(id);
@@ -125,10 +128,7 @@ pub fn without_tokens(old: &Spec, tokens: &[String]) -> Result<Spec> {
     let mut spec = old.clone();
     spec.added.retain(|token| !tokens.contains(&token.content));
     spec.metadata.roles.retain(|_, id| !gone.contains(id));
-    // An added token that shares its id with an ordinary token only stops being matched first.
-    for token in old.added.iter().filter(|token| !token.special) {
-        gone.remove(&token.id);
-    }
+    gone.retain(|id| !stays.contains(id));
     spec.vocab = Vocab::new(old.vocab.is_byte_level());
     for (id, token, kind) in old.vocab.iter().filter(|entry| !gone.contains(&entry.0)) {
         spec.vocab.insert(id, token, kind)?;
@@ -158,9 +158,6 @@ fn is_needed(spec: &Spec, id: u32) -> bool {
     let Some(token) = spec.vocab.spelled(id) else {
         return false;
     };
-    if spec.added.iter().any(|token| token.id == id && !token.special) {
-        return false;
-    }
     let is_byte = fallback_byte(token.as_bytes()).is_some();
     let is_symbol = match &spec.model {
         Model::Bpe(bpe) => {

@@ -1,5 +1,7 @@
 //! Writing `tokenizer.json`, for tokenizers 0.23 and later.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -165,10 +167,11 @@ fn lower_sentencepiece(spec: &mut Spec) -> Result<()> {
         spec.normalizers = steps.into_iter().flatten().collect();
         spec.pre_tokenizers.retain(|_| !escaped);
     }
+    let added: HashSet<u32> = spec.added.iter().map(|token| token.id).collect();
     for (id, piece, kind) in spec.vocab.iter() {
         let content = String::from_utf8_lossy(piece);
         match kind {
-            Kind::UserDefined if spec.added.iter().any(|token| token.id == id) => {}
+            Kind::UserDefined if added.contains(&id) => {}
             Kind::UserDefined if may_add_tokens => {
                 let plain = AddedToken { content: content.into(), id, ..AddedToken::default() };
                 spec.added.push(AddedToken { normalized: true, ..plain });

@@ -7,6 +7,7 @@ use super::PyTokenizer;
 use super::inputs::choose;
 use crate::dictionary::{Dictionary, Entry, Rules, Strategy};
 use crate::spec::Model;
+use crate::trie::Trie;
 use crate::vocab::Vocab;
 use crate::{Error, Result, Spec};
 
@@ -27,6 +28,9 @@ struct Columns {
 impl Columns {
     fn read(columns: &Bound<PyAny>) -> PyResult<Self> {
         let (words, ids, frequencies): (Bound<PyAny>, _, _) = columns.extract()?;
+        // Before anything is copied.
+        let sizes = words.try_iter()?.map(|word| Ok(word?.len()? + 2));
+        Trie::check_size(sizes.sum::<PyResult<_>>()?)?;
         let (mut text, mut bounds) = (String::new(), vec![0]);
         for word in words.try_iter()? {
             // `to_str` would leave a second copy of each word inside the caller's strings.

@@ -45,6 +45,12 @@ impl PyTokenizer {
         Ok(all)
     }
 
+    /// `token in special_tokens`, without making the dict.
+    fn _is_special(&self, token: &Bound<PyString>) -> bool {
+        let mut added = self.inner.spec().added.iter();
+        token.to_str().is_ok_and(|name| added.any(|token| token.special && token.content == name))
+    }
+
     /// The id that stands for unknown text, or None.
     #[getter]
     fn unk_id(&self) -> Option<i32> {

@@ -3,24 +3,21 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::{Array, Node, State, Trie};
+use super::{Array, MAX_CELLS, Node, State, Trie};
+use crate::Result;
 use crate::memory::reserve_large;
-use crate::{Error, Result};
 
-/// Slots and positions in the keys are 32 bits wide, with room to spare.
-const MAX_CELLS: usize = 1 << 30;
 /// Follows each key, and is followed by the key's value.
 const END: u32 = 0;
 
 pub fn build<'a>(entries: impl Iterator<Item = (&'a str, u32)>) -> Result<Trie> {
-    let too_large = || Error::limit("the vocabulary", "2^30 characters or trie nodes");
     // A character is held as its code point plus one, which leaves 0 for `END`.
     let (mut cells, mut keys) = (Vec::new(), Vec::new());
     reserve_large(&mut cells, entries.size_hint().1.unwrap_or(0).min(MAX_CELLS / 64) * 10);
     for (key, value) in entries.filter(|entry| !entry.0.is_empty()) {
-        if cells.len() + key.len() > MAX_CELLS {
-            return Err(too_large());
-        }
+        // Characters are counted only where bytes would not fit.
+        let check = |len| Trie::check_size(cells.len() + len + 2);
+        check(key.len()).or_else(|_| check(key.chars().count()))?;
         keys.push(cells.len() as u32);
         key.chars().for_each(|c| cells.push(c as u32 + 1));
         cells.extend([END, value]);
@@ -39,9 +36,7 @@ pub fn build<'a>(entries: impl Iterator<Item = (&'a str, u32)>) -> Result<Trie> 
     };
     while let Some((slot, keys)) = builder.pending.pop() {
         builder.branch(slot, keys);
-        if builder.slots.nodes.len() > MAX_CELLS {
-            return Err(too_large());
-        }
+        Trie::check_size(builder.slots.nodes.len())?;
     }
     let mut nodes = builder.slots.nodes;
     nodes.shrink_to_fit();

@@ -10,7 +10,10 @@ pub mod lattice;
 
 pub use array::{Array, SharedBytes};
 
-use crate::{Result, simd};
+use crate::{Error, Result, simd};
+
+/// Slots and positions in the keys are 32 bits wide, with room to spare.
+const MAX_CELLS: usize = 1 << 30;
 
 /// The value of a node at which no key ends.
 pub const NONE: u32 = u32::MAX;
@@ -108,6 +111,15 @@ impl Trie {
     /// Of equal keys, the last counts. An empty key, or one whose value is `NONE`, never matches.
     pub fn new<'a>(entries: impl Iterator<Item = (&'a str, u32)>) -> Result<Self> {
         build::build(entries)
+    }
+
+    /// Refuses too many nodes, or too many characters in the keys, counting two more for each key.
+    #[inline]
+    pub fn check_size(cells: usize) -> Result<()> {
+        match cells {
+            ..=MAX_CELLS => Ok(()),
+            _ => Err(Error::limit("the vocabulary", "2^30 characters or trie nodes")),
+        }
     }
 
     /// The trie whose `alphabet` and `nodes` these were. No content makes a walk panic.
