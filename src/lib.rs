@@ -27,7 +27,7 @@ pub mod decode;
 mod model;
 mod normalize;
 pub mod pretokenize;
-pub mod split;
+mod split;
 
 pub mod format;
 

@@ -128,7 +128,7 @@ fn model_inputs<'py>(
             let shape = &[count, padding.length, 2][..2 + usize::from(field == Field::Offsets)];
             out.set_item(name, PyArray1::from_vec(py, column).reshape(shape)?)?;
         } else {
-            out.set_item(name, to_lists(py, tokenizer, &inputs, field, padding)?)?;
+            out.set_item(name, to_lists(py, &inputs, field, padding)?)?;
         }
     }
     let sources = inputs.rows().map(|row| row as i64);
@@ -156,7 +156,6 @@ fn check_lengths(inputs: &Inputs, length: usize, lists: bool, can_pad: bool) -> 
 
 fn to_lists<'py>(
     py: Python<'py>,
-    tokenizer: &PyTokenizer,
     inputs: &Inputs,
     field: Field,
     padding: Padding,

@@ -1,17 +1,20 @@
 //! `Tokenizer.encode_stream`.
 
+use std::sync::Arc;
+
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList};
 
 use super::convert::{self, keyword};
 use super::encode::sized;
 use super::{PyTokenizer, ints};
+use crate::Tokenizer;
 use crate::stream::EncodeStream;
 
 /// Encodes a text that arrives in parts. Together, the ids equal those of one call.
 #[pyclass(name = "EncodeStream", module = "huozi._core")]
 pub struct PyEncodeStream {
-    tokenizer: PyTokenizer,
+    tokenizer: Arc<Tokenizer>,
     stream: EncodeStream,
 }
 
@@ -26,7 +29,7 @@ impl PyTokenizer {
         special: Option<&Bound<PyAny>>,
     ) -> PyResult<PyEncodeStream> {
         let options = convert::options(&self.inner, add_special_tokens, special, None)?;
-        Ok(PyEncodeStream { tokenizer: Self::share(self), stream: EncodeStream::new(options) })
+        Ok(PyEncodeStream { tokenizer: self.inner.clone(), stream: EncodeStream::new(options) })
     }
 }
 
@@ -34,7 +37,7 @@ impl PyEncodeStream {
     fn decided(&mut self, part: &Bound<PyAny>) -> PyResult<Vec<u32>> {
         let (text, mut ids) = (convert::text(part)?, Vec::new());
         sized(part.py(), text.len(), |control| {
-            self.stream.feed(&self.tokenizer.inner, text, control, &mut ids)
+            self.stream.feed(&self.tokenizer, text, control, &mut ids)
         })?;
         Ok(ids)
     }
@@ -42,7 +45,7 @@ impl PyEncodeStream {
     fn rest(&self, py: Python) -> PyResult<Vec<u32>> {
         let mut ids = Vec::new();
         sized(py, self.stream.pending(), |control| {
-            self.stream.rest(&self.tokenizer.inner, control, &mut ids)
+            self.stream.rest(&self.tokenizer, control, &mut ids)
         })?;
         Ok(ids)
     }
@@ -83,7 +86,7 @@ impl PyEncodeStream {
 
     /// A stream that goes on from here independently.
     fn copy(&self) -> Self {
-        Self { tokenizer: PyTokenizer::share(&self.tokenizer), stream: self.stream.clone() }
+        Self { tokenizer: self.tokenizer.clone(), stream: self.stream.clone() }
     }
 
     fn __copy__(&self) -> Self {
