@@ -398,6 +398,23 @@ def test_damage_is_found(tok, tmp_path):
         huozi.Shards(out)
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('"tokens": 4', '"tokens": 5'),
+        ('"documents": 1', '"documents": 1.5'),
+        ('"uint16"', '"float16"'),
+        ('"val": []', '"val": 0'),
+        ("train-000000.npy", "../a.txt"),
+    ],
+)
+def test_a_manifest_that_contradicts_itself_is_refused(tok, tmp_path, old, new):
+    manifest = huozi.shard(tok, write(tmp_path / "a.txt", b"abc"), tmp_path / "out").manifest
+    (tmp_path / "out" / "manifest.json").write_text(json.dumps(manifest).replace(old, new))
+    with pytest.raises(huozi.FormatError, match="manifest.json is damaged"):
+        huozi.Shards(tmp_path / "out")
+
+
 def test_windows_and_worker_processes(tok, tmp_path):
     texts, rng = random_texts(3, 200, 40), random.Random(0)
     source = write(tmp_path / "a.jsonl", jsonl(texts))

@@ -22,6 +22,12 @@ REJECTS = "rejects.jsonl"
 SPLITS = ("train", "val")
 FORMAT = "huozi-shards"
 VERSION = 1
+# The types that each format's readers take, narrowest first. nanoGPT never reads single bytes.
+DTYPES = {
+    "npy": ("uint8", "int8", "uint16", "int16", "uint32", "int32"),
+    "bin": ("uint16", "int16", "uint32", "int32"),
+    "megatron": ("uint16", "int32"),
+}
 
 Json = dict[str, Any]
 

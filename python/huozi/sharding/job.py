@@ -17,16 +17,10 @@ from huozi import _core, cluster, corpus
 from huozi.arguments import choose, file_path, integer, whole
 from huozi.errors import FormatError, InvalidTypeError, InvalidValueError
 from huozi.progress import Stage, bar
-from huozi.sharding.folder import REJECTS, Folder
+from huozi.sharding.folder import DTYPES, REJECTS, Folder
 from huozi.sharding.reading import Shards
 from huozi.tokenizer import Tokenizer
 
-# The types that each format's readers take, narrowest first. nanoGPT never reads single bytes.
-DTYPES = {
-    "npy": ("uint8", "int8", "uint16", "int16", "uint32", "int32"),
-    "bin": ("uint16", "int16", "uint32", "int32"),
-    "megatron": ("uint16", "int32"),
-}
 SHARD_TOKENS = 100_000_000
 
 

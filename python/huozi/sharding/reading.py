@@ -5,13 +5,14 @@ from __future__ import annotations
 import bisect
 import itertools
 import os
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from huozi import _core
 from huozi.arguments import choose, file_path, integer, whole
 from huozi.errors import FormatError, OutOfRangeError
-from huozi.sharding.folder import MANIFEST, SPLITS, checksum, read_json
+from huozi.sharding.folder import DTYPES, MANIFEST, SPLITS, Json, checksum, read_json
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -41,12 +42,29 @@ class Shards:
         try:
             self.dtype: str = self.manifest["options"]["dtype"]
             self._format = self.manifest["options"]["format"]
+            self._files = self._listed_files()
             self._shards = self.manifest["splits"][split]
-            self._documents = [0, *itertools.accumulate(s["documents"] for s in self._shards)]
-            self._tokens = [0, *itertools.accumulate(s["tokens"] for s in self._shards)]
-        except (LookupError, TypeError) as error:
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise FormatError(f"{self.path / MANIFEST} is damaged: {error!r}") from None
+        self._documents = [0, *itertools.accumulate(s["documents"] for s in self._shards)]
+        self._tokens = [0, *itertools.accumulate(s["tokens"] for s in self._shards)]
         self._mapped: dict[int, tuple[NDArray[Any], NDArray[Any]]] = {}
+
+    def _listed_files(self) -> list[Json]:
+        """Those of every split, once their names are known to be plain and their sizes to fit."""
+        width = int(choose("dtype", self.dtype, DTYPES[self._format]).partition("int")[2]) // 8
+        files = [self.manifest["rejects"]] if self.manifest["rejects"] else []
+        for shard in itertools.chain.from_iterable(self.manifest["splits"].values()):
+            n, tokens = (whole(key, shard[key], 0, 56) for key in ("documents", "tokens"))
+            data = _NPY_HEADER * (self._format == "npy") + width * tokens
+            index = _MEGATRON_HEADER + 12 * n if self._format == "megatron" else _NPY_HEADER
+            if (shard["data"]["bytes"], shard["index"]["bytes"]) != (data, index + 8 * (n + 1)):
+                raise ValueError(f"the counts of {shard['data']['file']} do not fit its size")
+            files += [shard["data"], shard["index"]]
+        for file in files:
+            if not re.fullmatch(r"[\w.-]+", file["file"], re.ASCII):
+                raise ValueError(f"{file['file']!r} is not a file of its folder")
+        return files
 
     def __reduce__(self) -> tuple[type[Shards], tuple[str, str]]:
         return type(self), (str(self.path), self.split)
@@ -79,9 +97,7 @@ class Shards:
 
     def verify(self) -> None:
         """Reads every file of every split, and raises `FormatError` if one has changed."""
-        shards = itertools.chain.from_iterable(self.manifest["splits"].values())
-        files = [shard[part] for shard in shards for part in ("data", "index")]
-        for file in filter(None, [*files, self.manifest["rejects"]]):
+        for file in self._files:
             if checksum(self.path / file["file"]) != file:
                 raise FormatError(f"{self.path / file['file']} does not match its checksum")
 
@@ -106,8 +122,6 @@ class Shards:
 
     def _map(self, file: dict[str, Any]) -> NDArray[Any]:
         path = self.path / file["file"]
-        if path.parent != self.path:
-            raise FormatError(f"{self.path / MANIFEST} names a file outside its folder: {path}")
         content = _core.map_file(path)
         if len(content) != file["bytes"]:
             raise FormatError(f"{path} has {len(content)} bytes, and should have {file['bytes']}")
