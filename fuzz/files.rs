@@ -1,5 +1,5 @@
 //! Every tokenizer file format. A file is refused, or it makes a tokenizer that runs without a
-//! panic and that gives the same ids once saved and opened again.
+//! panic and that gives the same ids in a stream, and once saved in any format and opened again.
 #![no_main]
 
 use std::sync::LazyLock;
@@ -11,63 +11,92 @@ use huozi::{Options, Result, Special, Tokenizer, decode};
 use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
 use serde_json::{Value, json};
 
-/// An input may go on, after this, with the content of a `merges.txt` and a `tokenizer_config.json`.
+/// An input is the content of the first of these files, or of several with `NEXT_FILE` between.
+const FILES: [&str; 6] = [
+    "vocab.txt",
+    "merges.txt",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "config.json",
+];
 const NEXT_FILE: &[u8] = b"\n==next==\n";
 const TEXT: &str = "The tide's  añejo 世界灯台 2045,\n\t<s>[CLS] ▁ſﬁ e\u{301}🦊 seasthen\0 ";
 
 static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
 
-fn run(tokenizer: &Tokenizer) -> Result<Vec<u32>> {
+fn parts(mut data: &[u8]) -> Vec<Vec<u8>> {
+    let mut parts = Vec::new();
+    while let Some(at) = memchr::memmem::find(data, NEXT_FILE) {
+        parts.push(data[..at].to_vec());
+        data = &data[at + NEXT_FILE.len()..];
+    }
+    parts.push(data.to_vec());
+    parts
+}
+
+/// The ids of `text` from one call, with offsets, and from a stream.
+fn run(tokenizer: &Tokenizer, text: &str) -> Result<[Vec<u32>; 3]> {
     let options = Options { special: Special::Parse, ..Options::default() };
-    let first: Vec<_> = (0..64).collect();
+    let (control, mut ids, mut streamed) = (Control::default(), Vec::new(), Vec::new());
+    tokenizer.encoder().encode(text.into(), &options, &mut ids)?;
     let lenient = decode::Options { skip_unknown: true, ..Default::default() };
-    let _ = tokenizer.decoder().decode(tokenizer.spec(), &first, lenient);
-    let spelled: String = first.iter().filter_map(|&id: &u32| tokenizer.token(id)).collect();
-    let (text, mut ids) = (spelled + TEXT, Vec::new());
-    tokenizer.encoder().encode((*text).into(), &options, &mut ids)?;
-    let _ = tokenizer.decoder().decode(tokenizer.spec(), &ids, lenient);
-    tokenizer.encoder().tokenize((*text).into(), &options)?;
+    for ids in [&ids, &Vec::from_iter(0..64)] {
+        let _ = tokenizer.decoder().decode(tokenizer.spec(), ids, lenient);
+    }
+    let placed = tokenizer.encoder().tokenize(text.into(), &options)?.ids;
     let mut stream = EncodeStream::new(options);
-    stream.feed(tokenizer, (*text).into(), Control::default(), &mut Vec::new())?;
-    Ok(ids)
+    for part in text.split_inclusive([' ', 'e']) {
+        stream.feed(tokenizer, part.into(), control, &mut streamed)?;
+    }
+    stream.rest(tokenizer, control, &mut streamed)?;
+    Ok([ids, placed, streamed])
 }
 
 fuzz_target!(|data: &[u8]| {
-    let mut data = data.to_vec();
+    let mut parts = parts(data);
     // What lies behind the checksum of huozi's format is reached only if the checksum is right.
-    if data.starts_with(b"\x89HUOZI") && data.len() >= 16 {
-        let checksum = crc32fast::hash(&data[16..]);
-        data[12..16].copy_from_slice(&checksum.to_le_bytes());
+    if parts[0].starts_with(b"\x89HUOZI") && parts[0].len() >= 16 {
+        let checksum = crc32fast::hash(&parts[0][16..]);
+        parts[0][12..16].copy_from_slice(&checksum.to_le_bytes());
     }
-    let (mut rest, mut parts) = (&data[..], Vec::new());
-    while let Some(at) = memchr::memmem::find(rest, NEXT_FILE) {
-        parts.push(&rest[..at]);
-        rest = &rest[at + NEXT_FILE.len()..];
-    }
-    parts.push(rest);
-    let paths =
-        ["vocab.txt", "merges.txt", "tokenizer_config.json"].map(|name| FOLDER.path().join(name));
-    for (index, path) in paths.iter().enumerate() {
+    for (index, path) in FILES.map(|name| FOLDER.path().join(name)).iter().enumerate() {
         let _ = std::fs::remove_file(path);
-        if let Some(part) = parts.get(index) {
+        if let Some(part) = parts.get(index).filter(|part| !part.is_empty()) {
             std::fs::write(path, part).unwrap();
         }
     }
-    let Ok((_, found)) = format::locate(&paths[0]) else {
+    let Ok((_, found)) = format::locate(FOLDER.path()) else {
         return;
     };
     let options = LoadOptions {
         split: (found == format::Format::Ranks).then(|| "gpt2".into()),
         ..LoadOptions::default()
     };
-    let Ok(tokenizer) = format::load(&paths[0], &options).and_then(Tokenizer::new) else {
+    let Ok(tokenizer) = format::load(FOLDER.path(), &options).and_then(Tokenizer::new) else {
         return;
     };
-    let ids = run(&tokenizer);
+    let text = (0..64).filter_map(|id| tokenizer.token(id)).collect::<String>() + TEXT;
+    let ids = run(&tokenizer, &text).ok();
+    // The tables in a forged dictionary may contradict each other.
+    if let Some([whole, placed, streamed]) = &ids
+        && found != format::Format::Huozi
+    {
+        assert_eq!([placed, streamed], [whole; 2]);
+    }
     format::summary(tokenizer.spec());
-    let saved = format::to_bytes(tokenizer.spec()).unwrap();
-    let reopened = format::from_bytes(saved).and_then(Tokenizer::new).unwrap();
-    assert_eq!(run(&reopened).ok(), ids.ok());
+    let name = ["huozi", "huggingface", "sentencepiece", "tiktoken"][data.len() % 4];
+    let saved = FOLDER.path().join("saved");
+    match format::save(tokenizer.spec(), &saved, name) {
+        // A rank file holds neither the split nor the special tokens.
+        Ok(()) if name == "tiktoken" => {}
+        Ok(()) => {
+            let spec = format::load(&saved, &LoadOptions::default());
+            let reopened = spec.and_then(Tokenizer::new).expect(name);
+            assert_eq!(run(&reopened, &text).ok(), ids, "saved for {name}");
+        }
+        Err(error) => assert_ne!(name, "huozi", "{error}"),
+    }
 });
 
 /// A value within `value`, most often a deep one.
@@ -90,7 +119,9 @@ fn somewhere<'a>(value: &'a mut Value, rng: &mut fastrand::Rng) -> &'a mut Value
 // Few changes of bytes leave JSON readable, so most changes to a JSON file are made to a value.
 fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
     let mut rng = fastrand::Rng::with_seed(seed.into());
-    let root = serde_json::from_slice::<Value>(&data[..size]).ok();
+    let mut parts = parts(&data[..size]);
+    let chosen = rng.usize(..parts.len());
+    let root = serde_json::from_slice::<Value>(&parts[chosen]).ok();
     let Some(mut root) = root.filter(|_| rng.u8(..4) > 0) else {
         return fuzzer_mutate(data, size, max_size);
     };
@@ -110,8 +141,9 @@ fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
         },
         _ => *place = other,
     }
-    let text = root.to_string();
+    parts[chosen] = root.to_string().into_bytes();
+    let text = parts.join(NEXT_FILE);
     let len = text.len().min(max_size);
-    data[..len].copy_from_slice(&text.as_bytes()[..len]);
+    data[..len].copy_from_slice(&text[..len]);
     len
 });

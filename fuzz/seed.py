@@ -56,14 +56,24 @@ def tokenizer_files(folder):
         files.append((folder / "saved").read_bytes())
     model = tiny.document("bytes")["model"]
     merges = "\n".join(map(" ".join, model["merges"]))
-    config = json.dumps({"do_lower_case": False, "cls_token": "[CLS]", "sep_token": "[SEP]"})
-    return files + [
-        tiny.rank_file(tiny.ranks()),
-        NEXT_FILE.join([json.dumps(model["vocab"]), merges]).encode(),
-        NEXT_FILE.join(
-            ["\n".join(tiny.document("wordpiece")["model"]["vocab"]), "", config]
-        ).encode(),
+    words = "\n".join(tiny.document("wordpiece")["model"]["vocab"])
+    token = {"content": "<t>", "special": True, "lstrip": False, "normalized": False}
+    config = {"do_lower_case": False, "cls_token": "[CLS]", "sep_token": token}
+    listed = {"added_tokens_decoder": {"400": token}, "eos_token": "<t>", "add_eos_token": True}
+    listed["chat_template"] = [{"name": "default", "template": "{{ messages }}"}]
+    others = [{"additional_special_tokens": ["<u>"], "pad_token": token}, {"<u>": 401}]
+    folders = [
+        [model["vocab"], merges],
+        [model["vocab"], merges, listed | {"tokenizer_class": "Qwen2Tokenizer"}],
+        [words, "", config],
+        [words, "", config, *others, {"model_type": "bert", "pad_token_id": 0}],
+        [tiny.document("bytes"), "", listed, *others, {"bos_token_id": [1]}],
     ]
+    for contents in folders:
+        texts = (part if isinstance(part, str) else json.dumps(part) for part in contents)
+        files.append(NEXT_FILE.join(texts).encode())
+    llama = NEXT_FILE * 2 + json.dumps(listed | {"tokenizer_class": "LlamaTokenizer"})
+    return [*files, tiny.sentencepiece_model("bpe") + llama.encode(), tiny.rank_file(tiny.ranks())]
 
 
 def corpus_files():
