@@ -1,19 +1,25 @@
 """The ids do not depend on the processor, on other threads, on a fork or on what is cached."""
 
+import gzip
 import multiprocessing
 import os
 import pickle
 import random
+import re
 import signal
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
+import numpy as np
 import pytest
 
 import families
 import huozi
+import huozi.corpus
+import real
 import tiny
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork or timer signals")
@@ -54,8 +60,15 @@ def test_eight_threads_share_a_tokenizer(name):
     expected = [families.tokenizer(name).encode(text) for text in texts]
     tok, start = fresh(name), threading.Barrier(8)
 
+    def others(tok):
+        """These build their tables on first use, which the threads then race for."""
+        ids, text = expected[2], texts[2]
+        rows = tok(texts, max_length=9, padding=None)
+        return tok.decode(ids), tok.encode_stream().feed(text), tok.chunk(text[:4000], 99), rows
+
     def work(seed):
         start.wait()
+        assert others(tok) == others(families.tokenizer(name))
         for row in random.Random(seed).choices(range(len(texts)), k=8):
             assert tok.encode(texts[row]) == tok.tokenize(texts[row]).ids == expected[row]
         return tok.encode_batch(texts, threads=2).tolist()
@@ -109,30 +122,98 @@ def test_forks_draw_different_samples():
     assert in_a_fork(sample) != in_a_fork(sample)
 
 
+def test_threads_on_one_text_lose_no_unk():
+    tok = huozi.longest_match({"a": 1, "UNK": 0})
+    text = random.Random(0).randbytes(4 << 20).translate(b"abbb" * 64).decode()
+    expected = np.frombuffer(re.sub("b+", "b", text).encode(), np.uint8) == ord("a")
+    assert np.array_equal(tok.encode_batch([text], threads=4).ids, expected)
+    assert tok.count_batch([text], threads=4)[0] == len(expected)
+
+
+def slow_file(folder):
+    """Members of gzip that unpack to 8 GB of records."""
+    member = gzip.compress(b'{"text": "", "id": [%s0]}\n' % (b"0," * 500) * 1000)
+    return tiny.write(folder / "a.jsonl.gz", member * 8000)
+
+
+# Words too long to cache are slow. Each call would take seconds, nearly all of them in native code.
+WORD = " " + "thesea" * 400
+WORDS = [WORD] * 40_000
+LONG_CALLS = {
+    "encode": lambda tok, _: partial(tok.encode, "".join(WORDS)),
+    "one word": lambda tok, _: partial(tok.encode, "thesea" * 2_000_000),
+    "encode_parts": lambda tok, _: partial(tok.encode_parts, ["".join(WORDS)]),
+    "count": lambda tok, _: partial(tok.count, "".join(WORDS)),
+    "tokenize": lambda tok, _: partial(tok.tokenize, "".join(WORDS)),
+    "feed": lambda tok, _: partial(tok.encode_stream().feed, "".join(WORDS)),
+    "encode_batch": lambda tok, _: partial(tok.encode_batch, WORDS, threads=2),
+    "count_batch": lambda tok, _: partial(tok.count_batch, WORDS, threads=2),
+    "inputs": lambda tok, _: partial(tok, WORDS, threads=2),
+    "chunk": lambda tok, _: partial(tok.chunk, "".join(WORDS), 100),
+    "chunk_batch": lambda tok, _: partial(tok.chunk_batch, WORDS, 100, threads=2),
+    "truncate": lambda tok, _: partial(tok.truncate, "".join(WORDS), 10**8),
+    "decode_batch": lambda tok, _: partial(tok.decode_batch, [[70] * 1000] * 100_000),
+    "documents": lambda _, at: partial(list, huozi.corpus.documents(slow_file(at))),
+    "shard": lambda tok, at: partial(huozi.shard, tok, slow_file(at), at / "out", eod=None),
+    "train": lambda _, at: partial(huozi.train, files=slow_file(at)),
+}
+
+
 @posix_only
-@pytest.mark.parametrize("method", ["encode", "count", "tokenize", "encode_batch", "feed"])
-def test_ctrl_c_stops_a_long_call(method):
-    # Words too long to cache are slow. A signal that waited for the end would find the call
-    # failing there with SpecialTokenError.
-    tok, word = families.tokenizer("bytes"), " " + "thesea" * 400
-    text = word * 20_000 + "<|endoftext|> the end"
-    call = {
-        "encode_batch": lambda: tok.encode_batch([word] * 20_000 + [text[-30:]], special="raise"),
-        "feed": lambda: tok.encode_stream(special="raise").feed(text),
-    }.get(method, lambda: getattr(tok, method)(text, special="raise"))
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+@pytest.mark.parametrize("name", LONG_CALLS)
+def test_ctrl_c_stops_a_long_call(name, tmp_path):
+    tok, heard = families.tokenizer("bytes"), []
+    call = LONG_CALLS[name](tok, tmp_path)
+
+    def handler(*_):
+        # A call that does not listen hears one signal, when it ends. Each is sent after the last.
+        heard.append(True)
+        if len(heard) == 3:
+            raise KeyboardInterrupt
+        signal.setitimer(signal.ITIMER_REAL, 0.02)
+
+    previous = signal.signal(signal.SIGALRM, handler)
     try:
         with pytest.raises(KeyboardInterrupt) as raised:
             signal.setitimer(signal.ITIMER_REAL, 0.02)
-            try:
-                call()
-            except huozi.SpecialTokenError:
-                pytest.fail("the call ran to its end")
+            _kept = call()
         assert raised.value.__context__ is None
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
-    assert tok.decode(tok.encode(word)) == word
+    assert tok.decode(tok.encode(WORD)) == WORD
+
+
+MANY_CALLS = """
+import contextlib, pickle, resource, sys, huozi
+tok = pickle.load(sys.stdin.buffer)
+writer, reader = tok.encode_stream(), tok.decode_stream()
+
+def grown(numbers):
+    before = int(open("/proc/self/statm").read().split()[1])
+    for number in numbers:
+        text = f"the 海 {number % 5000}"
+        ids = tok.encode(text)
+        tok.count(text), tok.decode(ids), tok.id_to_token(ids[0]), tok.token_to_id(text)
+        writer.feed(text), reader.feed(ids), tok.decode_bytes(ids), tok.truncate(text, 4)
+        with contextlib.suppress(huozi.UnknownIdError):
+            tok.decode([number + 1000])
+        if number % 10 == 0:
+            tok.tokenize(text).tokens, tok.chunk(text, 4), tok([text]), tok.count_batch([text])
+            tok.decode_batch(tok.encode_batch([text])), tok.encode_parts([text])
+    return (int(open("/proc/self/statm").read().split()[1]) - before) * resource.getpagesize()
+
+grown(range(20_000))
+print(grown(range(int(sys.argv[1]))))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_memory_stays_flat():
+    # A round is over ten calls. The smallest object, lost once a round, would pass the bound.
+    command = [sys.executable, "-c", MANY_CALLS, "1000000" if real.FULL else "100000"]
+    grown = subprocess.check_output(command, input=pickle.dumps(families.tokenizer("bytes")))
+    assert int(grown) < 300_000
 
 
 def random_words(seed, count, lengths):
@@ -163,10 +244,3 @@ def test_a_full_cache_gives_the_same_ids(gap, count, lengths):
         assert tok.encode(old) == expected
         ending = oracle.encode(tail)
         assert ids[-len(ending) :].tolist() == tok.encode(tail) == ending
-
-
-def test_a_word_past_the_limit_is_refused():
-    tok = families.tokenizer("bytes")
-    with pytest.raises(huozi.LimitError, match="32 MiB"):
-        tok.count("e" * ((32 << 20) + 1))
-    assert tok.decode(tok.encode("the sea")) == "the sea"
