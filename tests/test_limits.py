@@ -121,8 +121,14 @@ LIMITS = {
         "tok, ['a ' * 10**5], max_length=10**5 // 2, stride=10**5 // 2 - 1",
         "Limit.*posit",
     ),
-    "vocabulary to train": ("huozi.train, ['a'], 2**22", "Limit.*4194303"),
-    "tokens to add": ("tok.extend, ['a'], 2**22 - 300", "Limit.*4194303"),
+    "merges": (
+        "huozi.load, model(merges=document['model']['merges'][:1] * 2**21)",
+        "Limit.*2097151",
+        256,
+    ),
+    "merges to train": ("huozi.train, ['a'], 2**21", "Limit.*2097151"),
+    "vocabulary to train": ("huozi.train, ['a'], 2**22, algorithm='unigram'", "Limit.*4194303"),
+    "tokens to add": ("tok.extend, ['a'], 2**21 - 300", "Limit.*2097151"),
     "token to train": ("huozi.train, ['a'], algorithm='unigram', max_token_length=257", "Limit"),
     "weight": ("huozi.train, ['a'], weights=[2e6]", "InvalidValue.*1e6"),
     "weighted size": ("huozi.train, word_counts=dict(word=2**63)", "Limit.*weighted size"),
@@ -132,13 +138,8 @@ LARGE = {
     "record": ("huozi.shard, tok, zeros(2**33, 'a.jsonl'), 'out', eod=0", "Limit.*1 GiB", 2200),
     "text with offsets": ("tok.tokenize, 'a ' * (2**30 + 1)", "Limit.*2 Gi"),
     "parts": ("tok.encode_parts, ['a ' * (2**30 + 1)]", "Limit.*2 Gi"),
-    "merges": (
-        "huozi.load, model(merges=document['model']['merges'][:1] * 2**24)",
-        "Limit.*merges",
-        1024,
-    ),
     "saved file": ("pickle.dumps, tok.with_tokens(['a' * 2**29])", "Limit.*512 MiB", 4096),
-    "dictionary": ("huozi.longest_match, ['a' * (2**30 + 1)]", r"Limit.*2\^30", 2200),
+    "dictionary": ("huozi.longest_match, ['a' * (2**30 - 1)]", r"Limit.*2\^30"),
 }
 
 

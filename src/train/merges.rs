@@ -8,7 +8,7 @@ use super::cells::{BOUNDARY, Cells};
 use super::likelihood::Measure;
 use super::merger::{Merger, Order};
 use super::{Job, Trainer, Words, chars};
-use crate::spec::{Bpe, Decoder, Merges, Model, Slot, WordPiece};
+use crate::spec::{Bpe, Decoder, Merges, Model, Template, WordPiece};
 use crate::unicode::is_continuation;
 use crate::vocab::{Kind, Vocab};
 use crate::{Result, Spec, alphabet};
@@ -104,10 +104,7 @@ impl Trainer {
         let decoders = vec![Decoder::WordPiece { prefix, cleanup: false }];
         let mut spec = self.spec(learner.vocab, Model::WordPiece(model), decoders, 0);
         if let (Some(cls), Some(sep)) = (self.role("cls"), self.role("sep")) {
-            let token = |id, type_id| Slot::Token { id, type_id };
-            let text = |index| Slot::Text { index, type_id: index.into() };
-            spec.template.single = vec![token(cls, 0), text(0), token(sep, 0)];
-            spec.template.pair = [&spec.template.single[..], &[text(1), token(sep, 1)]].concat();
+            spec.template = Template::framed(cls, sep, false);
         }
         Ok(spec)
     }
