@@ -95,15 +95,15 @@ class Tokenizer(_core.Tokenizer, ModelInputs):
 
     def extend(self, texts: Any = None, new_tokens: int = 5000, **options: Any) -> Tokenizer:
         """This BPE tokenizer with more merges, learned from `texts`. Every old id is kept."""
-        from huozi import training
+        from huozi import learning
 
-        return training.extend(self, texts, new_tokens, **options)
+        return Tokenizer(learning.extend(self, texts, new_tokens, **options))
 
     def old_ids(self, base: Tokenizer) -> dict[int, list[int]]:
         """For each id that this tokenizer adds to `base`, the ids that `base` spells it with."""
-        from huozi import training
+        from huozi import learning
 
-        return training.old_ids(self, base)
+        return learning.old_ids(self, base)
 
     def encode_chat(self, messages: Iterable[Any], **options: Any) -> list[int]:
         """The ids of a chat in the model's template. No message can spell a control token."""

@@ -24,5 +24,5 @@ def accelerate(tokenizer: _Tokenizer) -> _Tokenizer:
         )
     from huozi.accelerated import overrides
 
-    overrides.install(tokenizer)
+    overrides.install(tokenizer, accelerate)
     return tokenizer

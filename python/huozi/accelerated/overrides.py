@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
@@ -16,7 +17,6 @@ from transformers import tokenization_utils_base as base
 from transformers.tokenization_utils_tokenizers import TokenizersBackend
 
 from huozi import _core
-from huozi.accelerated import accelerate
 from huozi.accelerated.mirror import Mirror, tracker
 from huozi.errors import HuoziError
 
@@ -276,7 +276,7 @@ def _decode(
 
 
 @functools.cache
-def _accelerated_class(original: type) -> type:
+def _accelerated_class(original: type, accelerate: Callable[[Any], Any]) -> type:
     """A subclass under the same name, because saving writes the name and the module down."""
 
     def __reduce_ex__(self: object, protocol: int) -> tuple[Any, ...]:
@@ -289,7 +289,8 @@ def _accelerated_class(original: type) -> type:
     return type(original.__name__, bases, {**names, "__reduce_ex__": __reduce_ex__})
 
 
-def install(tokenizer: Any) -> None:
+def install(tokenizer: Any, accelerate: Callable[[Any], Any]) -> None:
+    """Copies and pickles will be made of a plain tokenizer, by `accelerate`."""
     tracker(tokenizer._tokenizer, afresh=True)
     if not isinstance(tokenizer, Accelerated):
-        tokenizer.__class__ = _accelerated_class(tokenizer.__class__)
+        tokenizer.__class__ = _accelerated_class(tokenizer.__class__, accelerate)

@@ -11,8 +11,7 @@ from huozi import cluster, sharding
 from huozi.cli.common import corpus_options, json_option, tokenizer_option
 from huozi.escaping import printable
 from huozi.loading import load
-from huozi.sharding.folder import REJECTS
-from huozi.sharding.folder import DTYPES
+from huozi.sharding.folder import DTYPES, REJECTS
 from huozi.sharding.job import SHARD_TOKENS
 
 _SUFFIXES = {"k": "e3", "m": "e6", "g": "e9", "b": "e9"}

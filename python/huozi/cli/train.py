@@ -7,6 +7,7 @@ import json
 import os
 import tempfile
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -59,11 +60,12 @@ def train(
         raise click.UsageError("--extend keeps the tokenizer's own set-up; use --new-tokens")
     if options.get("split") == "none":
         options["split"] = None
+    learn: Callable[..., Tokenizer]
     if base is None:
         setup = {name: options.pop(name) for name in _ONLY_FROM_SCRATCH if name in options}
         learn = functools.partial(training.train, special_tokens=_specials(special), **setup)
     else:
-        learn = functools.partial(training.extend, load(base))
+        learn = load(base).extend
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore", training.ShortVocabularyWarning)
         _rehearse_saving(learn(texts=["a"]), out, format)
