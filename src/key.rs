@@ -1,4 +1,4 @@
-//! Byte strings as fixed-size hash keys, for the vocabulary's index and the piece cache.
+//! Byte strings as fixed-size hash keys, for the vocabulary's index and for counting words.
 
 use std::hash::BuildHasher;
 use std::ops::Range;
@@ -8,37 +8,28 @@ use foldhash::fast::RandomState;
 /// The longest string that a [`Key`] holds in full.
 pub const INLINE: usize = 15;
 
-/// Up to 15 bytes, zero-padded, then their length in the low half of the last byte. The high half
-/// is left zero for the cache's use. A longer string is its hash, with length 0.
+/// Up to 15 bytes, zero-padded, and then their length. A longer string is its hash, its length in 32
+/// bits, and zeros.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Key(pub [u64; 2]);
 
-/// For each length, the bytes to keep and the length byte to set.
-static SHAPES: [[[u64; 2]; 2]; INLINE + 1] = {
-    let mut shapes = [[[0; 2]; 2]; INLINE + 1];
-    let mut len = 0;
+/// For each length, the bytes to keep.
+static MASKS: [[u64; 2]; INLINE + 1] = {
+    let (mut masks, mut len) = ([[0; 2]; INLINE + 1], 0);
     while len <= INLINE {
         let keep = (1u128 << (8 * len)) - 1;
-        shapes[len] = [[keep as u64, (keep >> 64) as u64], [0, (len as u64) << 56]];
+        masks[len] = [keep as u64, (keep >> 64) as u64];
         len += 1;
     }
-    shapes
+    masks
 };
 
 impl Key {
     /// Whether this stands for a string that it does not hold.
     #[inline(always)]
     pub fn is_hash(self) -> bool {
-        self.0[1] == 1
-    }
-
-    /// The key of the first `len` of `bytes`, without a branch. Needs `len <= INLINE`.
-    #[inline(always)]
-    pub fn masked(bytes: &[u8; 16], len: usize) -> Self {
-        let [keep, set] = SHAPES[len & INLINE];
-        let [low, high]: [u64; 2] = bytemuck::cast(*bytes);
-        Self([u64::from_le(low) & keep[0] | set[0], u64::from_le(high) & keep[1] | set[1]])
+        (1..=u32::MAX as u64).contains(&self.0[1])
     }
 }
 
@@ -50,7 +41,7 @@ pub struct Hasher {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Seeds([u64; 2]);
+pub struct Seeds(pub [u64; 2]);
 
 impl Default for Hasher {
     fn default() -> Self {
@@ -61,10 +52,9 @@ impl Default for Hasher {
 }
 
 impl Hasher {
-    /// The key of a string that is too long to be held.
     #[inline(always)]
-    pub fn hashed(&self, bytes: &[u8]) -> Key {
-        Key([self.long.hash_one(bytes), 1])
+    pub fn hash_bytes(&self, bytes: &[u8]) -> u64 {
+        self.long.hash_one(bytes)
     }
 
     /// The key of `bytes[..len]`.
@@ -78,16 +68,22 @@ impl Hasher {
     #[inline(always)]
     pub fn key_within(&self, bytes: &[u8], range: Range<usize>, most: usize) -> Key {
         let len = range.end - range.start;
-        match bytes.get(range.start..range.start + 16).and_then(<[u8]>::first_chunk) {
-            Some(head) if len <= most => Key::masked(head, len),
+        let (low, high) = match bytes.get(range.start..range.start + 16) {
+            Some(head) if len <= most => {
+                let [low, high] = bytemuck::pod_read_unaligned::<[u64; 2]>(head).map(u64::from_le);
+                let keep = MASKS[len & INLINE];
+                (low & keep[0], high & keep[1] | (len as u64) << 56)
+            }
             _ => self.unpadded_key(&bytes[range], most),
-        }
+        };
+        Key([low, high])
     }
 
+    /// A tuple comes back in registers, and so keeps the caller's other keys out of memory.
     #[inline(never)]
-    fn unpadded_key(&self, bytes: &[u8], most: usize) -> Key {
+    fn unpadded_key(&self, bytes: &[u8], most: usize) -> (u64, u64) {
         if bytes.len() > most {
-            return self.hashed(bytes);
+            return (self.hash_bytes(bytes), bytes.len().min(u32::MAX as usize) as u64);
         }
         // Two reads that overlap, since a copy of variable length would stall the load after it.
         let len = bytes.len();
@@ -100,7 +96,7 @@ impl Hasher {
         } else {
             bytes.iter().rev().fold(0, |sum, &b| sum << 8 | b as u128)
         };
-        Key([value as u64, (value >> 64) as u64 | (len as u64) << 56])
+        (value as u64, (value >> 64) as u64 | (len as u64) << 56)
     }
 }
 

@@ -47,11 +47,13 @@ pub struct Table {
     buckets: Zeroed<Bucket>,
 }
 
-/// A lookup that has been started. The default finds nothing.
+/// A lookup that has been started.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Query {
     pub key: Key,
-    pub bucket: usize,
+    pub bucket: u32,
+    /// Where the key's string starts in the caller's text.
+    pub start: u32,
 }
 
 impl Query {
@@ -59,9 +61,9 @@ impl Query {
     #[inline(always)]
     pub fn new<T>(key: Key, hash: u64, buckets: &[T], wanted: bool) -> Self {
         let place = ((hash >> 32) * (buckets.len() as u64 - 1)) >> 32;
-        let bucket = std::hint::select_unpredictable(wanted, place as usize + 1, 0);
-        simd::prefetch(buckets.as_ptr().wrapping_add(bucket));
-        Self { key, bucket }
+        let bucket = std::hint::select_unpredictable(wanted, place as u32 + 1, 0);
+        simd::prefetch(buckets.as_ptr().wrapping_add(bucket as usize));
+        Self { key, bucket, start: 0 }
     }
 }
 
@@ -82,23 +84,27 @@ impl Table {
         Query::new(key, self.hasher.seeds.hash(key), &self.buckets, wanted)
     }
 
-    /// A key that is a hash counts only if `is_same` says so of a value.
+    /// `None` in the rare case that it takes a [`Table::search`].
     #[inline(always)]
-    pub fn answer(&self, query: Query, is_same: impl Fn(u32) -> bool) -> Found {
-        let entries = &self.buckets[query.bucket];
-        if entries.highs[0] & OVERFLOWED != 0 || query.key.is_hash() {
-            let place = self.search(query, &is_same);
-            return Found(place.map_or(0, |(bucket, slot)| self.buckets[bucket].highs[slot]));
-        }
-        Found((0..4).fold(0, |found, slot| found | Self::held(entries, slot, query.key)))
+    pub fn answer(&self, query: Query) -> Option<Found> {
+        let entries = &self.buckets[query.bucket as usize];
+        let is_plain = entries.highs[0] & OVERFLOWED == 0 && !query.key.is_hash();
+        is_plain.then(|| {
+            Found((0..4).fold(0, |found, slot| found | Self::held(entries, slot, query.key)))
+        })
     }
 
-    #[inline(never)]
-    fn search(
-        &self,
-        Query { key, mut bucket }: Query,
-        is_same: &impl Fn(u32) -> bool,
-    ) -> Option<(usize, usize)> {
+    /// A key that is a hash counts only if `is_same` says so of a value.
+    #[inline(always)]
+    pub fn search(&self, query: Query, is_same: impl Fn(u32) -> bool) -> Found {
+        Found(
+            self.place(query, is_same).map_or(0, |(bucket, slot)| self.buckets[bucket].highs[slot]),
+        )
+    }
+
+    #[inline(always)]
+    fn place(&self, query: Query, is_same: impl Fn(u32) -> bool) -> Option<(usize, usize)> {
+        let (key, mut bucket) = (query.key, query.bucket as usize);
         loop {
             let entries = &self.buckets[bucket];
             let matches = |&slot: &usize| {
@@ -136,13 +142,15 @@ impl Table {
             }
             for (query, value) in group.drain(..) {
                 let is_same = |other| is_same(other, value);
-                let (bucket, slot) = match self.answer(query, is_same).value() {
-                    None => self.vacancy(query.bucket),
-                    Some(old) => {
-                        replaced = replaced.or(Some([old, value]));
-                        self.search(query, &is_same).expect("it was just found")
-                    }
-                };
+                let (bucket, slot) =
+                    match self.answer(query).unwrap_or_else(|| self.search(query, is_same)).value()
+                    {
+                        None => self.vacancy(query.bucket as usize),
+                        Some(old) => {
+                            replaced = replaced.or(Some([old, value]));
+                            self.place(query, is_same).expect("it was just found")
+                        }
+                    };
                 let Bucket { lows, highs } = &mut self.buckets[bucket];
                 lows[slot] = query.key.0[0];
                 highs[slot] = query.key.0[1] | (value as u64 + 1) << 32 | highs[slot] & OVERFLOWED;

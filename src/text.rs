@@ -68,7 +68,7 @@ impl<'a> Text<'a> {
     }
 
     /// The text as UTF-8, in `buffer` if it has to be converted. Invalid bytes are the error.
-    #[inline]
+    #[inline(always)]
     #[allow(unsafe_code)]
     pub fn to_str<'b>(self, buffer: &'b mut Vec<u8>) -> Result<&'b str, &'a [u8]>
     where

@@ -54,18 +54,25 @@ pub(crate) struct Index<'a> {
 impl Index<'_> {
     #[inline(always)]
     pub fn ask(self, text: &[u8], range: Range<usize>, wanted: bool) -> Query {
-        self.table.ask(self.table.hasher.key_within(text, range, INLINE), wanted)
+        let key = self.table.hasher.key_within(text, range.clone(), INLINE);
+        Query { start: range.start as u32, ..self.table.ask(key, wanted) }
     }
 
-    /// `text` gives the bytes that were asked for.
+    /// `text` is the one that was asked about.
     #[inline(always)]
-    pub fn answer<'t>(self, query: Query, text: impl Fn() -> &'t [u8]) -> Found {
-        self.table.answer(query, move |id| self.vocab.get(id) == Some(text()))
+    pub fn answer(self, query: &Query, text: &[u8]) -> Found {
+        self.table.answer(*query).unwrap_or_else(|| self.search(query, text))
+    }
+
+    #[inline(never)]
+    fn search(self, query: &Query, text: &[u8]) -> Found {
+        let string = || text[query.start as usize..].get(..query.key.0[1] as usize);
+        self.table.search(*query, |id| self.vocab.get(id) == string())
     }
 
     #[inline(always)]
     pub fn id(self, text: &[u8], range: Range<usize>) -> Option<u32> {
-        self.answer(self.ask(text, range.clone(), true), || &text[range.clone()]).value()
+        self.answer(&self.ask(text, range, true), text).value()
     }
 }
 

@@ -103,6 +103,8 @@ pub(super) struct Matcher {
 struct Finder {
     /// Finds the first few bytes of any token. Those are few, so it can use vector instructions.
     heads: Prefilter,
+    /// The bytes that tokens start with, if they are this few. A text that has none is soon passed.
+    firsts: Option<[u8; 3]>,
     trie: Trie,
 }
 
@@ -144,7 +146,10 @@ impl Matcher {
             spellings.clone().map(|s| &s.as_bytes()[..s.len().min(4)]).collect();
         heads.sort_unstable();
         heads.dedup_by(|later, earlier| later.starts_with(earlier));
+        let mut firsts: Vec<_> = heads.iter().map(|head| head[0]).collect();
+        firsts.dedup();
         Some(Finder {
+            firsts: (firsts.len() <= 3).then(|| [0, 1, 2].map(|nth| firsts[nth % firsts.len()])),
             heads: Prefilter::new(MatchKind::LeftmostFirst, &heads)?,
             trie: Trie::new(spellings.zip(0..)).ok()?,
         })
@@ -164,7 +169,8 @@ impl Matcher {
         let mut continues = edges.continues;
         loop {
             let done = search.done;
-            let found = if idle { None } else { self.next(&mut search)? };
+            let found =
+                if idle || !self.skip(&mut search) { None } else { self.next(&mut search)? };
             let end = found.as_ref().map_or(view.text.len(), |found| found.1.start);
             if done < end {
                 let open_end = found.as_ref().map_or(edges.open_end, |found| found.0.inline);
@@ -176,6 +182,16 @@ impl Matcher {
             continues = token.inline.into();
             visit(Found::Token(token, view.slice(range)))?;
         }
+    }
+
+    /// Moves on to where a token may start. False if none can.
+    #[inline(always)]
+    fn skip(&self, search: &mut Search) -> bool {
+        let Some(Some(Finder { firsts: Some([a, b, c]), .. })) = self.finder.get() else {
+            return true;
+        };
+        let found = memchr::memchr3(*a, *b, *c, &search.view.text.as_bytes()[search.from..]);
+        found.map(|distance| search.from += distance).is_some()
     }
 
     fn next(&self, search: &mut Search) -> Result<Option<(&AddedToken, Range<usize>)>> {

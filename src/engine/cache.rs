@@ -4,12 +4,10 @@
 //! itself, and costs one miss a span. The table grows to [`MAX_SETS`] and the arena to
 //! [`MAX_ARENA`], 48 MiB together.
 
-use std::hash::BuildHasher;
-
 use bytemuck::{Pod, Zeroable};
-use foldhash::fast::RandomState;
 
 use super::packed::{Packed, Reference};
+use crate::key::Hasher;
 use crate::memory::{Zeroed, reserve_large};
 use crate::simd::{self, Block, GROUP, Lane};
 
@@ -25,11 +23,6 @@ pub const MAX_SPAN: usize = 255;
 pub type Key = Lane;
 /// It has a zero before a byte that is not zero, as no span has.
 const HASHED: u64 = 1 << 8;
-
-#[inline(always)]
-pub fn hashed(hasher: &RandomState, span: &[u8]) -> Key {
-    [hasher.hash_one(span), HASHED]
-}
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C, align(32))]
@@ -52,12 +45,12 @@ impl Set {
     /// A newcomer goes second: most spans are never met again.
     #[inline(always)]
     fn admit(&mut self, entry: Entry) {
-        self.0[(!self.0[0].is_empty() & (self.0[0].key != entry.key)) as usize] = entry;
+        self.0[!self.0[0].is_empty() as usize] = entry;
     }
 }
 
 pub struct Cache {
-    seeds: Lane,
+    hasher: Hasher,
     /// What a hash of 32 bits is shifted by, to give a set.
     shift: u32,
     /// A power of two of them.
@@ -69,10 +62,8 @@ pub struct Cache {
 
 impl Default for Cache {
     fn default() -> Self {
-        let hasher = RandomState::default();
-        let seeds = [0u8, 1].map(|which| hasher.hash_one(which));
         Self {
-            seeds,
+            hasher: Hasher::default(),
             shift: 32 - FIRST_SETS.ilog2(),
             sets: Zeroed::new(FIRST_SETS),
             arena: Vec::new(),
@@ -82,14 +73,20 @@ impl Default for Cache {
 }
 
 impl Cache {
+    /// The key of a span that is too long to be held.
+    #[inline(always)]
+    pub fn hashed(&self, span: &[u8]) -> Key {
+        [self.hasher.hash_bytes(span), HASHED]
+    }
+
     #[inline(always)]
     pub fn set(&self, key: Key) -> u32 {
-        simd::hash(key, self.seeds, self.shift)
+        simd::hash(key, self.hasher.seeds.0, self.shift)
     }
 
     #[inline(always)]
     pub fn sets<B: Block>(&self, keys: &[Key; GROUP], out: &mut [u32; GROUP]) {
-        B::hash(keys, self.seeds, self.shift, out);
+        B::hash(keys, self.hasher.seeds.0, self.shift, out);
     }
 
     #[inline(always)]

@@ -53,33 +53,39 @@ pub(super) struct Hopeless(OnceLock<Box<[AtomicU64]>>);
 
 impl Tokenizer {
     /// `part` in parts of at least `size` units, and not much more where the text has cuts.
+    #[inline(always)]
     pub fn parts<'a>(
         &'a self,
         part: Part<'a>,
         size: usize,
         order: Order,
     ) -> impl Iterator<Item = Part<'a>> + Send {
-        const SAMPLE: usize = 256;
         let mut rest = Some(part);
-        std::iter::from_fn(move || {
-            let part = rest.take()?;
-            if part.text.len() <= size {
-                return Some(part);
-            }
-            // A last part far smaller than the others would not repay its cut.
-            let last = part.text.len().saturating_sub(size / 4);
-            // Any cut will do, so in a text that seems to have none the search thins out.
-            let samples = (0..)
-                .map(|round: usize| size + round * SAMPLE * round.min(16))
-                .take_while(|&from| from < last);
-            let mut places = samples.flat_map(|from| from..last.min(from + SAMPLE));
-            let Some(cut) = places.find_map(|at| self.cut_after(part.text, at, order)) else {
-                return Some(part);
-            };
-            let (head, tail) = part.split_at(cut);
-            rest = Some(tail);
-            Some(head)
-        })
+        std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                let part = rest.take()?;
+                let cut = (part.text.len() > size).then(|| self.cut_from(part.text, size, order));
+                let Some((head, tail)) = cut.flatten().map(|cut| part.split_at(cut)) else {
+                    return Some(part);
+                };
+                rest = Some(tail);
+                Some(head)
+            },
+        )
+    }
+
+    #[inline(never)]
+    fn cut_from(&self, text: Text, size: usize, order: Order) -> Option<Cut> {
+        const SAMPLE: usize = 256;
+        // A last part far smaller than the others would not repay its cut.
+        let last = text.len().saturating_sub(size / 4);
+        // Any cut will do, so in a text that seems to have none the search thins out.
+        let samples = (0..)
+            .map(|round: usize| size + round * SAMPLE * round.min(16))
+            .take_while(|&from| from < last);
+        let mut places = samples.flat_map(|from| from..last.min(from + SAMPLE));
+        places.find_map(|at| self.cut_after(text, at, order))
     }
 
     /// The last safe cut in `text` after the unit `floor`, whatever follows the text.

@@ -2,7 +2,7 @@
 
 use std::sync::MutexGuard;
 
-use super::front::{Event, Front, Request};
+use super::front::{Event, Front, Request, check_positions};
 use super::miss::{Context, Run};
 use super::probe::Back;
 use super::sink::{Encoding, Offsets, Sink};
@@ -71,6 +71,7 @@ pub struct Encoder<'t> {
 
 impl Tokenizer {
     /// Never waits: a lock that was held at a `fork` stays held for ever in the child.
+    #[inline(always)]
     pub fn encoder(&self) -> Encoder<'_> {
         Encoder {
             tokenizer: self,
@@ -82,6 +83,7 @@ impl Tokenizer {
     }
 
     /// How many of the text's own tokens `options.max_length` leaves room for.
+    #[inline(always)]
     fn room(&self, options: &Options) -> Result<usize> {
         let (max_length, [before, after]) =
             (options.max_length.unwrap_or(usize::MAX), self.frame(options));
@@ -115,18 +117,36 @@ impl<'t> Encoder<'t> {
     }
 
     /// Appends the ids of `text`.
+    #[inline(always)]
     pub fn encode(&mut self, text: Text, options: &Options, out: &mut Vec<u32>) -> Result<()> {
         self.encode_part(Part::whole(text), options, out)
     }
 
+    /// Lends `take` the ids of `text`, from a buffer that is kept for the next call.
+    #[inline(always)]
+    pub fn with_ids<T>(
+        &mut self,
+        text: Text,
+        options: &Options,
+        take: impl FnOnce(&[u32]) -> T,
+    ) -> Result<T> {
+        let mut ids = std::mem::take(&mut self.worker().0.ids);
+        self.encode(text, options, &mut ids)?;
+        let taken = take(&ids);
+        ids.clear();
+        self.worker().0.ids = ids;
+        Ok(taken)
+    }
+
     /// Appends the ids of a part, with the template's if it starts or ends its text.
+    #[inline]
     pub fn encode_part(&mut self, part: Part, options: &Options, out: &mut Vec<u32>) -> Result<()> {
         let (room, [before, after]) = (self.tokenizer.room(options)?, self.frame(part, options));
-        out.extend_from_slice(before);
+        extend(out, before);
         let end = out.len().saturating_add(room);
         self.walk(part, options, room, out, |out| out.len() < end)?;
         out.truncate(end);
-        out.extend_from_slice(after);
+        extend(out, after);
         Ok(())
     }
 
@@ -190,6 +210,9 @@ impl<'t> Encoder<'t> {
         options: &Options,
         most: usize,
     ) -> Result<Encoding> {
+        if most > i32::MAX as usize {
+            check_positions(text.len())?;
+        }
         let mut sink = Offsets::new(self.tokenizer, most.min(text.len().min(1 << 20) * 2 + 8));
         // One token more, since an UNK at the end of a window may yet grow.
         self.walk(Part::whole(text), options, most, &mut sink, |sink| sink.out.ids.len() <= most)?;
@@ -233,6 +256,7 @@ impl<'t> Encoder<'t> {
         Ok(())
     }
 
+    #[inline(always)]
     fn frame(&self, part: Part, options: &Options) -> [&'t [u32]; 2] {
         let [before, after] = self.tokenizer.frame(options);
         [
@@ -241,6 +265,7 @@ impl<'t> Encoder<'t> {
         ]
     }
 
+    #[inline(always)]
     fn context<'a>(&self, options: &'a Options) -> Context<'a>
     where
         't: 'a,
@@ -252,10 +277,12 @@ impl<'t> Encoder<'t> {
         }
     }
 
+    #[inline(always)]
     fn back(&mut self) -> &mut Back {
         &mut self.worker().0.back
     }
 
+    #[inline(always)]
     fn worker(&mut self) -> (&mut Worker, &mut Progress) {
         let slot = self.pooled.as_deref_mut().unwrap_or(&mut self.own);
         (slot.get_or_insert_default(), &mut self.progress)
@@ -263,6 +290,7 @@ impl<'t> Encoder<'t> {
 
     /// Sends `part` to `sink`, for as long as `more` says so after each window. About `wanted`
     /// tokens will be enough.
+    #[inline(always)]
     fn walk<S: Sink>(
         &mut self,
         part: Part,
@@ -285,6 +313,7 @@ impl<'t> Encoder<'t> {
     }
 
     /// Hands `part` to the worker in windows of `size`, for as long as `more` says so after each.
+    #[inline(always)]
     fn take<S: Sink>(
         &mut self,
         part: Part,
@@ -296,6 +325,9 @@ impl<'t> Encoder<'t> {
         let context @ Context { tokenizer, special, interrupted } = self.context(options);
         let (Worker { front, back, .. }, progress) = self.worker();
         if part.edges.continues == 0 {
+            if matches!(special, Special::Within(_)) && options.max_length.is_none() {
+                check_positions(part.text.len())?;
+            }
             let sampler =
                 options.sampling.map(|sampling| tokenizer.sampler(sampling)).transpose()?;
             *progress = Progress { sampler, ..Progress::default() };
@@ -359,4 +391,10 @@ impl<'t> Encoder<'t> {
         }
         Ok(())
     }
+}
+
+/// Most frames are empty, and copying nothing is still a call.
+#[inline(always)]
+fn extend(out: &mut Vec<u32>, frame: &[u32]) {
+    frame.iter().for_each(|&id| out.push(id));
 }

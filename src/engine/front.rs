@@ -12,6 +12,14 @@ use crate::{Error, Result, normalize};
 /// Positions in a window are 32-bit, with room for normalizing to lengthen it.
 const MAX_WINDOW: usize = 1 << 29;
 
+/// Refuses a text whose characters are too many for origins to number.
+pub fn check_positions(characters: usize) -> Result<()> {
+    match characters > i32::MAX as usize {
+        true => Err(Error::limit("a text with offsets", "2 Gi characters")),
+        false => Ok(()),
+    }
+}
+
 #[derive(Default)]
 pub struct Front {
     utf8: Vec<u8>,
@@ -66,9 +74,7 @@ impl Front {
             || matches!(special, Special::Within(_))
             || at_start && tokenizer.asks_for_first
         {
-            if *position as usize + window.text.len() > i32::MAX as usize {
-                return Err(Error::limit("a text with offsets", "2 Gi characters"));
-            }
+            check_positions(*position as usize + window.text.len())?;
             *position = window.text.origins(text, *position, &mut self.origins);
         }
         let whole = View { text, origins: &self.origins };
@@ -76,48 +82,63 @@ impl Front {
             return visit(Event::Unsplit(whole));
         }
         let (pieces, spans) = (&mut self.pieces, &mut self.spans);
-        tokenizer.added.raw.split(whole, window.edges, special, |found| {
-            let (view, edges) = match found {
-                Found::Token(token, view) => return visit(Event::Added(token, view)),
-                Found::Text(view, edges) => {
-                    (tokenizer.normalizers.apply(view, edges, &mut self.normalized)?, edges)
-                }
-            };
-            tokenizer.added.normalized.split(view, edges, special, |found| {
+        tokenizer.added.raw.split(
+            whole,
+            window.edges,
+            special,
+            #[inline(always)]
+            |found| {
                 let (view, edges) = match found {
                     Found::Token(token, view) => return visit(Event::Added(token, view)),
-                    Found::Text(view, edges) => (view, edges),
+                    Found::Text(view, edges) => {
+                        (tokenizer.normalizers.apply(view, edges, &mut self.normalized)?, edges)
+                    }
                 };
-                let is_first = at_start
-                    && view
-                        .origins
-                        .first()
-                        .map_or(view.text.as_ptr() == text.as_ptr(), |origin| origin[0] == 0);
-                if !tokenizer.scanner.is_some_and(|scanner| {
-                    scanner.scan(view, edges, is_first, request.joints, spans)
-                }) {
-                    tokenizer.pre_tokenizers.split(view, edges, pieces)?;
-                    spans.adopt(pieces, edges);
-                }
-                visit(Event::Spans(spans, edges))
-            })
-        })
+                tokenizer.added.normalized.split(
+                    view,
+                    edges,
+                    special,
+                    #[inline(always)]
+                    |found| {
+                        let (view, edges) = match found {
+                            Found::Token(token, view) => return visit(Event::Added(token, view)),
+                            Found::Text(view, edges) => (view, edges),
+                        };
+                        let is_first = at_start
+                            && view
+                                .origins
+                                .first()
+                                .map_or(view.text.as_ptr() == text.as_ptr(), |origin| {
+                                    origin[0] == 0
+                                });
+                        if !tokenizer.scanner.is_some_and(|scanner| {
+                            scanner.scan(view, edges, is_first, request.joints, spans)
+                        }) {
+                            tokenizer.pre_tokenizers.split(view, edges, pieces)?;
+                            spans.adopt(pieces, edges);
+                        }
+                        visit(Event::Spans(spans, edges))
+                    },
+                )
+            },
+        )
     }
 
     #[cold]
+    #[inline(never)]
     fn run_invalid(
         &mut self,
         request: Request,
         bytes: &[u8],
         edges: Edges,
         position: &mut u32,
-        visit: &mut impl FnMut(Event) -> Result<()>,
+        mut visit: &mut dyn FnMut(Event) -> Result<()>,
     ) -> Result<()> {
         let mut continues = edges.continues;
         for chunk in bytes.utf8_chunks() {
             let open_end = edges.open_end || !chunk.invalid().is_empty();
             let valid = Part { text: chunk.valid().into(), edges: Edges { continues, open_end } };
-            self.run(request, valid, position, visit)?;
+            self.run(request, valid, position, &mut visit)?;
             if !chunk.invalid().is_empty() {
                 visit(Event::Invalid(chunk.invalid()))?;
             }

@@ -1,7 +1,8 @@
 //! Running the model on spans, and deciding whether its answer holds wherever a span stands.
 
-use super::answers::{Answer, Answers, Scope};
-use super::cache::Key;
+use std::ops::Range;
+
+use super::cache::{Cache, Key};
 use super::packed::{BLOCK, Packed, Reference, Width};
 use super::{Special, Tokenizer};
 use crate::Result;
@@ -45,13 +46,36 @@ pub struct Run<'a> {
 #[derive(Default)]
 pub struct Misses {
     waiting: Texts,
-    pub answers: Answers,
+    answers: Vec<Answer>,
+    /// Their ids, and any others that have to wait for them.
+    pub ids: Vec<u32>,
+    /// The spans whose keys are hashes.
+    long: Vec<u8>,
     /// By hash, the last span that was added: a new word tends to come again at once.
     recent: Vec<u16>,
     /// For one span alone.
     single: Texts,
     output: Output,
     scratch: model::Scratch,
+}
+
+struct Answer {
+    key: Key,
+    packed: Packed,
+    /// The span as a range of `long`, or nothing.
+    long: Range<usize>,
+    ids: Range<usize>,
+    scope: Scope,
+}
+
+/// Where an answer holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Scope {
+    Always,
+    /// In this call, for a span that is likewise a whole piece or not.
+    Here,
+    /// It depends on what came before in the piece.
+    Nowhere,
 }
 
 /// Copies of spans, as the model sees them.
@@ -86,16 +110,17 @@ impl Misses {
     pub fn clear(&mut self) {
         self.waiting.clear();
         self.answers.clear();
+        self.ids.clear();
+        self.long.clear();
     }
 
     pub fn len(&self) -> usize {
-        self.answers.list.len()
+        self.answers.len()
     }
 
     pub fn put_aside(&mut self, ids: &[u32]) -> Reference {
-        let all = &mut self.answers.ids;
-        all.extend_from_slice(ids);
-        Reference::Aside(all.len() - ids.len()..all.len())
+        self.ids.extend_from_slice(ids);
+        Reference::Aside(self.ids.len() - ids.len()..self.ids.len())
     }
 
     /// Queues a span, unless its twin is queued, and returns the number of its answer.
@@ -112,7 +137,7 @@ impl Misses {
         self.recent.resize(RECENT, 0);
         let (recent, bytes) = (&mut self.recent[hash as usize % RECENT], spans.bytes(index));
         let long = if bytes.len() > size_of::<Key>() { bytes } else { &[] };
-        let Answers { list, long: all_long, .. } = &mut self.answers;
+        let (list, all_long) = (&mut self.answers, &mut self.long);
         if let Some(twin) = list.get(*recent as usize).filter(|twin| twin.key == key) {
             let range = spans.range(index);
             let was_whole_piece = self.waiting.inputs[*recent as usize].is_whole_piece;
@@ -135,13 +160,7 @@ impl Misses {
     /// Answers every queued span.
     pub fn encode(&mut self, context: Context) -> Result<()> {
         let tokenizer = context.tokenizer;
-        let Self {
-            waiting: Texts { text, inputs },
-            answers: Answers { list: answers, ids, .. },
-            output,
-            scratch,
-            ..
-        } = self;
+        let Self { waiting: Texts { text, inputs }, answers, ids, output, scratch, .. } = self;
         text.extend_from_slice(&[0; 32]);
         let (vocab, is_unigram) =
             (&tokenizer.spec.vocab, matches!(tokenizer.spec.model, Model::Unigram(_)));
@@ -185,8 +204,17 @@ impl Misses {
     /// `None` if it must come from [`Misses::in_context`].
     #[inline(always)]
     pub fn answer(&self, nth: u32) -> Option<Packed> {
-        let answer = &self.answers.list[nth as usize];
+        let answer = &self.answers[nth as usize];
         (answer.scope != Scope::Nowhere).then_some(answer.packed)
+    }
+
+    /// Hands the cache each answer that holds everywhere.
+    #[inline(always)]
+    pub fn teach(&self, cache: &mut Cache) {
+        for answer in self.answers.iter().filter(|answer| answer.scope == Scope::Always) {
+            let (long, ids) = (&self.long[answer.long.clone()], &self.ids[answer.ids.clone()]);
+            cache.insert(answer.key, long, ids, answer.packed);
+        }
     }
 
     /// The tokens of a span as this call, and the span's place in its piece, would have them.

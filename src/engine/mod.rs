@@ -4,7 +4,7 @@
 //! finds each span in the `cache` or hands it to the model (`miss`); a `sink` takes what comes out.
 
 mod added;
-mod answers;
+
 mod cache;
 mod cut;
 mod encoder;
@@ -44,9 +44,7 @@ pub struct Tokenizer {
     asks_for_first: bool,
     hopeless: cut::Hopeless,
     widths: OnceLock<sink::Widths>,
-    board: answers::Board,
-    /// Hashes long spans, alike for all workers.
-    hasher: foldhash::fast::RandomState,
+
     workers: Box<[Mutex<Option<Box<encoder::Worker>>>]>,
 }
 
@@ -82,8 +80,7 @@ impl Tokenizer {
             asks_for_first: prepends_first && (scanner.is_none() || !spec.normalizers.is_empty()),
             hopeless: Default::default(),
             widths: OnceLock::new(),
-            board: Default::default(),
-            hasher: Default::default(),
+
             workers: (0..crate::parallel::cores() + 8).map(|_| Mutex::default()).collect(),
             spec,
         })

@@ -8,7 +8,7 @@
 use std::ops::Range;
 
 use super::Tokenizer;
-use super::cache::{Cache, Key, hashed};
+use super::cache::{Cache, Key};
 use super::miss::{Context, Misses, Run};
 use super::packed::{self, BLOCK, Packed, Reference, Width};
 use super::sink::Sink;
@@ -20,6 +20,8 @@ use crate::split::Spans;
 
 /// How many spans go through a pass together, in four-group rows of 64.
 const BATCH: usize = 512;
+/// How many groups ahead of its entries a group is hashed.
+const AHEAD: usize = 5;
 /// How many spans are staged before the long ones among them are looked up.
 const CHUNK: usize = 2 * BATCH;
 /// The stage is emptied at this many slots, or this many misses.
@@ -37,8 +39,6 @@ pub struct Back {
     /// A slot, and the number of the answer that it waits for.
     holes: Vec<[u32; 2]>,
     pub misses: Misses,
-    /// How many of the board's posts the cache has had.
-    seen: Option<usize>,
     /// Where each row ends in the sink, once that is known.
     pub row_ends: Vec<usize>,
 }
@@ -67,7 +67,7 @@ impl Default for Back {
             long: Vec::new(),
             holes: Vec::new(),
             misses: Misses::default(),
-            seen: None,
+
             row_ends: Vec::new(),
         }
     }
@@ -99,7 +99,7 @@ impl Job for Probe<'_> {
             let groups = count.div_ceil(GROUP);
             let (starts, ends) = spans.groups(first, groups);
             let slots = &mut slots[first - chunk.start..][..groups * GROUP];
-            let (ahead, rows) = (4, slots.as_chunks_mut().0);
+            let (ahead, rows) = (if groups > 2 { AHEAD } else { 1 }, slots.as_chunks_mut().0);
             for group in 0..groups + ahead {
                 if group < groups {
                     let (keys, sets) = (&mut batch.keys[group], &mut batch.sets[group]);
@@ -125,7 +125,7 @@ impl Job for Probe<'_> {
                 let wanted = u64::MAX >> 64usize.saturating_sub(count - 64 * row);
                 for i in ones(bytemuck::cast::<_, u64>(*four) & wanted).map(|i| 64 * row + i) {
                     if keys[i] == Key::default() {
-                        let key = hashed(&tokenizer.hasher, spans.bytes(first + i));
+                        let key = cache.hashed(spans.bytes(first + i));
                         cache.prefetch(cache.set(key));
                         long.push((first + i, key, None));
                     } else if let Some(ids) = cache.recall(sets[i], keys[i]) {
@@ -266,8 +266,7 @@ impl Back {
             }
         }
         Backend::chosen().run(Drain { back: self, run, first_span, width, sink })?;
-        self.misses.answers.teach(&mut self.cache);
-        context.tokenizer.board.exchange(&self.misses.answers, &mut self.seen, &mut self.cache);
+        self.misses.teach(&mut self.cache);
         self.clear();
         Ok(())
     }
@@ -288,9 +287,7 @@ impl Back {
                 Some(Reference::InArena(ids, _)) => {
                     append::<_, 16>(sink.ids(), &self.cache.arena, ids)
                 }
-                Some(Reference::Aside(ids)) => {
-                    append::<_, 16>(sink.ids(), &self.misses.answers.ids, ids)
-                }
+                Some(Reference::Aside(ids)) => append::<_, 16>(sink.ids(), &self.misses.ids, ids),
                 Some(Reference::RowEnd) => self.row_ends.push(sink.ids().len()),
                 Some(Reference::InContext(span)) => {
                     let run = run.as_deref_mut().expect("Unigram's holes are filled in their run");
@@ -314,7 +311,7 @@ impl Back {
             let ids = match (&inline, slot.reference()) {
                 (Some((block, count)), _) => Some(&block[..*count]),
                 (_, Some(Reference::InArena(ids, _))) => Some(&self.cache.arena[ids]),
-                (_, Some(Reference::Aside(ids))) => Some(&self.misses.answers.ids[ids]),
+                (_, Some(Reference::Aside(ids))) => Some(&self.misses.ids[ids]),
                 _ => None,
             };
             if !ids.is_some_and(|ids| sink.place(run.spans, span, ids)) {

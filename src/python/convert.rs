@@ -59,7 +59,7 @@ pub mod keyword {
 
 /// Borrows a `str` as CPython stores it. Asking for UTF-8 would convert it on this thread alone,
 /// and leave a second copy attached to the string.
-#[inline]
+#[inline(always)]
 pub fn text<'a>(object: &'a Bound<PyAny>) -> PyResult<Text<'a>> {
     if let Ok(string) = object.cast::<PyString>() {
         // SAFETY: this reads a C bit field, laid out as PyO3 expects on every platform that we
@@ -120,7 +120,7 @@ pub fn size(name: &str, value: i64) -> crate::Result<usize> {
 }
 
 /// The keywords that every encoding call has.
-#[inline]
+#[inline(always)]
 pub fn options(
     tokenizer: &Tokenizer,
     add_special_tokens: bool,
@@ -145,17 +145,25 @@ fn random_seed() -> u64 {
     fastrand::u64(..) ^ fastrand::Rng::with_seed(std::process::id().into()).u64(..)
 }
 
-#[inline]
+const EXPECTED: &str = r#""text", "parse", "raise" or a set of special tokens"#;
+
+#[inline(always)]
 fn special_mode(tokenizer: &Tokenizer, special: &Bound<PyAny>) -> PyResult<Special> {
-    const EXPECTED: &str = r#""text", "parse", "raise" or a set of special tokens"#;
     if let Ok(mode) = special.cast::<PyString>() {
-        return match &*mode.to_string_lossy() {
-            "text" => Ok(Special::Text),
-            "parse" => Ok(Special::Parse),
-            "raise" => Ok(Special::Raise),
-            other => Err(Error::Invalid(format!("special must be {EXPECTED}, not {other:?}")))?,
+        return match text(special)? {
+            Text::Latin1(b"text") => Ok(Special::Text),
+            Text::Latin1(b"parse") => Ok(Special::Parse),
+            Text::Latin1(b"raise") => Ok(Special::Raise),
+            _ => Err(Error::Invalid(format!(
+                "special must be {EXPECTED}, not {:?}",
+                mode.to_string_lossy()
+            )))?,
         };
     }
+    special_set(tokenizer, special)
+}
+
+fn special_set(tokenizer: &Tokenizer, special: &Bound<PyAny>) -> PyResult<Special> {
     let mut ids = Vec::new();
     for name in special.try_iter().map_err(|_| type_error(special, EXPECTED))? {
         let name = name?;

@@ -1,8 +1,6 @@
 //! The tokenizer's encoding methods.
 #![allow(clippy::too_many_arguments)] // They are Python's keywords.
 
-use std::cell::Cell;
-
 use numpy::PyArray1;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString};
@@ -30,25 +28,18 @@ pub fn sized<T: Send>(
 }
 
 impl PyTokenizer {
-    #[inline]
     fn encode_to_list<'py>(
         &self,
         py: Python<'py>,
         text: Text,
         options: &Options,
     ) -> PyResult<Bound<'py, PyList>> {
-        thread_local!(static IDS: Cell<Vec<u32>> = const { Cell::new(Vec::new()) });
         if text.len() >= KEEP_GIL {
             let batch =
                 detached(py, None, |control| self.inner.encode_batch(&[text], options, control))?;
             return ints::list(py, &batch.ids);
         }
-        let mut ids = IDS.take();
-        ids.clear();
-        self.inner.encoder().encode(text, options, &mut ids)?;
-        let list = ints::list(py, &ids);
-        IDS.set(ids);
-        list
+        self.inner.encoder().with_ids(text, options, |ids| ints::list(py, ids))?
     }
 
     /// With a limit, counting stops one past it.
@@ -69,7 +60,8 @@ impl PyTokenizer {
     #[pyo3(
         text_signature = "($self, text, *, add_special_tokens=True, special='text', max_length=None, sample=None, seed=None)"
     )]
-    fn encode<'py>(
+    #[inline(always)]
+    pub(super) fn encode<'py>(
         &self,
         text: &Bound<'py, PyAny>,
         #[pyo3(from_py_with = keyword::add_special_tokens)] add_special_tokens: bool,

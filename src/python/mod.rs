@@ -10,6 +10,7 @@ mod encode;
 mod format;
 mod inputs;
 mod ints;
+mod quick;
 mod results;
 mod shard;
 mod stream;
@@ -109,6 +110,7 @@ fn detached<T: Send>(
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<PyTokenizer>()?;
+    quick::install(module.py())?;
     module.add_class::<results::PyBatch>()?;
     module.add_class::<results::PyEncoding>()?;
     module.add_class::<stream::PyEncodeStream>()?;

@@ -34,8 +34,11 @@ const ZEROS: &str = match str::from_utf8(&[0; PADDING]) {
 struct Bitmap(Vec<u64>);
 
 impl Bitmap {
+    #[inline(always)]
     fn reset(&mut self, text_len: usize) {
         self.0.clear();
+        // Enough for a line, without a call.
+        self.0.extend([0; 8]);
         self.0.resize(text_len / 64 + 1, 0);
     }
 
@@ -152,6 +155,7 @@ impl Spans {
         self.finish_text(edges, true);
     }
 
+    #[inline(always)]
     fn finish_text(&mut self, edges: Edges, gaps: bool) {
         self.cuts.reset(self.padded.len());
         self.padded.push_str(ZEROS);
@@ -233,7 +237,7 @@ impl Scanner {
 
     /// Finds the spans of `view`, which is not empty. False if it needs the general splitter.
     /// `is_first` says that it starts at the very first character of the caller's text.
-    #[inline]
+    #[inline(always)]
     pub fn scan(
         &self,
         view: View,
@@ -245,7 +249,7 @@ impl Scanner {
         self.scan_on(Backend::chosen(), view, (edges, is_first), joints, out)
     }
 
-    #[inline]
+    #[inline(always)]
     fn scan_on(
         &self,
         backend: Backend,

@@ -120,7 +120,7 @@ pub fn scan<B: Block>(
     if rule.whole_final_space {
         fixes.push((text.len(), Fix::BlankLine));
     }
-    regular && settle(rule, text, starts, fixes)
+    regular && (fixes.is_empty() || settle(rule, text, starts, fixes))
 }
 
 #[inline(always)]

@@ -46,9 +46,7 @@ fn pipelines() -> Vec<(Vec<PreTokenizer>, bool)> {
 }
 
 fn pieces(spans: &Spans, markers: bool) -> Vec<String> {
-    let (starts, ends) = spans.bounds();
-    let texts =
-        starts.iter().zip(ends).map(|(&start, &end)| &spans.padded()[start as usize..end as usize]);
+    let texts = (0..spans.len()).map(|index| &spans.padded()[spans.range(index)]);
     texts.map(|text| text.replace(' ', if markers { "▁" } else { " " })).collect()
 }
 

@@ -54,8 +54,6 @@ struct Asked {
     query: Query,
     /// Where the answer goes, among all keys.
     slot: u32,
-    /// The two symbols.
-    pair: [u16; 2],
 }
 
 impl Default for Lanes {
@@ -90,13 +88,7 @@ impl Lanes {
         for (at, pair) in symbols[word].windows(2).enumerate() {
             match known(&pair[0], &pair[1]) {
                 Some(rank) => keys[at % LANE] = key(rank, at),
-                None => self.asked.push(Asked::new(
-                    rules,
-                    lane,
-                    [at, at + 1],
-                    [&pair[0], &pair[1]],
-                    true,
-                )),
+                None => self.asked.push(Asked::new(rules.ask(&pair[0], &pair[1], true), lane, at)),
             }
         }
         lane
@@ -112,9 +104,7 @@ impl Lanes {
         while !turns.is_empty() {
             for asked in &asked[..waiting] {
                 let slot = asked.slot as usize % (LANES * LANE);
-                let first = || words[slot / LANE].first as usize;
-                let pair = || asked.pair.map(|at| symbols[first() + at as usize]);
-                keys[slot / LANE][slot % LANE] = key(rules.rank::<B>(asked.query, pair), slot);
+                keys[slot / LANE][slot % LANE] = key(rules.rank::<B>(&asked.query), slot);
             }
             let mut going = 0;
             for i in 0..turns.len() {
@@ -124,7 +114,7 @@ impl Lanes {
                 going += rank(best).is_some() as usize;
             }
             (turns, waiting) = (&mut turns[..going], 2 * going);
-            for (&[lane, best], asked) in turns.iter().zip(asked.as_chunks_mut().0) {
+            for (&[lane, best], asked) in turns.iter().zip(asked.as_chunks_mut::<2>().0) {
                 let (lane, left) = (lane as usize % LANES, best as usize % LANE);
                 let Word { first, alive } = &mut words[lane];
                 let word: &mut [Token; LANE] =
@@ -142,16 +132,12 @@ impl Lanes {
                     select_unpredictable(earlier == 0, right, (earlier | 1).ilog2() as usize);
                 let next =
                     select_unpredictable(later == 0, right, later.trailing_zeros() as usize % LANE);
-                *asked = [
-                    Asked::new(
-                        rules,
-                        lane,
-                        [previous, left],
-                        [&word[previous], &word[left]],
-                        earlier != 0,
-                    ),
-                    Asked::new(rules, lane, [left, next], [&word[left], &word[next]], later != 0),
-                ];
+                asked[0] = Asked::new(
+                    rules.ask(&word[previous], &word[left], earlier != 0),
+                    lane,
+                    previous,
+                );
+                asked[1] = Asked::new(rules.ask(&word[left], &word[next], later != 0), lane, left);
             }
         }
     }
@@ -166,14 +152,7 @@ impl Lanes {
 
 impl Asked {
     #[inline(always)]
-    fn new(
-        rules: impl Rules,
-        lane: usize,
-        [one, other]: [usize; 2],
-        [left, right]: [&Token; 2],
-        wanted: bool,
-    ) -> Self {
-        let (slot, pair) = ((lane * LANE + one) as u32, [one as u16, other as u16]);
-        Self { query: rules.ask(left, right, wanted), slot, pair }
+    fn new(query: Query, lane: usize, position: usize) -> Self {
+        Self { query, slot: (lane * LANE + position) as u32 }
     }
 }

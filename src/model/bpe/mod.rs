@@ -233,8 +233,7 @@ impl<R: Rules> simd::Job for Encode<'_, '_, R> {
                     .extend(inputs.iter().map(|input| index.ask(job.padded, input.range(), true)));
             }
             for (i, input) in inputs.iter().enumerate() {
-                let text = || &job.padded[input.range()];
-                let whole = index.and_then(|index| index.answer(queries[i], text).value());
+                let whole = index.and_then(|index| index.answer(&queries[i], job.padded).value());
                 let (whole, first) = (whole.filter(|&id| !job.bans(id)), symbols.len());
                 let mut bytes = None;
                 if whole.is_none() || job.may_be_fragment(input) {

@@ -37,7 +37,7 @@ pub struct Reader<'a> {
 impl Pairs {
     /// Of two ranks for one pair, the later stands. At this load, one bucket in fifty overflows.
     pub fn new(mut entries: impl ExactSizeIterator<Item = ([u32; 2], u32)>) -> Self {
-        let seed = Hasher::default().hashed(&[]).0[0] | 1;
+        let seed = Hasher::default().seeds.0[0] | 1;
         let (mut table, mut group) =
             (Self { seed, buckets: Zeroed::new(entries.len() / 4 + 2) }, Vec::new());
         loop {
@@ -49,8 +49,8 @@ impl Pairs {
                 return table;
             }
             for (query, rank) in group.drain(..) {
-                let (bucket, slot) = table.reader().place(query);
-                let mut passed = query.bucket;
+                let (bucket, slot) = table.reader().place(&query);
+                let mut passed = query.bucket as usize;
                 while passed != bucket {
                     table.buckets[passed].0[0] |= OVERFLOWED;
                     passed = table.reader().after(passed);
@@ -76,8 +76,8 @@ impl Reader<'_> {
 
     /// The rank, or `u32::MAX`.
     #[inline(always)]
-    pub fn answer<B: Block>(self, query: Query) -> u32 {
-        let Bucket(entries) = &self.buckets[query.bucket];
+    pub fn answer<B: Block>(self, query: &Query) -> u32 {
+        let Bucket(entries) = &self.buckets[query.bucket as usize];
         let entry = if entries[0] & OVERFLOWED == 0 {
             B::find(entries, KEY_BITS, query.key.0[0])
         } else {
@@ -88,8 +88,9 @@ impl Reader<'_> {
     }
 
     /// Where the key is, or else the first vacancy from its bucket on. Half of the table is vacant.
-    #[inline(never)]
-    fn place(self, Query { key: Key([key, _]), mut bucket }: Query) -> (usize, usize) {
+    #[inline(always)]
+    fn place(self, query: &Query) -> (usize, usize) {
+        let (key, mut bucket) = (query.key.0[0], query.bucket as usize);
         loop {
             let ends = self.buckets[bucket]
                 .0

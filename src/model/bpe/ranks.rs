@@ -99,15 +99,14 @@ pub trait Rules: Copy {
     /// Starts a lookup. One that is not `wanted` reads nothing new, and gives [`NEVER`].
     fn ask(self, left: &Token, right: &Token, wanted: bool) -> Query;
 
-    /// `pair` gives the neighbours that were asked about.
-    fn rank<B: Block>(self, query: Query, pair: impl Fn() -> [Token; 2]) -> u32;
+    fn rank<B: Block>(self, query: &Query) -> u32;
 
     /// What neighbours of this rank merge into.
     fn id(self, rank: u32, left: &Token, right: &Token) -> u32;
 
     #[inline(always)]
     fn rank_now<B: Block>(self, left: &Token, right: &Token) -> u32 {
-        self.rank::<B>(self.ask(left, right, true), || [*left, *right])
+        self.rank::<B>(&self.ask(left, right, true))
     }
 }
 
@@ -124,7 +123,7 @@ impl Rules for ByPair<'_> {
     }
 
     #[inline(always)]
-    fn rank<B: Block>(self, query: Query, _: impl Fn() -> [Token; 2]) -> u32 {
+    fn rank<B: Block>(self, query: &Query) -> u32 {
         self.pairs.answer::<B>(query)
     }
 
@@ -155,9 +154,8 @@ impl Rules for ByText<'_> {
     }
 
     #[inline(always)]
-    fn rank<B: Block>(self, query: Query, pair: impl Fn() -> [Token; 2]) -> u32 {
-        let text = || &self.padded[pair()[0].start as usize..pair()[1].end as usize];
-        let successor = self.index.answer(query, text).successor();
+    fn rank<B: Block>(self, query: &Query) -> u32 {
+        let successor = self.index.answer(query, self.padded).successor();
         self.by_id.map_or(successor.wrapping_sub(1), |ranks| ranks[successor as usize])
     }
 

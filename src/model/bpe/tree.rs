@@ -1,5 +1,6 @@
 //! Merging one word of any length, in n log n, and under any policy.
 
+use super::NONE;
 use super::lanes::{LANE, key, rank};
 use super::ranks::{NEVER, Rules};
 use crate::model::{Sampler, Token};
@@ -34,17 +35,29 @@ impl<R: Rules> Job for Alone<'_, R> {
     #[inline(always)]
     fn run<B: Block>(self) -> Result<usize> {
         let Self { word, scratch: Scratch { tree, links }, rules, banned, mut sampler, .. } = self;
-        let allowed = |rank, left: &Token, right: &Token| {
-            let bans =
-                banned.is_some_and(|banned| rank != NEVER && banned(rules.id(rank, left, right)));
-            if bans { NEVER } else { rank }
-        };
+        // A long word is most often a rule of dashes or the like, which asks the same again and again.
+        let mut last = [([NONE; 2], NEVER); 2];
+        let mut look_up = inlined(
+            #[inline(always)]
+            |side: usize, left: &Token, right: &Token| {
+                let (ids, rank) = &mut last[side];
+                if *ids != [left.id, right.id] || ids.contains(&NONE) {
+                    (*ids, *rank) = ([left.id, right.id], rules.rank_now::<B>(left, right));
+                    if banned.is_some_and(|banned| {
+                        *rank != NEVER && banned(rules.id(*rank, left, right))
+                    }) {
+                        *rank = NEVER;
+                    }
+                }
+                *rank
+            },
+        );
         links.clear();
         links.extend((0..word.len() as u32).map(|at| [at.wrapping_sub(1), at + 1]));
         links[word.len() - 1][1] = EDGE;
         tree.reset(word.len());
         for (at, pair) in word.windows(2).enumerate() {
-            tree.set(at, allowed(rules.rank_now::<B>(&pair[0], &pair[1]), &pair[0], &pair[1]));
+            tree.set(at, look_up(0, &pair[0], &pair[1]));
         }
         tree.rebuild::<B>();
         let (mut passed, mut steps) = (Vec::new(), 0u32);
@@ -75,7 +88,7 @@ impl<R: Rules> Job for Alone<'_, R> {
             tree.set(right, NEVER);
             for (one, other) in [(previous as usize, left), (left, next as usize)] {
                 if let (Some(before), Some(after)) = (word.get(one), word.get(other)) {
-                    tree.set(one, allowed(rules.rank_now::<B>(before, after), before, after));
+                    tree.set(one, look_up((one == left) as usize, before, after));
                 }
             }
             tree.update::<B>([left.min(previous as usize), left, right]);
@@ -87,6 +100,12 @@ impl<R: Rules> Job for Alone<'_, R> {
         }
         Ok(kept)
     }
+}
+
+/// Only an argument can have the attribute, without which a closure lacks its caller's instructions.
+#[inline(always)]
+fn inlined<F>(closure: F) -> F {
+    closure
 }
 
 /// A tournament in which each node holds 32 keys, as a lane does: the symbols' own on the first
