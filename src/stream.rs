@@ -56,7 +56,7 @@ impl EncodeStream {
                 self.half = before.1;
                 return Err(error);
             }
-            (self.progress, self.continues) = (encoder.progress, cut.continues);
+            (self.progress, self.continues) = (encoder.progress.clone(), cut.continues);
             self.emitted += out.len() - first;
             self.held.drain(..cut.at);
         }

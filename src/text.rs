@@ -40,6 +40,17 @@ impl<'a> Text<'a> {
         self.len() == 0
     }
 
+    /// Where the text is in memory.
+    pub fn addresses(self) -> Range<usize> {
+        let bytes: &[u8] = match self {
+            Self::Utf8(text) => text.as_bytes(),
+            Self::Bytes(units) | Self::Latin1(units) => units,
+            Self::Ucs2(units) => bytemuck::cast_slice(units),
+            Self::Ucs4(units) => bytemuck::cast_slice(units),
+        };
+        bytes.as_ptr().addr()..bytes.as_ptr().addr() + bytes.len()
+    }
+
     pub fn slice(self, range: Range<usize>) -> Self {
         match self {
             Self::Utf8(text) => Self::Utf8(&text[range]),

@@ -103,7 +103,7 @@ pub(super) struct Matcher {
 struct Finder {
     /// Finds the first few bytes of any token. Those are few, so it can use vector instructions.
     heads: Prefilter,
-    /// The bytes that tokens start with, if they are this few. A text that has none is soon passed.
+    /// The bytes that tokens start with, if they are this few. A line that has none is soon passed.
     firsts: Option<[u8; 3]>,
     trie: Trie,
 }
@@ -190,7 +190,8 @@ impl Matcher {
         let Some(Some(Finder { firsts: Some([a, b, c]), .. })) = self.finder.get() else {
             return true;
         };
-        let found = memchr::memchr3(*a, *b, *c, &search.view.text.as_bytes()[search.from..]);
+        let rest = &search.view.text.as_bytes()[search.from..];
+        let found = if rest.len() > 512 { Some(0) } else { memchr::memchr3(*a, *b, *c, rest) };
         found.map(|distance| search.from += distance).is_some()
     }
 

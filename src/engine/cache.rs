@@ -62,17 +62,26 @@ pub struct Cache {
 
 impl Default for Cache {
     fn default() -> Self {
-        Self {
+        let mut cache = Self {
             hasher: Hasher::default(),
             shift: 32 - FIRST_SETS.ilog2(),
             sets: Zeroed::new(FIRST_SETS),
             arena: Vec::new(),
             inserted: 0,
-        }
+        };
+        cache.seal();
+        cache
     }
 }
 
 impl Cache {
+    /// A span that is too long is first fetched under a key of zeros, as an empty entry has. This
+    /// keeps one from the front of that set.
+    fn seal(&mut self) {
+        let set = self.set(Key::default());
+        self.sets[set as usize].admit(Entry { key: [0, HASHED], ..Entry::default() });
+    }
+
     /// The key of a span that is too long to be held.
     #[inline(always)]
     pub fn hashed(&self, span: &[u8]) -> Key {
@@ -170,6 +179,7 @@ impl Cache {
         entries
             .filter(|entry| entry.ids.reference().is_some())
             .for_each(|entry| *entry = Entry::default());
+        self.seal();
     }
 
     /// Grows the table if it is getting full. That changes which set a key has.
@@ -191,5 +201,6 @@ impl Cache {
             let set = self.set(entry.key);
             self.sets[set as usize].admit(*entry);
         }
+        self.seal();
     }
 }

@@ -58,6 +58,8 @@ pub(super) struct Worker {
     front: Front,
     back: Back,
     ids: Vec<u32>,
+    /// A huge window has grown the scratch space, which is not to be kept.
+    swollen: bool,
 }
 
 /// Borrows a cache and scratch space from its tokenizer.
@@ -110,10 +112,23 @@ impl Tokenizer {
     }
 }
 
+impl Drop for Encoder<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // Such a text takes long enough for the cache not to be missed.
+        if let Some(slot) = &mut self.pooled
+            && slot.as_ref().is_some_and(|worker| worker.swollen)
+        {
+            **slot = None;
+        }
+    }
+}
+
 impl<'t> Encoder<'t> {
     /// Makes this encoder ask, after each window, whether to give up.
-    pub fn under(self, control: Control<'t>) -> Self {
-        Self { interrupted: control.interrupted, ..self }
+    pub fn under(mut self, control: Control<'t>) -> Self {
+        self.interrupted = control.interrupted;
+        self
     }
 
     /// Appends the ids of `text`.
@@ -168,7 +183,8 @@ impl<'t> Encoder<'t> {
         let (context, [before, after]) = (self.context(options), self.tokenizer.frame(options));
         self.back().clear();
         self.back().row_ends.clear();
-        for &text in texts {
+        for (row, &text) in texts.iter().enumerate() {
+            self.back().upcoming.0 = texts.get(row + 1).map_or(0..0, |next| next.addresses());
             self.back().push(before, out);
             self.take(Part::whole(text), options, WINDOW, out, |_, _| Ok(true))?;
             self.back().push(after, out);
@@ -323,7 +339,7 @@ impl<'t> Encoder<'t> {
         mut more: impl FnMut(&mut Back, &mut S) -> Result<bool>,
     ) -> Result<()> {
         let context @ Context { tokenizer, special, interrupted } = self.context(options);
-        let (Worker { front, back, .. }, progress) = self.worker();
+        let (Worker { front, back, swollen, .. }, progress) = self.worker();
         if part.edges.continues == 0 {
             if matches!(special, Special::Within(_)) && options.max_length.is_none() {
                 check_positions(part.text.len())?;
@@ -337,6 +353,10 @@ impl<'t> Encoder<'t> {
             tokenizer.model.joints.as_ref().filter(|_| tokenizer.is_cached(sampler.is_some()));
         let request = Request { tokenizer, special, joints, offsets: S::OFFSETS };
         for window in tokenizer.parts(part, size, Order::InTurn) {
+            *swollen |= window.text.len() > 64 * WINDOW;
+            if window.edges.open_end {
+                back.upcoming.0 = window.text.addresses().end..part.text.addresses().end;
+            }
             front.run(request, window, position, &mut |event| {
                 match (event, &tokenizer.spec.model) {
                     (Event::Spans(spans, Edges { open_end, .. }), _) => {

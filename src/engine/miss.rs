@@ -114,8 +114,10 @@ impl Misses {
         self.long.clear();
     }
 
-    pub fn len(&self) -> usize {
-        self.answers.len()
+    /// Whether to answer now. More would overlap no better, and only take memory.
+    #[inline(always)]
+    pub fn are_enough(&self) -> bool {
+        self.answers.len() >= 128 || self.waiting.text.len() >= 1 << 16
     }
 
     pub fn put_aside(&mut self, ids: &[u32]) -> Reference {

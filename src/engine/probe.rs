@@ -14,19 +14,18 @@ use super::packed::{self, BLOCK, Packed, Reference, Width};
 use super::sink::Sink;
 use crate::Result;
 use crate::memory::append;
-use crate::simd::{Backend, Block, GROUP, Job, ones};
+use crate::simd::{Backend, Block, GROUP, Job, ones, prefetch};
 use crate::spec::Model;
 use crate::split::Spans;
 
-/// How many spans go through a pass together, in four-group rows of 64.
+/// How many spans go through a pass together, .
 const BATCH: usize = 512;
 /// How many groups ahead of its entries a group is hashed.
-const AHEAD: usize = 5;
+const AHEAD: usize = 8;
 /// How many spans are staged before the long ones among them are looked up.
 const CHUNK: usize = 2 * BATCH;
-/// The stage is emptied at this many slots, or this many misses.
+/// The stage is emptied at this many slots, or when enough misses have gathered.
 const STAGE: usize = 8 << 10;
-const MISSES: usize = 128;
 
 pub struct Back {
     cache: Cache,
@@ -39,6 +38,7 @@ pub struct Back {
     /// A slot, and the number of the answer that it waits for.
     holes: Vec<[u32; 2]>,
     pub misses: Misses,
+    pub upcoming: Upcoming,
     /// Where each row ends in the sink, once that is known.
     pub row_ends: Vec<usize>,
 }
@@ -47,8 +47,7 @@ pub struct Back {
 struct Batch {
     keys: [[Key; GROUP]; BATCH / GROUP],
     sets: [[u32; GROUP]; BATCH / GROUP],
-    /// A bit for each span that is too long for a key, and for each that is not in front in its set.
-    long: [u16; BATCH / GROUP],
+    /// A bit for each span that is not in front in its set.
     absent: [u16; BATCH / GROUP],
 }
 
@@ -56,19 +55,31 @@ impl Default for Back {
     fn default() -> Self {
         Self {
             cache: Cache::default(),
-            batch: Batch {
-                keys: [[[0; 2]; _]; _],
-                sets: [[0; _]; _],
-                long: [0; _],
-                absent: [0; _],
-            },
+            batch: Batch { keys: [[[0; 2]; _]; _], sets: [[0; _]; _], absent: [0; _] },
             stage: Vec::new(),
             staged: 0,
             long: Vec::new(),
             holes: Vec::new(),
             misses: Misses::default(),
+            upcoming: Upcoming::default(),
 
             row_ends: Vec::new(),
+        }
+    }
+}
+
+/// The addresses of the text that comes next. Fetching it bit by bit hides the wait behind other work.
+#[derive(Default)]
+pub struct Upcoming(pub Range<usize>);
+
+impl Upcoming {
+    #[inline(always)]
+    fn fetch_some(&mut self) {
+        if !self.0.is_empty() {
+            for line in 0..2 {
+                prefetch(std::ptr::without_provenance::<u8>(self.0.start + 64 * line));
+            }
+            self.0.start += 128;
         }
     }
 }
@@ -87,7 +98,7 @@ impl Job for Probe<'_> {
     #[inline(always)]
     fn run<B: Block>(self) {
         let Self { back, tokenizer, spans, chunk } = self;
-        let Back { cache, batch, stage, staged, long, holes, misses, .. } = back;
+        let Back { cache, batch, stage, staged, long, holes, misses, upcoming, .. } = back;
         let (first_slot, slots) = (*staged, &mut stage[*staged..]);
         let mut miss = |span: usize, key, set| {
             let answer = misses.add(tokenizer, spans, span, key, set);
@@ -100,22 +111,20 @@ impl Job for Probe<'_> {
             let (starts, ends) = spans.groups(first, groups);
             let slots = &mut slots[first - chunk.start..][..groups * GROUP];
             let (ahead, rows) = (if groups > 2 { AHEAD } else { 1 }, slots.as_chunks_mut().0);
-            for group in 0..groups + ahead {
-                if group < groups {
-                    let (keys, sets) = (&mut batch.keys[group], &mut batch.sets[group]);
-                    batch.long[group] =
-                        B::cut(spans.padded().as_bytes(), &starts[group], &ends[group], keys);
-                    cache.sets::<B>(keys, sets);
+            for step in 0..groups + ahead {
+                if step < groups {
+                    let keys = &mut batch.keys[step];
+
+                    B::cut(spans.padded().as_bytes(), &starts[step], &ends[step], keys);
+                    cache.sets::<B>(keys, &mut batch.sets[step]);
+                    upcoming.fetch_some();
                 }
-                if let Some(sets) =
-                    batch.sets[..groups].get(group.wrapping_sub(1)).filter(|_| ahead > 1)
-                {
-                    sets.iter().for_each(|&set| cache.prefetch(set));
+                if ahead > 1 && (1..=groups).contains(&step) {
+                    batch.sets[step - 1].iter().for_each(|&set| cache.prefetch(set));
                 }
-                if let Some(group) = group.checked_sub(ahead) {
-                    let absent =
+                if let Some(group) = step.checked_sub(ahead) {
+                    batch.absent[group] =
                         cache.fetch::<B>(&batch.sets[group], &batch.keys[group], &mut rows[group]);
-                    batch.absent[group] = absent | batch.long[group];
                 }
             }
             let (keys, sets) = (batch.keys.as_flattened(), batch.sets.as_flattened());
@@ -230,9 +239,7 @@ impl Back {
             self.cache.maintain();
             self.make_room(chunk.len() + GROUP);
             Backend::chosen().run(Probe { back: self, tokenizer, spans, chunk });
-            if self.staged >= STAGE
-                || self.misses.len() >= MISSES
-                || needs_spans && end == spans.len()
+            if self.staged >= STAGE || self.misses.are_enough() || needs_spans && end == spans.len()
             {
                 self.empty(run.context, Some((run, end)), sink)?;
             }

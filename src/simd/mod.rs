@@ -57,27 +57,19 @@ pub trait Block: Copy {
     }
 
     /// Writes the complement of each string of `text`, padded with zeros. One that is too long for
-    /// that is all zeros, and has its bit set in the result. A lane must be readable at each start.
+    /// that is all zeros. A lane must be readable at each start.
     #[inline(always)]
-    fn cut(
-        text: &[u8],
-        starts: &[u32; GROUP],
-        ends: &[u32; GROUP],
-        out: &mut [Lane; GROUP],
-    ) -> u16 {
-        static KEEP: [u8; 32] = bytemuck::must_cast([[u8::MAX; 16], [0; 16]]);
-        let (mut long, mut skips) = (0, [0; GROUP]);
+    fn cut(text: &[u8], starts: &[u32; GROUP], ends: &[u32; GROUP], out: &mut [Lane; GROUP]) {
+        static KEEP: [u8; 48] = bytemuck::must_cast([[u8::MAX; 16], [0; 16], [0; 16]]);
+        let (last, mut skips) = (text.len().checked_sub(16).expect("a lane"), [0; GROUP]);
         for i in 0..GROUP {
-            let len = ends[i].wrapping_sub(starts[i]);
-            long |= ((len > 16) as u16) << i;
-            skips[i] = if len > 16 { 16 } else { 16 - len };
+            skips[i] = 16u32.wrapping_sub(ends[i].wrapping_sub(starts[i])).min(16);
         }
-        for i in 0..GROUP {
-            let (bytes, keep) =
-                (&text[starts[i] as usize..][..16], &KEEP[skips[i] as usize..][..16]);
-            out[i] = bytemuck::cast(std::array::from_fn::<_, 16, _>(|at| !bytes[at] & keep[at]));
+        for ((out, &start), &skip) in out.iter_mut().zip(starts).zip(in_memory(&skips)) {
+            let bytes = &text[last.min(start as usize)..][..16];
+            let keep = &KEEP[skip as usize % 32..][..16];
+            *out = bytemuck::cast(std::array::from_fn::<_, 16, _>(|at| !bytes[at] & keep[at]));
         }
-        long
     }
 
     /// Writes [`hash`] of each key.
@@ -102,13 +94,22 @@ pub trait Block: Copy {
         keys: &[Lane; GROUP],
         values: &mut [Lane; GROUP],
     ) -> u16 {
+        const HIGH: u64 = 0x8000_8000_8000_8000;
         let mut absent = 0;
-        for i in (0..GROUP).rev() {
-            let [key, value, ..] = &table[lines[i] as usize];
-            values[i] = *value;
-            absent = 2 * absent + (*key != keys[i]) as u16;
+        for first in (0..GROUP).step_by(4) {
+            let mut differences = [0; 64];
+            for (i, difference) in (first..).zip(differences.as_chunks_mut::<16>().0) {
+                let line = &table[lines[i] as usize];
+                values[i] = line[1];
+                let [held, key]: [&[u8; 16]; 2] = [&line[0], &keys[i]].map(bytemuck::cast_ref);
+                *difference = std::array::from_fn(|at| held[at] ^ key[at]);
+            }
+            // Any of a key's 16 bits carries into the highest, and the product gathers those four.
+            let bits = !Self::load(&differences).equal(0);
+            let any = (((bits & !HIGH) + !HIGH) | bits) & HIGH;
+            absent |= ((any >> 15).wrapping_mul(0x0001_0002_0004_0008) >> 48) << first;
         }
-        absent
+        absent as u16
     }
 
     /// Joins UTF-8 sequences, each a zero-padded little-endian word, and returns their length.
@@ -121,6 +122,12 @@ pub trait Block: Copy {
         }
         len
     }
+}
+
+/// Makes the compiler load each number, which is quicker than taking it out of a vector.
+#[inline(always)]
+fn in_memory(numbers: &[u32; GROUP]) -> &[u32; GROUP] {
+    std::hint::black_box(numbers)
 }
 
 const SCRAMBLE: u32 = 0x9E37_79B1;
@@ -265,6 +272,35 @@ mod tests {
 
             let numbers = [(); 32].map(|()| rng.u32(..));
             assert_eq!(Some(&B::least(&numbers)), numbers.iter().min());
+
+            let entries = [(); 8].map(|()| rng.u64(..));
+            let wanted = entries[rng.usize(..8)];
+            assert_eq!(B::find(&entries, !0xFF, wanted & !0xFF), wanted);
+            assert_eq!(B::find(&entries, !0xFF, !wanted & !0xFF), 0);
+            let narrow = [(); 8].map(|()| rng.u16(..));
+            assert_eq!(B::widen(&narrow), narrow.map(u32::from));
+
+            let starts = [(); GROUP].map(|()| rng.u32(..=48));
+            let ends = starts.map(|start| (start + rng.u32(..20)).min(64));
+            let (mut keys, mut hashes, seeds) =
+                ([[0; 2]; GROUP], [0; GROUP], [rng.u64(..), rng.u64(..)]);
+            B::cut(&bytes, &starts, &ends, &mut keys);
+            for i in 0..GROUP {
+                let string = &bytes[starts[i] as usize..ends[i] as usize];
+                let byte =
+                    |at| string.get(at).filter(|_| string.len() <= 16).map_or(0, |byte: &u8| !byte);
+                assert_eq!(bytemuck::cast::<_, [u8; 16]>(keys[i]), std::array::from_fn(byte));
+            }
+            B::hash(&keys, seeds, 7, &mut hashes);
+            assert_eq!(hashes, keys.map(|key| hash(key, seeds, 7)));
+
+            let (absent, mut values) = (rng.u16(..), [[0; 2]; GROUP]);
+            let mut table = keys.map(|key| [key, [rng.u64(..), rng.u64(..)], [1; 2], [2; 2]]);
+            ones(absent.into()).for_each(|i| table[i][0][rng.usize(..2)] ^= 1 << rng.u32(..64));
+            let expected = table.map(|line| line[1]);
+            table.reverse();
+            let lines = std::array::from_fn(|i| (GROUP - 1 - i) as u32);
+            assert_eq!((B::fetch(&table, &lines, &keys, &mut values), values), (absent, expected));
 
             let mut positions = [0; 64];
             B::flatten(bits, 640, &mut positions);

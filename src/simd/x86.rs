@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::{Block, GROUP, Job, Lane, SCRAMBLE};
+use super::{Block, GROUP, Job, Lane, SCRAMBLE, in_memory};
 
 pub fn has_avx2() -> bool {
     is_x86_feature_detected!("avx2")
@@ -41,12 +41,6 @@ const INDICES: [u8; 64] = {
     }
     indices
 };
-
-/// Makes the compiler load each number, which is quicker than taking it out of a vector.
-#[inline(always)]
-fn in_memory(numbers: &[u32; GROUP]) -> &[u32; GROUP] {
-    std::hint::black_box(numbers)
-}
 
 #[derive(Clone, Copy)]
 struct Avx512(__m512i);
@@ -120,12 +114,7 @@ impl Block for Avx512 {
     }
 
     #[inline(always)]
-    fn cut(
-        text: &[u8],
-        starts: &[u32; GROUP],
-        ends: &[u32; GROUP],
-        out: &mut [Lane; GROUP],
-    ) -> u16 {
+    fn cut(text: &[u8], starts: &[u32; GROUP], ends: &[u32; GROUP], out: &mut [Lane; GROUP]) {
         assert!(Self::all_below(starts, text.len().saturating_sub(15)));
         let (indices, each) = (Self::load(&INDICES).0, in_memory(starts));
         // SAFETY: only `run_avx512` names this type, and 16 bytes follow each start.
@@ -146,7 +135,6 @@ impl Block for Avx512 {
                     _mm512_cmplt_epu8_mask(within_lane, _mm512_permutexvar_epi8(places, lens));
                 *out = bytemuck::cast(_mm512_maskz_sub_epi8(keep, ones, bytes));
             }
-            !fits
         }
     }
 
@@ -277,5 +265,33 @@ impl Block for Avx2 {
     fn widen(numbers: &[u16; 8]) -> [u32; 8] {
         // SAFETY: as in `least`, and the array is as long as the load.
         bytemuck::cast(unsafe { _mm256_cvtepu16_epi32(_mm_loadu_si128(numbers.as_ptr().cast())) })
+    }
+
+    #[inline(always)]
+    fn hash(keys: &[Lane; GROUP], seeds: Lane, shift: u32, out: &mut [u32; GROUP]) {
+        let (seeds, keys): (__m256i, [[[__m256i; 2]; 2]; 2]) =
+            (bytemuck::cast([seeds; 2]), bytemuck::cast(*keys));
+        let order = bytemuck::cast([0, 4, 1, 5, 2, 6, 3, 7]);
+        for (out, eight) in out.as_chunks_mut::<8>().0.iter_mut().zip(keys) {
+            // SAFETY: only `run_avx2` names this type.
+            unsafe {
+                let mut sums = [_mm256_setzero_ps(); 2];
+                for (folded, [a, b]) in sums.iter_mut().zip(eight) {
+                    let (a, b) = (_mm256_xor_si256(a, seeds), _mm256_xor_si256(b, seeds));
+                    let a = _mm256_mul_epu32(a, _mm256_srli_epi64::<32>(a));
+                    let b = _mm256_mul_epu32(b, _mm256_srli_epi64::<32>(b));
+                    let sum =
+                        _mm256_add_epi64(_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b));
+                    *folded =
+                        _mm256_castsi256_ps(_mm256_xor_si256(sum, _mm256_srli_epi64::<32>(sum)));
+                }
+                let mixed =
+                    _mm256_castps_si256(_mm256_shuffle_ps::<0b10_00_10_00>(sums[0], sums[1]));
+                let folded = _mm256_permutevar8x32_epi32(mixed, order);
+                let scrambled = _mm256_mullo_epi32(folded, _mm256_set1_epi32(SCRAMBLE as i32));
+                *out =
+                    bytemuck::cast(_mm256_srlv_epi32(scrambled, _mm256_set1_epi32(shift as i32)));
+            }
+        }
     }
 }

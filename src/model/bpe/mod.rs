@@ -2,6 +2,7 @@
 
 mod alphabet;
 mod lanes;
+mod long;
 mod pairs;
 mod ranks;
 mod shortcuts;
@@ -46,7 +47,9 @@ pub struct Scratch {
     /// Those of several words, one after another.
     symbols: Vec<Token>,
     lanes: Lanes,
-    tree: tree::Scratch,
+    /// The words that are too long for a lane, or have a policy.
+    long: Vec<Range<usize>>,
+    merging: Vec<long::Word>,
     queries: Vec<Query>,
     words: Vec<Word>,
 }
@@ -59,7 +62,9 @@ struct Word {
 
 enum Symbols {
     InLane(usize),
-    Merged(Range<usize>),
+    Long(usize),
+    /// Too few to merge.
+    Few(Range<usize>),
 }
 
 impl Bpe {
@@ -142,18 +147,19 @@ impl<'a> Job<'a> {
         self.bpe.ranks.by_text(self.vocab, self.padded, self.bpe.frozen.is_some())
     }
 
-    /// Merges a word of at least one symbol, and returns how many are left at its front.
     #[inline(never)]
-    fn merge_alone(
+    fn merge_long(
         &self,
-        word: &mut [Token],
+        symbols: &mut [Token],
+        words: &mut [Range<usize>],
         rules: impl Rules,
         sampler: Option<&mut Sampler>,
-        scratch: &mut tree::Scratch,
-    ) -> Result<usize> {
+        scratch: &mut Vec<long::Word>,
+    ) -> Result<()> {
         let (Self { banned, interrupted, .. }, retries) = (*self, self.bpe.ranks.retries());
-        Backend::chosen().run(tree::Alone {
-            word,
+        Backend::chosen().run(long::Long {
+            symbols,
+            words,
             scratch,
             rules,
             banned,
@@ -219,13 +225,14 @@ impl<R: Rules> simd::Job for Encode<'_, '_, R> {
     #[inline(always)]
     fn run<B: Block>(self) -> Result<()> {
         let Self { job, rules, inputs, mut sampler, scratch, out } = self;
-        let Scratch { symbols, lanes, tree, queries, words } = scratch;
+        let Scratch { symbols, lanes, long, merging, queries, words } = scratch;
         let index = (job.bpe.options.ignore_merges && sampler.is_none()).then(|| job.vocab.index());
         let is_usual = job.banned.is_none() && sampler.is_none();
         let shortcuts = job.bpe.shortcuts.as_ref().filter(|_| is_usual);
         for inputs in inputs.chunks(LANES) {
             symbols.clear();
             lanes.clear();
+            long.clear();
             queries.clear();
             words.clear();
             if let Some(index) = index {
@@ -244,37 +251,37 @@ impl<R: Rules> simd::Job for Encode<'_, '_, R> {
                     Some(shortcuts.pair(*job.padded[left.start as usize..].first_chunk()?))
                 };
                 let symbols = match symbols.len() - first {
-                    count @ (0 | 1) => Symbols::Merged(first..first + count),
+                    count @ (0 | 1) => Symbols::Few(first..first + count),
                     2..=LANE if is_usual => {
                         Symbols::InLane(lanes.add(symbols, first..symbols.len(), rules, known))
                     }
                     _ => {
-                        let kept = job.merge_alone(
-                            &mut symbols[first..],
-                            rules,
-                            sampler.as_deref_mut(),
-                            tree,
-                        )?;
-                        symbols.truncate(first + kept);
-                        Symbols::Merged(first..first + kept)
+                        long.push(first..symbols.len());
+                        Symbols::Long(long.len() - 1)
                     }
                 };
                 words.push(Word { symbols, whole });
             }
             symbols.extend([Token::default(); LANE]);
             lanes.merge::<B>(symbols, rules);
+            if !long.is_empty() {
+                job.merge_long(symbols, long, rules, sampler.as_deref_mut(), merging)?;
+            }
             for (input, word) in inputs.iter().zip(&*words) {
-                match &word.symbols {
-                    Symbols::InLane(lane) => job.conclude(
-                        input,
-                        lanes.left(*lane).map(|at| &symbols[at]),
-                        word.whole,
-                        out,
-                    )?,
-                    Symbols::Merged(range) => {
-                        job.conclude(input, symbols[range.clone()].iter(), word.whole, out)?
+                let range = match &word.symbols {
+                    Symbols::InLane(lane) => {
+                        job.conclude(
+                            input,
+                            lanes.left(*lane).map(|at| &symbols[at]),
+                            word.whole,
+                            out,
+                        )?;
+                        continue;
                     }
-                }
+                    Symbols::Long(nth) => &long[*nth],
+                    Symbols::Few(range) => range,
+                };
+                job.conclude(input, symbols[range.clone()].iter(), word.whole, out)?;
             }
         }
         Ok(())

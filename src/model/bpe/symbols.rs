@@ -182,9 +182,15 @@ impl Job<'_> {
             let banned = &|id| id == token.id || self.bans(id);
             let (inner, mut parts) = (Job { banned: Some(banned), ..*self }, Vec::new());
             inner.start_in_full(start..end, &mut parts)?;
-            let kept =
-                inner.merge_alone(&mut parts, self.by_text(), None, &mut Default::default())?;
-            for &part in &parts[..kept] {
+            let mut kept = 0..parts.len();
+            inner.merge_long(
+                &mut parts,
+                std::slice::from_mut(&mut kept),
+                self.by_text(),
+                None,
+                &mut Vec::new(),
+            )?;
+            for &part in &parts[kept] {
                 self.emit_irregular(part, unknown, out, depth + 1)?;
             }
         } else if !self.resolve(bytes, (start, end), unknown, &mut appender(out)) {
