@@ -204,16 +204,17 @@ def grown(numbers):
     return (int(open("/proc/self/statm").read().split()[1]) - before) * resource.getpagesize()
 
 grown(range(20_000))
-print(grown(range(int(sys.argv[1]))))
+# A cache grows in rare steps, but a leak would show in both halves.
+print(min(grown(range(int(sys.argv[1]) // 2)) for half in range(2)))
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 def test_memory_stays_flat():
-    # A round is over ten calls. The smallest object, lost once a round, would pass the bound.
+    # A round is over ten calls. The least object, lost in every tenth round, exceeds the bound.
     command = [sys.executable, "-c", MANY_CALLS, "1000000" if real.FULL else "100000"]
     grown = subprocess.check_output(command, input=pickle.dumps(families.tokenizer("bytes")))
-    assert int(grown) < 300_000
+    assert int(grown) < 70_000
 
 
 def random_words(seed, count, lengths):
