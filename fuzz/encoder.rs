@@ -7,9 +7,9 @@ use std::sync::OnceLock;
 
 use huozi::aligned::{Edges, View};
 use huozi::parallel::Control;
+use huozi::pattern::known;
 use huozi::pretokenize::{Pieces, PreTokenizers};
 use huozi::spec::{Bpe, Merges, Model};
-use huozi::pattern::known;
 use huozi::stream::EncodeStream;
 use huozi::vocab::{Kind, Vocab};
 use huozi::{Options, Spec, Text, Tokenizer, format};
