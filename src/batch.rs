@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::engine::{Order, Sampling};
+use crate::engine::{Order, Progress, Sampling};
 use crate::memory::reserve_large;
 use crate::parallel::{Control, ordered};
 use crate::{Encoder, Options, Part, Result, Text, Tokenizer};
@@ -90,12 +90,12 @@ impl Tokenizer {
             done.ends.clear();
             (done.count, done.weight) = (0, 0);
             let mut add = |part: Part, options: &Options| {
-                encoder.progress = Default::default();
+                let progress = &mut Progress::default();
                 if keep_ids {
-                    encoder.encode_part(part, options, &mut done.ids)?;
+                    encoder.encode_part(part, progress, options, &mut done.ids)?;
                     done.count = done.ids.len();
                 } else {
-                    done.count += encoder.count_part(part, options)?;
+                    done.count += encoder.count_part(part, progress, options)?;
                 }
                 done.weight += weight(part.text);
                 done.ends.extend((!part.edges.open_end).then_some(done.count));

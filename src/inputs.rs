@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use crate::aligned::Origin;
 use crate::chunk::Side;
-use crate::engine::Order;
+use crate::engine::{Order, Progress};
 use crate::memory::reserve_large;
 use crate::parallel::{Control, ordered};
 use crate::spec::Slot;
@@ -338,15 +338,15 @@ impl<'a> Job<'a> {
             let Some(cut) = self.tokenizer.last_cut(text.slice(0..head), 0, Order::Any) else {
                 break;
             };
-            encoder.progress = Default::default();
-            encoder.encode_part(whole.split_at(cut).1, options, ids)?;
+
+            encoder.encode_part(whole.split_at(cut).1, &mut Progress::default(), options, ids)?;
             if ids.len() - start >= self.most {
                 return Ok(());
             }
             ids.truncate(start);
             reach = 4 * (text.len() - cut.at);
         }
-        encoder.encode_part(whole, options, ids)
+        encoder.encode(text, options, ids)
     }
 }
 

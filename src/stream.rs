@@ -50,13 +50,13 @@ impl EncodeStream {
         if let Some(cut) = cut {
             let head = self.part(&self.held).split_at(cut).0;
             let (mut encoder, first) = (tokenizer.encoder().under(control), out.len());
-            encoder.progress = self.progress.clone();
-            if let Err(error) = encoder.encode_part(head, &self.options, out) {
+            let mut progress = self.progress.clone();
+            if let Err(error) = encoder.encode_part(head, &mut progress, &self.options, out) {
                 self.held.truncate(before.0);
                 self.half = before.1;
                 return Err(error);
             }
-            (self.progress, self.continues) = (encoder.progress.clone(), cut.continues);
+            (self.progress, self.continues) = (progress, cut.continues);
             self.emitted += out.len() - first;
             self.held.drain(..cut.at);
         }
@@ -69,8 +69,7 @@ impl EncodeStream {
         let mut held = self.held.clone();
         held.extend(self.half.map_or("", |_| "\u{FFFD}").bytes());
         let mut encoder = tokenizer.encoder().under(control);
-        encoder.progress = self.progress.clone();
-        encoder.encode_part(self.part(&held), &self.options, out)
+        encoder.encode_part(self.part(&held), &mut self.progress.clone(), &self.options, out)
     }
 
     /// The number of ids that `feed` has given.

@@ -112,7 +112,7 @@ impl<'t> Gauge<'t> {
     pub fn count(&mut self, text: Chars, length: usize) -> Result<usize> {
         if length != self.last_counted.length {
             let mark = self.marks[1..].partition_point(|mark| mark.at.length + MARGIN <= length);
-            self.last_counted = self.count_from(text, mark, length, None)?;
+            self.last_counted = self.count_from(text, mark, length, None)?.0;
         }
         Ok(self.last_counted.tokens)
     }
@@ -230,14 +230,10 @@ impl<'t> Gauge<'t> {
         let Some((length, continues)) = widths.find_map(cut_within) else {
             return Ok(None);
         };
-        Ok(Some(Mark {
-            at: self.count_from(text, self.marks.len() - 1, length, Some(continues))?,
-            continues,
-            progress: match order {
-                Order::InTurn => self.encoder.progress.clone(),
-                Order::Any => Progress::default(),
-            },
-        }))
+        let (at, progress) =
+            self.count_from(text, self.marks.len() - 1, length, Some(continues))?;
+        let progress = if order == Order::InTurn { progress } else { Progress::default() };
+        Ok(Some(Mark { at, continues, progress }))
     }
 
     /// Counts on from a mark to `length`, where the slice ends or else has a cut that `continues`.
@@ -247,7 +243,7 @@ impl<'t> Gauge<'t> {
         mark: usize,
         length: usize,
         continues: Option<u8>,
-    ) -> Result<Point> {
+    ) -> Result<(Point, Progress)> {
         let from = &self.marks[mark];
         let edges = match self.slices.side {
             Side::Right => Edges { continues: from.continues, open_end: continues.is_some() },
@@ -257,9 +253,9 @@ impl<'t> Gauge<'t> {
         if text.len() > 1 << 12 {
             self.control.check()?;
         }
-        self.encoder.progress = from.progress.clone();
-        let tokens =
-            from.at.tokens + self.encoder.count_part(Part { text, edges }, &self.options)?;
-        Ok(Point { length, tokens })
+        let mut progress = from.progress.clone();
+        let tokens = from.at.tokens
+            + self.encoder.count_part(Part { text, edges }, &mut progress, &self.options)?;
+        Ok((Point { length, tokens }, progress))
     }
 }

@@ -4,6 +4,7 @@
 
 use super::longest::Match;
 use super::{Dictionary, Emit, Strategy, Tokens};
+use crate::Result;
 use crate::trie::lattice::{Judge, Lattice};
 use crate::trie::{NONE, State, Walk};
 
@@ -38,14 +39,19 @@ impl<F: Fn(u32) -> i64> Judge for Exact<F> {
 }
 
 impl Dictionary {
-    pub(super) fn encode_best(&self, text: &str, tokens: &mut Tokens<impl Emit>) {
+    pub(super) fn encode_best(
+        &self,
+        text: &str,
+        tokens: &mut Tokens<impl Emit>,
+        interrupted: &dyn Fn() -> bool,
+    ) -> Result<()> {
         let (mut lattice, mut path, mut start) = (Lattice::default(), Vec::new(), 0);
         while start < text.len() {
             let end = self.next_cut(text, start + PART);
             if self.patch.is_empty() {
-                self.search(self.base.trie.walker(), &text[start..end], &mut lattice);
+                self.search(self.base.trie.walker(), &text[start..end], &mut lattice, interrupted)?;
             } else {
-                self.search(self.trie(), &text[start..end], &mut lattice);
+                self.search(self.trie(), &text[start..end], &mut lattice, interrupted)?;
             }
             path.extend(lattice.backwards().map(|(bytes, cell)| (cell.value, bytes.end)));
             for (value, end) in path.drain(..).rev() {
@@ -53,15 +59,22 @@ impl Dictionary {
             }
             start = end;
         }
+        Ok(())
     }
 
-    fn search(&self, trie: impl Walk, text: &str, lattice: &mut Lattice<i128>) {
+    fn search(
+        &self,
+        trie: impl Walk,
+        text: &str,
+        lattice: &mut Lattice<i128>,
+        interrupted: &dyn Fn() -> bool,
+    ) -> Result<i128> {
         if self.rules.strategy == Strategy::Fewest {
-            lattice.search(trie, text, &mut Exact(|_| -1), 0);
+            lattice.search(trie, text, &mut Exact(|_| -1), 0, interrupted)
         } else {
             let (words, total) = (self.trie(), log(self.totals.frequency));
             let weigh = |slot| log(words.frequency(slot)).saturating_sub(total);
-            lattice.search(trie, text, &mut Exact(weigh), 0);
+            lattice.search(trie, text, &mut Exact(weigh), 0, interrupted)
         }
     }
 

@@ -133,14 +133,20 @@ impl Dictionary {
     }
 
     /// Calls `emit(id, start, end)`, in bytes, for each token of `text`, which is under 4 GiB.
-    pub fn encode(&self, text: &str, emit: impl FnMut(u32, usize, usize)) {
+    pub fn encode(
+        &self,
+        text: &str,
+        interrupted: &dyn Fn() -> bool,
+        emit: impl FnMut(u32, usize, usize),
+    ) -> Result<()> {
         let mut tokens =
             Tokens { mask: self.rules.flip(0), fold: self.rules.fold_unk, start: 0, end: 0, emit };
         match self.rules.strategy {
             Strategy::Longest => self.encode_longest(text, &mut tokens),
-            _ => self.encode_best(text, &mut tokens),
+            _ => self.encode_best(text, &mut tokens, interrupted)?,
         }
         tokens.close_unknown();
+        Ok(())
     }
 
     /// Whether a word may hold `a` and then `b`. If not, any text may be cut between them, though

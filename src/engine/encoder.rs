@@ -41,7 +41,7 @@ pub struct Sampling {
     pub seed: u64,
 }
 
-/// What passes from one part of a text to the next.
+/// What passes from one part of a text to the next. After a cut for any order, the default will do.
 #[derive(Clone, Debug, Default)]
 pub struct Progress {
     /// Characters so far, while origins are tracked.
@@ -67,7 +67,7 @@ pub struct Encoder<'t> {
     tokenizer: &'t Tokenizer,
     pooled: Option<MutexGuard<'t, Option<Box<Worker>>>>,
     own: Option<Box<Worker>>,
-    pub progress: Progress,
+
     interrupted: &'t (dyn Fn() -> bool + Sync),
 }
 
@@ -79,7 +79,7 @@ impl Tokenizer {
             tokenizer: self,
             pooled: self.workers.iter().find_map(|slot| slot.try_lock().ok()),
             own: None,
-            progress: Progress::default(),
+
             interrupted: &|| false,
         }
     }
@@ -134,7 +134,7 @@ impl<'t> Encoder<'t> {
     /// Appends the ids of `text`.
     #[inline(always)]
     pub fn encode(&mut self, text: Text, options: &Options, out: &mut Vec<u32>) -> Result<()> {
-        self.encode_part(Part::whole(text), options, out)
+        self.encode_part(Part::whole(text), &mut Progress::default(), options, out)
     }
 
     /// Lends `take` the ids of `text`, from a buffer that is kept for the next call.
@@ -145,21 +145,27 @@ impl<'t> Encoder<'t> {
         options: &Options,
         take: impl FnOnce(&[u32]) -> T,
     ) -> Result<T> {
-        let mut ids = std::mem::take(&mut self.worker().0.ids);
+        let mut ids = std::mem::take(&mut self.worker().ids);
         self.encode(text, options, &mut ids)?;
         let taken = take(&ids);
         ids.clear();
-        self.worker().0.ids = ids;
+        self.worker().ids = ids;
         Ok(taken)
     }
 
     /// Appends the ids of a part, with the template's if it starts or ends its text.
     #[inline]
-    pub fn encode_part(&mut self, part: Part, options: &Options, out: &mut Vec<u32>) -> Result<()> {
+    pub fn encode_part(
+        &mut self,
+        part: Part,
+        progress: &mut Progress,
+        options: &Options,
+        out: &mut Vec<u32>,
+    ) -> Result<()> {
         let (room, [before, after]) = (self.tokenizer.room(options)?, self.frame(part, options));
         extend(out, before);
         let end = out.len().saturating_add(room);
-        self.walk(part, options, room, out, |out| out.len() < end)?;
+        self.walk(part, progress, options, room, out, |out| out.len() < end)?;
         out.truncate(end);
         extend(out, after);
         Ok(())
@@ -186,7 +192,14 @@ impl<'t> Encoder<'t> {
         for (row, &text) in texts.iter().enumerate() {
             self.back().upcoming.0 = texts.get(row + 1).map_or(0..0, |next| next.addresses());
             self.back().push(before, out);
-            self.take(Part::whole(text), options, WINDOW, out, |_, _| Ok(true))?;
+            self.take(
+                Part::whole(text),
+                &mut Progress::default(),
+                options,
+                WINDOW,
+                out,
+                |_, _| Ok(true),
+            )?;
             self.back().push(after, out);
             self.back().end_row(out);
         }
@@ -197,18 +210,23 @@ impl<'t> Encoder<'t> {
 
     /// The number of ids that `encode` gives. With `max_length`, it too stops early.
     pub fn count(&mut self, text: Text, options: &Options) -> Result<usize> {
-        self.count_part(Part::whole(text), options)
+        self.count_part(Part::whole(text), &mut Progress::default(), options)
     }
 
-    pub fn count_part(&mut self, part: Part, options: &Options) -> Result<usize> {
+    pub fn count_part(
+        &mut self,
+        part: Part,
+        progress: &mut Progress,
+        options: &Options,
+    ) -> Result<usize> {
         let (room, [before, after]) = (self.tokenizer.room(options)?, self.frame(part, options));
         let frame = before.len() + after.len();
-        let (mut ids, mut count) = (std::mem::take(&mut self.worker().0.ids), 0);
-        self.walk(part, options, room, &mut ids, |ids| {
+        let (mut ids, mut count) = (std::mem::take(&mut self.worker().ids), 0);
+        self.walk(part, progress, options, room, &mut ids, |ids| {
             count += ids.drain(..).len();
             count < room
         })?;
-        self.worker().0.ids = ids;
+        self.worker().ids = ids;
         Ok(frame + count.min(room))
     }
 
@@ -231,7 +249,9 @@ impl<'t> Encoder<'t> {
         }
         let mut sink = Offsets::new(self.tokenizer, most.min(text.len().min(1 << 20) * 2 + 8));
         // One token more, since an UNK at the end of a window may yet grow.
-        self.walk(Part::whole(text), options, most, &mut sink, |sink| sink.out.ids.len() <= most)?;
+        self.walk(Part::whole(text), &mut Progress::default(), options, most, &mut sink, |sink| {
+            sink.out.ids.len() <= most
+        })?;
         sink.out.truncate(most);
         Ok(sink.out)
     }
@@ -247,7 +267,7 @@ impl<'t> Encoder<'t> {
         let tokenizer = self.tokenizer;
         let request = Request { tokenizer, special, joints: None, offsets: false };
         let markers = tokenizer.spaces_are_markers();
-        let (front, mut marked) = (&mut self.worker().0.front, Vec::new());
+        let (front, mut marked) = (&mut self.worker().front, Vec::new());
         for window in tokenizer.parts(part, WINDOW, Order::Any) {
             front.run(request, window, &mut 0, &mut |event| {
                 match event {
@@ -295,13 +315,13 @@ impl<'t> Encoder<'t> {
 
     #[inline(always)]
     fn back(&mut self) -> &mut Back {
-        &mut self.worker().0.back
+        &mut self.worker().back
     }
 
     #[inline(always)]
-    fn worker(&mut self) -> (&mut Worker, &mut Progress) {
+    fn worker(&mut self) -> &mut Worker {
         let slot = self.pooled.as_deref_mut().unwrap_or(&mut self.own);
-        (slot.get_or_insert_default(), &mut self.progress)
+        slot.get_or_insert_default()
     }
 
     /// Sends `part` to `sink`, for as long as `more` says so after each window. About `wanted`
@@ -310,6 +330,7 @@ impl<'t> Encoder<'t> {
     fn walk<S: Sink>(
         &mut self,
         part: Part,
+        progress: &mut Progress,
         options: &Options,
         wanted: usize,
         sink: &mut S,
@@ -323,7 +344,7 @@ impl<'t> Encoder<'t> {
             wanted.saturating_mul(5).clamp(64, WINDOW)
         };
         self.back().clear();
-        self.take(part, options, size, sink, |back, sink| {
+        self.take(part, progress, options, size, sink, |back, sink| {
             back.flush(context, sink).map(|()| more(sink))
         })
     }
@@ -333,13 +354,14 @@ impl<'t> Encoder<'t> {
     fn take<S: Sink>(
         &mut self,
         part: Part,
+        progress: &mut Progress,
         options: &Options,
         size: usize,
         sink: &mut S,
         mut more: impl FnMut(&mut Back, &mut S) -> Result<bool>,
     ) -> Result<()> {
         let context @ Context { tokenizer, special, interrupted } = self.context(options);
-        let (Worker { front, back, swollen, .. }, progress) = self.worker();
+        let Worker { front, back, swollen, .. } = self.worker();
         if part.edges.continues == 0 {
             if matches!(special, Special::Within(_)) && options.max_length.is_none() {
                 check_positions(part.text.len())?;
@@ -375,11 +397,11 @@ impl<'t> Encoder<'t> {
                     (Event::Added(token, _), _) => back.push(&[token.id], sink),
                     (Event::Unsplit(view), Model::Dictionary(dictionary)) => {
                         let (unk, mut open) = (dictionary.folded_unk(), *in_unk);
-                        dictionary.encode(view.text, |id, start, end| {
+                        dictionary.encode(view.text, interrupted, |id, start, end| {
                             let is_unk = Some(id) == unk;
                             sink.word(id, start == 0 && open && is_unk, view, start..end);
                             open = is_unk;
-                        });
+                        })?;
                         *in_unk = open;
                     }
                     (Event::Unsplit(_), _) => {

@@ -14,8 +14,8 @@ pub trait Sink {
 
     fn ids(&mut self) -> &mut Vec<u32>;
 
-    /// An added token and the text that it matched.
-    fn added(&mut self, token: &AddedToken, matched: View);
+    /// An added token and the text that it matched. Only for `OFFSETS`.
+    fn added(&mut self, _token: &AddedToken, _matched: View) {}
 
     /// A dictionary's token, for the bytes `range` of `view`. If `joins`, it only lengthens the
     /// UNK before it.
@@ -25,7 +25,10 @@ pub trait Sink {
     fn tokens(&mut self, spans: &Spans, index: usize, tokens: &[Token]);
 
     /// Takes the ids of the span `index`, if the sink needs no more than ids to place them.
-    fn place(&mut self, spans: &Spans, index: usize, ids: &[u32]) -> bool;
+    /// Only for `OFFSETS`.
+    fn place(&mut self, _spans: &Spans, _index: usize, _ids: &[u32]) -> bool {
+        false
+    }
 }
 
 impl Sink for Vec<u32> {
@@ -33,10 +36,6 @@ impl Sink for Vec<u32> {
 
     fn ids(&mut self) -> &mut Vec<u32> {
         self
-    }
-
-    fn added(&mut self, token: &AddedToken, _: View) {
-        self.push(token.id);
     }
 
     #[inline(always)]
@@ -49,11 +48,6 @@ impl Sink for Vec<u32> {
     #[inline(always)]
     fn tokens(&mut self, _: &Spans, _: usize, tokens: &[Token]) {
         self.extend(tokens.iter().map(|token| token.id));
-    }
-
-    fn place(&mut self, _: &Spans, _: usize, ids: &[u32]) -> bool {
-        self.extend_from_slice(ids);
-        true
     }
 }
 

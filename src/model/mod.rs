@@ -8,6 +8,7 @@ pub mod wordpiece;
 use std::ops::Range;
 
 use bpe::Bpe;
+pub use bpe::MAX_LISTED;
 use unigram::Unigram;
 use wordpiece::WordPiece;
 

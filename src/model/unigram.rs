@@ -81,21 +81,21 @@ impl Unigram {
         out: &mut Vec<Token>,
     ) -> Result<bool> {
         let first = out.len();
-        let rules = Policy { interrupted: None, banned: policy.banned, sampler: None };
+        let rules = Policy { sampler: None, ..*policy };
         let scores = Scores(&self.scores);
         let mut safe = false;
         if let Some(sampler) = &mut policy.sampler {
             let (lattice, judge) = (&mut scratch.sampled, &mut Draw(scores, sampler));
-            self.search(text, &rules, lattice, judge, 0.0);
+            self.search(text, &rules, lattice, judge, 0.0)?;
             self.trace(text, lattice, out, |_| {})?;
         } else if self.sentencepiece {
             let (lattice, judge) = (&mut scratch.narrow, &mut Narrow(scores));
-            *score = self.search(text, &rules, lattice, judge, *score as f32) as f64;
+            *score = self.search(text, &rules, lattice, judge, *score as f32)? as f64;
             self.trace(text, lattice, out, |_| {})?;
         } else {
             let (lattice, judge) = (&mut scratch.wide, &mut Wide(scores));
             let initial = Lead { best: *score, ..Wide::UNREACHED };
-            *score = self.search(text, &rules, lattice, judge, initial).best;
+            *score = self.search(text, &rules, lattice, judge, initial)?.best;
             safe = true;
             let weigh = |lead: Lead| safe &= lead.best - lead.second > self.safe_margin;
             self.trace(text, lattice, out, weigh)?;
@@ -119,13 +119,13 @@ impl Unigram {
         lattice: &mut Lattice<J::Score>,
         judge: &mut J,
         initial: J::Score,
-    ) -> J::Score {
-        let trie = self.trie.walker();
+    ) -> Result<J::Score> {
+        let (trie, interrupted) = (self.trie.walker(), policy.interrupted.unwrap_or(&|| false));
         if policy.banned.is_none() {
-            return lattice.search(trie, text, judge, initial);
+            return lattice.search(trie, text, judge, initial, interrupted);
         }
         let unk = self.unk;
-        lattice.search(Allowed { trie, policy, unk }, text, judge, initial)
+        lattice.search(Allowed { trie, policy, unk }, text, judge, initial, interrupted)
     }
 
     /// Appends the best path, with `NONE` for each unknown character, and shows `see` its scores.

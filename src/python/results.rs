@@ -121,7 +121,9 @@ impl PyBatch {
 
     /// The rows as lists of ints.
     fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyList>>> {
-        (0..self.__len__()).map(|row| ints::list(py, self.row(row))).collect()
+        (0..self.__len__())
+            .map(|row| py.check_signals().and_then(|()| ints::list(py, self.row(row))))
+            .collect()
     }
 
     #[pyo3(signature = (requested_schema=None))]

@@ -6,7 +6,7 @@ use base64::prelude::*;
 
 use super::Settings;
 use crate::corpus::{Bad, Block, Position};
-use crate::engine::Order;
+use crate::engine::{Order, Progress};
 use crate::memory::reserve_large;
 use crate::parallel::Control;
 use crate::{Encoder, Options, Result, Text, Tokenizer};
@@ -140,11 +140,10 @@ impl<'a> Worker<'a> {
             reserve_large(&mut out.bytes, text.len() * dtype.width());
         }
         dtype.append(bod.filter(|_| !block.continued).as_slice(), &mut out.bytes);
-        // This thread's last block need not be the one before.
-        self.encoder.progress = Default::default();
+        let progress = &mut Progress::default();
         for part in self.tokenizer.parts(block.part(text), PART, Order::InTurn) {
             self.ids.clear();
-            self.encoder.encode_part(part, &self.options, &mut self.ids)?;
+            self.encoder.encode_part(part, progress, &self.options, &mut self.ids)?;
             dtype.append(&self.ids, &mut out.bytes);
         }
         dtype.append(eod.filter(|_| !block.continues).as_slice(), &mut out.bytes);

@@ -18,7 +18,7 @@ use crate::aligned::{Edges, Origin, View};
 use crate::joints::{DENSE_LEADS, Joints};
 use crate::memory::append;
 use crate::pattern::Pattern;
-pub use crate::pattern::known;
+use crate::pattern::known;
 use crate::pretokenize::Pieces;
 use crate::simd::{Backend, Block, GROUP, Job, ones};
 use crate::spec::{Behavior, PreTokenizer, Prepend};

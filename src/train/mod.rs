@@ -30,8 +30,6 @@ use crate::{Error, Result, Spec, Tokenizer, alphabet};
 /// The others, left with pairs that occur once, add to one token a character at a time, and without
 /// a bound their vocabulary would grow as the square of the longest word.
 const MAX_LENGTH: usize = 256;
-/// The most tokens in a BPE model that lists its merges.
-const MAX_LISTED: u32 = (1 << 21) - 1;
 
 pub enum Algorithm {
     /// Byte-level.
@@ -112,7 +110,7 @@ impl Trainer {
         };
         let most = match options.algorithm {
             Algorithm::WordPiece(_) | Algorithm::Unigram { .. } => MAX_IDS - 1,
-            _ => MAX_LISTED,
+            _ => crate::model::MAX_LISTED,
         };
         if options.vocab_size.saturating_add(taken) > most as usize {
             return Err(Error::limit("the size of the vocabulary", most));

@@ -4,6 +4,7 @@ use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::{State, Walk};
+use crate::{Error, Result};
 
 /// What "best" means.
 pub trait Judge {
@@ -70,7 +71,12 @@ impl<S: Copy> Lattice<S> {
         text: &str,
         judge: &mut J,
         initial: S,
-    ) -> S {
+        interrupted: &dyn Fn() -> bool,
+    ) -> Result<S> {
+        let check = |step: usize| match step % (1 << 16) == (1 << 16) - 1 && interrupted() {
+            true => Err(Error::Interrupted),
+            false => Ok(()),
+        };
         let cell = |offset: usize, symbol| Cell {
             score: J::UNREACHED,
             value: super::NONE,
@@ -81,6 +87,7 @@ impl<S: Copy> Lattice<S> {
         self.cells.clear();
         let mut previous = State::DEAD;
         for (offset, c) in text.char_indices() {
+            check(self.cells.len())?;
             let symbol = trie.symbol(c);
             trie.prefetch(previous, symbol);
             previous = trie.first(symbol);
@@ -92,6 +99,7 @@ impl<S: Copy> Lattice<S> {
         cells[0].score = initial;
         let mut reach = 0;
         for start in 0..cells.len() - 1 {
+            check(start)?;
             J::rebase(&mut cells[start..=reach]);
             let before = cells[start].score;
             let (mut key, mut end) = (trie.first(cells[start].symbol), start + 1);
@@ -104,7 +112,7 @@ impl<S: Copy> Lattice<S> {
             }
             reach = reach.max(end);
         }
-        cells[cells.len() - 1].score
+        Ok(cells[cells.len() - 1].score)
     }
 
     /// Every place but the first.

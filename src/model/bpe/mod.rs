@@ -13,6 +13,7 @@ use std::ops::Range;
 
 pub use alphabet::Alphabet;
 use lanes::{LANE, LANES, Lanes};
+pub use pairs::MAX_LISTED;
 use ranks::{ByText, Ranks, Rules};
 use shortcuts::Shortcuts;
 

@@ -10,8 +10,8 @@ use crate::table::Query;
 
 /// For an id, and for a rank plus one.
 const BITS: u32 = 21;
-/// Ids and ranks are below this.
-pub const BOUND: u32 = (1 << BITS) - 1;
+/// The most merges, and the most tokens, of a model that lists its merges.
+pub const MAX_LISTED: u32 = (1 << BITS) - 1;
 /// On a bucket's first entry: some key that belongs here is in a later bucket.
 const OVERFLOWED: u64 = 1 << BITS;
 const KEY_BITS: u64 = u64::MAX << (BITS + 1);
@@ -84,7 +84,7 @@ impl Reader<'_> {
             let (bucket, slot) = self.place(query);
             self.buckets[bucket].0[slot]
         };
-        (entry as u32 & BOUND).wrapping_sub(1)
+        (entry as u32 & MAX_LISTED).wrapping_sub(1)
     }
 
     /// Where the key is, or else the first vacancy from its bucket on. Half of the table is vacant.

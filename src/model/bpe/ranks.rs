@@ -26,10 +26,10 @@ impl Ranks {
         let mut ranks = Self { pairs: None, by_id: None, ids: None };
         match merges {
             Merges::Listed(merges) => {
-                if merges.len().max(vocab.id_bound() as usize) > pairs::BOUND as usize {
+                if merges.len().max(vocab.id_bound() as usize) > pairs::MAX_LISTED as usize {
                     return Err(Error::limit(
                         "the number of merges, or of their tokens",
-                        pairs::BOUND,
+                        pairs::MAX_LISTED,
                     ));
                 }
                 let rising = merges.is_sorted_by(|a, b| a[2] < b[2]);
