@@ -122,6 +122,35 @@ def test_ranks(first):
         assert [tok.encode(text) for text in texts] == list(map(oracle.encode, texts)), seed
 
 
+def test_spans_at_the_edge_of_a_key():
+    # The cache pads a span of up to 16 bytes, and hashes a longer one.
+    ranks = {bytes([byte]): byte for byte in range(256)} | {b"\0\0": 256, b"!\0": 257, b"!!": 258}
+    tok, oracle = (
+        families.load(tiny.rank_file(ranks), split=r"[^ ]+| "),
+        tiny.encoding(ranks, r"[^ ]+| "),
+    )
+    words = ["!" * marks + "\0" * zeros for marks in range(19) for zeros in range(19)]
+    for text in [" ".join(words), " ".join(reversed(words)), *words]:
+        assert tok.encode(text) == oracle.encode(text)
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_long_words_merge_together_as_they_do_alone(listed):
+    rng = random.Random(0)
+    tok = families.tokenizer("bytes" if listed else "ranks")
+    lengths = [31, 32, 33, 64, 65, 300, 1024, 1025, 3000] * 3
+    words = [" " + "".join(rng.choices(rng.choice(["thesa", "e", "th"]), k=k - 1)) for k in lengths]
+    if listed:
+        expected = (
+            tokenizers.Tokenizer.from_str(json.dumps(tiny.document("bytes")))
+            .encode("".join(words), add_special_tokens=False)
+            .ids
+        )
+    else:
+        expected = tiny.encoding(tiny.ranks()).encode("".join(words))
+    assert tok.encode("".join(words), add_special_tokens=False) == expected
+
+
 def check_listed(seed, texts, vocab, merges, options, byte_level):
     steps = [pipelines.split({"Regex": SPLIT}), *[pipelines.byte_level(regex=False)] * byte_level]
     named = {"unk_token" if key == "unk" else key: value for key, value in options.items()}

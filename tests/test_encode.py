@@ -11,6 +11,7 @@ import tokenizers
 import families
 import huozi
 import oracles
+import tiny
 
 families_of_model = pytest.mark.parametrize("name", families.ALL)
 special_modes = pytest.mark.parametrize("special", ["text", "parse"])
@@ -50,6 +51,23 @@ def test_one_long_text(name, special):
         batch = tok.encode_batch(["tide", text, "", text], threads=threads, special=special)
         assert batch.tolist() == [tok.encode("tide"), ids, tok.encode(""), ids]
     assert streamed(tok, cut(rng, text, [0, 1, 50, 700, 40_000]), special=special) == ids
+
+
+@pytest.mark.parametrize("byte_fallback", [False, True])
+def test_cached_words_keep_sentencepieces_running_sum(byte_fallback):
+    # Runs of one letter tie, so their tokens show the sum's rounding, through several restarts.
+    model = tiny.sentencepiece_model("unigram", byte_fallback=byte_fallback)
+    tok, oracle = families.load(model), sentencepiece.SentencePieceProcessor(model_proto=model)
+    rng, words = random.Random(0), tiny.WORDS
+    odd = [
+        "🦊",
+        "🦊🦊a",
+        *(word * 3 for word in words[:40]),
+        *(c * n for c in "eta" for n in (3, 5)),
+    ]
+    text = " ".join(rng.choice(rng.choice([words, words, odd])) for _ in range(60_000))
+    assert tok.encode(text, add_special_tokens=False) == oracle.encode(text)
+    assert tok.tokenize(text, add_special_tokens=False).ids == oracle.encode(text)
 
 
 @pytest.mark.parametrize("name", families.REAL)

@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import inspect
 import pickle
 import subprocess
 import sys
@@ -97,6 +98,31 @@ def test_numpy_scalars_and_none_are_taken(tok):
     )
     assert tok.encode("the sea", max_length=None, sample=None, seed=None) == tok.encode("the sea")
     assert tok.id_to_token(np.int32(1)) == "[CLS]"
+
+
+def test_keywords_count_however_their_names_were_made(tok):
+    framed, bare = tok.encode("the [SEP]"), tok.encode("the [SEP]", add_special_tokens=False)
+    assert framed[1:-1] == bare
+    made = "".join(["add_special", "_tokens"])
+    assert tok.encode("the [SEP]", **{made: False}) == bare
+    assert tok.encode(text="the [SEP]", special=None) == framed
+    parsed = tok.encode("the [SEP]", special="parse", add_special_tokens=False)
+    assert parsed[-1] == tok.token_to_id("[SEP]") != bare[-1]
+    assert tok.encode("the [SEP]", add_special_tokens=False, special="parse", seed=None) == parsed
+    for arguments, keywords in [((), {}), (("a", False), {}), (("a",), {"specials": "text"})]:
+        with pytest.raises(TypeError):
+            tok.encode(*arguments, **keywords)
+    assert "add_special_tokens" in inspect.signature(tok.encode).parameters
+
+
+def test_ids_outlive_their_lists_and_their_tokenizer():
+    words = {"low": 300, "kept": 2**19 - 1, "made": 2**19, "UNK": -1}
+    for _ in range(3):
+        rows = [huozi.longest_match(words).encode("lowkeptmade?") for _ in range(100)]
+        # Freed ints would be used again for these.
+        others = list(range(1000, 3000))
+        assert rows == [list(words.values())] * 100
+        del rows, others
 
 
 def test_what_is_no_token_is_none(tok):

@@ -139,9 +139,21 @@ def slow_file(folder):
 # Words too long to cache are slow. Each call would take seconds, nearly all of them in native code.
 WORD = " " + "thesea" * 400
 WORDS = [WORD] * 40_000
+
+
+def tiny_unigram():
+    """A Unigram model that cannot cut "theseathesea"."""
+    vocab = [[token, -1.0] for token in ["<unk>", *"thesa", "th", "he", "es", "se", "ea", "at"]]
+    return families.load(
+        {"version": "1.0", "model": {"type": "Unigram", "unk_id": 0, "vocab": vocab}}
+    )
+
+
 LONG_CALLS = {
     "encode": lambda tok, _: partial(tok.encode, "".join(WORDS)),
     "one word": lambda tok, _: partial(tok.encode, "thesea" * 2_000_000),
+    "one lattice": lambda *_: partial(tiny_unigram().encode, "thesea" * 3_000_000),
+    "tolist": lambda tok, _: tok.encode_batch(["a"] * 3_000_000).tolist,
     "encode_parts": lambda tok, _: partial(tok.encode_parts, ["".join(WORDS)]),
     "count": lambda tok, _: partial(tok.count, "".join(WORDS)),
     "tokenize": lambda tok, _: partial(tok.tokenize, "".join(WORDS)),

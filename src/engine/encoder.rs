@@ -371,8 +371,7 @@ impl<'t> Encoder<'t> {
             *progress = Progress { sampler, ..Progress::default() };
         }
         let Progress { position, score, in_unk, sampler } = progress;
-        let joints =
-            tokenizer.model.joints.as_ref().filter(|_| tokenizer.is_cached(sampler.is_some()));
+        let joints = tokenizer.model.joints.as_ref().filter(|_| sampler.is_none());
         let request = Request { tokenizer, special, joints, offsets: S::OFFSETS };
         for window in tokenizer.parts(part, size, Order::InTurn) {
             *swollen |= window.text.len() > 64 * WINDOW;

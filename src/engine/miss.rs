@@ -279,12 +279,6 @@ impl Misses {
 }
 
 impl Tokenizer {
-    /// sentencepiece's Unigram sums in 32 bits over the whole text, so that any word's tokens may
-    /// depend on all that came before.
-    pub(super) fn is_cached(&self, sampling: bool) -> bool {
-        !sampling && !matches!(&self.spec.model, Model::Unigram(model) if model.sentencepiece)
-    }
-
     pub(super) fn width(&self) -> Width {
         if self.spec.vocab.id_bound() <= 1 << 16 { Width::Narrow } else { Width::Wide }
     }

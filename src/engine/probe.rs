@@ -175,7 +175,9 @@ impl<S: Sink> Job for Drain<'_, '_, S> {
     fn run<B: Block>(self) -> Result<()> {
         let Self { back, run, first_span, width, sink } = self;
         match (run, width) {
-            (Some(run), _) if S::OFFSETS => back.place::<B>(run, first_span, sink),
+            (Some(run), _) if S::OFFSETS || run.context.tokenizer.model.summing().is_some() => {
+                back.place::<B>(run, first_span, sink)
+            }
             (run, Width::Narrow) => back.unpack::<B>(Width::Narrow, run, sink),
             (run, Width::Wide) => back.unpack::<B>(Width::Wide, run, sink),
         }
@@ -226,7 +228,7 @@ impl Back {
     #[inline(always)]
     pub fn run<S: Sink>(&mut self, run: &mut Run, sink: &mut S) -> Result<()> {
         let (tokenizer, spans) = (run.context.tokenizer, run.spans);
-        if !tokenizer.is_cached(run.sampler.is_some()) {
+        if run.sampler.is_some() {
             for index in 0..spans.len() {
                 sink.tokens(spans, index, self.misses.in_context(run, index)?);
             }
@@ -312,17 +314,27 @@ impl Back {
         first_span: usize,
         sink: &mut impl Sink,
     ) -> Result<()> {
-        let width = run.context.tokenizer.width();
+        let (spans, tokenizer) = (run.spans, run.context.tokenizer);
+        let (width, summing) = (tokenizer.width(), tokenizer.model.summing());
         for (slot, span) in self.stage[..self.staged].iter().zip(first_span..) {
             let inline = slot.ids::<B>(width);
-            let ids = match (&inline, slot.reference()) {
-                (Some((block, count)), _) => Some(&block[..*count]),
-                (_, Some(Reference::InArena(ids, _))) => Some(&self.cache.arena[ids]),
-                (_, Some(Reference::Aside(ids))) => Some(&self.misses.ids[ids]),
+            let mut known = match (&inline, slot.reference()) {
+                (Some((block, count)), _) => Some((&block[..], 0..*count)),
+                (_, Some(Reference::InArena(ids, _))) => Some((&self.cache.arena[..], ids)),
+                (_, Some(Reference::Aside(ids))) => Some((&self.misses.ids[..], ids)),
                 _ => None,
             };
-            if !ids.is_some_and(|ids| sink.place(run.spans, span, ids)) {
-                sink.tokens(run.spans, span, self.misses.in_context(run, span)?);
+            let mut score = None;
+            if let (Some(model), Some((list, ids))) = (summing, &known) {
+                let before =
+                    if spans.starts_piece(spans.range(span).start) { 0.0 } else { run.score };
+                score = model.advance(before, &list[ids.clone()], spans.bytes(span));
+                known = known.filter(|_| score.is_some());
+            }
+            if !known.is_some_and(|(list, ids)| sink.place(spans, span, list, ids)) {
+                sink.tokens(spans, span, self.misses.in_context(run, span)?);
+            } else if let Some(score) = score {
+                (run.score, run.scored) = (score, span + 1);
             }
         }
         Ok(())

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::Tokenizer;
+use super::packed::BLOCK;
 use crate::aligned::{Origin, View};
+use crate::memory::append;
 use crate::model::Token;
 use crate::spec::{AddedToken, Model};
 use crate::split::Spans;
@@ -24,11 +26,8 @@ pub trait Sink {
     /// What the model made of the span `index`.
     fn tokens(&mut self, spans: &Spans, index: usize, tokens: &[Token]);
 
-    /// Takes the ids of the span `index`, if the sink needs no more than ids to place them.
-    /// Only for `OFFSETS`.
-    fn place(&mut self, _spans: &Spans, _index: usize, _ids: &[u32]) -> bool {
-        false
-    }
+    /// Takes `list[ids]` for the span `index`, if the sink needs no more than ids to place them.
+    fn place(&mut self, spans: &Spans, index: usize, list: &[u32], ids: Range<usize>) -> bool;
 }
 
 impl Sink for Vec<u32> {
@@ -48,6 +47,12 @@ impl Sink for Vec<u32> {
     #[inline(always)]
     fn tokens(&mut self, _: &Spans, _: usize, tokens: &[Token]) {
         self.extend(tokens.iter().map(|token| token.id));
+    }
+
+    #[inline(always)]
+    fn place(&mut self, _: &Spans, _: usize, list: &[u32], ids: Range<usize>) -> bool {
+        append::<_, BLOCK>(self, list, ids);
+        true
     }
 }
 
@@ -251,7 +256,8 @@ impl Sink for Offsets<'_> {
 
     /// The tokens' own lengths give their places, if together they are as long as the span.
     #[inline(always)]
-    fn place(&mut self, spans: &Spans, index: usize, ids: &[u32]) -> bool {
+    fn place(&mut self, spans: &Spans, index: usize, list: &[u32], ids: Range<usize>) -> bool {
+        let ids = &list[ids];
         let (range, len, words) = (spans.range(index), self.out.ids.len(), self.words);
         let origins = &spans.origins[range.clone()];
         self.words += spans.starts_piece(range.start) as u32;

@@ -150,6 +150,15 @@ impl Model {
         Ok(Self { kind: kind?, joints })
     }
 
+    /// The model, if any piece's tokens may depend on a sum over all the text before it.
+    #[inline(always)]
+    pub fn summing(&self) -> Option<&Unigram> {
+        match &self.kind {
+            Algorithm::Unigram(unigram) if unigram.sentencepiece => Some(unigram),
+            _ => None,
+        }
+    }
+
     /// Replaces the content of `out` with the tokens of each input.
     pub fn encode(
         &self,

@@ -1,11 +1,12 @@
 //! Unigram: the tokens whose scores have the highest sum.
 //!
 //! tokenizers and sentencepiece round that sum differently, and so break near ties differently.
-//! Each has its own judge over the one search.
+//! A path that wins by more than rounding could change holds wherever its text stands.
 
 use super::{Policy, Sampler, Token};
 use crate::trie::lattice::{Cell, Judge, Lattice};
 use crate::trie::{NONE, State, Trie, Walk, Walker};
+use crate::unicode::is_continuation;
 use crate::vocab::{Kind, Vocab};
 use crate::{Error, Result, spec};
 
@@ -19,15 +20,14 @@ pub struct Unigram {
     unk: Option<u32>,
     /// With byte fallback, the token of each byte or `NONE`.
     bytes: Option<Vec<u32>>,
-    sentencepiece: bool,
-    /// More than rounding can move a running sum by.
-    safe_margin: f64,
+    pub(super) sentencepiece: bool,
+    /// No character adds more than this to a sum, either way.
+    largest: f64,
 }
 
 #[derive(Default)]
 pub struct Scratch {
-    wide: Lattice<Lead>,
-    narrow: Lattice<f32>,
+    best: Lattice<Lead>,
     sampled: Lattice<f64>,
     run: Vec<Token>,
 }
@@ -48,10 +48,15 @@ impl Unigram {
             }
             scores[id as usize] = match kind {
                 Kind::UserDefined if spec.sentencepiece => 0.1 * (token.len() as f64 - 1.0),
+                // No path has these, so `advance` must not count them.
+                Kind::Unknown | Kind::Byte if spec.sentencepiece => f64::NAN,
                 _ => score,
             };
         }
         scores.extend([f64::NEG_INFINITY, lowest - UNK_PENALTY]);
+        if spec.sentencepiece {
+            scores.iter_mut().for_each(|score| *score = *score as f32 as f64);
+        }
         let matched =
             |kind| !spec.sentencepiece || matches!(kind, Kind::Normal | Kind::UserDefined);
         let tokens = vocab.iter().filter(|entry| matched(entry.2));
@@ -64,7 +69,7 @@ impl Unigram {
             unk: spec.unk,
             bytes: spec.byte_fallback.then(|| bytes.collect()),
             sentencepiece: spec.sentencepiece,
-            safe_margin: 5e-8 * (largest + UNK_PENALTY),
+            largest: largest + UNK_PENALTY,
         })
     }
 
@@ -88,17 +93,16 @@ impl Unigram {
             let (lattice, judge) = (&mut scratch.sampled, &mut Draw(scores, sampler));
             self.search(text, &rules, lattice, judge, 0.0)?;
             self.trace(text, lattice, out, |_| {})?;
-        } else if self.sentencepiece {
-            let (lattice, judge) = (&mut scratch.narrow, &mut Narrow(scores));
-            *score = self.search(text, &rules, lattice, judge, *score as f32)? as f64;
-            self.trace(text, lattice, out, |_| {})?;
         } else {
-            let (lattice, judge) = (&mut scratch.wide, &mut Wide(scores));
-            let initial = Lead { best: *score, ..Wide::UNREACHED };
-            *score = self.search(text, &rules, lattice, judge, initial)?.best;
-            safe = true;
-            let weigh = |lead: Lead| safe &= lead.best - lead.second > self.safe_margin;
-            self.trace(text, lattice, out, weigh)?;
+            let (lattice, initial) =
+                (&mut scratch.best, Lead { best: *score, ..Sum::<true>::UNREACHED });
+            let end = match self.sentencepiece {
+                true => self.search(text, &rules, lattice, &mut Sum::<true>(scores), initial),
+                false => self.search(text, &rules, lattice, &mut Sum::<false>(scores), initial),
+            };
+            let margin = self.margin(lattice.cells().len() as f64);
+            (*score, safe) = (end?.best, true);
+            self.trace(text, lattice, out, |lead| safe &= lead.best - lead.second > margin)?;
         }
         if let Some(unknown) = out[first..].iter().position(|t| self.is_unknown(t)) {
             scratch.run.clear();
@@ -109,6 +113,34 @@ impl Unigram {
             }
         }
         Ok(safe)
+    }
+
+    /// More than rounding can move two paths over this many characters apart by, whatever the sum
+    /// before them.
+    fn margin(&self, characters: f64) -> f64 {
+        match self.sentencepiece {
+            false => 5e-8 * self.largest,
+            // Below 2^17, an addition in 32 bits is off by at most 2^-8.
+            true if RESTART + characters * self.largest < (1 << 17) as f64 => {
+                (characters + 2.0) / 127.0
+            }
+            true => f64::INFINITY,
+        }
+    }
+
+    /// sentencepiece's sum after the best path `ids` over `text`, unless only a search can tell.
+    #[inline(always)]
+    pub fn advance(&self, score: f64, ids: &[u32], text: &[u8]) -> Option<f64> {
+        let add = |sum: f32, id: usize| sum + self.scores[id] as f32;
+        let sum = match ids {
+            &[id] if Some(id) == self.unk => {
+                let characters = text.iter().filter(|&&byte| !is_continuation(byte));
+                characters.fold(score as f32, |sum, _| add(sum, self.scores.len() - 1))
+            }
+            _ => ids.iter().fold(score as f32, |sum, &id| add(sum, id as usize)),
+        };
+        (!sum.is_nan() && score.abs() + text.len() as f64 * self.largest < RESTART)
+            .then_some(sum as f64)
     }
 
     #[inline(always)]
@@ -236,8 +268,19 @@ impl Scores<'_> {
     }
 }
 
-/// tokenizers' sums, in 64 bits.
-struct Wide<'a>(Scores<'a>);
+/// sentencepiece's sums, in 32 bits, if `NARROW`; else tokenizers', in 64.
+struct Sum<'a, const NARROW: bool>(Scores<'a>);
+
+/// sentencepiece starts again from zero past this, before the sum loses too much precision.
+const RESTART: f64 = 100_000.0;
+
+impl<const NARROW: bool> Sum<'_, NARROW> {
+    /// A sum of two 32-bit numbers rounds to the same whether or not it is first rounded to 64.
+    #[inline(always)]
+    fn rounded(sum: f64) -> f64 {
+        if NARROW { sum as f32 as f64 } else { sum }
+    }
+}
 
 #[derive(Clone, Copy)]
 struct Lead {
@@ -245,41 +288,27 @@ struct Lead {
     second: f64,
 }
 
-impl Judge for Wide<'_> {
+impl<const NARROW: bool> Judge for Sum<'_, NARROW> {
     type Score = Lead;
     const UNREACHED: Lead = Lead { best: f64::NEG_INFINITY, second: f64::NEG_INFINITY };
 
     #[inline(always)]
     fn offer(&mut self, held: &mut Lead, before: Lead, key: State, single: bool) -> bool {
-        let (score, best) = (before.best + self.0.of(key, single), held.best);
+        let (score, best) = (Self::rounded(before.best + self.0.of(key, single)), held.best);
         // Written so that each becomes one instruction, which `f64::max` does not.
         let beaten = if score < best { score } else { best };
         held.second = if beaten > held.second { beaten } else { held.second };
         held.best = if score > best { score } else { best };
         held.best.to_bits() != best.to_bits()
     }
-}
-
-/// sentencepiece's sums, in 32 bits.
-struct Narrow<'a>(Scores<'a>);
-
-impl Judge for Narrow<'_> {
-    type Score = f32;
-    const UNREACHED: f32 = f32::NEG_INFINITY;
 
     #[inline(always)]
-    fn offer(&mut self, held: &mut f32, before: f32, key: State, single: bool) -> bool {
-        let (score, best) = (before + self.0.of(key, single) as f32, *held);
-        *held = if score > best { score } else { best };
-        held.to_bits() != best.to_bits()
-    }
-
-    /// sentencepiece starts again from zero before the sum loses too much precision.
-    #[inline(always)]
-    fn rebase(cells: &mut [Cell<f32>]) {
-        let offset = cells[0].score;
-        if offset.abs() > 100_000.0 {
-            cells.iter_mut().for_each(|cell| cell.score -= offset);
+    fn rebase(cells: &mut [Cell<Lead>]) {
+        let offset = cells[0].score.best;
+        if NARROW && offset.abs() > RESTART {
+            cells
+                .iter_mut()
+                .for_each(|cell| cell.score.best = Self::rounded(cell.score.best - offset));
         }
     }
 }
