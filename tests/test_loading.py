@@ -355,6 +355,14 @@ def test_folder_declares_tokens_roles_and_templates(tmp_path):
         huozi.load(tmp_path)
 
 
+def test_folder_with_no_id_left_for_a_token(tmp_path):
+    write(tmp_path / "tokenizer.json", tiny.tokenizer_json("bytes"))
+    config = {"added_tokens_decoder": {str(2**32 - 1): {"content": "<a>"}}, "pad_token": "<pad>"}
+    write(tmp_path / "tokenizer_config.json", config)
+    with pytest.raises(huozi.FormatError, match="4294967295"):
+        huozi.load(tmp_path)
+
+
 def test_folder_has_the_roles_of_its_class(tmp_path):
     write(tmp_path / "tokenizer.json", tiny.tokenizer_json("wordpiece"))
     write(tmp_path / "config.json", {"model_type": "bert"})

@@ -90,6 +90,9 @@ impl Front {
             |found| {
                 let (view, edges) = match found {
                     Found::Token(token, view) => return visit(Event::Added(token, view)),
+                    Found::Text(view, edges) if tokenizer.spec.normalizers.is_empty() => {
+                        (view, edges)
+                    }
                     Found::Text(view, edges) => {
                         (tokenizer.normalizers.apply(view, edges, &mut self.normalized)?, edges)
                     }
@@ -111,9 +114,10 @@ impl Front {
                                 .map_or(view.text.as_ptr() == text.as_ptr(), |origin| {
                                     origin[0] == 0
                                 });
-                        if !tokenizer.scanner.is_some_and(|scanner| {
-                            scanner.scan(view, edges, is_first, request.joints, spans)
-                        }) {
+                        if !tokenizer.scanner.as_ref().is_some_and(
+                            #[inline(always)]
+                            |scanner| scanner.scan(view, edges, is_first, request.joints, spans),
+                        ) {
                             tokenizer.pre_tokenizers.split(view, edges, pieces)?;
                             spans.adopt(pieces, edges);
                         }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::cache::{Cache, Key};
 use super::packed::{BLOCK, Packed, Reference, Width};
-use super::{Special, Tokenizer};
+use super::{Options, Tokenizer};
 use crate::Result;
 use crate::memory::append;
 use crate::model::{self, Call, Input, Output, Policy, Sampler, Token};
@@ -15,14 +15,14 @@ use crate::split::{self, Spans};
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub tokenizer: &'a Tokenizer,
-    pub special: &'a Special,
+    pub options: &'a Options,
     pub interrupted: &'a (dyn Fn() -> bool + Sync),
 }
 
 impl<'a> Context<'a> {
     /// Whether the model must not produce this token from text.
     pub fn bans(self, id: u32) -> bool {
-        self.tokenizer.added.is_control(id) && !self.special.allows(id)
+        self.tokenizer.added.is_control(id) && !self.options.special.allows(id)
     }
 
     pub fn policy(self, banned: Option<&'a dyn Fn(u32) -> bool>) -> Policy<'a> {

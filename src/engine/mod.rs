@@ -1,6 +1,6 @@
 //! The compiled tokenizer and its one encode loop.
 //!
-//! A text is cut into windows (`cut`). `front` turns a window into added tokens and spans; `probe`
+//! A `walker` cuts a text into windows (`cut`). `front` turns a window into added tokens and spans; `probe`
 //! finds each span in the `cache` or hands it to the model (`miss`); a `sink` takes what comes out.
 
 mod added;
@@ -10,17 +10,21 @@ mod cut;
 mod encoder;
 mod front;
 mod miss;
+mod options;
 mod packed;
 mod probe;
 mod sink;
+mod walker;
 
 use std::borrow::Cow;
 use std::sync::{Mutex, OnceLock};
 
 pub use added::Special;
 pub use cut::{Cut, Order, Part};
-pub use encoder::{Encoder, Options, Progress, Sampling};
+pub use encoder::Encoder;
+pub use options::{Options, Sampling};
 pub use sink::Encoding;
+pub use walker::Progress;
 
 use crate::decode::Decoder;
 use crate::normalize::Normalizers;
@@ -134,11 +138,6 @@ impl Tokenizer {
             Model::Dictionary(dictionary) => dictionary.size(),
             _ => self.spec.id_bound() as usize,
         }
-    }
-
-    /// The ids that go before and after a text under `options`.
-    pub fn frame(&self, options: &Options) -> [&[u32]; 2] {
-        self.frame.each_ref().map(|ids| if options.add_special_tokens { &ids[..] } else { &[] })
     }
 }
 

@@ -48,7 +48,7 @@ struct Batch {
     keys: [[Key; GROUP]; BATCH / GROUP],
     sets: [[u32; GROUP]; BATCH / GROUP],
     /// A bit for each span that is not in front in its set.
-    absent: [u16; BATCH / GROUP],
+    absent: [u64; BATCH / 64],
 }
 
 impl Default for Back {
@@ -123,16 +123,16 @@ impl Job for Probe<'_> {
                     batch.sets[step - 1].iter().for_each(|&set| cache.prefetch(set));
                 }
                 if let Some(group) = step.checked_sub(ahead) {
-                    batch.absent[group] =
+                    let absent =
                         cache.fetch::<B>(&batch.sets[group], &batch.keys[group], &mut rows[group]);
+                    let (row, shift) = (&mut batch.absent[group * GROUP / 64], group * GROUP % 64);
+                    *row = *row & !(u64::MAX << shift) | (absent as u64) << shift;
                 }
             }
             let (keys, sets) = (batch.keys.as_flattened(), batch.sets.as_flattened());
-            for (row, four) in
-                batch.absent.as_chunks::<4>().0[..count.div_ceil(64)].iter().enumerate()
-            {
+            for (row, absent) in batch.absent[..count.div_ceil(64)].iter().enumerate() {
                 let wanted = u64::MAX >> 64usize.saturating_sub(count - 64 * row);
-                for i in ones(bytemuck::cast::<_, u64>(*four) & wanted).map(|i| 64 * row + i) {
+                for i in ones(absent & wanted).map(|i| 64 * row + i) {
                     if keys[i] == Key::default() {
                         let key = cache.hashed(spans.bytes(first + i));
                         cache.prefetch(cache.set(key));

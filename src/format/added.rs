@@ -87,7 +87,7 @@ fn add(
 
 /// Adds tokens as tokenizers does, whatever ids they claim: new ones count from `next`.
 pub fn number(spec: &mut Spec, tokens: Vec<AddedToken>, next: u32) -> Result<()> {
-    let mut free = next..;
+    let mut free = next..=u32::MAX;
     add(spec, tokens, |_, known, _| known.or_else(|| free.next()).unwrap_or(next))
 }
 

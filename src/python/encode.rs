@@ -39,7 +39,7 @@ impl PyTokenizer {
                 detached(py, None, |control| self.inner.encode_batch(&[text], options, control))?;
             return ints::list(py, &batch.ids);
         }
-        self.inner.encoder().with_ids(text, options, |ids| ints::list(py, ids))?
+        ints::list(py, self.inner.encoder().ids(text, options)?)
     }
 
     /// With a limit, counting stops one past it.

@@ -283,7 +283,7 @@ impl Scanner {
             }
         }
         out.finish_text(edges, spaced || matches!(self.split, Split::Words(_)));
-        backend.run(Scan { split: self.split, joints, out })
+        backend.run(Scan { split: &self.split, joints, out })
     }
 }
 
@@ -322,7 +322,7 @@ fn rule_of(splits: &[PreTokenizer]) -> Option<Rule> {
 }
 
 struct Scan<'a> {
-    split: Split,
+    split: &'a Split,
     joints: Option<&'a Joints>,
     out: &'a mut Spans,
 }
@@ -339,7 +339,7 @@ impl Job for Scan<'_> {
         if out.gaps {
             ends.reset(len);
         }
-        match self.split {
+        match *self.split {
             Split::Regex(rule) => {
                 if !regex::scan::<B>(rule, &out.padded[..len], padded, starts, &mut out.fixes) {
                     return false;

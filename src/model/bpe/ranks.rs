@@ -15,7 +15,7 @@ pub const NEVER: u32 = u32::MAX;
 pub struct Ranks {
     /// Present if merges are listed. Otherwise the vocabulary gives an id for the neighbours' text.
     pub pairs: Option<Pairs>,
-    /// By id plus one, if scores decide.
+    /// If scores decide: by id plus one, the bits in which its rank differs from the id.
     by_id: Option<Vec<u32>>,
     /// By rank, with [`NONE`] where tokens share one. Absent where a rank is the id that it makes.
     ids: Option<Vec<u32>>,
@@ -47,10 +47,16 @@ impl Ranks {
                 let mut order: Vec<_> =
                     mergeable.map(|(id, ..)| (scores[id as usize], id)).collect();
                 order.sort_by(|a, b| b.0.total_cmp(&a.0));
-                let by_id = ranks.by_id.insert(vec![NEVER; vocab.id_bound() as usize + 1]);
-                let ids = ranks.ids.insert(Vec::new());
+                let by_id =
+                    (0..=vocab.id_bound()).map(|successor| NEVER ^ successor.wrapping_sub(1));
+                let (by_id, ids) =
+                    (ranks.by_id.insert(by_id.collect()), ranks.ids.insert(Vec::new()));
                 for equals in order.chunk_by(|a, b| a.0.total_cmp(&b.0).is_eq()) {
-                    equals.iter().for_each(|&(_, id)| by_id[id as usize + 1] = ids.len() as u32);
+                    // Scores mostly fall as ids rise, and then a rank can be its id.
+                    ids.resize(ids.len().max(equals[0].1 as usize), NONE);
+                    equals
+                        .iter()
+                        .for_each(|&(_, id)| by_id[id as usize + 1] = ids.len() as u32 ^ id);
                     ids.push(if let [(_, only)] = equals { *only } else { NONE });
                 }
             }
@@ -65,7 +71,7 @@ impl Ranks {
                 visit(if ids.is_some() { rank } else { merge[2] }, merge[2]);
             }),
             (_, Some(ranks), _) => {
-                ranks[1..].iter().zip(0..).for_each(|(&rank, id)| visit(rank, id))
+                ranks[1..].iter().zip(0..).for_each(|(&differs, id)| visit(differs ^ id, id))
             }
             _ => (0..vocab.id_bound()).for_each(|id| visit(id, id)),
         }
@@ -156,7 +162,11 @@ impl Rules for ByText<'_> {
     #[inline(always)]
     fn rank<B: Block>(self, query: &Query) -> u32 {
         let successor = self.index.answer(query, self.padded).successor();
-        self.by_id.map_or(successor.wrapping_sub(1), |ranks| ranks[successor as usize])
+        // A branch, so that the next merge need not wait for this second lookup.
+        match self.by_id.map_or(0, |by_id| by_id[successor as usize]) {
+            0 => successor.wrapping_sub(1),
+            differs => std::hint::black_box(differs) ^ successor.wrapping_sub(1),
+        }
     }
 
     #[inline(always)]

@@ -1,0 +1,75 @@
+//! What a caller can ask of one encoding.
+
+use super::{Part, Special, Tokenizer};
+use crate::model::Sampler;
+use crate::spec::Model;
+use crate::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Put the template's tokens, such as `[CLS]` and `[SEP]`, around the text's.
+    pub add_special_tokens: bool,
+    pub special: Special,
+    /// Keep the first tokens, so that there are at most this many with the template's.
+    pub max_length: Option<usize>,
+    pub sampling: Option<Sampling>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { add_special_tokens: true, special: Special::Text, max_length: None, sampling: None }
+    }
+}
+
+/// A random segmentation in place of the best one.
+#[derive(Clone, Copy, Debug)]
+pub struct Sampling {
+    /// BPE: the chance of dropping a merge. Unigram: the power that probabilities are raised to.
+    pub alpha: f64,
+    pub seed: u64,
+}
+
+impl Tokenizer {
+    /// The ids that go before and after a text under `options`.
+    #[inline(always)]
+    pub fn frame(&self, options: &Options) -> [&[u32]; 2] {
+        self.frame.each_ref().map(|ids| if options.add_special_tokens { &ids[..] } else { &[] })
+    }
+
+    /// Those of them that a part has, if it starts or ends its text.
+    #[inline(always)]
+    pub(super) fn frame_of(&self, part: Part, options: &Options) -> [&[u32]; 2] {
+        let [before, after] = self.frame(options);
+        [
+            if part.edges.continues == 0 { before } else { &[] },
+            if part.edges.open_end { &[] } else { after },
+        ]
+    }
+
+    /// How many of the text's own tokens `options.max_length` leaves room for.
+    #[inline(always)]
+    pub(super) fn room(&self, options: &Options) -> Result<usize> {
+        let (max_length, [before, after]) =
+            (options.max_length.unwrap_or(usize::MAX), self.frame(options));
+        let frame = before.len() + after.len();
+        max_length.checked_sub(frame).ok_or_else(|| {
+            Error::Invalid(format!(
+                "max_length={max_length} is less than the template's {frame} special tokens"
+            ))
+        })
+    }
+
+    pub(super) fn sampler(&self, Sampling { alpha, seed }: Sampling) -> Result<Sampler> {
+        let problem = match self.spec.model {
+            Model::Bpe(_) if !(0.0..=1.0).contains(&alpha) => "for BPE, sample is a probability",
+            Model::Unigram(_) if !(0.0..=f64::MAX).contains(&alpha) => {
+                "sample must be finite and not negative"
+            }
+            Model::Bpe(_) | Model::Unigram(_) => {
+                return Ok(Sampler { alpha, rng: fastrand::Rng::with_seed(seed) });
+            }
+            _ => "only BPE and Unigram can sample",
+        };
+        Err(Error::Invalid(format!("sample={alpha}: {problem}")))
+    }
+}

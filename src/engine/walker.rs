@@ -1,0 +1,197 @@
+//! The one loop: it walks a text window by window, through the front and then the back.
+
+use super::front::{Event, Front, Request, check_positions};
+use super::miss::{Context, Run};
+use super::probe::Back;
+use super::sink::Sink;
+use super::{Options, Order, Part, Special};
+use crate::aligned::Edges;
+use crate::model::Sampler;
+use crate::spec::Model;
+use crate::text::Text;
+use crate::{Error, Result};
+
+/// In units of the text. A window and all that is derived from it stay in the CPU's cache.
+pub const WINDOW: usize = 16 << 10;
+
+/// What passes from one part of a text to the next. After a cut for any order, the default will do.
+#[derive(Clone, Debug, Default)]
+pub struct Progress {
+    /// Characters so far, while origins are tracked.
+    position: u32,
+    /// Unigram's running score.
+    score: f64,
+    /// The last token was an UNK that unknown characters still fold into.
+    in_unk: bool,
+    sampler: Option<Sampler>,
+}
+
+#[derive(Default)]
+pub struct Walker {
+    pub front: Front,
+    back: Back,
+    /// A huge window has grown the scratch space, which is not to be kept.
+    pub swollen: bool,
+}
+
+impl Walker {
+    /// Appends the ids of a part, with the template's if it starts or ends its text.
+    #[inline]
+    pub fn encode(
+        &mut self,
+        context: Context,
+        part: Part,
+        progress: &mut Progress,
+        out: &mut Vec<u32>,
+    ) -> Result<()> {
+        let (room, [before, after]) = (
+            context.tokenizer.room(context.options)?,
+            context.tokenizer.frame_of(part, context.options),
+        );
+        extend(out, before);
+        let end = out.len().saturating_add(room);
+        self.walk(context, part, progress, room, out, |out| out.len() < end)?;
+        out.truncate(end);
+        extend(out, after);
+        Ok(())
+    }
+
+    /// Appends the ids of each text, however many they are, and sets `ends` to where each text's end.
+    pub fn encode_rows(
+        &mut self,
+        context: Context,
+        texts: &[Text],
+        out: &mut Vec<u32>,
+        ends: &mut Vec<usize>,
+    ) -> Result<()> {
+        let [before, after] = context.tokenizer.frame(context.options);
+        self.back.clear();
+        self.back.row_ends.clear();
+        for (row, &text) in texts.iter().enumerate() {
+            self.back.upcoming.0 = texts.get(row + 1).map_or(0..0, |next| next.addresses());
+            self.back.push(before, out);
+            let (part, progress) = (Part::whole(text), &mut Progress::default());
+            self.take(context, part, progress, WINDOW, out, |_, _| Ok(true))?;
+            self.back.push(after, out);
+            self.back.end_row(out);
+        }
+        self.back.flush(context, out)?;
+        std::mem::swap(ends, &mut self.back.row_ends);
+        Ok(())
+    }
+
+    /// Sends `part` to `sink`, for as long as `more` says so after each window. About `wanted`
+    /// tokens will be enough.
+    #[inline(always)]
+    pub fn walk<S: Sink>(
+        &mut self,
+        context: Context,
+        part: Part,
+        progress: &mut Progress,
+        wanted: usize,
+        sink: &mut S,
+        mut more: impl FnMut(&mut S) -> bool,
+    ) -> Result<()> {
+        // Where windows are cut must not change what a seed gives.
+        let size = if context.options.sampling.is_some() {
+            WINDOW
+        } else {
+            wanted.saturating_mul(5).clamp(64, WINDOW)
+        };
+        self.back.clear();
+        self.take(context, part, progress, size, sink, |back, sink| {
+            back.flush(context, sink).map(|()| more(sink))
+        })
+    }
+
+    /// Hands `part` to the worker in windows of `size`, for as long as `more` says so after each.
+    #[inline(always)]
+    fn take<S: Sink>(
+        &mut self,
+        context: Context,
+        part: Part,
+        progress: &mut Progress,
+        size: usize,
+        sink: &mut S,
+        mut more: impl FnMut(&mut Back, &mut S) -> Result<bool>,
+    ) -> Result<()> {
+        let Context { tokenizer, options: options @ Options { special, .. }, interrupted } =
+            context;
+        let Self { front, back, swollen } = self;
+        if part.edges.continues == 0 {
+            if matches!(special, Special::Within(_)) && options.max_length.is_none() {
+                check_positions(part.text.len())?;
+            }
+            let sampler =
+                options.sampling.map(|sampling| tokenizer.sampler(sampling)).transpose()?;
+            *progress = Progress { sampler, ..Progress::default() };
+        }
+        let Progress { position, score, in_unk, sampler } = progress;
+        let joints = tokenizer.model.joints.as_ref().filter(|_| sampler.is_none());
+        let request = Request { tokenizer, special, joints, offsets: S::OFFSETS };
+        for window in tokenizer.parts(part, size, Order::InTurn) {
+            *swollen |= window.text.len() > 64 * WINDOW;
+            if window.edges.open_end {
+                back.upcoming.0 = window.text.addresses().end..part.text.addresses().end;
+            }
+            front.run(request, window, position, &mut |event| {
+                match (event, &tokenizer.spec.model) {
+                    (Event::Spans(spans, Edges { open_end, .. }), _) => {
+                        let mut run = Run {
+                            context,
+                            spans,
+                            sampler: sampler.as_mut(),
+                            score: *score,
+                            scored: 0,
+                            first_score: *score,
+                        };
+                        back.run(&mut run, sink)?;
+                        *score = if open_end { back.misses.final_score(&mut run)? } else { 0.0 };
+                    }
+                    (Event::Added(token, matched), _) if S::OFFSETS => sink.added(token, matched),
+                    (Event::Added(token, _), _) => back.push(&[token.id], sink),
+                    (Event::Unsplit(view), Model::Dictionary(dictionary)) => {
+                        let (unk, mut open) = (dictionary.folded_unk(), *in_unk);
+                        dictionary.encode(view.text, interrupted, |id, start, end| {
+                            let is_unk = Some(id) == unk;
+                            sink.word(id, start == 0 && open && is_unk, view, start..end);
+                            open = is_unk;
+                        })?;
+                        *in_unk = open;
+                    }
+                    (Event::Unsplit(_), _) => {
+                        unreachable!("only a dictionary's text is left unsplit")
+                    }
+                    (Event::Invalid(bytes), _) => {
+                        let banned = |id| context.bans(id);
+                        let mut policy = context.policy(Some(&banned));
+                        if S::OFFSETS {
+                            return Err(Error::Invalid(
+                                "bytes that are not UTF-8 have no offsets".into(),
+                            ));
+                        }
+                        let tokens = tokenizer.model.encode_invalid(
+                            &tokenizer.spec.vocab,
+                            bytes,
+                            &mut policy,
+                        )?;
+                        tokens.iter().for_each(|token| back.push(&[token.id], sink));
+                    }
+                }
+                Ok(())
+            })?;
+            if !more(back, sink)? {
+                break;
+            } else if window.edges.open_end && interrupted() {
+                return Err(Error::Interrupted);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Most frames are empty, and copying nothing is still a call.
+#[inline(always)]
+fn extend(out: &mut Vec<u32>, frame: &[u32]) {
+    frame.iter().for_each(|&id| out.push(id));
+}
