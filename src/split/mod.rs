@@ -339,9 +339,17 @@ impl Job for Scan<'_> {
         if out.gaps {
             ends.reset(len);
         }
+        let mut joints = self.joints;
         match *self.split {
             Split::Regex(rule) => {
-                if !regex::scan::<B>(rule, &out.padded[..len], padded, starts, &mut out.fixes) {
+                let (text, fixes) = (&out.padded[..len], &mut out.fixes);
+                let is_regular = if is_ascii::<B>(padded) {
+                    joints = None;
+                    regex::scan::<B, true>(rule, text, padded, starts, fixes)
+                } else {
+                    regex::scan::<B, false>(rule, text, padded, starts, fixes)
+                };
+                if !is_regular {
                     return false;
                 }
             }
@@ -362,7 +370,7 @@ impl Job for Scan<'_> {
             starts.set(len);
         }
         // Words with gaps between them are short, and mostly WordPiece's, which cannot be cut.
-        if let Some(joints) = self.joints.filter(|_| !matches!(self.split, Split::Words(_))) {
+        if let Some(joints) = joints.filter(|_| !matches!(self.split, Split::Words(_))) {
             let fine = !matches!(self.split, Split::Regex(_));
             cut::<B>(joints, padded, starts, fine, out.gaps, &mut out.cuts);
         }
@@ -372,6 +380,16 @@ impl Job for Scan<'_> {
         }
         true
     }
+}
+
+#[inline(always)]
+fn is_ascii<B: Block>(padded: &[u8]) -> bool {
+    for block in padded[..padded.len() - 64].as_chunks().0 {
+        if B::load(block).within(0x80, 0xFF) != 0 {
+            return false;
+        }
+    }
+    true
 }
 
 /// Finds the cuts inside pieces: between dense characters and, if `fine`, wherever a word starts

@@ -98,9 +98,10 @@ struct Carries {
     continuation: Carry,
 }
 
-/// Marks where the pieces of `text` start. False if the text needs the general splitter.
+/// Marks where the pieces of `text` start. False if the text needs the general splitter. `ASCII`
+/// promises that it is, which spares half of the masks.
 #[inline(always)]
-pub fn scan<B: Block>(
+pub fn scan<B: Block, const ASCII: bool>(
     rule: Rule,
     text: &str,
     padded: &[u8],
@@ -110,11 +111,17 @@ pub fn scan<B: Block>(
     fixes.clear();
     // A loop for each family, so that each keeps only its own carries in registers.
     let regular = match rule.family {
-        Family::Gpt2 => mark::<B>(Rule { family: Family::Gpt2, ..rule }, padded, starts, fixes),
-        Family::Cl100k => mark::<B>(Rule { family: Family::Cl100k, ..rule }, padded, starts, fixes),
-        Family::O200k => mark::<B>(Rule { family: Family::O200k, ..rule }, padded, starts, fixes),
+        Family::Gpt2 => {
+            mark::<B, ASCII>(Rule { family: Family::Gpt2, ..rule }, padded, starts, fixes)
+        }
+        Family::Cl100k => {
+            mark::<B, ASCII>(Rule { family: Family::Cl100k, ..rule }, padded, starts, fixes)
+        }
+        Family::O200k => {
+            mark::<B, ASCII>(Rule { family: Family::O200k, ..rule }, padded, starts, fixes)
+        }
         Family::DeepSeek => {
-            mark::<B>(Rule { family: Family::DeepSeek, ..rule }, padded, starts, fixes)
+            mark::<B, ASCII>(Rule { family: Family::DeepSeek, ..rule }, padded, starts, fixes)
         }
     };
     if rule.whole_final_space {
@@ -124,7 +131,7 @@ pub fn scan<B: Block>(
 }
 
 #[inline(always)]
-fn mark<B: Block>(
+fn mark<B: Block, const ASCII: bool>(
     rule: Rule,
     padded: &[u8],
     starts: &mut Bitmap,
@@ -135,7 +142,7 @@ fn mark<B: Block>(
     let (mut odd, mut marks_in_symbols, mut slashes_in_tails) = (0, 0, 0);
     for index in 0..starts.0.len() {
         let at = Cursor::<B>::new(padded, index);
-        let (block, non_ascii) = (at.block, at.non_ascii());
+        let (block, non_ascii) = (at.block, if ASCII { 0 } else { at.non_ascii() });
         let mut upper = block.within(b'A', b'Z');
         let mut lower = block.within(b'a', b'z');
         let mut number = block.within(b'0', b'9');
