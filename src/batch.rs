@@ -10,6 +10,8 @@ use crate::{Encoder, Options, Part, Result, Text, Tokenizer};
 /// Units of text in a task: enough to dwarf handing it over, and few enough that its ids are still
 /// in the CPU's cache when they are copied out.
 const TASK: usize = 48 << 10;
+/// The least work that repays a thread.
+const SHARE: usize = 32 << 10;
 /// What a text costs before its first byte, in units.
 const OVERHEAD: usize = 32;
 
@@ -35,8 +37,9 @@ struct Done {
     weight: usize,
 }
 
-fn weight(text: Text) -> usize {
-    text.len() + OVERHEAD
+/// How much work these texts are, in units.
+pub fn weight(texts: &[Text]) -> usize {
+    texts.iter().map(|text| text.len() + OVERHEAD).sum()
 }
 
 impl Tokenizer {
@@ -67,7 +70,7 @@ impl Tokenizer {
         control: Control,
         keep_ids: bool,
     ) -> Result<Batch> {
-        let total: usize = texts.iter().copied().map(weight).sum();
+        let total = weight(texts);
         let mut batch = Batch { ids: Vec::new(), bounds: Vec::with_capacity(texts.len() + 1) };
         batch.bounds.push(0);
         let (mut count, mut weight_done) = (0, 0);
@@ -97,7 +100,7 @@ impl Tokenizer {
                 } else {
                     done.count += encoder.count_part(part, progress, options)?;
                 }
-                done.weight += weight(part.text);
+                done.weight += weight(&[part.text]);
                 done.ends.extend((!part.edges.open_end).then_some(done.count));
                 Ok(())
             };
@@ -124,15 +127,17 @@ impl Tokenizer {
                         &mut done.ids,
                         &mut done.ends,
                     )?;
-                    (done.count, done.weight) =
-                        (done.ids.len(), texts[rows].iter().copied().map(weight).sum());
+                    (done.count, done.weight) = (done.ids.len(), weight(&texts[rows]));
                     done.ids.truncate(if keep_ids { done.count } else { 0 });
                     Ok(())
                 }
             }
         };
-        let tasks = self.tasks(texts, options).map(Ok);
-        ordered(control.at_most(total / TASK), tasks, encoder, work, consume)?;
+        // A thread takes a while to start, so a small job is shared out in smaller tasks.
+        let control = control.at_most(total / SHARE);
+        let size = if control.threads == 1 { TASK } else { TASK.min(total / control.threads / 4) };
+        let tasks = self.tasks(texts, size, options).map(Ok);
+        ordered(control, tasks, encoder, work, consume)?;
         batch.ids.shrink_to_fit();
         Ok(batch)
     }
@@ -141,12 +146,13 @@ impl Tokenizer {
     fn tasks<'a>(
         &'a self,
         texts: &'a [Text],
+        size: usize,
         options: &Options,
     ) -> impl Iterator<Item = Task<'a>> + Send {
         let divisible = options.max_length.is_none()
             && options.sampling.is_none()
             && !matches!(options.special, crate::Special::Within(_));
-        let is_long = move |text: Text| divisible && text.len() >= 2 * TASK;
+        let is_long = move |text: Text| divisible && text.len() >= 2 * size;
         let (mut next, mut parts) = (0, None);
         std::iter::from_fn(move || {
             if let Some(part) = parts.as_mut().and_then(Iterator::next) {
@@ -156,13 +162,14 @@ impl Tokenizer {
             next += 1;
             if is_long(text) {
                 return parts
-                    .insert(self.parts(Part::whole(text), TASK, Order::Any))
+                    .insert(self.parts(Part::whole(text), size, Order::Any))
                     .next()
                     .map(Task::Part);
             }
-            let mut size = weight(text);
-            while let Some(&text) = texts.get(next).filter(|&&text| size < TASK && !is_long(text)) {
-                (size, next) = (size + weight(text), next + 1);
+            let mut taken = weight(&[text]);
+            while let Some(&text) = texts.get(next).filter(|&&text| taken < size && !is_long(text))
+            {
+                (taken, next) = (taken + weight(&[text]), next + 1);
             }
             Some(Task::Texts(first..next))
         })

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut, Range};
 
 use bytemuck::Pod;
-use memmap2::MmapMut;
+use memmap2::{MmapMut, MmapOptions};
 
 const HUGE_PAGE: usize = 2 << 20;
 
@@ -45,7 +45,8 @@ pub fn append<T: Copy, const N: usize>(out: &mut Vec<T>, items: &[T], range: Ran
     }
 }
 
-/// A zeroed array in a mapping of its own, for tables that are read at random.
+/// A zeroed array in a mapping of its own, for tables that are read at random. Its pages are
+/// there from the start: one that is read before it is written faults twice, and stops other threads.
 #[derive(Debug)]
 pub struct Zeroed<T> {
     pages: MmapMut,
@@ -59,12 +60,15 @@ impl<T: Pod> Zeroed<T> {
         // Linux aligns a mapping for huge pages only if it is a whole number of them.
         let huge = size >= HUGE_PAGE / 4;
         let size = if huge { size.next_multiple_of(HUGE_PAGE) } else { size };
-        let pages =
-            MmapMut::map_anon(size).unwrap_or_else(|_| handle_alloc_error(Layout::new::<T>()));
-        #[cfg(target_os = "linux")]
+        let mut options = MmapOptions::new();
+        if !huge {
+            options.populate();
+        }
+        let mut pages =
+            options.len(size).map_anon().unwrap_or_else(|_| handle_alloc_error(Layout::new::<T>()));
         if huge {
-            // Only advice: a kernel without huge pages refuses it.
-            let _ = pages.advise(memmap2::Advice::HugePage);
+            prefer_huge_pages(pages.as_mut_ptr(), size);
+            pages.chunks_mut(HUGE_PAGE).for_each(|page| page[0] = 0);
         }
         Self { pages, len, items: PhantomData }
     }

@@ -60,11 +60,18 @@ struct Outbox<R, C> {
 /// The error returned is that of the earliest task to fail, whatever the number of threads.
 pub fn ordered<T, S, R: Default + Send>(
     control: Control,
-    tasks: impl Iterator<Item = Result<T>> + Send,
+    mut tasks: impl Iterator<Item = Result<T>> + Send,
     state: impl Fn() -> S + Sync,
     work: impl Fn(&mut S, T, &mut R) -> Result<()> + Sync,
-    consume: impl FnMut(&mut R) -> Result<()> + Send,
+    mut consume: impl FnMut(&mut R) -> Result<()> + Send,
 ) -> Result<()> {
+    if control.threads <= 1 {
+        let (mut state, mut result) = (state(), R::default());
+        return tasks.try_for_each(|task| {
+            work(&mut state, control.check().and(task)?, &mut result)?;
+            consume(&mut result)
+        });
+    }
     let tasks = Mutex::new(tasks.fuse().enumerate());
     let outbox = Mutex::new(Outbox {
         consume: Some(consume),

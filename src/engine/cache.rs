@@ -11,7 +11,7 @@ use crate::key::Hasher;
 use crate::memory::{Zeroed, reserve_large};
 use crate::simd::{self, Block, GROUP, Lane};
 
-const FIRST_SETS: usize = 1 << 8;
+const FIRST_SETS: usize = 1 << 12;
 const MAX_SETS: usize = 1 << 19;
 /// In ids, each of which also holds four bytes of a long span.
 const MAX_ARENA: usize = 1 << 22;

@@ -77,7 +77,7 @@ impl PyTokenizer {
         let (units, budget) = (characters(text, || "str".into())?, budget(max_tokens, overlap)?);
         // With overlap, this is about how many chunks each character is in.
         let repeats = budget.max_tokens / budget.max_tokens.saturating_sub(budget.overlap).max(1);
-        let chunks = sized(text.py(), units.len().saturating_mul(repeats), |control| {
+        let chunks = sized(text.py(), units.len().saturating_mul(repeats), None, |control| {
             self.inner.chunk(units, budget, &options, control)
         })?;
         to_list(text, chunks)
@@ -132,7 +132,7 @@ impl PyTokenizer {
         let options = options(&self.inner, add_special_tokens, special, None)?;
         let (units, max_tokens) =
             (characters(text, || "str".into())?, tokens("max_tokens", max_tokens)?);
-        let kept = sized(text.py(), units.len(), |control| {
+        let kept = sized(text.py(), units.len(), None, |control| {
             self.inner.truncate(units, max_tokens, side, &options, control)
         })?;
         slice(text, kept)

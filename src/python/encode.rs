@@ -8,6 +8,7 @@ use pyo3::types::{PyList, PyString};
 use super::convert::{self, Texts, keyword, options, sampling};
 use super::results::{PyBatch, PyEncoding, Source};
 use super::{PyTokenizer, detached, ints};
+use crate::batch::weight;
 use crate::parallel::Control;
 use crate::{Options, Result, Special, Text};
 
@@ -19,11 +20,12 @@ const KEEP_GIL: usize = 32 << 10;
 pub fn sized<T: Send>(
     py: Python,
     units: usize,
+    threads: Option<i64>,
     job: impl FnOnce(Control) -> Result<T> + Send,
 ) -> PyResult<T> {
-    match units < KEEP_GIL {
+    match units < KEEP_GIL && threads.is_none() {
         true => Ok(job(Control { threads: 1, interrupted: &|| false })?),
-        false => detached(py, None, job),
+        false => detached(py, threads, job),
     }
 }
 
@@ -109,7 +111,7 @@ impl PyTokenizer {
         options.sampling = sampling(sample, seed);
         let held = Texts::new(texts)?;
         let rows = held.borrow()?;
-        let batch = detached(texts.py(), threads, |control| {
+        let batch = sized(texts.py(), weight(&rows), threads, |control| {
             self.inner.encode_batch(&rows, &options, control)
         })?;
         Ok(PyBatch::new(batch))
@@ -159,7 +161,7 @@ impl PyTokenizer {
             self.counting(options(&self.inner, add_special_tokens, special, max_length)?, limit)?;
         let held = Texts::new(texts)?;
         let rows = held.borrow()?;
-        let counts = detached(texts.py(), threads, |control| {
+        let counts = sized(texts.py(), weight(&rows), threads, |control| {
             self.inner.count_batch(&rows, &options, control)
         })?;
         Ok(PyArray1::from_iter(
@@ -186,7 +188,7 @@ impl PyTokenizer {
         options.sampling = sampling(sample, seed);
         let string = text.cast::<PyString>().map_err(|_| convert::type_error(text, "str"))?;
         let units = convert::text(text)?;
-        let encoding = sized(text.py(), units.len(), |control| {
+        let encoding = sized(text.py(), units.len(), None, |control| {
             self.inner.encoder().under(control).tokenize(units, &options)
         })?;
         let source = Source::Text(Self::share(self), string.clone().unbind());

@@ -17,7 +17,7 @@ mod stream;
 mod train;
 mod vocab;
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use pyo3::exceptions::PyKeyboardInterrupt;
@@ -80,8 +80,11 @@ fn detached<T: Send>(
     job: impl FnOnce(Control) -> Result<T> + Send,
 ) -> PyResult<T> {
     const POLL: Duration = Duration::from_millis(50);
+    // Calls from several Python threads share the cores, since each further worker starts cold.
+    static RUNNING: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
+    let running = RUNNING.clone();
     let threads = match threads {
-        None => cores(),
+        None => cores().div_ceil(Arc::strong_count(&running) - 1),
         Some(count @ 1..=1024) => count as usize,
         Some(count) => Err(Error::Invalid(format!("threads must be from 1 to 1024, not {count}")))?,
     };

@@ -36,7 +36,7 @@ impl PyTokenizer {
 impl PyEncodeStream {
     fn decided(&mut self, part: &Bound<PyAny>) -> PyResult<Vec<u32>> {
         let (text, mut ids) = (convert::text(part)?, Vec::new());
-        sized(part.py(), text.len(), |control| {
+        sized(part.py(), text.len(), None, |control| {
             self.stream.feed(&self.tokenizer, text, control, &mut ids)
         })?;
         Ok(ids)
@@ -44,7 +44,7 @@ impl PyEncodeStream {
 
     fn rest(&self, py: Python) -> PyResult<Vec<u32>> {
         let mut ids = Vec::new();
-        sized(py, self.stream.pending(), |control| {
+        sized(py, self.stream.pending(), None, |control| {
             self.stream.rest(&self.tokenizer, control, &mut ids)
         })?;
         Ok(ids)
