@@ -204,3 +204,9 @@ def test_listed_merges_of_characters(first):
         options["unk"] = rng.choice([None, "<unk>", "<unk>"])
         vocab = numbered(rng, ["<unk>", *pipelines.BYTE_TOKENS * options["byte_fallback"], *tokens])
         check_listed(seed, texts, vocab, merges, options, byte_level=False)
+
+
+def test_a_merge_with_an_empty_side_never_happens():
+    vocab = {"": 0, "a": 1, "b": 2, "ab": 3}
+    for byte_level in (False, True):
+        check_listed(0, ["ab", "abab"], vocab, [("", "ab"), ("ab", "")], {}, byte_level)

@@ -257,3 +257,23 @@ def test_a_full_cache_gives_the_same_ids(gap, count, lengths):
         assert tok.encode(old) == expected
         ending = oracle.encode(tail)
         assert ids[-len(ending) :].tolist() == tok.encode(tail) == ending
+
+
+AT_EXIT = """
+import huozi
+
+class Last:
+    def __del__(self, encode=huozi.longest_match(["a"]).encode, error=Exception, print=print):
+        print(encode("a"))
+        try:
+            encode(None)
+        except error:
+            print("caught")
+
+last = Last()
+"""
+
+
+def test_encode_works_and_raises_while_python_exits():
+    lines = subprocess.check_output([sys.executable, "-c", AT_EXIT], text=True).splitlines()
+    assert lines == [str(huozi.longest_match(["a"]).encode("a")), "caught"]

@@ -18,7 +18,7 @@ use crate::simd::{Backend, Block, GROUP, Job, ones, prefetch};
 use crate::spec::Model;
 use crate::split::Spans;
 
-/// How many spans go through a pass together, .
+/// How many spans go through a pass together.
 const BATCH: usize = 512;
 /// How many groups ahead of its entries a group is hashed.
 const AHEAD: usize = 8;
@@ -30,7 +30,7 @@ const STAGE: usize = 8 << 10;
 pub struct Back {
     cache: Cache,
     batch: Batch,
-    /// Longer than `staged` by at least a chunk.
+    /// A group is written whole, so slots past `staged` hold anything.
     stage: Vec<Packed>,
     staged: usize,
     /// The spans of this chunk that are too long for a key, with their hashes.
@@ -62,7 +62,6 @@ impl Default for Back {
             holes: Vec::new(),
             misses: Misses::default(),
             upcoming: Upcoming::default(),
-
             row_ends: Vec::new(),
         }
     }
@@ -114,7 +113,6 @@ impl Job for Probe<'_> {
             for step in 0..groups + ahead {
                 if step < groups {
                     let keys = &mut batch.keys[step];
-
                     B::cut(spans.padded().as_bytes(), &starts[step], &ends[step], keys);
                     cache.sets::<B>(keys, &mut batch.sets[step]);
                     upcoming.fetch_some();
@@ -134,6 +132,7 @@ impl Job for Probe<'_> {
                 let wanted = u64::MAX >> 64usize.saturating_sub(count - 64 * row);
                 for i in ones(absent & wanted).map(|i| 64 * row + i) {
                     if keys[i] == Key::default() {
+                        // Too long for a key.
                         let key = cache.hashed(spans.bytes(first + i));
                         cache.prefetch(cache.set(key));
                         long.push((first + i, key, None));

@@ -21,6 +21,11 @@ const KEPT: usize = if size_of::<ffi::PyObject>() == 16
     0
 };
 
+/// From Python 3.12 on, a count whose low half is near this is immortal. Extensions built for older
+/// versions still add to it and take from it, so it has room both ways. Before 3.12, the high half
+/// holds more references than any program lives to release.
+const IMMORTAL: u32 = 3 << 30;
+
 static INTS: [AtomicPtr<ffi::PyObject>; KEPT] = [const { AtomicPtr::new(null_mut()) }; KEPT];
 
 pub fn list<'py>(py: Python<'py>, ids: &[u32]) -> PyResult<Bound<'py, PyList>> {
@@ -45,14 +50,12 @@ fn make(py: Python, id: u32) -> *mut ffi::PyObject {
     let Ok(int) = (id as i32).into_pyobject(py);
     let int = int.into_ptr();
     if let Some(slot) = INTS.get(id as usize) {
-        // SAFETY: the GIL is held, and by `KEPT` the object starts with its count. From Python 3.12
-        // on, that is 32 bits, and all ones mean immortal. Before, it is 64 bits, and no program
-        // lives to release this many references.
+        // SAFETY: the GIL is held, and by `KEPT` the object starts with its count. From Python 3.14
+        // on, that has 32 bits and flags follow it.
         unsafe {
-            match ffi::Py_REFCNT(int) {
-                0x8000_0000.. => {}
-                _ if has_immortals(py) => int.cast::<u32>().write(u32::MAX),
-                _ => int.cast::<u64>().write(1 << 62),
+            match has_flags(py) {
+                true => int.cast::<u32>().write(IMMORTAL),
+                false => int.cast::<u64>().write(1 << 62 | IMMORTAL as u64),
             }
         }
         slot.store(int, Ordering::Release);
@@ -60,7 +63,7 @@ fn make(py: Python, id: u32) -> *mut ffi::PyObject {
     int
 }
 
-fn has_immortals(py: Python) -> bool {
+fn has_flags(py: Python) -> bool {
     static ANSWER: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
-    *ANSWER.get_or_init(|| py.version_info() >= (3, 12))
+    *ANSWER.get_or_init(|| py.version_info() >= (3, 14))
 }

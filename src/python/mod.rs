@@ -95,7 +95,7 @@ fn detached<T: Send>(
             && let Ok(mut polled) = polled.lock()
             && polled.elapsed() >= POLL
         {
-            if let Err(error) = Python::attach(|py| py.check_signals()) {
+            if let Some(Err(error)) = Python::try_attach(|py| py.check_signals()) {
                 raised.get_or_init(|| error);
             }
             *polled = Instant::now();

@@ -49,12 +49,16 @@ unsafe extern "C" fn encode(
     positional: ffi::Py_ssize_t,
     names: *mut PyObject,
 ) -> *mut PyObject {
-    // SAFETY: Python calls this with the GIL held and `this` a tokenizer. `names` is null or a tuple,
+    // SAFETY: Python calls this with the GIL held.
+    let py = unsafe { Python::assume_attached() };
+    // SAFETY: `this` is a tokenizer. `names` is null or a tuple,
     // and `args` has a live object for each positional argument and then for each name.
     let call = || unsafe {
-        let (py, original) = (Python::assume_attached(), ORIGINAL.get().expect("it is installed"));
+        let original = ORIGINAL.get().expect("it is installed");
         let named = if names.is_null() { 0 } else { ffi::PyTuple_GET_SIZE(names) };
-        let (mut values, mut is_usual) = ([None; 2], positional == 1);
+        // While Python shuts down, only a call that came through PyO3 can make its errors.
+        let (mut values, mut is_usual) =
+            ([None; 2], positional == 1 && ffi::Py_IsInitialized() != 0);
         for nth in 0..named {
             let name = ffi::PyTuple_GET_ITEM(names, nth);
             match original.names.iter().position(|known| known.as_ptr() == name) {
@@ -86,7 +90,7 @@ unsafe extern "C" fn encode(
     let result = catch_unwind(AssertUnwindSafe(call));
     result.unwrap_or_else(|_| Err(PySystemError::new_err("a fault in huozi"))).unwrap_or_else(
         |error| {
-            Python::attach(|py| error.restore(py));
+            error.restore(py);
             null_mut()
         },
     )

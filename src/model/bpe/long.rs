@@ -89,20 +89,14 @@ impl<R: Rules> Job for Long<'_, R> {
     fn run<B: Block>(mut self) -> Result<()> {
         let pool = &mut std::mem::take(self.scratch);
         pool.resize_with(pool.len().max(self.words.len().min(TOGETHER)), Word::default);
-        let (mut opened, mut active, mut steps) = (0, 0, 0u32);
+        let (mut opened, mut active, mut steps) = (0, 0, 0);
         while active > 0 || opened < self.words.len() {
             while active < pool.len() && opened < self.words.len() {
                 self.open::<B>(&mut pool[active], opened);
                 (opened, active) = (opened + 1, active + 1);
             }
-            steps = steps.wrapping_add(1);
-            if steps.is_multiple_of(1 << 16)
-                && self.interrupted.is_some_and(|interrupted| interrupted())
-            {
-                return Err(Error::Interrupted);
-            }
             for turn in (0..active).rev() {
-                if !self.choose::<B>(&mut pool[turn]) {
+                if !self.choose::<B>(&mut pool[turn], &mut steps)? {
                     self.close(&pool[turn]);
                     active -= 1;
                     pool.swap(turn, active);
@@ -154,8 +148,14 @@ impl<R: Rules> Long<'_, R> {
 
     /// Picks the next merge. False if there is none.
     #[inline(always)]
-    fn choose<B: Block>(&mut self, word: &mut Word) -> bool {
+    fn choose<B: Block>(&mut self, word: &mut Word, steps: &mut u64) -> Result<bool> {
         while let Some((left, rank)) = word.tree.best::<B>() {
+            *steps += 1;
+            if steps.is_multiple_of(1 << 16)
+                && self.interrupted.is_some_and(|interrupted| interrupted())
+            {
+                return Err(Error::Interrupted);
+            }
             word.tree.set(left, NEVER);
             if self.sampler.as_mut().is_some_and(|sampler| sampler.rng.f64() < sampler.alpha) {
                 word.passed.extend(self.retries.then_some((left, rank)));
@@ -167,9 +167,9 @@ impl<R: Rules> Long<'_, R> {
                 word.tree.update::<B>([position; 3]);
             }
             (word.around[1], word.rank) = (left as u32, rank);
-            return true;
+            return Ok(true);
         }
-        false
+        Ok(false)
     }
 
     /// Makes the merge that was picked, and starts its two lookups.

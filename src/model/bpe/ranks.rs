@@ -67,9 +67,14 @@ impl Ranks {
     /// Visits each merge's rank and the id that it makes.
     pub fn each(&self, vocab: &Vocab, merges: &Merges, mut visit: impl FnMut(u32, u32)) {
         match (merges, &self.by_id, &self.ids) {
-            (Merges::Listed(merges), _, ids) => (0..).zip(merges).for_each(|(rank, merge)| {
-                visit(if ids.is_some() { rank } else { merge[2] }, merge[2]);
-            }),
+            (Merges::Listed(merges), _, ids) => {
+                for (rank, &[left, right, id]) in (0..).zip(merges) {
+                    // No symbol is empty, so such a merge never happens.
+                    if [left, right].iter().all(|&side| vocab.get(side) != Some(&[])) {
+                        visit(if ids.is_some() { rank } else { id }, id);
+                    }
+                }
+            }
             (_, Some(ranks), _) => {
                 ranks[1..].iter().zip(0..).for_each(|(&differs, id)| visit(differs ^ id, id))
             }
