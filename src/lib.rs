@@ -6,6 +6,7 @@
 pub mod error;
 mod files;
 mod key;
+mod lazy;
 mod memory;
 pub mod parallel;
 mod simd;

@@ -3,9 +3,10 @@
 //! Threads last for one call, so there is no pool for `fork` to break.
 
 use std::collections::BTreeMap;
-use std::sync::{Condvar, Mutex, OnceLock, PoisonError, mpsc};
+use std::sync::{Condvar, Mutex, PoisonError, mpsc};
 use std::time::Duration;
 
+use crate::lazy::Once;
 use crate::{Error, Result};
 
 /// How a long job may run.
@@ -37,7 +38,7 @@ impl Control<'_> {
 }
 
 pub fn cores() -> usize {
-    static CORES: OnceLock<usize> = OnceLock::new();
+    static CORES: Once<usize> = Once::new();
     *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
 }
 

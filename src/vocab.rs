@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
+use crate::lazy::Once;
 use crate::memory::reserve_large;
 use crate::table::{Found, INLINE, Query, Table};
 use crate::{Error, Result, alphabet};
@@ -40,7 +41,7 @@ pub struct Vocab {
     slots: Vec<Slot>,
     len: usize,
     /// The ids by their tokens' bytes, and two ids whose bytes are the same, if there are any.
-    index: OnceLock<(Arc<Table>, Option<[u32; 2]>)>,
+    index: Once<(Arc<Table>, Option<[u32; 2]>)>,
 }
 
 /// Finds tokens of any kind but `Literal` by their bytes: a range of a text, which is quickest when
@@ -131,7 +132,7 @@ impl Vocab {
         let len = end - start;
         self.slots[id as usize] = Slot { start, len, kind };
         self.len += 1;
-        self.index.take();
+        self.index.clear();
         Ok(())
     }
 

@@ -8,10 +8,10 @@ mod stream;
 mod table;
 
 use std::borrow::Cow;
-use std::sync::OnceLock;
 
 use foldhash::HashMap;
 
+use crate::lazy::Once;
 use crate::normalize::Normalizers;
 use crate::spec::{self, Model, Normalizer, SentencePieceDecoder};
 use crate::vocab::Kind;
@@ -31,7 +31,7 @@ pub struct Options {
 pub struct Decoder {
     source: Source,
     stages: Vec<Stage>,
-    tables: OnceLock<Result<Tables, String>>,
+    tables: Once<Result<Tables, String>>,
 }
 
 /// The first step, which knows more of a token than its text.
@@ -104,7 +104,7 @@ impl Decoder {
         if stages.len() > 1000 {
             return Err(Error::limit("the number of decoding steps", 1000));
         }
-        Ok(Self { source, stages, tables: OnceLock::new() })
+        Ok(Self { source, stages, tables: Once::new() })
     }
 
     /// The text of `ids`. Here and below, `spec` is the one that this decoder was made from.

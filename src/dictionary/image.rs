@@ -1,11 +1,10 @@
 //! A dictionary as flat bytes that can be used where they lie. `docs/dictionaries.md` has the layout.
 
-use std::sync::OnceLock;
-
 use bytemuck::{Pod, Zeroable, bytes_of, cast_slice};
 
 use super::filter::Filter;
 use super::{Base, Dictionary, Rules, Strategy, Totals};
+use crate::lazy::Once;
 use crate::trie::{Array, SharedBytes, Trie};
 use crate::{Error, Result};
 
@@ -80,7 +79,7 @@ impl Dictionary {
                 trie: Trie::from_parts(alphabet, Array::within(bytes, nodes)?)?,
                 frequencies: Array::within(bytes, frequencies)?,
                 pairs: Filter(Array::within(bytes, pairs)?),
-                words: OnceLock::new(),
+                words: Once::new(),
             };
             (end == range.end).then(|| Self::of(rules, header.totals, base))
         };

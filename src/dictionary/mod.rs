@@ -13,13 +13,14 @@ mod patch;
 mod words;
 
 use std::borrow::Cow;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use self::filter::Filter;
 use self::links::Links;
 use self::patch::{Patch, Patched};
 use self::words::Words;
 use crate::Result;
+use crate::lazy::Once;
 use crate::trie::{Array, NONE, Trie, Walk};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +63,7 @@ pub struct Dictionary {
     base: Arc<Base>,
     patch: Arc<Patch>,
     /// Built when a text first needs them, which ordinary text never does.
-    links: Arc<OnceLock<Links>>,
+    links: Arc<Once<Links>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
@@ -89,7 +90,7 @@ struct Base {
     frequencies: Array<f64>,
     /// The symbols of neighbours in any word.
     pairs: Filter<Array<u64>>,
-    words: OnceLock<Words>,
+    words: Once<Words>,
 }
 
 impl Dictionary {
@@ -116,7 +117,7 @@ impl Dictionary {
             }
         }
         let (frequencies, pairs) = (Array::Owned(frequencies), Filter(Array::Owned(pairs.0)));
-        Ok(Self::of(rules, totals, Base { trie, frequencies, pairs, words: OnceLock::new() }))
+        Ok(Self::of(rules, totals, Base { trie, frequencies, pairs, words: Once::new() }))
     }
 
     fn of(rules: Rules, totals: Totals, base: Base) -> Self {

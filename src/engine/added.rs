@@ -1,13 +1,13 @@
 //! Added tokens: found before anything else, some in the raw text and some in the normalized.
 
 use std::ops::Range;
-use std::sync::{LazyLock, OnceLock};
 
 use foldhash::{HashMap, HashSet};
 use regex_automata::MatchKind;
 use regex_automata::util::prefilter::Prefilter;
 
 use crate::aligned::{Edges, View};
+use crate::lazy::{Lazy, Once};
 use crate::normalize::Normalizers;
 use crate::spec::AddedToken;
 use crate::trie::Trie;
@@ -58,7 +58,7 @@ pub(super) struct Added {
     pub normalized: Matcher,
     /// Each token's place in the list, by id. Of two with one id, the first.
     pub by_id: HashMap<u32, usize>,
-    pub by_content: OnceLock<HashMap<String, usize>>,
+    pub by_content: Once<HashMap<String, usize>>,
     /// A bit for each id up to the highest control token's.
     controls: Vec<u64>,
 }
@@ -81,7 +81,7 @@ impl Added {
             raw: Matcher::new(raw),
             normalized: Matcher::new(normalized),
             by_id: tokens.iter().enumerate().rev().map(|(i, token)| (token.id, i)).collect(),
-            by_content: OnceLock::new(),
+            by_content: Once::new(),
             controls,
         })
     }
@@ -96,8 +96,8 @@ pub(super) struct Matcher {
     /// Each token with the spelling that it is matched by.
     tokens: Vec<(String, AddedToken)>,
     any_ordinary: bool,
-    finder: OnceLock<Option<Finder>>,
-    neighbours: OnceLock<Neighbours>,
+    finder: Once<Option<Finder>>,
+    neighbours: Once<Neighbours>,
 }
 
 struct Finder {
@@ -134,8 +134,8 @@ impl Matcher {
         Self {
             any_ordinary: tokens.iter().any(|token| !token.1.special),
             tokens,
-            finder: OnceLock::new(),
-            neighbours: OnceLock::new(),
+            finder: Once::new(),
+            neighbours: Once::new(),
         }
     }
 
@@ -196,7 +196,7 @@ impl Matcher {
     }
 
     fn next(&self, search: &mut Search) -> Result<Option<(&AddedToken, Range<usize>)>> {
-        static WORD: LazyLock<CharSet> = LazyLock::new(|| CharSet::new(r"\w"));
+        static WORD: Lazy<CharSet> = Lazy::new(|| CharSet::new(r"\w"));
         let finder = self.finder.get_or_init(|| self.build_finder()).as_ref();
         let finder =
             finder.ok_or_else(|| Error::limit("the list of added tokens", "what a trie holds"))?;

@@ -1,11 +1,11 @@
 //! Safe cuts: places where encoding the halves apart equals encoding the whole, whatever stands
 //! before and after. Windows, threads on one long text, streams and early stops all use them.
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Tokenizer;
 use crate::aligned::Edges;
+use crate::lazy::Once;
 use crate::pretokenize::Seam;
 use crate::spec::Model;
 use crate::text::Text;
@@ -49,7 +49,7 @@ pub enum Order {
 
 /// Pairs of characters that are never cut between, so that a text with no cut is quick to cross.
 #[derive(Default)]
-pub(super) struct Hopeless(OnceLock<Box<[AtomicU64]>>);
+pub(super) struct Hopeless(Once<Box<[AtomicU64]>>);
 
 impl Tokenizer {
     /// `part` in parts of at least `size` units, and not much more where the text has cuts.

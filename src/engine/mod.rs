@@ -17,7 +17,7 @@ mod sink;
 mod walker;
 
 use std::borrow::Cow;
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
 
 pub use added::Special;
 pub use cut::{Cut, Order, Part};
@@ -27,6 +27,7 @@ pub use sink::Encoding;
 pub use walker::Progress;
 
 use crate::decode::Decoder;
+use crate::lazy::Once;
 use crate::normalize::Normalizers;
 use crate::pretokenize::PreTokenizers;
 use crate::spec::{AddedToken, Model, Normalizer, PreTokenizer, Prepend, Slot, Spec};
@@ -47,7 +48,7 @@ pub struct Tokenizer {
     /// A step asks whether a piece starts at the caller's first character, and only origins tell.
     asks_for_first: bool,
     hopeless: cut::Hopeless,
-    widths: OnceLock<sink::Widths>,
+    widths: Once<sink::Widths>,
 
     workers: Box<[Mutex<Option<Box<encoder::Worker>>>]>,
 }
@@ -83,7 +84,7 @@ impl Tokenizer {
             frame: frame(&spec.template.single)?,
             asks_for_first: prepends_first && (scanner.is_none() || !spec.normalizers.is_empty()),
             hopeless: Default::default(),
-            widths: OnceLock::new(),
+            widths: Once::new(),
 
             workers: (0..crate::parallel::cores() + 8).map(|_| Mutex::default()).collect(),
             spec,

@@ -1,12 +1,12 @@
 //! SentencePiece's compiled character map, and the way that tokenizers applies it.
 
 use std::ops::Range;
-use std::sync::OnceLock;
 
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::local::{Reach, Role, Rule};
 use crate::aligned::{Aligned, View};
+use crate::lazy::Once;
 use crate::{Error, Result};
 
 /// The longest replacement, in bytes. The longest in Unicode has 33.
@@ -19,7 +19,7 @@ pub struct CharsMap {
     units: Vec<Unit>,
     replacements: String,
     /// By label, the units that a key can reach after its first byte.
-    inner: OnceLock<Vec<Vec<u32>>>,
+    inner: Once<Vec<Vec<u32>>>,
 }
 
 #[derive(Clone, Copy)]
@@ -58,7 +58,7 @@ impl CharsMap {
         Ok(Self {
             units: units.map(|&unit| Unit(u32::from_le_bytes(unit))).collect(),
             replacements: replacements.to_owned(),
-            inner: OnceLock::new(),
+            inner: Once::new(),
         })
     }
 
@@ -135,12 +135,12 @@ impl CharsMap {
 /// it, by the shortest. The characters of other graphemes are looked up one by one.
 pub struct Precompiled {
     map: CharsMap,
-    maps_prepended: OnceLock<bool>,
+    maps_prepended: Once<bool>,
 }
 
 impl Precompiled {
     pub fn new(blob: &[u8]) -> Result<Self> {
-        Ok(Self { map: CharsMap::new(blob)?, maps_prepended: OnceLock::new() })
+        Ok(Self { map: CharsMap::new(blob)?, maps_prepended: Once::new() })
     }
 
     /// Whether a key starts with one of the signs that join the character after them.

@@ -4,10 +4,10 @@
 //! calls it only for the clusters in which characters affect each other.
 
 use std::ops::Range;
-use std::sync::OnceLock;
 
 use super::Around;
 use crate::aligned::{Aligned, View};
+use crate::lazy::Once;
 use crate::simd::{Backend, Block, Job, ones};
 use crate::unicode::CharMemo;
 
@@ -64,18 +64,18 @@ pub const BLOCK: usize = 64;
 
 const PAGE: usize = 256;
 
-type Slots<T> = Box<[OnceLock<T>]>;
+type Slots<T> = Box<[Once<T>]>;
 
 fn slots<T>(count: usize) -> Slots<T> {
-    (0..count).map(|_| OnceLock::new()).collect()
+    (0..count).map(|_| Once::new()).collect()
 }
 
 pub struct Local {
     rule: Box<dyn Rule>,
     classes: CharMemo,
     /// What characters that change become, in pages that are made on first use.
-    outputs: OnceLock<Slots<Slots<Box<str>>>>,
-    ascii: OnceLock<Ascii>,
+    outputs: Once<Slots<Slots<Box<str>>>>,
+    ascii: Once<Ascii>,
 }
 
 /// What happens to ASCII. The two usual maps are applied to the whole output in one pass.
@@ -172,12 +172,7 @@ struct Progress {
 
 impl Local {
     pub fn new(rule: Box<dyn Rule>) -> Self {
-        Self {
-            rule,
-            classes: CharMemo::default(),
-            outputs: OnceLock::new(),
-            ascii: OnceLock::new(),
-        }
+        Self { rule, classes: CharMemo::default(), outputs: Once::new(), ascii: Once::new() }
     }
 
     pub fn rule(&self) -> &dyn Rule {

@@ -1,7 +1,6 @@
 //! Matching without backtracking, tuned for many short matches in a row.
 
 use std::ops::Range;
-use std::sync::OnceLock;
 
 use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::nfa::thompson::{self, WhichCaptures};
@@ -9,6 +8,7 @@ use regex_automata::util::{pool::Pool, start};
 use regex_automata::{Anchored, Input, meta};
 
 use crate::Result;
+use crate::lazy::Once;
 
 /// The most memory that a compiled regex may take.
 const MAX_SIZE: usize = 10 << 20;
@@ -23,7 +23,7 @@ pub struct Automaton {
     dfa: DFA,
     caches: Pool<Option<Cache>>,
     /// Finds a match that is far away.
-    seeker: OnceLock<meta::Regex>,
+    seeker: Once<meta::Regex>,
 }
 
 impl Automaton {
@@ -34,7 +34,7 @@ impl Automaton {
             patterns: patterns.to_vec(),
             dfa: DFA::builder().thompson(nfa).build_many(patterns).ok()?,
             caches: Pool::new(|| None),
-            seeker: OnceLock::new(),
+            seeker: Once::new(),
         })
     }
 

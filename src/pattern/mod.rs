@@ -9,10 +9,10 @@ mod shape;
 
 use std::fmt::Display;
 use std::ops::Range;
-use std::sync::{LazyLock, OnceLock};
 
 use memchr::memmem::Finder;
 
+use crate::lazy::{Lazy, Once};
 use crate::unicode::CharMemo;
 use crate::{Error, Result};
 use automaton::Automaton;
@@ -57,8 +57,8 @@ impl Matcher {
         let regex = Regex {
             source: source.to_owned(),
             oniguruma: oniguruma && !portable,
-            shape: OnceLock::new(),
-            engine: OnceLock::new(),
+            shape: Once::new(),
+            engine: Once::new(),
         };
         if !portable && source != WORDS {
             regex.engine()?;
@@ -136,14 +136,14 @@ impl Matcher {
 pub struct Regex {
     source: String,
     oniguruma: bool,
-    shape: OnceLock<Option<Shape>>,
-    engine: OnceLock<Result<Engine, String>>,
+    shape: Once<Option<Shape>>,
+    engine: Once<Result<Engine, String>>,
 }
 
 /// The regexes that mean the same to Oniguruma as to the Rust crates, but for a few characters in
 /// `\w`. Left out are line anchors, flags, nested classes, stacked repeats, three named classes,
 /// and caseless letters that Oniguruma also finds in a ligature or in `ß`.
-static SHARED_SYNTAX: LazyLock<onig::Regex> = LazyLock::new(|| {
+static SHARED_SYNTAX: Lazy<onig::Regex> = Lazy::new(|| {
     let grammar = r"(?x)
         (?<escape> \\ (?: [sSdDwWrntf] | x\{\h+\} | u\h{4} | [!-/:;=?@\[-^`{-~]
             | [pP]\{ (?! Graph|Print|Word ) [A-Z][a-z]* \} ) ){0}

@@ -1,10 +1,9 @@
 //! What a regex can do at a pair of characters, read from its parse tree.
 
-use std::sync::OnceLock;
-
 use fancy_regex::{Assertion, Expr, LookAround};
 use regex_syntax::hir::{Class, ClassUnicodeRange, HirKind};
 
+use crate::lazy::Once;
 use crate::unicode::{CharMemo, CharSet};
 
 /// How many kinds of character are told apart. One more stands for all the rest.
@@ -19,8 +18,8 @@ pub struct Shape {
     regular: Option<Vec<String>>,
     /// Characters of one kind are in the same classes, so a pair of kinds is worked out only once.
     kinds: CharMemo,
-    classes_of_kind: Box<[OnceLock<Vec<bool>>]>,
-    facts_of_kinds: Box<[OnceLock<(Facts, bool)>]>,
+    classes_of_kind: Box<[Once<Vec<bool>>]>,
+    facts_of_kinds: Box<[Once<(Facts, bool)>]>,
 }
 
 enum Node {
@@ -62,8 +61,8 @@ impl Shape {
             root,
             regular,
             kinds: CharMemo::default(),
-            classes_of_kind: vec![OnceLock::new(); KINDS].into(),
-            facts_of_kinds: vec![OnceLock::new(); KINDS * KINDS].into(),
+            classes_of_kind: vec![Once::new(); KINDS].into(),
+            facts_of_kinds: vec![Once::new(); KINDS * KINDS].into(),
         })
     }
 

@@ -1,14 +1,13 @@
 //! Scripts as the `UnicodeScripts` pre-tokenizer sees them: those of Unicode 9.
 
-use std::sync::LazyLock;
-
 use unicode_script::{Script, UnicodeScript};
 
+use crate::lazy::Lazy;
 use crate::unicode::CharSet;
 
 /// `None` for a character that goes with any script.
 pub fn of(c: char) -> Option<Script> {
-    static ASSIGNED: LazyLock<CharSet> = LazyLock::new(|| CharSet::new(r"\p{Age=9.0}"));
+    static ASSIGNED: Lazy<CharSet> = Lazy::new(|| CharSet::new(r"\p{Age=9.0}"));
     match (c, c.script()) {
         (' ', _) | (_, Script::Unknown) => None,
         _ if !ASSIGNED.contains(c) => None,

@@ -64,6 +64,6 @@ fn make(py: Python, id: u32) -> *mut ffi::PyObject {
 }
 
 fn has_flags(py: Python) -> bool {
-    static ANSWER: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
+    static ANSWER: crate::lazy::Once<bool> = crate::lazy::Once::new();
     *ANSWER.get_or_init(|| py.version_info() >= (3, 14))
 }

@@ -17,12 +17,13 @@ mod stream;
 mod train;
 mod vocab;
 
-use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 
+use crate::lazy::{Lazy, Once};
 use crate::parallel::{Control, cores};
 use crate::{Error, Result, Spec, Tokenizer};
 
@@ -81,7 +82,7 @@ fn detached<T: Send>(
 ) -> PyResult<T> {
     const POLL: Duration = Duration::from_millis(50);
     // Calls from several Python threads share the cores, since each further worker starts cold.
-    static RUNNING: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
+    static RUNNING: Lazy<Arc<()>> = Lazy::new(Arc::default);
     let running = RUNNING.clone();
     let threads = match threads {
         None => cores().div_ceil(Arc::strong_count(&running) - 1),
@@ -89,7 +90,7 @@ fn detached<T: Send>(
         Some(count) => Err(Error::Invalid(format!("threads must be from 1 to 1024, not {count}")))?,
     };
     let caller = std::thread::current().id();
-    let (polled, raised) = (Mutex::new(Instant::now()), OnceLock::new());
+    let (polled, raised) = (Mutex::new(Instant::now()), Once::<PyErr>::new());
     let interrupted = &|| {
         if std::thread::current().id() == caller
             && let Ok(mut polled) = polled.lock()
@@ -103,8 +104,8 @@ fn detached<T: Send>(
         raised.get().is_some()
     };
     let result = py.detach(|| job(Control { threads, interrupted }));
-    match raised.into_inner() {
-        Some(raised) => Err(raised),
+    match raised.get() {
+        Some(raised) => Err(raised.clone_ref(py)),
         None => Ok(result?),
     }
 }

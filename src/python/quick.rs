@@ -6,7 +6,6 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
-use std::sync::OnceLock;
 
 use pyo3::exceptions::PySystemError;
 use pyo3::ffi::{self, PyObject};
@@ -16,13 +15,15 @@ use pyo3::types::PyString;
 use super::PyTokenizer;
 use super::convert::keyword;
 
+use crate::lazy::Once;
+
 struct Original {
     method: Py<PyAny>,
     /// `add_special_tokens` and `special`.
     names: [Py<PyString>; 2],
 }
 
-static ORIGINAL: OnceLock<Original> = OnceLock::new();
+static ORIGINAL: Once<Original> = Once::new();
 
 /// Puts [`encode`] in the place of the method that PyO3 made, with the same name and docs.
 pub fn install(py: Python) -> PyResult<()> {

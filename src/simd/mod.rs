@@ -4,13 +4,13 @@
 //! so only [`Backend::run`] can reach one, and only after its instructions were detected.
 #![allow(unsafe_code)]
 
+use crate::lazy::Lazy;
+
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod portable;
 #[cfg(target_arch = "x86_64")]
 mod x86;
-
-use std::sync::LazyLock;
 
 /// Sixteen bytes.
 pub type Lane = [u64; 2];
@@ -162,7 +162,7 @@ enum Kind {
     Portable,
 }
 
-static CHOSEN: LazyLock<Backend> = LazyLock::new(|| {
+static CHOSEN: Lazy<Backend> = Lazy::new(|| {
     let (all, wanted) = (Backend::available(), std::env::var("HUOZI_SIMD"));
     let named = all.iter().find(|b| wanted.as_ref() == Ok(&b.name()));
     *named.unwrap_or(&all[0])

@@ -1,7 +1,6 @@
 //! The class of every byte of a block, as masks, and the few operations that rules need on them.
 
-use std::sync::LazyLock;
-
+use crate::lazy::Lazy;
 use crate::simd::{Block, ones};
 use crate::unicode::{CharMemo, CharSet, is_bert_ideograph, is_bert_punctuation, is_continuation};
 
@@ -25,15 +24,15 @@ pub enum Class {
 
 /// One way to put characters in classes. Every scheme calls U+4E00..U+9F7F `CjkLetter`.
 pub struct Scheme {
-    memo: LazyLock<CharMemo>,
+    memo: Lazy<CharMemo>,
     classify: fn(char) -> Class,
 }
 
 /// As the known regexes see characters.
 pub static REGEX: Scheme = Scheme {
-    memo: LazyLock::new(CharMemo::default),
+    memo: Lazy::new(CharMemo::default),
     classify: |c| {
-        static SETS: LazyLock<[(CharSet, Class); 6]> = LazyLock::new(|| {
+        static SETS: Lazy<[(CharSet, Class); 6]> = Lazy::new(|| {
             [
                 (r"[\p{Lu}\p{Lt}]", Class::Upper),
                 (r"\p{Ll}", Class::Lower),
@@ -59,7 +58,7 @@ pub static REGEX: Scheme = Scheme {
 
 /// As BERT's pre-tokenizer sees them. All that is not named here is `Caseless`.
 pub static BERT: Scheme = Scheme {
-    memo: LazyLock::new(CharMemo::default),
+    memo: Lazy::new(CharMemo::default),
     classify: |c| match c {
         _ if c.is_whitespace() => Class::Space,
         _ if is_bert_ideograph(c) => Class::CjkLetter,
