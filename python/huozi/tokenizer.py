@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Special:
-    """A special token among the parts given to `Tokenizer.encode_parts`."""
+    """An added token, special or not, among the parts given to `Tokenizer.encode_parts`."""
 
     __slots__ = ("token",)
 
@@ -52,22 +52,31 @@ class Tokenizer(_core.Tokenizer, ModelInputs):
         add_special_tokens: bool = True,
         max_length: int | None = None,
     ) -> list[int]:
-        """The ids of the parts joined. Only a `Special` part can yield a special token."""
+        """The ids of the parts joined.
+
+        A `Special` part always yields its token. No text yields that token, or any special one.
+        """
         if isinstance(parts, (str, bytes)) or not hasattr(parts, "__iter__"):
             raise InvalidTypeError(f"expected a list of parts, not {type(parts).__name__}")
-        texts, trusted, end = [], [], 0
+        texts, marks, end = [], [], 0
         for part in parts:
             if isinstance(part, Special):
-                if not self._is_special(part.token):
-                    raise InvalidValueError(f"{part.token!r} is not a special token")
-                trusted.append((end, end + len(part.token)))
+                token_id = self._added_id(part.token)
+                if token_id is None:
+                    raise InvalidValueError(f"{part.token!r} is not a special or added token")
+                marks.append((end, end + len(part.token), token_id))
                 part = part.token
             elif not isinstance(part, str):
                 raise InvalidTypeError(f"expected str or Special, not {type(part).__name__}")
             texts.append(part)
             end += len(part)
-        return self._encode_trusted(
-            "".join(texts), trusted, add_special_tokens=add_special_tokens, max_length=max_length
+        guarded = list({token_id for _, _, token_id in marks})
+        return self._encode_marked(
+            "".join(texts),
+            marks,
+            guarded,
+            add_special_tokens=add_special_tokens,
+            max_length=max_length,
         )
 
     @property

@@ -26,6 +26,8 @@ pub enum Special {
     Raise,
     /// Those with these ids, in rising order.
     Only(Vec<u32>),
+    /// None, nor the other added tokens with these ids, in rising order. For marked texts.
+    Guarded(Vec<u32>),
     /// Any that lies within one of these ranges of characters, which are in order.
     Within(Vec<Range<u32>>),
 }
@@ -40,9 +42,13 @@ impl Special {
         }
     }
 
+    pub(super) fn guards(&self, id: u32) -> bool {
+        matches!(self, Self::Guarded(ids) if ids.binary_search(&id).is_ok())
+    }
+
     fn matches(&self, token: &AddedToken, found: View) -> bool {
         match (self, found.origins.first().zip(found.origins.last())) {
-            _ if !token.special => true,
+            _ if !token.special => !self.guards(token.id),
             (Self::Raise, _) => true,
             (Self::Within(ranges), Some((first, last))) => {
                 let range = ranges.get(ranges.partition_point(|range| range.end <= first[0]));
@@ -164,7 +170,8 @@ impl Matcher {
         special: &Special,
         mut visit: impl FnMut(Found<'a>) -> Result<()>,
     ) -> Result<()> {
-        let idle = self.tokens.is_empty() || !self.any_ordinary && matches!(special, Special::Text);
+        let idle = self.tokens.is_empty()
+            || !self.any_ordinary && matches!(special, Special::Text | Special::Guarded(_));
         let mut search = Search { view, special, from: 0, done: 0, space_end: 0 };
         let mut continues = edges.continues;
         loop {

@@ -6,7 +6,7 @@ use super::front::{Event, Request, check_positions};
 use super::miss::Context;
 use super::sink::{Encoding, Offsets};
 use super::walker::{Progress, WINDOW, Walker};
-use super::{Options, Order, Part, Special, Tokenizer};
+use super::{Mark, Options, Order, Part, Special, Tokenizer};
 use crate::Result;
 use crate::parallel::Control;
 use crate::text::Text;
@@ -78,6 +78,18 @@ impl<'t> Encoder<'t> {
     ) -> Result<()> {
         let context = self.context(options);
         self.worker().walker.encode(context, part, progress, out)
+    }
+
+    /// Appends the ids of `text`, in which each of `marks` is its token, whatever stands beside it.
+    pub fn encode_marked(
+        &mut self,
+        text: Text,
+        marks: &[Mark],
+        options: &Options,
+        out: &mut Vec<u32>,
+    ) -> Result<()> {
+        let context = self.context(options);
+        self.worker().walker.encode_marked(context, text, marks, out)
     }
 
     /// Appends the ids of each text, and sets `ends` to where each text's end. Quicker than one call
@@ -157,7 +169,7 @@ impl<'t> Encoder<'t> {
         mut visit: impl FnMut(&[u8], usize),
     ) -> Result<()> {
         let tokenizer = self.tokenizer;
-        let request = Request { tokenizer, special, joints: None, offsets: false };
+        let request = Request { tokenizer, special, joints: None, gap: None, offsets: false };
         let markers = tokenizer.spaces_are_markers();
         let (front, mut marked) = (&mut self.worker().walker.front, Vec::new());
         for window in tokenizer.parts(part, WINDOW, Order::Any) {
@@ -189,7 +201,7 @@ impl<'t> Encoder<'t> {
     where
         't: 'a,
     {
-        Context { tokenizer: self.tokenizer, options, interrupted: self.interrupted }
+        Context { tokenizer: self.tokenizer, options, interrupted: self.interrupted, gap: None }
     }
 
     #[inline(always)]

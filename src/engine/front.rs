@@ -1,6 +1,7 @@
 //! From a window of text to added tokens and spans: all that comes before the cache.
 
 use super::added::{Found, Special};
+use super::marked::Gap;
 use super::{Part, Tokenizer};
 use crate::aligned::{Edges, Origin, View};
 use crate::joints::Joints;
@@ -44,6 +45,7 @@ pub struct Request<'a> {
     pub special: &'a Special,
     /// Where pieces may be cut into spans.
     pub joints: Option<&'a Joints>,
+    pub gap: Option<&'a Gap<'a>>,
     pub offsets: bool,
 }
 
@@ -57,7 +59,7 @@ impl Front {
         position: &mut u32,
         visit: &mut impl FnMut(Event) -> Result<()>,
     ) -> Result<()> {
-        let Request { tokenizer, special, .. } = request;
+        let Request { tokenizer, special, gap, .. } = request;
         if window.text.len() > MAX_WINDOW {
             return Err(Error::limit(
                 "a stretch of text with no safe cut in it",
@@ -68,7 +70,7 @@ impl Front {
             Ok(text) => text,
             Err(bytes) => return self.run_invalid(request, bytes, window.edges, position, visit),
         };
-        let at_start = window.edges.continues == 0;
+        let at_start = window.edges.continues == 0 && gap.is_none_or(Gap::starts_the_text);
         self.origins.clear();
         if request.offsets
             || matches!(special, Special::Within(_))
@@ -94,7 +96,9 @@ impl Front {
                         (view, edges)
                     }
                     Found::Text(view, edges) => {
-                        (tokenizer.normalizers.apply(view, edges, &mut self.normalized)?, edges)
+                        let normalized =
+                            tokenizer.normalizers.apply(view, edges, &mut self.normalized)?;
+                        (gap.map_or(normalized, |gap| gap.trim(view.text, normalized)), edges)
                     }
                 };
                 tokenizer.added.normalized.split(

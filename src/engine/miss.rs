@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::cache::{Cache, Key};
+use super::marked::Gap;
 use super::packed::{BLOCK, Packed, Reference, Width};
 use super::{Options, Tokenizer};
 use crate::Result;
@@ -17,12 +18,21 @@ pub struct Context<'a> {
     pub tokenizer: &'a Tokenizer,
     pub options: &'a Options,
     pub interrupted: &'a (dyn Fn() -> bool + Sync),
+    /// Present if the text lies between marks.
+    pub gap: Option<&'a Gap<'a>>,
 }
 
 impl<'a> Context<'a> {
     /// Whether the model must not produce this token from text.
     pub fn bans(self, id: u32) -> bool {
-        self.tokenizer.added.is_control(id) && !self.options.special.allows(id)
+        let special = &self.options.special;
+        self.tokenizer.added.is_control(id) && !special.allows(id) || special.guards(id)
+    }
+
+    /// Whether every span must go to the model, and whole.
+    #[inline(always)]
+    pub fn is_uncached(self) -> bool {
+        self.options.sampling.is_some() || self.gap.is_some_and(|gap| gap.uncached)
     }
 
     pub fn policy(self, banned: Option<&'a dyn Fn(u32) -> bool>) -> Policy<'a> {

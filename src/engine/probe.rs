@@ -227,7 +227,7 @@ impl Back {
     #[inline(always)]
     pub fn run<S: Sink>(&mut self, run: &mut Run, sink: &mut S) -> Result<()> {
         let (tokenizer, spans) = (run.context.tokenizer, run.spans);
-        if run.sampler.is_some() {
+        if run.context.is_uncached() {
             for index in 0..spans.len() {
                 sink.tokens(spans, index, self.misses.in_context(run, index)?);
             }

@@ -115,7 +115,7 @@ impl Walker {
         sink: &mut S,
         mut more: impl FnMut(&mut Back, &mut S) -> Result<bool>,
     ) -> Result<()> {
-        let Context { tokenizer, options: options @ Options { special, .. }, interrupted } =
+        let Context { tokenizer, options: options @ Options { special, .. }, interrupted, gap } =
             context;
         let Self { front, back, swollen } = self;
         if part.edges.continues == 0 {
@@ -127,8 +127,8 @@ impl Walker {
             *progress = Progress { sampler, ..Progress::default() };
         }
         let Progress { position, score, in_unk, sampler } = progress;
-        let joints = tokenizer.model.joints.as_ref().filter(|_| sampler.is_none());
-        let request = Request { tokenizer, special, joints, offsets: S::OFFSETS };
+        let joints = tokenizer.model.joints.as_ref().filter(|_| !context.is_uncached());
+        let request = Request { tokenizer, special, joints, gap, offsets: S::OFFSETS };
         for window in tokenizer.parts(part, size, Order::InTurn) {
             *swollen |= window.text.len() > 64 * WINDOW;
             if window.edges.open_end {

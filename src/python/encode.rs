@@ -9,6 +9,7 @@ use super::convert::{self, Texts, keyword, options, sampling};
 use super::results::{PyBatch, PyEncoding, Source};
 use super::{PyTokenizer, detached, ints};
 use crate::batch::weight;
+use crate::engine::Mark;
 use crate::parallel::Control;
 use crate::{Options, Result, Special, Text};
 
@@ -90,6 +91,34 @@ impl PyTokenizer {
         options.special =
             Special::Within(trusted.into_iter().map(|(start, end)| start..end).collect());
         self.encode_to_list(text.py(), convert::text(text)?, &options)
+    }
+
+    /// The ids of `text`, where each (start, end, id) of `marks` is that added token. Nothing else
+    /// yields a special token or one of the added tokens `guarded`.
+    #[pyo3(signature = (text, marks, guarded, *, add_special_tokens, max_length=None))]
+    fn _encode_marked<'py>(
+        &self,
+        text: &Bound<'py, PyString>,
+        marks: Vec<(usize, usize, u32)>,
+        mut guarded: Vec<u32>,
+        #[pyo3(from_py_with = keyword::add_special_tokens)] add_special_tokens: bool,
+        #[pyo3(from_py_with = keyword::max_length)] max_length: Option<i64>,
+    ) -> PyResult<Bound<'py, PyList>> {
+        let tokenizer = &self.inner;
+        // Special tokens need no guard, and unknown text needs UNK.
+        guarded.retain(|&id| {
+            tokenizer.added_token(id).is_some_and(|token| !token.special)
+                && Some(id) != tokenizer.unk()
+        });
+        let options = options(tokenizer, add_special_tokens, None, max_length)?.guarding(guarded);
+        let marks = marks.into_iter().map(|(start, end, id)| Mark { range: start..end, id });
+        let marks: Vec<_> = marks.collect();
+        let (py, text) = (text.py(), convert::text(text)?);
+        let mut ids = Vec::new();
+        sized(py, text.len(), None, |control| {
+            tokenizer.encoder().under(control).encode_marked(text, &marks, &options, &mut ids)
+        })?;
+        ints::list(py, &ids)
     }
 
     /// The ids of many texts, encoded on all cores, as a `Batch`.

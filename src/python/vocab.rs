@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString};
+use pyo3::types::{IntoPyDict, PyDict, PyString};
 
 use super::PyTokenizer;
 use super::convert::type_error;
@@ -45,10 +45,14 @@ impl PyTokenizer {
         Ok(all)
     }
 
-    /// `token in special_tokens`, without making the dict.
-    fn _is_special(&self, token: &Bound<PyString>) -> bool {
-        let mut added = self.inner.spec().added.iter();
-        token.to_str().is_ok_and(|name| added.any(|token| token.special && token.content == name))
+    /// A new dict of every added token, special or not, and its id.
+    fn _added_tokens<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        self.inner.spec().added.iter().map(|token| (&token.content, token.id)).into_py_dict(py)
+    }
+
+    /// `_added_tokens().get(token)`, without making the dict.
+    fn _added_id(&self, token: &Bound<PyString>) -> Option<u32> {
+        Some(self.inner.added_by_content(token.to_str().ok()?)?.id)
     }
 
     /// The id that stands for unknown text, or None.
