@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::engine::{Order, Progress, Sampling};
-use crate::memory::reserve_large;
+use crate::memory::{reserve, reserve_large};
 use crate::parallel::{Control, ordered};
 use crate::{Encoder, Options, Part, Result, Text, Tokenizer};
 
@@ -59,8 +59,12 @@ impl Tokenizer {
         options: &Options,
         control: Control,
     ) -> Result<Vec<i64>> {
-        let bounds = self.run_batch(texts, options, control, false)?.bounds;
-        Ok(bounds.windows(2).map(|row| row[1] - row[0]).collect())
+        let mut counts = self.run_batch(texts, options, control, false)?.bounds;
+        for row in 0..texts.len() {
+            counts[row] = counts[row + 1] - counts[row];
+        }
+        counts.pop();
+        Ok(counts)
     }
 
     fn run_batch(
@@ -71,7 +75,8 @@ impl Tokenizer {
         keep_ids: bool,
     ) -> Result<Batch> {
         let total = weight(texts);
-        let mut batch = Batch { ids: Vec::new(), bounds: Vec::with_capacity(texts.len() + 1) };
+        let mut batch = Batch { ids: Vec::new(), bounds: Vec::new() };
+        reserve(&mut batch.bounds, texts.len() + 1)?;
         batch.bounds.push(0);
         let (mut count, mut weight_done) = (0, 0);
         let consume = |done: &mut Done| {
@@ -82,7 +87,10 @@ impl Tokenizer {
                 // Guess the whole from the rate so far. Pages that stay unused cost nothing.
                 let rest =
                     count as f64 / weight_done as f64 * total.saturating_sub(weight_done) as f64;
-                reserve_large(&mut batch.ids, done.ids.len() + (1.5 * rest) as usize);
+                let rows_left = texts.len() + 1 - batch.bounds.len();
+                let most = options.max_length.map_or(usize::MAX, |n| n.saturating_mul(rows_left));
+                reserve_large(&mut batch.ids, done.ids.len() + most.min((1.5 * rest) as usize));
+                reserve(&mut batch.ids, done.ids.len())?;
             }
             batch.ids.extend_from_slice(&done.ids);
             Ok(())
@@ -119,6 +127,9 @@ impl Tokenizer {
                             },
                         )
                     })
+                }
+                (Task::Texts(rows), None) if !keep_ids && options.max_length.is_some() => {
+                    texts[rows].iter().try_for_each(|&text| add(Part::whole(text), options))
                 }
                 (Task::Texts(rows), None) => {
                     encoder.encode_rows(

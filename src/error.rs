@@ -17,6 +17,9 @@ pub enum Error {
     Invalid(String),
     #[error("{what} exceeds the limit of {limit}")]
     Limit { what: String, limit: String },
+    /// The system would not give this many more bytes.
+    #[error("out of memory: the call needs at least {} MiB more", .0.div_ceil(1 << 20))]
+    OutOfMemory(usize),
     #[error("id {0} is not in the vocabulary")]
     UnknownId(i64),
     #[error("the text contains the special token {0:?}")]

@@ -9,7 +9,7 @@ use std::ops::Range;
 use crate::aligned::Origin;
 use crate::chunk::Side;
 use crate::engine::{Order, Progress};
-use crate::memory::reserve_large;
+use crate::memory::{self, reserve, reserve_large};
 use crate::parallel::{Control, ordered};
 use crate::spec::Slot;
 use crate::{Encoder, Error, Options, Part, Result, Text, Tokenizer};
@@ -66,6 +66,13 @@ pub enum Field {
     Offsets,
 }
 
+impl Field {
+    /// How many values a position has.
+    fn width(self) -> usize {
+        if self == Self::Offsets { 2 } else { 1 }
+    }
+}
+
 #[derive(Default)]
 pub struct Inputs {
     template: Vec<Slot>,
@@ -111,7 +118,7 @@ impl Tokenizer {
             || self.encoder().under(control),
             work,
             |done| {
-                all.take_from(done);
+                all.take_from(done)?;
                 job.check_windows(all.windows.len())
             },
         )?;
@@ -224,6 +231,7 @@ impl<'a> Job<'a> {
         }
         let count = counts[0].saturating_mul(counts[1]);
         self.check_windows(count.saturating_add(out.windows.len()))?;
+        reserve(&mut out.windows, count)?;
         let range = |i: usize, nth: usize| {
             let (Range { start, end }, skipped) = (texts[i].clone(), nth * steps[i]);
             let len = shares[i].min(end - start - skipped);
@@ -304,12 +312,13 @@ impl<'a> Job<'a> {
             } else if self.request.places {
                 let tokens = encoder.tokenize_bare(item, &options, most)?;
                 let word = self.request.split_words.then_some(number as u32);
-                out.places.extend((0..tokens.ids.len()).map(|i| Place {
+                let places = (0..tokens.ids.len()).map(|i| Place {
                     word: word.unwrap_or(tokens.words[i]),
                     offsets: tokens.trimmed(self.tokenizer, i, false),
                     offsets_if_first: tokens.trimmed(self.tokenizer, i, true),
-                }));
-                out.ids.extend(tokens.ids);
+                });
+                memory::extend(&mut out.places, places)?;
+                memory::extend(&mut out.ids, tokens.ids.into_iter())?;
             } else if from_end {
                 self.encode_end(encoder, item, &options, &mut out.ids)?;
             } else {
@@ -381,10 +390,10 @@ impl Inputs {
         control: Control,
     ) -> Result<Vec<Vec<i64>>> {
         let (positions, mut columns) = (self.positions(padding)?, Vec::new());
-        let write = |(): &mut (), field, out: &mut Vec<i64>| {
-            reserve_large(out, positions << usize::from(field == Field::Offsets));
-            (0..self.windows.len()).for_each(|nth| self.write(nth, field, padding, out));
-            Ok(())
+        let write = |(): &mut (), field: Field, out: &mut Vec<i64>| {
+            reserve_large(out, positions * field.width());
+            reserve(out, positions * field.width())?;
+            (0..self.windows.len()).try_for_each(|nth| self.write(nth, field, padding, out))
         };
         let threads = fields.len().min(positions >> 16);
         let tasks = fields.iter().copied().map(Ok);
@@ -396,8 +405,10 @@ impl Inputs {
     }
 
     /// Appends a field's values in the `nth` window.
-    pub fn write(&self, nth: usize, field: Field, pad: Padding, out: &mut Vec<i64>) {
+    pub fn write(&self, nth: usize, field: Field, pad: Padding, out: &mut Vec<i64>) -> Result<()> {
         let window = &self.windows[nth];
+        let length = self.length(window);
+        reserve(out, length.max(pad.length) * field.width())?;
         // A dictionary's ids are signed, and no other id reaches the sign bit.
         let signed = |id: u32| i64::from(id as i32);
         let outside = |out: &mut Vec<i64>, count: usize, id, type_id: u32, attended: bool| {
@@ -410,7 +421,7 @@ impl Inputs {
                 Field::Offsets => repeat_n(0, 2 * count),
             })
         };
-        let gap = pad.length.saturating_sub(self.length(window));
+        let gap = pad.length.saturating_sub(length);
         let before = if pad.side == Side::Left { gap } else { 0 };
         outside(out, before, pad.id, pad.type_id, false);
         for &slot in &self.template {
@@ -440,10 +451,14 @@ impl Inputs {
             }
         }
         outside(out, gap - before, pad.id, pad.type_id, false);
+        Ok(())
     }
 
     /// Leaves `other` empty, for its next task.
-    fn take_from(&mut self, other: &mut Self) {
+    fn take_from(&mut self, other: &mut Self) -> Result<()> {
+        reserve(&mut self.windows, other.windows.len())?;
+        reserve(&mut self.ids, other.ids.len())?;
+        reserve(&mut self.places, other.places.len())?;
         let shift = |range: Range<usize>| range.start + self.ids.len()..range.end + self.ids.len();
         self.windows.extend(
             other
@@ -453,6 +468,7 @@ impl Inputs {
         );
         self.ids.append(&mut other.ids);
         self.places.append(&mut other.places);
+        Ok(())
     }
 }
 

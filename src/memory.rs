@@ -1,20 +1,95 @@
-//! Large buffers that are quick to fill, and to read at random.
+//! Allocations that may fail, and large buffers that are quick to fill and to read at random.
+//!
+//! Rust aborts the process when an allocation fails. So whatever grows with the caller's input
+//! goes through [`reserve`] or is announced to [`check_room`]. Both leave [`HEADROOM`] free for
+//! the small allocations that nobody checks.
 #![allow(unsafe_code)]
 
 use std::alloc::{Layout, handle_alloc_error};
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut, Range};
 
 use bytemuck::Pod;
 use memmap2::{MmapMut, MmapOptions};
 
-const HUGE_PAGE: usize = 2 << 20;
+use crate::{Error, Result};
 
-/// Makes room for `more` items, on huge pages where Linux has them: fresh memory then fills some
-/// five times faster, and random reads miss the TLB less.
+const HUGE_PAGE: usize = 2 << 20;
+/// The bytes that must stay free after an allocation that is checked.
+const HEADROOM: usize = 16 << 20;
+/// A thread asks the system for room each time that it has announced this many bytes.
+const CHECK_EVERY: usize = 2 << 20;
+
+/// Fails unless `bytes` more can be had. Small amounts add up, and cost next to nothing.
+pub fn check_room(bytes: usize) -> Result<()> {
+    thread_local!(static UNCHECKED: Cell<usize> = const { Cell::new(0) });
+    let unchecked = UNCHECKED.get().saturating_add(bytes);
+    if unchecked < CHECK_EVERY {
+        UNCHECKED.set(unchecked);
+        return Ok(());
+    }
+    UNCHECKED.set(0);
+    // A mapping that is never touched takes no pages, and leaves the allocator's state alone.
+    let wanted = bytes.saturating_add(HEADROOM);
+    MmapMut::map_anon(wanted).map(drop).map_err(|_| Error::OutOfMemory(bytes))
+}
+
+/// Makes room for `more` items, or fails and leaves `buffer` as it was.
+#[inline(always)]
+pub fn reserve<T>(buffer: &mut Vec<T>, more: usize) -> Result<()> {
+    if buffer.capacity() - buffer.len() >= more { Ok(()) } else { grow(buffer, more) }
+}
+
+#[cold]
+#[inline(never)]
+fn grow<T>(buffer: &mut Vec<T>, more: usize) -> Result<()> {
+    // Doubling keeps appends linear, but a job that fits without it must not fail.
+    let steps = [buffer.capacity(), buffer.capacity() / 8, 0];
+    let spare = buffer.capacity() - buffer.len();
+    let grown = steps.into_iter().any(|step| try_grow(buffer, more.max(spare + step)));
+    grown.then_some(()).ok_or_else(|| Error::OutOfMemory(more.saturating_mul(size_of::<T>())))
+}
+
+fn try_grow<T>(buffer: &mut Vec<T>, more: usize) -> bool {
+    let added = more.saturating_sub(buffer.capacity() - buffer.len());
+    check_room(added.saturating_mul(size_of::<T>())).is_ok()
+        && buffer.try_reserve_exact(more).is_ok()
+}
+
+/// `Vec::push`, which fails where that would abort.
+#[inline(always)]
+pub fn push<T>(buffer: &mut Vec<T>, item: T) -> Result<()> {
+    reserve(buffer, 1).map(|()| buffer.push(item))
+}
+
+/// `Vec::extend`, which fails where that would abort.
+#[inline(always)]
+pub fn extend<T>(buffer: &mut Vec<T>, items: impl ExactSizeIterator<Item = T>) -> Result<()> {
+    reserve(buffer, items.len()).map(|()| buffer.extend(items))
+}
+
+/// `Iterator::collect`, which fails at the first error, and where that would abort.
+#[inline]
+#[cfg_attr(not(feature = "python"), expect(dead_code))]
+pub fn collect<T, E: From<Error>>(items: impl Iterator<Item = Result<T, E>>) -> Result<Vec<T>, E> {
+    let mut all = Vec::new();
+    reserve(&mut all, items.size_hint().0)?;
+    for item in items {
+        push(&mut all, item?)?;
+    }
+    Ok(all)
+}
+
+/// Makes room for the `more` items that are expected, on huge pages where Linux has them: fresh
+/// memory then fills some five times faster, and random reads miss the TLB less.
+///
+/// It is a hint. It does nothing if it would take over half of the memory that is left.
 pub fn reserve_large<T>(buffer: &mut Vec<T>, more: usize) {
-    buffer.reserve_exact(more);
-    prefer_huge_pages(buffer.as_mut_ptr().cast(), buffer.capacity() * size_of::<T>());
+    let is_modest = check_room(more.saturating_mul(2 * size_of::<T>())).is_ok();
+    if is_modest && buffer.try_reserve_exact(more).is_ok() {
+        prefer_huge_pages(buffer.as_mut_ptr().cast(), buffer.capacity() * size_of::<T>());
+    }
 }
 
 /// Asks for huge pages under an allocation of `size` bytes, if it is large enough to have any.

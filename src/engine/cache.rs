@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::packed::{Packed, Reference};
 use crate::key::Hasher;
-use crate::memory::{Zeroed, reserve_large};
+use crate::memory::{Zeroed, check_room, reserve_large};
 use crate::simd::{self, Block, GROUP, Lane};
 
 const FIRST_SETS: usize = 1 << 12;
@@ -172,7 +172,10 @@ impl Cache {
             // From small straight to the most, since pages that are not used cost nothing.
             let size = if self.arena.capacity() == 0 { 1 << 14 } else { MAX_ARENA };
             let more = (size - self.arena.len()).max(words);
-            return reserve_large(&mut self.arena, more);
+            reserve_large(&mut self.arena, more);
+            if self.arena.len() + words <= self.arena.capacity() {
+                return;
+            }
         }
         self.arena.clear();
         let entries = self.sets.iter_mut().flat_map(|set| &mut set.0);
@@ -194,6 +197,11 @@ impl Cache {
     fn grow(&mut self) {
         // Each step zeroes a table and moves every entry, so there are few: to 4, 16 and 32 MiB.
         let size = (self.sets.len() * if self.sets.len() < 1 << 16 { 16 } else { 4 }).min(MAX_SETS);
+        if check_room(size * size_of::<Set>()).is_err() {
+            // A small table is only slower. The next try comes when it has filled again.
+            self.inserted = 0;
+            return;
+        }
         let old = std::mem::replace(&mut self.sets, Zeroed::new(size));
         self.shift = 32 - size.ilog2();
         // A set's number is the top of its hash, so the new table is written in order.

@@ -13,6 +13,7 @@ use unigram::Unigram;
 use wordpiece::WordPiece;
 
 use crate::joints::Joints;
+use crate::memory;
 use crate::parallel::both;
 use crate::spec::{self, Spec};
 use crate::vocab::{Kind, Vocab};
@@ -61,6 +62,8 @@ enum Algorithm {
 pub struct Scratch {
     bpe: bpe::Scratch,
     unigram: unigram::Scratch,
+    /// The longest text so far, in bytes. Every buffer here, and the output, follows it.
+    pub longest: usize,
 }
 
 /// A piece, or a fragment of one, as bytes of a text.
@@ -170,6 +173,7 @@ impl Model {
         let Call { vocab, text, score, mut policy } = call;
         out.tokens.clear();
         out.ends.clear();
+        scratch.longest = scratch.longest.max(text.len());
         if let Algorithm::Bpe(bpe) = &self.kind {
             let job = bpe.job(vocab, self.joints.as_ref(), text);
             return job.encode(inputs, &mut policy, &mut scratch.bpe, out);
@@ -196,7 +200,7 @@ impl Model {
                 Algorithm::WordLevel { unk } => {
                     let known = vocab.id(piece.as_bytes()).filter(|&id| !policy.bans(id, *unk));
                     let id = known.or(*unk).ok_or_else(|| Error::missing_unk(piece))?;
-                    out.tokens.push(Token { id, start: 0, end: piece.len() as u32 });
+                    memory::push(&mut out.tokens, Token { id, start: 0, end: piece.len() as u32 })?;
                 }
             }
             for token in &mut out.tokens[first..] {

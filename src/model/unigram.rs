@@ -4,6 +4,7 @@
 //! A path that wins by more than rounding could change holds wherever its text stands.
 
 use super::{Policy, Sampler, Token};
+use crate::memory::{self, reserve};
 use crate::trie::lattice::{Cell, Judge, Lattice};
 use crate::trie::{NONE, State, Trie, Walk, Walker};
 use crate::unicode::is_continuation;
@@ -106,7 +107,7 @@ impl Unigram {
         }
         if let Some(unknown) = out[first..].iter().position(|t| self.is_unknown(t)) {
             scratch.run.clear();
-            scratch.run.extend(out.drain(first + unknown..));
+            memory::extend(&mut scratch.run, out.drain(first + unknown..))?;
             let fused = |a: &Token, b: &Token| self.is_unknown(a) && self.is_unknown(b);
             for run in scratch.run.chunk_by(fused) {
                 self.resolve(text, run, &rules, out)?;
@@ -177,7 +178,7 @@ impl Unigram {
         let first = out.len();
         for (bytes, cell) in lattice.backwards() {
             see(cell.score);
-            out.push(Token { id: cell.value, start: bytes.start, end: bytes.end });
+            memory::push(out, Token { id: cell.value, start: bytes.start, end: bytes.end })?;
         }
         out[first..].reverse();
         Ok(())
@@ -198,8 +199,7 @@ impl Unigram {
         out: &mut Vec<Token>,
     ) -> Result<()> {
         if !self.is_unknown(&run[0]) {
-            out.push(run[0]);
-            return Ok(());
+            return memory::push(out, run[0]);
         }
         let (start, end) = (run[0].start, run[run.len() - 1].end);
         let source = &text[start as usize..end as usize];
@@ -210,6 +210,7 @@ impl Unigram {
         if let (None, Some(bytes)) = (whole, &self.bytes)
             && source.bytes().all(|byte| usable(&bytes[byte as usize]))
         {
+            reserve(out, source.len())?;
             let mut character = start;
             for (after, byte) in (start + 1..).zip(source.bytes()) {
                 let id = bytes[byte as usize];
@@ -227,7 +228,7 @@ impl Unigram {
         } else {
             let id = whole.or(self.unk);
             let id = id.ok_or_else(|| Error::missing_unk(source))?;
-            out.push(Token { id, start, end });
+            memory::push(out, Token { id, start, end })?;
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! WordPiece: the longest token again and again, or one UNK for the whole word.
 
 use super::{Policy, Token};
+use crate::memory::reserve;
 use crate::trie::{State, Trie, Walk};
 use crate::vocab::Vocab;
 use crate::{Error, Result, spec};
@@ -30,6 +31,7 @@ impl WordPiece {
     pub fn encode(&self, piece: &str, policy: &Policy, out: &mut Vec<Token>) -> Result<()> {
         let first = out.len();
         let fits = piece.len() <= self.max_chars || piece.chars().count() <= self.max_chars;
+        reserve(out, if fits { piece.len() } else { 1 })?;
         if fits && self.cover(piece, policy, out).is_some() {
             return Ok(());
         }

@@ -8,7 +8,7 @@ use super::convert::{self, Texts, size, type_error};
 use super::{PyTokenizer, detached};
 use crate::chunk::Side;
 use crate::inputs::{Field, Inputs, Padding, Request, Truncation};
-use crate::{Error, Result, Text};
+use crate::{Error, Result, Text, memory};
 
 const FIELDS: [(&str, Field); 7] = [
     ("input_ids", Field::Ids),
@@ -41,17 +41,17 @@ fn hold<'py>(texts: &Bound<'py, PyAny>, split_words: bool) -> PyResult<Vec<Texts
     }
     let rows = texts.try_iter();
     let rows = rows.map_err(|_| type_error(texts, "lists of words"))?;
-    rows.map(|words| Texts::new(&words?)).collect()
+    memory::collect(rows.map(|words| Texts::new(&words?)))
 }
 
 fn borrow<'a>(held: &'a [Texts]) -> PyResult<Vec<Vec<Text<'a>>>> {
-    held.iter().map(Texts::borrow).collect()
+    memory::collect(held.iter().map(Texts::borrow))
 }
 
-fn rows<'a>(texts: &'a [Vec<Text<'a>>], split_words: bool) -> Vec<&'a [Text<'a>]> {
+fn rows<'a>(texts: &'a [Vec<Text<'a>>], split_words: bool) -> Result<Vec<&'a [Text<'a>]>> {
     match split_words {
-        true => texts.iter().map(Vec::as_slice).collect(),
-        false => texts.iter().flat_map(|texts| texts.chunks(1)).collect(),
+        true => memory::collect(texts.iter().map(Vec::as_slice).map(Ok)),
+        false => memory::collect(texts.iter().flat_map(|texts| texts.chunks(1)).map(Ok)),
     }
 }
 
@@ -105,8 +105,8 @@ fn model_inputs<'py>(
         pairs.map_or(Ok(Vec::new()), |pairs| hold(pairs, split_words))?,
     );
     let (firsts, seconds) = (borrow(&held.0)?, borrow(&held.1)?);
-    let seconds = pairs.map(|_| rows(&seconds, split_words));
-    let firsts = rows(&firsts, split_words);
+    let seconds = pairs.map(|_| rows(&seconds, split_words)).transpose()?;
+    let firsts = rows(&firsts, split_words)?;
     let (inputs, padding, columns) = detached(py, threads, |control| {
         let inputs = inner.inputs(&firsts, seconds.as_deref(), &request, control)?;
         let longest = inputs.lengths().max().unwrap_or(0);
@@ -164,7 +164,7 @@ fn to_lists<'py>(
     let list = |nth| {
         py.check_signals()?;
         values.clear();
-        inputs.write(nth, field, padding, &mut values);
+        inputs.write(nth, field, padding, &mut values)?;
         match field {
             Field::Offsets => PyList::new(py, values.chunks(2).map(|span| (span[0], span[1]))),
             Field::WordIds | Field::SequenceIds => {

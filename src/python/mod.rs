@@ -61,6 +61,7 @@ impl From<Error> for PyErr {
                 Error::Unsupported(_) => "UnsupportedError",
                 Error::Invalid(_) => "InvalidValueError",
                 Error::Limit { .. } => "LimitError",
+                Error::OutOfMemory(_) => "OutOfMemoryError",
                 Error::UnknownId(_) => "UnknownIdError",
                 Error::SpecialToken(_) => "SpecialTokenError",
                 Error::Io { path, source } => {

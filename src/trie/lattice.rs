@@ -4,6 +4,7 @@ use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::{State, Walk};
+use crate::memory::reserve;
 use crate::{Error, Result};
 
 /// What "best" means.
@@ -85,6 +86,9 @@ impl<S: Copy> Lattice<S> {
             offset: offset as u32,
         };
         self.cells.clear();
+        if self.cells.capacity() <= text.len() {
+            reserve(&mut self.cells, text.chars().count() + 1)?;
+        }
         let mut previous = State::DEAD;
         for (offset, c) in text.char_indices() {
             check(self.cells.len())?;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::NONE;
 use super::ranks::{NEVER, Rules};
 use super::tree::Tree;
+use crate::memory;
 use crate::model::{Sampler, Token};
 use crate::simd::{Block, Job};
 use crate::table::Query;
@@ -92,7 +93,7 @@ impl<R: Rules> Job for Long<'_, R> {
         let (mut opened, mut active, mut steps) = (0, 0, 0);
         while active > 0 || opened < self.words.len() {
             while active < pool.len() && opened < self.words.len() {
-                self.open::<B>(&mut pool[active], opened);
+                self.open::<B>(&mut pool[active], opened)?;
                 (opened, active) = (opened + 1, active + 1);
             }
             for turn in (0..active).rev() {
@@ -131,19 +132,21 @@ impl<R: Rules> Job for Long<'_, R> {
 
 impl<R: Rules> Long<'_, R> {
     #[inline(always)]
-    fn open<B: Block>(&self, word: &mut Word, nth: usize) {
+    fn open<B: Block>(&self, word: &mut Word, nth: usize) -> Result<()> {
         (word.nth, word.range, word.lookups) = (nth, self.words[nth].clone(), Default::default());
         let (symbols, mut lookup) = (&self.symbols[word.range.clone()], Lookup::default());
         word.passed.clear();
         word.links.clear();
-        word.links.extend((0..symbols.len() as u32).map(|at| [at.wrapping_sub(1), at + 1]));
+        let links = (0..symbols.len() as u32).map(|at| [at.wrapping_sub(1), at + 1]);
+        memory::extend(&mut word.links, links)?;
         word.links[symbols.len() - 1][1] = EDGE;
-        word.tree.reset(symbols.len());
+        word.tree.reset(symbols.len())?;
         for (at, pair) in symbols.windows(2).enumerate() {
             lookup.ask(self.rules, &pair[0], &pair[1]);
             word.tree.set(at, lookup.rank::<B>(self.rules, self.banned, [&pair[0], &pair[1]]));
         }
         word.tree.rebuild::<B>();
+        Ok(())
     }
 
     /// Picks the next merge. False if there is none.
@@ -158,7 +161,7 @@ impl<R: Rules> Long<'_, R> {
             }
             word.tree.set(left, NEVER);
             if self.sampler.as_mut().is_some_and(|sampler| sampler.rng.f64() < sampler.alpha) {
-                word.passed.extend(self.retries.then_some((left, rank)));
+                memory::extend(&mut word.passed, self.retries.then_some((left, rank)).into_iter())?;
                 word.tree.update::<B>([left; 3]);
                 continue;
             }

@@ -19,6 +19,7 @@ use shortcuts::Shortcuts;
 
 use super::{Input, Output, Policy, Sampler, Token};
 use crate::joints::{Joints, is_dense};
+use crate::memory::reserve;
 use crate::simd::{self, Backend, Block};
 use crate::spec::{self, Merges};
 use crate::table::Query;
@@ -28,7 +29,7 @@ use crate::{Error, Result};
 
 /// The id of a symbol that has no token.
 const NONE: u32 = u32::MAX;
-/// In bytes, each of which takes some 50 to merge.
+/// The longest word, in bytes. Merging needs about 50 bytes of memory for each.
 const MAX_WORD: usize = 32 << 20;
 
 pub struct Bpe {
@@ -179,6 +180,13 @@ impl<'a> Job<'a> {
             && (is_dense(bytes[0]) || is_dense(bytes[bytes.len() - 3]))
     }
 
+    /// The most tokens that an input's `merged` symbols can become. Some are taken apart again.
+    #[inline(always)]
+    fn most_tokens(&self, input: &Input, merged: usize) -> usize {
+        let are_final = self.vocab.is_byte_level() && !self.bpe.has_irregular_kinds;
+        1 + if are_final { merged } else { merged.max(input.range().len()) }
+    }
+
     /// Emits the merged symbols, or `whole`: the token that the input is, if that is looked up.
     #[inline(always)]
     fn conclude<'s>(
@@ -245,6 +253,8 @@ impl<R: Rules> simd::Job for Encode<'_, '_, R> {
                 let (whole, first) = (whole.filter(|&id| !job.bans(id)), symbols.len());
                 let mut bytes = None;
                 if whole.is_none() || job.may_be_fragment(input) {
+                    // A symbol for each byte, one that ends the word, and the lanes' padding.
+                    reserve(symbols, input.range().len() + 1 + LANE)?;
                     bytes = job.start::<B>(rules, input.range(), shortcuts, symbols)?;
                 }
                 let known = |left: &Token, right: &Token| {
@@ -271,6 +281,7 @@ impl<R: Rules> simd::Job for Encode<'_, '_, R> {
             for (input, word) in inputs.iter().zip(&*words) {
                 let range = match &word.symbols {
                     Symbols::InLane(lane) => {
+                        reserve(&mut out.tokens, job.most_tokens(input, LANE))?;
                         job.conclude(
                             input,
                             lanes.left(*lane).map(|at| &symbols[at]),
@@ -282,6 +293,7 @@ impl<R: Rules> simd::Job for Encode<'_, '_, R> {
                     Symbols::Long(nth) => &long[*nth],
                     Symbols::Few(range) => range,
                 };
+                reserve(&mut out.tokens, job.most_tokens(input, range.len()))?;
                 job.conclude(input, symbols[range.clone()].iter(), word.whole, out)?;
             }
         }

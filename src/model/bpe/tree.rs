@@ -2,6 +2,8 @@
 
 use super::lanes::{LANE, key, rank};
 use super::ranks::NEVER;
+use crate::Result;
+use crate::memory::reserve;
 use crate::simd::Block;
 
 /// A tournament in which each node holds 32 keys, as a lane does: the symbols' own on the first
@@ -14,15 +16,17 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub fn reset(&mut self, symbols: usize) {
+    pub fn reset(&mut self, symbols: usize) -> Result<()> {
         self.nodes.clear();
         self.levels.clear();
         let mut keys = symbols;
         while keys > 1 || self.levels.is_empty() {
             keys = keys.div_ceil(LANE);
             self.levels.push(self.nodes.len());
+            reserve(&mut self.nodes, keys)?;
             self.nodes.resize(self.nodes.len() + keys, [u32::MAX; LANE]);
         }
+        Ok(())
     }
 
     /// Takes effect with the next `update` of this position, or `rebuild`.
