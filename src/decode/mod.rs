@@ -4,6 +4,7 @@
 //! of a text and from loose bytes, what it writes for a token is always the same: a table has that.
 
 mod chain;
+mod stops;
 mod stream;
 mod table;
 

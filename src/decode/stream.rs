@@ -1,18 +1,25 @@
 //! Text from ids that arrive a few at a time.
 
-use super::{Decoder, Options, State};
-use crate::{Error, Result, Spec};
+use foldhash::HashMap;
+
+use super::stops::Stops;
+use super::{Decoder, Options, Source, State};
+use crate::vocab::Kind;
+use crate::{Result, Spec};
 
 /// The text that it returns, joined, is that of one call on the same ids.
+#[derive(Clone)]
 pub struct DecodeStream {
     state: State,
     /// The bytes last returned, then bytes that are not yet a whole character.
     bytes: Vec<u8>,
     sent: usize,
-    /// The prompt's text that the decoder still held, last character first. It is not returned.
+    /// Text that the decoder still holds and that is not to come again, last character first.
     owed: Vec<char>,
-    stops: Vec<String>,
-    /// The text last returned, then text that may be the start of a stop string.
+    stops: Option<Stops>,
+    /// For each unshown token met so far: its spelling, if a stop string holds that.
+    stop_tokens: HashMap<u32, Option<String>>,
+    /// Text that was returned, then text that may be the start of a stop string.
     text: String,
     returned: usize,
     stopped: bool,
@@ -20,6 +27,7 @@ pub struct DecodeStream {
 
 impl DecodeStream {
     /// A stream that goes on from `prompt`, and ends before the first of `stops` to be completed.
+    /// A stop may spell special tokens, whether or not their text is shown.
     pub fn new(
         decoder: &Decoder,
         spec: &Spec,
@@ -27,26 +35,21 @@ impl DecodeStream {
         stops: Vec<String>,
         options: Options,
     ) -> Result<Self> {
-        if stops.iter().any(String::is_empty) {
-            return Err(Error::Invalid("a stop string is empty".into()));
-        }
-        let (mut state, mut bytes) = (decoder.start(options), Vec::new());
-        decoder.feed(spec, &mut state, prompt, &mut bytes)?;
-        bytes.drain(..whole_len(&bytes));
-        let (mut rest, mut held) = (state.clone(), bytes.clone());
-        rest.options.raw = true;
-        decoder.finish(rest, &mut held)?;
-        let owed = String::from_utf8_lossy(&held[..whole_len(&held)]);
-        Ok(Self {
-            state,
-            bytes,
+        let mut stream = Self {
+            state: decoder.start(options),
+            bytes: Vec::new(),
             sent: 0,
-            owed: owed.chars().rev().collect(),
-            stops,
+            owed: Vec::new(),
+            stops: (!stops.is_empty()).then(|| Stops::new(stops)).transpose()?,
+            stop_tokens: HashMap::default(),
             text: String::new(),
             returned: 0,
             stopped: false,
-        })
+        };
+        decoder.feed(spec, &mut stream.state, prompt, &mut stream.bytes)?;
+        stream.bytes.drain(..whole_len(&stream.bytes));
+        stream.owed = stream.held(decoder)?.chars().rev().collect();
+        Ok(stream)
     }
 
     /// Whether a stop string has come. Nothing is returned after that.
@@ -58,19 +61,37 @@ impl DecodeStream {
     /// After an error, the text of the ids before it is still to come.
     #[inline(always)]
     pub fn feed(&mut self, decoder: &Decoder, spec: &Spec, ids: &[i64]) -> Result<&[u8]> {
-        if self.stopped {
-            return Ok(&[]);
+        if self.stops.is_some() {
+            return Ok(self.feed_until_stop(decoder, spec, ids)?.as_bytes());
         }
         self.drop_sent();
         match *ids {
             [id] => decoder.feed_one(spec, &mut self.state, id, &mut self.bytes)?,
             _ => decoder.feed(spec, &mut self.state, ids, &mut self.bytes)?,
         }
-        if !(self.stops.is_empty() && self.owed.is_empty()) {
-            return Ok(self.release(false).as_bytes());
+        if !self.owed.is_empty() {
+            self.take_bytes(whole_len(&self.bytes));
+            return Ok(self.release().as_bytes());
         }
         self.sent = whole_len(&self.bytes);
         Ok(&self.bytes[..self.sent])
+    }
+
+    /// Takes one id at a time, so that it does not matter how they were grouped.
+    fn feed_until_stop(&mut self, decoder: &Decoder, spec: &Spec, ids: &[i64]) -> Result<&str> {
+        for &id in ids {
+            if !self.stopped
+                && let Some(spelling) = self.stop_token(decoder, spec, id)
+            {
+                self.take_stop_token(decoder, &spelling)?;
+            }
+            if self.stopped {
+                break;
+            }
+            decoder.feed_one(spec, &mut self.state, id, &mut self.bytes)?;
+            self.take_bytes(whole_len(&self.bytes));
+        }
+        Ok(self.release())
     }
 
     #[inline(always)]
@@ -84,19 +105,78 @@ impl DecodeStream {
 
     /// All that was held back. The next id starts a new text.
     pub fn finish(&mut self, decoder: &Decoder) -> Result<&str> {
-        if self.stopped {
-            return Ok("");
+        if !self.stopped {
+            self.drop_sent();
+            let fresh = decoder.start(self.state.options);
+            decoder.finish(std::mem::replace(&mut self.state, fresh), &mut self.bytes)?;
+            self.take_bytes(self.bytes.len());
+            self.owed.clear();
+            self.stops.iter_mut().for_each(Stops::reset);
         }
-        self.drop_sent();
-        let fresh = decoder.start(self.state.options);
-        decoder.finish(std::mem::replace(&mut self.state, fresh), &mut self.bytes)?;
-        Ok(self.release(true))
+        Ok(self.release())
     }
 
-    fn release(&mut self, all: bool) -> &str {
-        let whole = if all { self.bytes.len() } else { whole_len(&self.bytes) };
-        let decoded = String::from_utf8_lossy(&self.bytes[..whole]);
-        let mut fresh = &decoded[..];
+    /// The whole characters that the decoder would add if the text ended here.
+    fn held(&self, decoder: &Decoder) -> Result<String> {
+        let mut state = self.state.clone();
+        state.options.raw = true;
+        let mut held = self.bytes.clone();
+        decoder.finish(state, &mut held)?;
+        Ok(String::from_utf8_lossy(&held[..whole_len(&held)]).into_owned())
+    }
+
+    /// The spelling of `id`, if a stop string holds it and the decoded text will not.
+    fn stop_token(&mut self, decoder: &Decoder, spec: &Spec, id: i64) -> Option<String> {
+        let id = u32::try_from(id).ok()?;
+        let added = decoder.tables.get()?.as_ref().ok()?.added.get(&id);
+        let is_replaced = matches!(decoder.source, Source::SentencePiece(_))
+            && matches!(spec.vocab.kind(id), Some(Kind::Control | Kind::Unknown));
+        if !is_replaced && !added.is_some_and(|added| added.special) {
+            return None;
+        }
+        let look_up = || {
+            let spelling = match spec.added.iter().find(|token| token.id == id) {
+                Some(token) => token.content.clone(),
+                None => spec.vocab.spelled(id)?.into_owned(),
+            };
+            let is_shown = !is_replaced
+                && !self.state.options.skip_special_tokens
+                && added.is_some_and(|added| added.text == spelling);
+            (!is_shown && self.stops.as_ref()?.mention(&spelling)).then_some(spelling)
+        };
+        self.stop_tokens.entry(id).or_insert_with(look_up).clone()
+    }
+
+    /// Shows the stops a token's spelling, after the text that the decoder holds from before it.
+    fn take_stop_token(&mut self, decoder: &Decoder, spelling: &str) -> Result<()> {
+        let held = self.held(decoder)?;
+        self.take_text(&held);
+        self.owed = held.chars().rev().collect();
+        if self.stopped {
+            return Ok(());
+        }
+        match self.stops.as_mut().and_then(|stops| stops.read_token(spelling)) {
+            // The text ends just here, so an unfinished character is part of it.
+            Some(0) => {
+                decoder.finish(self.state.clone(), &mut self.bytes)?;
+                self.take_bytes(self.bytes.len());
+                self.stopped = true;
+            }
+            Some(dropped) => self.stop(dropped),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Moves the first `len` of `bytes` to `text`.
+    fn take_bytes(&mut self, len: usize) {
+        let mut bytes = std::mem::take(&mut self.bytes);
+        self.take_text(&String::from_utf8_lossy(&bytes[..len]));
+        bytes.drain(..len);
+        self.bytes = bytes;
+    }
+
+    fn take_text(&mut self, mut fresh: &str) {
         while !fresh.is_empty()
             && let Some(owed) = self.owed.pop()
         {
@@ -105,30 +185,26 @@ impl DecodeStream {
                 None => self.owed.clear(),
             }
         }
-        self.text.drain(..self.returned);
-        self.text.push_str(fresh);
-        self.bytes.drain(..whole);
-        self.returned = self.text.len();
-        if !self.stops.is_empty() {
-            self.hold_for_stops(all);
+        // Waiting until half of the text can go keeps the cost of moving the rest linear.
+        if 2 * self.returned >= self.text.len() {
+            self.text.drain(..std::mem::take(&mut self.returned));
         }
-        &self.text[..self.returned]
+        self.text.push_str(fresh);
+        if let Some(dropped) = self.stops.as_mut().and_then(|stops| stops.read(fresh)) {
+            self.stop(dropped);
+        }
     }
 
-    fn hold_for_stops(&mut self, all: bool) {
-        let (text, stops) = (&self.text, self.stops.iter());
-        // The one that ends first wins, so that it does not matter how the ids were grouped.
-        let found =
-            stops.clone().filter_map(|stop| text.find(stop).map(|at| (at + stop.len(), at)));
-        if let Some((_, start)) = found.min() {
-            (self.returned, self.stopped) = (start, true);
-        } else if !all {
-            let begun = stops.filter_map(|stop| {
-                (text.len().saturating_sub(stop.len())..text.len())
-                    .find(|&at| text.get(at..).is_some_and(|tail| stop.starts_with(tail)))
-            });
-            self.returned = begun.min().unwrap_or(text.len());
-        }
+    fn stop(&mut self, dropped: usize) {
+        self.text.truncate(self.text.len() - dropped);
+        self.stopped = true;
+    }
+
+    /// The text that is not yet returned and is no part of a stop string.
+    fn release(&mut self) -> &str {
+        let begun = self.stops.as_ref().filter(|_| !self.stopped).map_or(0, Stops::begun);
+        let start = std::mem::replace(&mut self.returned, self.text.len() - begun);
+        &self.text[start..self.returned]
     }
 }
 
