@@ -1,16 +1,18 @@
 //! Encoding a text that arrives in feeds. Only what follows the last safe cut is held back.
 
 use crate::aligned::Edges;
+use crate::dictionary::{Dictionary, SHORT, Scan, Strategy, Tally};
 use crate::engine::{Cut, Order, Progress};
 use crate::parallel::Control;
 use crate::spec::Model;
+use crate::unicode::is_continuation;
 use crate::{Options, Part, Result, Text, Tokenizer};
 
 /// The state of one stream. It is used with one tokenizer throughout, and is cheap to copy.
 #[derive(Clone, Debug, Default)]
 pub struct EncodeStream {
     options: Options,
-    held: Vec<u8>,
+    held: Held,
     /// A feed of a Python string ended in the first half of a surrogate pair.
     half: Option<u16>,
     /// No cut follows a character that starts before this in `held`.
@@ -18,6 +20,10 @@ pub struct EncodeStream {
     continues: u8,
     progress: Progress,
     emitted: usize,
+    last_id: Option<u32>,
+    /// What a dictionary has learned of `held`, for cutting it and for counting it.
+    scan: Scan,
+    tally: Tally,
 }
 
 impl EncodeStream {
@@ -39,16 +45,13 @@ impl EncodeStream {
         const JUDGED: usize = 12;
         let before = (self.held.len(), self.half);
         self.hold(feed);
+        let mut scan = self.scan;
         let cut = match &tokenizer.spec().model {
-            Model::Dictionary(dictionary) => {
-                let (text, invalid) = whole_characters(&self.held);
-                let at = if invalid { self.held.len() } else { dictionary.settled(text) };
-                (at > 0).then_some(Cut { at, continues: Edges::IN_PIECE })
-            }
-            _ => tokenizer.last_cut(Text::Bytes(&self.held), self.searched, Order::InTurn),
+            Model::Dictionary(dictionary) => self.settle(dictionary, &mut scan),
+            _ => tokenizer.last_cut(Text::Bytes(self.held.bytes()), self.searched, Order::InTurn),
         };
         if let Some(cut) = cut {
-            let head = self.part(&self.held).split_at(cut).0;
+            let head = self.part(self.held.bytes()).split_at(cut).0;
             let (mut encoder, first) = (tokenizer.encoder().under(control), out.len());
             let mut progress = self.progress.clone();
             if let Err(error) = encoder.encode_part(head, &mut progress, &self.options, out) {
@@ -58,18 +61,48 @@ impl EncodeStream {
             }
             (self.progress, self.continues) = (progress, cut.continues);
             self.emitted += out.len() - first;
-            self.held.drain(..cut.at);
+            self.last_id = out[first..].last().copied().or(self.last_id);
+            self.held.advance(cut.at);
+            self.tally = Tally::default();
         }
+        self.scan = scan;
         self.searched = self.held.len().saturating_sub(JUDGED);
         Ok(())
     }
 
+    fn settle(&mut self, dictionary: &Dictionary, scan: &mut Scan) -> Option<Cut> {
+        let at = match self.held.characters() {
+            Some(text) => dictionary.settle(text, scan),
+            // Encoding it all reports the bytes that are not UTF-8.
+            None => self.held.len(),
+        };
+        (at > 0).then_some(Cut { at, continues: Edges::IN_PIECE })
+    }
+
     /// Appends the ids that are still to come if the text ends here. The stream does not change.
     pub fn rest(&self, tokenizer: &Tokenizer, control: Control, out: &mut Vec<u32>) -> Result<()> {
-        let mut held = self.held.clone();
+        let mut held = self.held.bytes().to_vec();
         held.extend(self.half.map_or("", |_| "\u{FFFD}").bytes());
         let mut encoder = tokenizer.encoder().under(control);
         encoder.encode_part(self.part(&held), &mut self.progress.clone(), &self.options, out)
+    }
+
+    /// The number of ids in all, if the text ends here.
+    pub fn count(&mut self, tokenizer: &Tokenizer, control: Control) -> Result<usize> {
+        let pending = self.held.len();
+        if let Model::Dictionary(dictionary) = &tokenizer.spec().model
+            && dictionary.rules().strategy != Strategy::Longest
+            && pending > SHORT
+            && self.half.is_none()
+            && let Some(text) = self.held.characters().filter(|text| text.len() == pending)
+        {
+            let in_unk = self.last_id == Some(dictionary.unk());
+            let rest = dictionary.count_best(text, in_unk, &mut self.tally);
+            return Ok(self.emitted + rest);
+        }
+        let mut rest = Vec::new();
+        self.rest(tokenizer, control, &mut rest)?;
+        Ok(self.emitted + rest.len())
     }
 
     /// The number of ids that `feed` has given.
@@ -103,7 +136,7 @@ impl EncodeStream {
         if let Some(high) = self.half.take_if(|_| !feed.is_empty()) {
             let low = surrogate(feed, 0, 0xDC00);
             let pair: Vec<_> = [high].into_iter().chain(low).collect();
-            self.held.extend(String::from_utf16_lossy(&pair).bytes());
+            self.held.push(String::from_utf16_lossy(&pair).as_bytes());
             feed = feed.slice(pair.len() - 1..feed.len());
         }
         if let Some(high) = surrogate(feed, feed.len().wrapping_sub(1), 0xD800) {
@@ -111,20 +144,61 @@ impl EncodeStream {
             feed = feed.slice(0..feed.len() - 1);
         }
         match feed {
-            Text::Bytes(bytes) => self.held.extend_from_slice(bytes),
-            text => self.held.extend_from_slice(
-                text.to_str(&mut Vec::new()).map_or_else(|bytes| bytes, str::as_bytes),
-            ),
+            Text::Bytes(bytes) => self.held.push(bytes),
+            text => self
+                .held
+                .push(text.to_str(&mut Vec::new()).map_or_else(|bytes| bytes, str::as_bytes)),
         }
     }
 }
 
-/// The valid start of `bytes`, and whether what follows can never become a character.
-fn whole_characters(bytes: &[u8]) -> (&str, bool) {
-    match simdutf8::compat::from_utf8(bytes) {
-        Ok(text) => (text, false),
-        Err(error) => {
-            (whole_characters(&bytes[..error.valid_up_to()]).0, error.error_len().is_some())
+/// A queue of bytes, each of which is moved and checked as UTF-8 only a few times.
+#[derive(Clone, Debug, Default)]
+struct Held {
+    buffer: Vec<u8>,
+    start: usize,
+    /// The first this many of `bytes()` are known to be UTF-8.
+    valid: usize,
+}
+
+impl Held {
+    fn bytes(&self) -> &[u8] {
+        &self.buffer[self.start..]
+    }
+
+    fn len(&self) -> usize {
+        self.bytes().len()
+    }
+
+    fn push(&mut self, bytes: &[u8]) {
+        self.buffer.extend_from_slice(bytes);
+    }
+
+    fn truncate(&mut self, len: usize) {
+        self.buffer.truncate(self.start + len);
+        self.valid = 0;
+    }
+
+    /// Drops the first `len` bytes.
+    fn advance(&mut self, len: usize) {
+        let known = &self.bytes()[..self.valid];
+        let is_boundary = known.get(len).is_some_and(|&byte| !is_continuation(byte));
+        self.valid = if is_boundary { self.valid - len } else { 0 };
+        self.start += len;
+        if self.start >= self.len() {
+            self.buffer.drain(..std::mem::take(&mut self.start));
         }
+    }
+
+    /// The bytes without an unfinished last character, or `None` if they can never be UTF-8.
+    #[allow(unsafe_code)]
+    fn characters(&mut self) -> Option<&str> {
+        self.valid += match simdutf8::compat::from_utf8(&self.bytes()[self.valid..]) {
+            Ok(text) => text.len(),
+            Err(error) if error.error_len().is_none() => error.valid_up_to(),
+            Err(_) => return None,
+        };
+        // SAFETY: `valid` grows only here, by checked text, and shrinks only by whole characters.
+        Some(unsafe { str::from_utf8_unchecked(&self.bytes()[..self.valid]) })
     }
 }

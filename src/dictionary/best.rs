@@ -2,7 +2,6 @@
 //!
 //! Scores are integers, so that no result depends on where a text was cut into parts.
 
-use super::longest::Match;
 use super::{Dictionary, Emit, Strategy, Tokens};
 use crate::Result;
 use crate::trie::lattice::{Judge, Lattice};
@@ -72,10 +71,22 @@ impl Dictionary {
         if self.rules.strategy == Strategy::Fewest {
             lattice.search(trie, text, &mut Exact(|_| -1), 0, interrupted)
         } else {
-            let (words, total) = (self.trie(), log(self.totals.frequency));
-            let weigh = |slot| log(words.frequency(slot)).saturating_sub(total);
-            lattice.search(trie, text, &mut Exact(weigh), 0, interrupted)
+            lattice.search(trie, text, &mut Exact(self.likelihood()), 0, interrupted)
         }
+    }
+
+    /// The score of the word in a slot, for `Strategy::Likeliest`.
+    #[inline(always)]
+    fn likelihood(&self) -> impl Fn(u32) -> i64 {
+        let words = self.trie();
+        let total = log(self.totals.frequency);
+        move |slot| log(words.frequency(slot)).saturating_sub(total)
+    }
+
+    /// Weighs as `search` does, but chooses the strategy at each word.
+    pub(super) fn judge(&self) -> impl Judge<Score = i128> {
+        let likelihood = (self.rules.strategy == Strategy::Likeliest).then(|| self.likelihood());
+        Exact(move |slot| likelihood.as_ref().map_or(-1, |weigh| weigh(slot)))
     }
 
     /// A place after `from` that no word crosses.
@@ -85,21 +96,5 @@ impl Dictionary {
         let mut pairs = rest.chars().zip(rest.char_indices().skip(1));
         let cut = pairs.find(|&(a, (_, b))| !self.crossable(a, b));
         cut.map_or(text.len(), |(_, (at, _))| text.len() - rest.len() + at)
-    }
-
-    /// The last place that no word crosses, whatever follows. None crosses `from`.
-    pub(super) fn settled_best(&self, text: &str, from: usize) -> usize {
-        let (mut cut, mut reach) = (from, from);
-        for (at, _) in text[from..].char_indices() {
-            if reach == from + at {
-                cut = reach;
-            }
-            let found = Match::at(self.trie(), text, from + at);
-            if found.open {
-                return cut;
-            }
-            reach = reach.max(found.end);
-        }
-        text.len()
     }
 }

@@ -91,18 +91,18 @@ impl Links {
         Self { links, runs }
     }
 
-    /// Calls `emit(value, end)` for each token of `text[start..]`, and returns the last end.
-    /// If `more` text may follow, it stops before the first token that could still change.
+    /// Goes on from `state` through `text`, calls `emit(value, bytes)` for each token, and returns
+    /// the new state. If `more` text may follow, it stops before the first token that could change.
     #[inline(never)]
-    pub fn run(
+    pub fn resume(
         &self,
         trie: impl Walk,
+        mut state: State,
         text: &str,
-        start: usize,
         more: bool,
         mut emit: impl FnMut(u32, usize),
-    ) -> usize {
-        let (mut end, mut pending) = (start, Vec::new());
+    ) -> State {
+        let mut pending = Vec::new();
         let mut complete = |mut run| {
             loop {
                 match run {
@@ -111,16 +111,14 @@ impl Links {
                         run = self.runs[index];
                     }
                     Run::Token { value, len } => {
-                        end += len as usize;
-                        emit(value, end);
+                        emit(value, len as usize);
                         let Some(index) = pending.pop() else { break };
                         run = self.runs[index];
                     }
                 }
             }
         };
-        let mut state = State::ROOT;
-        for c in text[start..].chars() {
+        for c in text.chars() {
             state = advance(&self.links, trie, state, c, &mut complete);
         }
         while let Some(link) = self.links.get(state.slot as usize)
@@ -129,6 +127,6 @@ impl Links {
             complete(link.tokens);
             state = link.rest;
         }
-        end
+        state
     }
 }

@@ -129,12 +129,22 @@ impl Dictionary {
         text: &str,
         start: usize,
         more: bool,
-        emit: impl FnMut(u32, usize),
+        mut emit: impl FnMut(u32, usize),
     ) -> usize {
-        let links = self.links.get_or_init(|| Links::new(self.trie()));
+        let mut end = start;
+        let emit = |value, len| {
+            end += len;
+            emit(value, end);
+        };
         if self.patch.is_empty() {
-            return links.run(self.base.trie.walker(), text, start, more, emit);
+            self.links().resume(self.base.trie.walker(), State::ROOT, &text[start..], more, emit);
+        } else {
+            self.links().resume(self.trie(), State::ROOT, &text[start..], more, emit);
         }
-        links.run(self.trie(), text, start, more, emit)
+        end
+    }
+
+    pub(super) fn links(&self) -> &Links {
+        self.links.get_or_init(|| Links::new(self.trie()))
     }
 }

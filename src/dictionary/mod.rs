@@ -6,6 +6,7 @@
 mod best;
 mod block;
 mod filter;
+mod growing;
 mod image;
 mod links;
 mod longest;
@@ -16,6 +17,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use self::filter::Filter;
+pub use self::growing::{SHORT, Scan, Tally};
 use self::links::Links;
 use self::patch::{Patch, Patched};
 use self::words::Words;
@@ -163,18 +165,6 @@ impl Dictionary {
         let trie = self.trie();
         let known = |c| trie.first(trie.symbol(c)).value != NONE;
         !self.crossable(a, b) && (!self.rules.fold_unk || known(a) || known(b))
-    }
-
-    /// The length of the longest start of `text` that ends on a token and whose tokens no further
-    /// text can change, apart from a final UNK growing.
-    pub fn settled(&self, text: &str) -> usize {
-        let mut pairs = text.char_indices().rev().zip(text.chars().rev().skip(1));
-        let cut = pairs.find(|&((_, b), a)| !self.crossable(a, b));
-        let start = cut.map_or(0, |((start, _), _)| start);
-        match self.rules.strategy {
-            Strategy::Longest => self.settled_longest(text, start),
-            _ => self.settled_best(text, start),
-        }
     }
 
     pub fn unk(&self) -> u32 {

@@ -36,7 +36,8 @@ impl PyTokenizer {
 impl PyEncodeStream {
     fn decided(&mut self, part: &Bound<PyAny>) -> PyResult<Vec<u32>> {
         let (text, mut ids) = (convert::text(part)?, Vec::new());
-        sized(part.py(), text.len(), None, |control| {
+        // A short feed may decide all that was held back.
+        sized(part.py(), text.len() + self.stream.pending(), None, |control| {
             self.stream.feed(&self.tokenizer, text, control, &mut ids)
         })?;
         Ok(ids)
@@ -74,8 +75,10 @@ impl PyEncodeStream {
     }
 
     /// The number of ids in all, were the text to end here.
-    fn count(&self, py: Python) -> PyResult<usize> {
-        Ok(self.stream.emitted() + self.rest(py)?.len())
+    fn count(&mut self, py: Python) -> PyResult<usize> {
+        sized(py, self.stream.pending(), None, |control| {
+            self.stream.count(&self.tokenizer, control)
+        })
     }
 
     /// How many bytes of UTF-8 are held back.
