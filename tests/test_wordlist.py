@@ -96,3 +96,11 @@ def test_unclear_files_are_refused(tmp_path, name, text, cause):
 def test_missing_file(tmp_path):
     with pytest.raises(huozi.MissingFileError, match="absent"):
         huozi.longest_match(tmp_path / "absent")
+
+
+@pytest.mark.parametrize("run", ["1", " ", "a", "1.", "1e"])
+def test_a_long_run_in_a_word_is_read_once(tmp_path, run):
+    # Trying each way to divide the run would take hours.
+    word = "a " + run * 300_000 + "!"
+    (tmp_path / "words.txt").write_text(f"{word}\n")
+    assert huozi.longest_match(tmp_path / "words.txt").encode(word) == [0]

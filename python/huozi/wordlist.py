@@ -20,7 +20,8 @@ _ROLES = {
     **dict.fromkeys(["id", "word_id", "token_id", "index", "编号"], "id"),
     **dict.fromkeys(["frequency", "freq", "count", "weight", "词频", "频率", "次数"], "frequency"),
 }
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+# No run of characters can be divided in two ways, which would take quadratic time to rule out.
+_NUMBER = re.compile(r"[-+]?(\d+(?:\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _INTEGER = re.compile(r"[-+]?\d{1,15}(\.00?)?", re.ASCII)
 _GROUPED = re.compile(r"[1-9]\d{0,2}\.\d{3}", re.ASCII)
 # A word may hold spaces. After it comes a number, and in jieba's dictionary a part of speech.
