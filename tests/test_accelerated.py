@@ -13,7 +13,7 @@ import transformers
 
 import huozi
 import real
-from huozi.accelerated import mirror, overrides
+from huozi.accelerated import checks, mirror, overrides
 
 WORDS = (  # noqa: SIM905
     "a/tea/green/Harpsichord/naïve/añejo/東京/灯台の光/🦊/it's/12345/,/!/……/ﾊﾟﾝ//  /\n/\x04!/\x10/"
@@ -314,3 +314,89 @@ def test_datasets_map_in_two_processes():
     assert all(mapped["fast"])
     encode({"text": TEXTS})
     assert datasets.fingerprint.Hasher.hash(fast) == fingerprint
+
+
+def test_clip_keeps_the_decoding_that_it_puts_on_its_backend(eager):
+    tokens = ["<|startoftext|>", "<|endoftext|>", "t", "e", "a", "a</w>", "te", "tea</w>"]
+    files = {"vocab": {t: i for i, t in enumerate(tokens)}, "merges": [("t", "e"), ("te", "a</w>")]}
+    plain = transformers.CLIPTokenizer(**files)
+    fast = huozi.accelerate(transformers.CLIPTokenizer(**files))
+    assert went_through_huozi(batch := fast("a tea " * 50))
+    ids = batch["input_ids"]
+    assert fast.decode(ids, True) == ("a tea " * 50).strip()
+    for twin in (copy.copy, copy.deepcopy):
+        assert twin(fast).decode(ids) == twin(plain).decode(ids)
+
+
+PLACES = {
+    "backend": lambda tok: tok.backend_tokenizer,
+    "backends": lambda tok: tokenizers.Tokenizer,
+    "tokenizer": lambda tok: tok,
+    "class": type,
+    "base": lambda tok: transformers.TokenizersBackend,
+}
+
+
+@pytest.mark.parametrize(
+    ("place", "name"),
+    [
+        *(
+            (place, name)
+            for place in ("backend", "backends")
+            for name in ("decode", "encode_batch")
+        ),
+        *(
+            (place, name)
+            for place in ("tokenizer", "class", "base")
+            for name in ("decode", "_decode", "_encode_plus", "_convert_encoding")
+        ),
+    ],
+)
+def test_a_method_that_is_replaced_later_is_called(eager, monkeypatch, place, name):
+    fast, _ = twins("bert")
+    ids, owner, calls = fast.encode(TEXTS[0]), PLACES[place](fast), []
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def replacement(*args, **kwargs):
+        calls.append(name)
+        return original(*args, **kwargs)
+
+    monkeypatch.setattr(owner, name, replacement)
+    fast.decode(ids) if "decode" in name else fast(TEXTS)
+    assert calls
+
+
+def test_a_copy_keeps_a_subclass_of_an_accelerated_class(eager):
+    fast, _ = twins("bert")
+    fast.__class__ = type("Terse", (type(fast),), {"_decode": lambda *_, **__: "..."})
+    assert copy.copy(fast).decode(fast.encode(TEXTS[0])) == "..."
+
+
+def test_a_wrapped_backend_is_left_alone(eager):
+    class Wrapper:
+        def __init__(self, backend):
+            self.backend = backend
+
+        def __getattr__(self, name):
+            return getattr(self.backend, name)
+
+    fast, plain = twins("bert")
+    fast._tokenizer = Wrapper(fast._tokenizer)
+    with pytest.warns(UserWarning, match="not a plain"):
+        huozi.accelerate(fast)
+    assert not went_through_huozi(batch := fast(TEXTS)) and batch == plain(TEXTS)
+
+
+def test_a_pointer_that_does_not_tell_models_apart_is_not_trusted(eager, monkeypatch):
+    kinds = ["BPE", "Unigram", "WordLevel", "WordPiece"]
+    assert all(checks.has_address(getattr(tokenizers.models, kind)) for kind in kinds)
+    monkeypatch.setattr(checks, "has_address", checks.has_address.__wrapped__)
+    monkeypatch.setattr(checks, "address", lambda _: pytest.fail("read past the object"))
+    assert not checks.has_address(object)
+    monkeypatch.setattr(checks, "address", lambda _: 0)
+    with pytest.warns(UserWarning, match="could not be noticed"):
+        fast, plain = twins("bert")
+    rename_a_token(fast)
+    rename_a_token(plain)
+    assert not went_through_huozi(batch := fast(TEXTS)) and batch == plain(TEXTS)

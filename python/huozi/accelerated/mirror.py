@@ -6,10 +6,8 @@ call compares its state with the mirror's, and a call too small to repay that is
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import json
-import threading
 import warnings
 import weakref
 from typing import Any
@@ -17,6 +15,7 @@ from typing import Any
 import tokenizers
 
 from huozi import _core
+from huozi.accelerated import checks
 from huozi.errors import HuoziError, UnsupportedError
 
 # Work is measured in the characters that the backend encodes in the same time.
@@ -46,17 +45,20 @@ class State:
     """All that decides a backend's results, besides the settings of one call."""
 
     def __init__(self, backend: Any) -> None:
+        """Raises `UnsupportedError` for a backend whose changes might go unseen."""
+        checks.require_readable(backend)
         self.model = model = backend.model
+        kind: Any = type(model)
+        if kind.__name__ not in _MODEL_OPTIONS or not checks.has_address(kind):
+            raise UnsupportedError("a change of its model could not be noticed")
         self.added = backend.get_added_tokens_decoder()
         self.steps = {name: _serialized(getattr(backend, name)) for name in _STEPS}
-        self.options = {
-            name: getattr(model, name, None) for name in _MODEL_OPTIONS[type(model).__name__]
-        }
-        # Each read of `backend.model` makes a new wrapper, whose only field points to the shared
-        # model. Short of serializing the vocabulary, nothing else shows that it was replaced.
-        # `self.model` keeps that address from being used again.
-        address = ctypes.c_size_t.from_address(id(model) + object.__basicsize__).value
-        self.key = (address, backend.get_vocab_size(False), self.options, self.steps, self.added)
+        self.options = {name: getattr(model, name, None) for name in _MODEL_OPTIONS[kind.__name__]}
+        size = backend.get_vocab_size(False)
+        # Training changes a model in place, and then its last tokens most of all.
+        tokens = [model.id_to_token(id) for id in (size // 2, size - 2, size - 1) if id >= 0]
+        # `self.model` keeps the address from being used again.
+        self.key = (checks.address(model), size, tokens, self.options, self.steps, self.added)
 
     @property
     def check_work(self) -> int:
@@ -81,7 +83,8 @@ class Mirror:
             raise UnsupportedError("the model samples")
         self._model, self._source = state.model, backend.to_str()
         self._steps = {name: json.loads(step or b"") for name, step in state.steps.items()}
-        self._lock = threading.Lock()
+        # Each call borrows one. A lock around a single one could stay held after a `fork`.
+        self._idle_backends: list[Any] = []
         self.tokenizer = _core.from_json(self._source)
         steps = _flatten(self._steps["post_processor"])
         slots = [slot for step in steps for slot in step.get("single", []) + step.get("pair", [])]
@@ -105,7 +108,7 @@ class Mirror:
 
     def _decodes_alike(self, backend: Any, id: int) -> bool:
         return all(
-            backend.decode([id, id], skip)
+            tokenizers.Tokenizer.decode(backend, [id, id], skip)
             == self.tokenizer.decode([id, id], skip_special_tokens=skip)
             for skip in (False, True)
         )
@@ -136,8 +139,7 @@ class Mirror:
             and None not in map(model.token_to_id, tokenizers.pre_tokenizers.ByteLevel.alphabet())
         )
 
-    @functools.cached_property
-    def _frozen(self) -> Any:
+    def _freeze(self) -> Any:
         """A real backend that stays in this state, whatever becomes of the live one."""
         frozen = tokenizers.Tokenizer.from_str(self._source)
         # Unigram's scores do not survive that library's JSON parser to the last bit.
@@ -149,11 +151,15 @@ class Mirror:
         self, inputs: list[Any], truncation: Any, padding: Any, **options: bool
     ) -> list[Any]:
         """The `tokenizers.Encoding` objects that a call would have made."""
-        with self._lock:
-            frozen = self._frozen
-            frozen.enable_truncation(**truncation) if truncation else frozen.no_truncation()
-            frozen.enable_padding(**padding) if padding else frozen.no_padding()
-            return list(frozen.encode_batch(inputs, **options))
+        try:
+            frozen = self._idle_backends.pop()
+        except IndexError:
+            frozen = self._freeze()
+        frozen.enable_truncation(**truncation) if truncation else frozen.no_truncation()
+        frozen.enable_padding(**padding) if padding else frozen.no_padding()
+        encodings = list(frozen.encode_batch(inputs, **options))
+        self._idle_backends.append(frozen)
+        return encodings
 
 
 def _flatten(step: Any) -> list[dict[str, Any]]:
@@ -168,13 +174,20 @@ class Tracker:
 
     def __init__(self, backend: Any) -> None:
         self._mirrors: list[tuple[State, Mirror | None]] = []
-        self._build(backend, State(backend))
+        self._check_work = self._work_unmirrored = 0
+        try:
+            self._build(backend, State(backend))
+        except UnsupportedError as error:
+            _warn(error)
 
     def mirror(self, backend: Any, work: int) -> Mirror | None:
         """The mirror to do this much work with, or None if the backend should do it."""
         if work < self._check_work:
             return None
-        state = State(backend)
+        try:
+            state = State(backend)
+        except UnsupportedError:
+            return None
         for known, mirror in self._mirrors:
             if known.key == state.key:
                 return mirror
@@ -190,9 +203,13 @@ class Tracker:
             mirror = Mirror(backend, state)
         except HuoziError as error:
             mirror = None
-            warnings.warn(f"huozi leaves this tokenizer at its own speed: {error}", stacklevel=5)
+            _warn(error)
         self._mirrors = [(state, mirror), *self._mirrors][:_MIRRORS_KEPT]
         return mirror
+
+
+def _warn(error: HuoziError) -> None:
+    warnings.warn(f"huozi leaves this tokenizer at its own speed: {error}", stacklevel=6)
 
 
 # Kept beside the tokenizers, so that their pickles and fingerprints hold none of it.

@@ -17,6 +17,7 @@ from transformers import tokenization_utils_base as base
 from transformers.tokenization_utils_tokenizers import TokenizersBackend
 
 from huozi import _core
+from huozi.accelerated import checks
 from huozi.accelerated.mirror import Mirror, tracker
 from huozi.errors import HuoziError
 
@@ -154,20 +155,30 @@ class Accelerated(TokenizersBackend):
     """Comes just before `TokenizersBackend` among the bases, so a model's own methods still run."""
 
     def _encode_plus(self, text: Any, text_pair: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if not args and type(self)._convert_encoding is TokenizersBackend._convert_encoding:
+        original = super()._encode_plus
+        if not args and self._is_stock(original, self._convert_encoding, checks.ENCODING):
             with contextlib.suppress(TypeError, ValueError, OverflowError):
                 if (batch := _encode(self, text, text_pair, **kwargs)) is not None:
                     return batch
-        return super()._encode_plus(text, text_pair, *args, **kwargs)
+        return original(text, text_pair, *args, **kwargs)
 
     def decode(self, token_ids: Any, skip_special_tokens: bool = False, **kwargs: Any) -> Any:
         # A streamer's token or two must not wait for the checks.
         is_tiny = type(token_ids) is list and 0 < len(token_ids) < 8 and type(token_ids[0]) is int
-        if not is_tiny and type(self)._decode is TokenizersBackend._decode:
+        original = super().decode
+        if not is_tiny and self._is_stock(original, self._decode, checks.DECODING):
             with contextlib.suppress(HuoziError, TypeError):
                 if (text := _decode(self, token_ids, skip_special_tokens, **kwargs)) is not None:
                     return text
-        return super().decode(token_ids, skip_special_tokens, **kwargs)
+        return original(token_ids, skip_special_tokens, **kwargs)
+
+    def _is_stock(self, method: Any, helper: Any, backend_methods: tuple[str, ...]) -> bool:
+        """Whether nothing that huozi would stand in for has been replaced."""
+        return (
+            checks.is_stock(method, self)
+            and checks.is_stock(helper, self)
+            and checks.are_built_in(self._tokenizer, backend_methods)
+        )
 
 
 def _encode(
@@ -279,14 +290,18 @@ def _decode(
 def _accelerated_class(original: type, accelerate: Callable[[Any], Any]) -> type:
     """A subclass under the same name, because saving writes the name and the module down."""
 
-    def __reduce_ex__(self: object, protocol: int) -> tuple[Any, ...]:
+    def __reduce_ex__(self: object, protocol: int) -> str | tuple[Any, ...]:
+        # A subclass has methods of its own, and a name of its own to be pickled by.
+        if type(self) is not accelerated:
+            return object.__reduce_ex__(self, protocol)
         plain: object = object.__new__(original)
         vars(plain).update(vars(self))
         return accelerate, (plain,)
 
     bases = (Accelerated,) if original is TokenizersBackend else (original, Accelerated)
     names = {name: getattr(original, name) for name in ("__module__", "__qualname__", "__doc__")}
-    return type(original.__name__, bases, {**names, "__reduce_ex__": __reduce_ex__})
+    accelerated = type(original.__name__, bases, {**names, "__reduce_ex__": __reduce_ex__})
+    return accelerated
 
 
 def install(tokenizer: Any, accelerate: Callable[[Any], Any]) -> None:
