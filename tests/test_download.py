@@ -1,9 +1,12 @@
 """Loading by name, from a server on the loopback interface."""
 
+import errno
 import hashlib
 import http.server
 import json
 import os
+import socket
+import struct
 import subprocess
 import sys
 import tempfile
@@ -32,17 +35,26 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if not path.startswith("/acme/model/"):
             headers = {"X-Error-Code": "RepoNotFound"}
         body = self.server.files.get(path)
+        if self.server.status:
+            headers, body = {}, None
         if body is not None:
             headers["ETag"] = hashlib.sha1(body).hexdigest()
             del headers["X-Error-Code"]
-        self.send_response(404 if body is None else 200)
+        self.send_response(self.server.status or (404 if body is None else 200))
         for header in {**headers, "Content-Length": len(body or b"")}.items():
             self.send_header(*header)
         self.end_headers()
         return body
 
     def do_GET(self):
-        self.wfile.write(self.do_HEAD() or b"")
+        body = self.do_HEAD() or b""
+        self.wfile.write(body[:2] if self.server.fault else body)
+        if self.server.fault == "reset":
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.rfile.close()
+            self.connection.close()
+        elif self.server.fault == "stall":
+            self.rfile.read(1)
 
     def log_message(self, *_):
         pass
@@ -52,6 +64,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 def server(tmp_path, monkeypatch):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.requests = {}, []
+        server.status = server.fault = None
         server.url = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setattr(download, "OPENAI_URL", server.url + "/")
         monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
@@ -140,3 +153,59 @@ def test_hub_revisions_and_offline_use(server, tmp_path):
         )
         assert output.startswith("{'eos': 340} {'unk': 0}\n'acme/typo' is no file")
         assert reason in output and bool(server.requests) == (offline == "0")
+
+
+@pytest.mark.parametrize(
+    ("fault", "code"), [("cut", errno.EIO), ("reset", errno.ECONNRESET), ("stall", errno.ETIMEDOUT)]
+)
+def test_a_broken_download_has_its_errno(server, tmp_path, monkeypatch, fault, code):
+    monkeypatch.setattr(download, "_TIMEOUT_SECONDS", 0.2 if fault == "stall" else 30)
+    server.files["/file"], server.fault = b"ranks", fault
+    with pytest.raises(huozi.FileError) as raised:
+        download.cached_file(server.url + "/file", None)
+    assert raised.value.errno == code and not (tmp_path / "cache").exists()
+
+
+def test_an_unwritable_cache_does_not_fail_a_download(server, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    server.files["/a"] = server.files["/b"] = b"ranks"
+    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path / "file" / "cache"))
+    assert download.cached_file(server.url + "/a", None).startswith(str(tmp_path / "cache"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
+    assert os.path.getsize(download.cached_file(server.url + "/b", None)) == 5
+
+
+def load_from_hub(server, home):
+    """What loading prints in a new process, since huggingface_hub reads its settings once."""
+    server.files["/acme/model/resolve/main/tokenizer.json"] = tiny.tokenizer_json("bytes").encode()
+    code = """if True:
+        import time, huozi
+        time.sleep = lambda _: None  # Between retries.
+        try:
+            print(huozi.load("acme/model").vocab_size)
+        except huozi.FileError as error:
+            print(type(error).__name__, error.errno is not None, error)
+    """
+    env = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
+    env |= {"HF_ENDPOINT": server.url, "HF_HOME": str(home), "TMPDIR": tempfile.gettempdir()}
+    return subprocess.check_output([sys.executable, "-c", code], env=env, text=True)
+
+
+def test_an_unwritable_hub_cache_does_not_fail_a_download(server, tmp_path):
+    (tmp_path / "file").touch()
+    assert load_from_hub(server, tmp_path / "file" / "hub") == "341\n"
+    assert os.listdir(tmp_path) == ["file"]
+
+
+@pytest.mark.parametrize("fault", ["cut", "reset"])
+def test_a_broken_download_from_the_hub_is_a_file_error(server, tmp_path, fault):
+    server.fault = fault
+    assert load_from_hub(server, tmp_path / "hub").startswith("FileError True")
+
+
+@pytest.mark.parametrize("status", [401, 403])
+def test_a_refusal_says_so(server, tmp_path, status):
+    server.status = status
+    with pytest.raises(PermissionError, match=rf"access was refused \(HTTP {status}"):
+        download.cached_file(server.url + "/file", None)
+    assert f"access was refused (HTTP {status})" in load_from_hub(server, tmp_path / "hub")

@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
+import errno
+import functools
 import hashlib
 import os
 import re
+import shutil
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from huozi import _core
-from huozi.errors import FileError, InvalidValueError, LimitError, MissingFileError
+from huozi.errors import (
+    FileError,
+    FilePermissionError,
+    InvalidValueError,
+    LimitError,
+    MissingFileError,
+)
 
 OPENAI_URL = "https://openaipublic.blob.core.windows.net/encodings/"
 #: name -> (the encoding whose special tokens it has, the encoding whose rank file it reads)
@@ -32,6 +44,20 @@ _CONFIG_FILES = [
     "chat_template.jinja",
 ]
 _FILE_SUFFIXES = (".json", ".model", ".tiktoken", ".txt", ".huozi", ".bpe")
+_REFUSALS = (401, 403)
+#: How writing to a cache folder fails.
+_UNWRITABLE = {
+    errno.EACCES,
+    errno.EDQUOT,
+    errno.EEXIST,
+    errno.EISDIR,
+    errno.ELOOP,
+    errno.ENOENT,
+    errno.ENOSPC,
+    errno.ENOTDIR,
+    errno.EPERM,
+    errno.EROFS,
+}
 
 
 def encoding_file(name: str) -> str:
@@ -49,35 +75,104 @@ def cached_file(url: str, sha256: str | None) -> str:
     folders = [*([Path(chosen)] if chosen else []), ours]
     # Anyone may write to tiktoken's default folder, so only a hash makes its files trustworthy.
     shared = [Path(tempfile.gettempdir(), "data-gym-cache")] if sha256 else []
-    for path in (folder / key for folder in folders + shared):
-        readable = os.path.isfile(path) and os.access(path, os.R_OK)
-        if readable and sha256 in (None, hashlib.sha256(path.read_bytes()).hexdigest()):
-            return str(path)
+    for folder in folders + shared:
+        if _is_sound(folder / key, sha256):
+            return str(folder / key)
 
+    data = _download(url, folders[0] / key)
+    if sha256 not in (None, hashlib.sha256(data).hexdigest()):
+        raise _error(errno.EIO, f"what {url} sent does not have the SHA-256 {sha256}")
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            return _store(folder / key, data)
+    return _store(_scratch_folder(os.getpid()) / key, data)
+
+
+def _is_sound(path: Path, sha256: str | None) -> bool:
+    try:
+        return path.is_file() and sha256 in (None, hashlib.sha256(path.read_bytes()).hexdigest())
+    except OSError:
+        return False
+
+
+def _store(path: Path, data: bytes) -> str:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    _core.write_atomically(path, data)
+    return str(path)
+
+
+@functools.cache
+def _scratch_folder(pid: int) -> Path:
+    """A private cache that ends with process `pid`, for when no other can be written."""
+    try:
+        folder = Path(tempfile.mkdtemp(prefix="huozi-"))
+    except OSError as error:
+        raise _failure("neither the cache nor a temporary folder can be written", error) from error
+
+    @atexit.register
+    def remove() -> None:
+        # A forked child inherits this handler, and must leave its parent's folder alone.
+        if os.getpid() == pid:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    return folder
+
+
+def _download(url: str, cache_path: Path) -> bytes:
     import http.client
     import urllib.request
 
-    path = folders[0] / key
     try:
         with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
-            data = response.read(_MAX_DOWNLOAD_BYTES + 1)
-            if len(data) > _MAX_DOWNLOAD_BYTES:
-                raise LimitError(f"{url} exceeds the limit of 64 MiB")
-            # Unlike a read with a size, this one reports a response that was cut short.
-            response.read()
+            data: bytes = response.read(_MAX_DOWNLOAD_BYTES + 1)
+            if len(data) <= _MAX_DOWNLOAD_BYTES:
+                # Unlike a read with a size, this one reports a response that was cut short.
+                response.read()
+                return data
     except (OSError, http.client.HTTPException) as error:
-        raise FileError(
-            f"{url} is not cached and cannot be downloaded ({error}); "
-            f"to work offline, load that file by its path or copy it to {path}"
+        raise _failure(
+            f"{url} is not cached (to work offline, load that file by its path or copy it to "
+            f"{cache_path}), and cannot be downloaded",
+            error,
         ) from error
-    if sha256 not in (None, hashlib.sha256(data).hexdigest()):
-        raise FileError(f"what {url} sent does not have the SHA-256 {sha256}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise FileError(f"{url} cannot be cached ({error}); set TIKTOKEN_CACHE_DIR") from error
-    _core.write_atomically(path, data)
-    return str(path)
+    raise LimitError(f"{url} exceeds the limit of 64 MiB")
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """`error` and those behind it. HTTP clients wrap the system's errors several times."""
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _status(error: BaseException) -> int | None:
+    """The HTTP status in an error of huggingface_hub's or urllib's."""
+    response = getattr(error, "response", None)
+    return getattr(response, "status_code", None) or getattr(error, "code", None)
+
+
+def _error(code: int, message: str) -> FileError:
+    """An error with this `errno`, which its message does not begin with."""
+    kinds = {errno.ENOENT: MissingFileError, errno.EACCES: FilePermissionError}
+    error = kinds.get(code, FileError)(message)
+    # Only what is in its dict goes with it into a pickle, as from a worker process.
+    error.errno = vars(error)["errno"] = code
+    return error
+
+
+def _failure(problem: str, error: BaseException) -> FileError:
+    """The error for a download that `error` ended, with the `errno` of its cause."""
+    if (status := _status(error)) in _REFUSALS:
+        return _error(errno.EACCES, f"{problem}: access was refused (HTTP {status})")
+    message = f"{problem}: {str(error) or type(error).__name__}"
+    if status == 404:
+        return _error(errno.ENOENT, message)
+    for cause in _causes(error):
+        if isinstance(cause, OSError) and cause.errno is not None:
+            return _error(cause.errno, message)
+        if isinstance(cause, TimeoutError):
+            return _error(errno.ETIMEDOUT, message)
+    return _error(errno.EIO, message)
 
 
 def could_be_hub_id(name: str, revision: str | None) -> bool:
@@ -90,47 +185,84 @@ def could_be_hub_id(name: str, revision: str | None) -> bool:
 
 def hub_folder(repo: str, revision: str | None) -> str:
     """The cache folder that holds a model's tokenizer files, once they are fetched."""
-    from huggingface_hub import errors, hf_hub_download
+    from huggingface_hub import errors
 
+    unknown = f"{repo!r} is no file, folder or encoding name"
+    try:
+        try:
+            found, outage = _fetch_model(repo, revision, None)
+        except OSError as error:
+            if error.errno not in _UNWRITABLE:
+                raise
+            found, outage = _fetch_model(repo, revision, _scratch_folder(os.getpid()))
+    except errors.HFValidationError as error:
+        raise InvalidValueError(f"{unknown}, nor an id on the Hub: {error}") from error
+    except errors.GatedRepoError as error:
+        problem = f"{repo} is gated, so access was refused: accept its terms on the Hub and log in"
+        raise _error(errno.EACCES, problem) from error
+    except errors.RevisionNotFoundError as error:
+        raise _error(errno.ENOENT, f"{repo} has no revision {revision!r}") from error
+    except errors.RepositoryNotFoundError as error:
+        problem = f"{unknown}, and the Hub shows no such model"
+        # Without a token, the Hub answers alike for a private model and for a mistyped name.
+        if (status := _status(error)) in _REFUSALS:
+            problem += f": access was refused (HTTP {status}), so log in if it is private"
+        raise _error(errno.ENOENT, problem) from error
+    # The HTTP client, and with it the types of its errors, differs by version of huggingface_hub.
+    except Exception as error:
+        raise _failure(f"{unknown}, and downloading it from the Hub failed", error) from error
+    if found is not None:
+        return str(found.parent)
+    if outage is None:
+        raise _error(errno.ENOENT, f"{unknown}, and the Hub has no tokenizer for it")
+    if _status(outage) in _REFUSALS:
+        raise _failure(f"{unknown}, and downloading it from the Hub failed", outage) from outage
+    problem = f"{unknown}, and is not cached and the Hub is out of reach ({outage})"
+    raise _error(errno.ENOENT, problem) from outage
+
+
+def _fetch_model(
+    repo: str, revision: str | None, cache: Path | None
+) -> tuple[Path | None, BaseException | None]:
+    """The vocabulary's file, if there is one, and the error that cut the Hub off, if one did."""
+    from huggingface_hub import errors, get_token, hf_hub_download
+
+    # The token's file is beside the cache, and is out of reach if that is.
+    token: bool | None = None
+    if cache is not None:
+        try:
+            get_token()
+        except OSError:
+            token = False
     outage: BaseException | None = None
 
     def fetch(name: str) -> Path | None:
         nonlocal revision, outage
         try:
-            path = Path(
-                hf_hub_download(repo, name, revision=revision, local_files_only=outage is not None)
+            path = hf_hub_download(
+                repo,
+                name,
+                revision=revision,
+                cache_dir=cache,
+                token=token,
+                local_files_only=outage is not None,
             )
         except errors.LocalEntryNotFoundError as error:
             # A mirror's 404 ends up here too. After a real outage only the cache is read, so a
             # vocabulary is never downloaded without the files that complete it.
-            status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
-            if outage is None and status != 404:
-                outage = error.__cause__ or error
+            cause = error.__cause__ or error
+            if outage is None and _status(cause) != 404:
+                outage = cause
             return None
         except errors.EntryNotFoundError:
             return None
         # Every file comes from the same commit, and what is cached for it needs no request.
-        revision = path.parent.name
-        return path
+        revision = Path(path).parent.name
+        return Path(path)
 
-    unknown = f"{repo!r} is no file, folder or encoding name"
-    try:
-        for name in _CONFIG_FILES:
-            fetch(name)
-        found = next(filter(None, map(fetch, _core.MODEL_FILES)), None)
-        if found and found.name == "vocab.json":
-            fetch("merges.txt")
-    except errors.HFValidationError as error:
-        raise InvalidValueError(f"{unknown}, nor an id on the Hub: {error}") from error
-    except errors.GatedRepoError as error:
-        raise FileError(f"{repo} is gated: accept its terms on the Hub and log in") from error
-    except errors.RevisionNotFoundError as error:
-        raise MissingFileError(f"{repo} has no revision {revision!r}") from error
-    except errors.RepositoryNotFoundError as error:
-        raise MissingFileError(f"{unknown}, and the Hub shows no such model") from error
-    except OSError as error:
-        raise FileError(f"{unknown}, and downloading it from the Hub failed: {error}") from error
-    if found is None:
-        why = f"is not cached and the Hub is out of reach ({outage})" if outage else None
-        raise MissingFileError(f"{unknown}, and {why or 'the Hub has no tokenizer for it'}")
-    return str(found.parent)
+    for name in _CONFIG_FILES:
+        fetch(name)
+    found = next(filter(None, map(fetch, _core.MODEL_FILES)), None)
+    if found and found.name == "vocab.json" and not fetch("merges.txt") and outage:
+        return None, outage
+    return found, outage
