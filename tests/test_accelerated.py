@@ -400,3 +400,17 @@ def test_a_pointer_that_does_not_tell_models_apart_is_not_trusted(eager, monkeyp
     rename_a_token(fast)
     rename_a_token(plain)
     assert not went_through_huozi(batch := fast(TEXTS)) and batch == plain(TEXTS)
+
+
+def test_training_the_backend_in_place_is_followed(eager):
+    def train(tok, text):
+        trainer = tokenizers.trainers.BpeTrainer(vocab_size=5, show_progress=False)
+        tok.backend_tokenizer.train_from_iterator([text], trainer)
+
+    tok = transformers.TokenizersBackend(
+        tokenizer_object=tokenizers.Tokenizer(tokenizers.models.BPE())
+    )
+    train(tok, "tea")
+    huozi.accelerate(tok)
+    train(tok, "pot")
+    assert went_through_huozi(batch := tok("pot")) and batch["input_ids"] == [4]
