@@ -145,8 +145,9 @@ def test_decoding(eager, name, monkeypatch):
             )
     pool = plain.encode(TEXTS[0].replace("añejo", ""))
     expected = plain.decode(pool[:9], clean_up_tokenization_spaces=False)
-    monkeypatch.delattr(transformers.PreTrainedTokenizerBase, "decode")
-    assert fast.decode(pool[:9], clean_up_tokenization_spaces=False) == expected
+    decode = overrides._decode
+    monkeypatch.setattr(overrides, "_decode", lambda *args, **kw: ("huozi", decode(*args, **kw)))
+    assert fast.decode(pool[:9], clean_up_tokenization_spaces=False) == ("huozi", expected)
 
 
 @pytest.mark.parametrize(
