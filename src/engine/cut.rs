@@ -45,6 +45,9 @@ pub enum Order {
     Any,
     /// One encoder takes them in turn, carrying over a running score or an open UNK.
     InTurn,
+    /// As `InTurn`, with a random generator too. A cut inside a word changes what that draws, so
+    /// the cuts depend on the characters alone, and not on how they are stored.
+    Sampling,
 }
 
 /// Pairs of characters that are never cut between, so that a text with no cut is quick to cross.
@@ -78,6 +81,9 @@ impl Tokenizer {
     #[inline(never)]
     fn cut_from(&self, text: Text, size: usize, order: Order) -> Option<Cut> {
         const SAMPLE: usize = 256;
+        if order == Order::Sampling {
+            return self.cut_by_characters(text, size);
+        }
         // A last part far smaller than the others would not repay its cut.
         let last = text.len().saturating_sub(size / 4);
         // Any cut will do, so in a text that seems to have none the search thins out.
@@ -86,6 +92,17 @@ impl Tokenizer {
             .take_while(|&from| from < last);
         let mut places = samples.flat_map(|from| from..last.min(from + SAMPLE));
         places.find_map(|at| self.cut_after(text, at, order))
+    }
+
+    /// The first safe cut after `size` characters. It leaves out `Hopeless`, which remembers
+    /// other texts.
+    fn cut_by_characters(&self, text: Text, size: usize) -> Option<Cut> {
+        let characters = (0..text.len()).filter_map(|at| text.char_at(at));
+        characters.skip(size).find_map(|(a, at)| {
+            let (b, next) = text.char_at(at)?;
+            let continues = self.judge(a, b, text.char_at(next)?.0, Order::InTurn)?;
+            Some(Cut { at, continues })
+        })
     }
 
     /// The last safe cut in `text` after the unit `floor`, whatever follows the text.
