@@ -9,8 +9,8 @@
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
 use std::ops::Deref;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
 /// No process has either of these as its id.
@@ -134,6 +134,41 @@ impl<T> Deref for Lazy<T> {
     fn deref(&self) -> &T {
         self.cell.get_or_init(self.build)
     }
+}
+
+/// Runs `work`, which takes some library's global lock, while any `fork` waits.
+pub fn without_fork<T>(work: impl FnOnce() -> T) -> T {
+    static BUSY: AtomicBool = AtomicBool::new(false);
+    extern "C" fn enter() {
+        while BUSY.swap(true, Acquire) {
+            std::thread::sleep(Duration::from_micros(20));
+        }
+    }
+    extern "C" fn leave() {
+        BUSY.store(false, Release);
+    }
+    struct Leave;
+    impl Drop for Leave {
+        fn drop(&mut self) {
+            leave();
+        }
+    }
+
+    #[cfg(unix)]
+    {
+        type Handler = extern "C" fn();
+        unsafe extern "C" {
+            safe fn pthread_atfork(prepare: Handler, parent: Handler, child: Handler) -> i32;
+        }
+        // Not a `Once`: a child that registered the handlers again would wait for itself.
+        static REGISTERED: AtomicBool = AtomicBool::new(false);
+        if !REGISTERED.swap(true, Acquire) {
+            pthread_atfork(enter, leave, leave);
+        }
+    }
+    enter();
+    let _leave = Leave;
+    work()
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ mod memory;
 pub mod parallel;
 mod simd;
 mod table;
+pub mod threads;
 mod unicode;
 
 pub mod aligned;

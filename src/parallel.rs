@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use std::sync::{Condvar, Mutex, PoisonError, mpsc};
 use std::time::Duration;
 
-use crate::lazy::Once;
-use crate::{Error, Result};
+pub use crate::threads::cores;
+use crate::{Error, Result, threads};
 
 /// How a long job may run.
 #[derive(Clone, Copy)]
@@ -19,7 +19,7 @@ pub struct Control<'a> {
 
 impl Default for Control<'_> {
     fn default() -> Self {
-        Self { threads: cores(), interrupted: &|| false }
+        Self { threads: default_threads(), interrupted: &|| false }
     }
 }
 
@@ -37,9 +37,9 @@ impl Control<'_> {
     }
 }
 
-pub fn cores() -> usize {
-    static CORES: Once<usize> = Once::new();
-    *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
+/// A bad `HUOZI_THREADS` counts as 1 here, and is reported by [`threads::allowed`].
+fn default_threads() -> usize {
+    threads::allowed(None).unwrap_or(1)
 }
 
 /// Results that may wait for an earlier task, for each thread. This bounds memory.
@@ -161,7 +161,7 @@ pub fn both<A: Send, B>(
     first: impl Fn() -> A + Sync,
     second: impl FnOnce() -> B,
 ) -> (A, B) {
-    if !enough || cores() == 1 {
+    if !enough || default_threads() == 1 {
         return (first(), second());
     }
     std::thread::scope(|scope| {

@@ -250,7 +250,7 @@ impl<'t> Gauge<'t> {
             Side::Left => Edges { continues: continues.unwrap_or(0), open_end: mark > 0 },
         };
         let text = text.slice(self.span(from.at.length..length));
-        if text.len() > 1 << 12 {
+        if text.len() > STRIDE {
             self.control.check()?;
         }
         let mut progress = from.progress.clone();

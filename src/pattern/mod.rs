@@ -12,7 +12,7 @@ use std::ops::Range;
 
 use memchr::memmem::Finder;
 
-use crate::lazy::{Lazy, Once};
+use crate::lazy::{Lazy, Once, without_fork};
 use crate::unicode::CharMemo;
 use crate::{Error, Result};
 use automaton::Automaton;
@@ -151,8 +151,13 @@ static SHARED_SYNTAX: Lazy<onig::Regex> = Lazy::new(|| {
             | \[ \^?+ (?> \g<escape> | (?!&&|--|~~) [^\[\]\\] )+ \]
             | (?> [*+?][?+]? | \{\d+(?:,\d*)?\} ) (?![*+?{])
             | \(\?i: (?> (?!s[st]|f[fil]) [a-z'|] | \[[a-z]+\](?<!\[.\]) )+ \) )*+ \z";
-    onig::Regex::new(grammar).expect("the grammar is valid")
+    compile_oniguruma(grammar).expect("the grammar is valid")
 });
+
+/// The crate compiles under a global lock, which the child of a `fork` must not inherit.
+fn compile_oniguruma(source: &str) -> Result<onig::Regex, onig::Error> {
+    without_fork(|| onig::Regex::new(source))
+}
 
 fn has_words(regex: &str) -> bool {
     regex.contains(r"\w") || regex.contains(r"\W")
@@ -182,7 +187,7 @@ impl Regex {
         {
             Ok(Engine::Automaton(Box::new(automaton)))
         } else if self.oniguruma {
-            let regex = onig::Regex::new(&self.source);
+            let regex = compile_oniguruma(&self.source);
             regex.map(Engine::Oniguruma).map_err(|e| e.to_string())
         } else {
             let regex = fancy_regex::Regex::new(&self.source);

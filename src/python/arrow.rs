@@ -8,6 +8,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::{self, null, null_mut};
 use std::sync::Arc;
 
+use super::forking::interned;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
@@ -166,13 +167,13 @@ impl Column for Strings {
 /// The arrays of an Arrow array, chunked array or stream, or `None` if `object` is none of them.
 pub fn import(object: &Bound<PyAny>) -> PyResult<Option<Vec<Strings>>> {
     let py = object.py();
-    if let Some(export) = object.getattr_opt(pyo3::intern!(py, "__arrow_c_array__"))? {
+    if let Some(export) = object.getattr_opt(interned!(py, "__arrow_c_array__"))? {
         let (schema, array): (Bound<PyAny>, Bound<PyAny>) = export.call0()?.extract()?;
         let layout = Layout::of(py, &Schema::take(&schema)?)?;
         let array = Array::take(&array)?;
         return Ok(Some(vec![Strings { array, layout }]));
     }
-    let Some(export) = object.getattr_opt(pyo3::intern!(py, "__arrow_c_stream__"))? else {
+    let Some(export) = object.getattr_opt(interned!(py, "__arrow_c_stream__"))? else {
         return Ok(None);
     };
     let mut stream = Stream::take(&export.call0()?)?;

@@ -4,15 +4,16 @@
 use std::ops::Range;
 
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyInt, PyList, PySlice, PyString, PyType};
+use pyo3::types::{PyInt, PyList, PySlice, PyString};
 
 use super::convert::{self, Texts, keyword, options, size};
-use super::encode::sized;
+use super::forking::Imported;
+use super::gil::optimistic;
 use super::inputs::{SIDES, choose};
 use super::{PyTokenizer, detached};
-use crate::Text;
 use crate::chunk::{Budget, Chunk, Side};
+use crate::parallel::Control;
+use crate::{Result, Text};
 
 /// A number of tokens. One too large for a machine word is as good as the largest.
 fn tokens(name: &str, value: &Bound<PyAny>) -> PyResult<usize> {
@@ -43,13 +44,24 @@ fn characters<'a>(text: &'a Bound<PyAny>, expected: impl Fn() -> String) -> PyRe
     }
 }
 
+/// Runs a search for a budget's end. Even in a short text that can be slow, since a stretch with no
+/// safe cut is counted many times.
+fn search<T: Send>(
+    py: Python,
+    units: usize,
+    job: impl Fn(Control) -> Result<T> + Sync,
+) -> PyResult<T> {
+    const LONG: usize = 32 << 10;
+    if units < LONG { optimistic(py, job) } else { detached(py, Some(1), &job) }
+}
+
 fn slice<'py>(text: &Bound<'py, PyAny>, range: Range<usize>) -> PyResult<Bound<'py, PyAny>> {
     text.get_item(PySlice::new(text.py(), range.start as isize, range.end as isize, 1))
 }
 
 fn to_list<'py>(text: &Bound<'py, PyAny>, chunks: Vec<Chunk>) -> PyResult<Bound<'py, PyList>> {
-    static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
-    let class = CLASS.import(text.py(), "huozi.budget", "Chunk")?;
+    static CLASS: Imported = Imported::new("huozi.budget", "Chunk");
+    let class = CLASS.get(text.py())?;
     let list = PyList::empty(text.py());
     for Chunk { range, tokens } in chunks {
         list.append(class.call1((slice(text, range.clone())?, range.start, range.end, tokens))?)?;
@@ -77,7 +89,7 @@ impl PyTokenizer {
         let (units, budget) = (characters(text, || "str".into())?, budget(max_tokens, overlap)?);
         // With overlap, this is about how many chunks each character is in.
         let repeats = budget.max_tokens / budget.max_tokens.saturating_sub(budget.overlap).max(1);
-        let chunks = sized(text.py(), units.len().saturating_mul(repeats), None, |control| {
+        let chunks = search(text.py(), units.len().saturating_mul(repeats), |control| {
             self.inner.chunk(units, budget, &options, control)
         })?;
         to_list(text, chunks)
@@ -132,7 +144,7 @@ impl PyTokenizer {
         let options = options(&self.inner, add_special_tokens, special, None)?;
         let (units, max_tokens) =
             (characters(text, || "str".into())?, tokens("max_tokens", max_tokens)?);
-        let kept = sized(text.py(), units.len(), None, |control| {
+        let kept = search(text.py(), units.len(), |control| {
             self.inner.truncate(units, max_tokens, side, &options, control)
         })?;
         slice(text, kept)

@@ -5,10 +5,12 @@ use pyo3::exceptions::PyOverflowError;
 
 use pyo3::prelude::*;
 use pyo3::types::string::PyStringData;
-use pyo3::types::{PyBytes, PyList, PyMapping, PyString};
+use pyo3::types::{PyBool, PyBytes, PyList, PyMapping, PyString};
 
 use super::arrow;
 use super::exception;
+use super::exiting::guard_thread;
+use super::forking::interned;
 use crate::engine::Sampling;
 use crate::{Error, Options, Special, Text, Tokenizer};
 
@@ -30,6 +32,9 @@ pub fn argument<'py, T: FromPyObjectOwned<'py>>(
             true => Error::Invalid(format!("{name} is out of range: it must be {expected}")).into(),
             false => type_error(object, &format!("{name} to be {expected}")),
         }
+    }
+    if !object.is_exact_instance_of::<PyBool>() {
+        guard_thread();
     }
     object.extract::<T>().map_err(|error| refusal(name, expected, object, error.into()))
 }
@@ -82,12 +87,13 @@ pub enum Texts<'py> {
 
 impl<'py> Texts<'py> {
     pub fn new(texts: &Bound<'py, PyAny>) -> PyResult<Self> {
+        guard_thread();
         if let Ok(list) = texts.cast_exact::<PyList>() {
             return Ok(Self::Objects(list.iter().collect()));
         }
         // pandas has Arrow's interface too, but needs PyArrow for it. Iterating a table gives its names.
-        let is_pandas = texts.hasattr(pyo3::intern!(texts.py(), "iloc"))?;
-        let is_table = is_pandas && texts.hasattr(pyo3::intern!(texts.py(), "columns"))?;
+        let is_pandas = texts.hasattr(interned!(texts.py(), "iloc"))?;
+        let is_table = is_pandas && texts.hasattr(interned!(texts.py(), "columns"))?;
         if !is_pandas && let Some(arrays) = arrow::import(texts)? {
             return Ok(Self::Arrow(arrays));
         }
@@ -127,6 +133,7 @@ pub fn options(
     special: Option<&Bound<PyAny>>,
     max_length: Option<i64>,
 ) -> PyResult<Options> {
+    guard_thread();
     Ok(Options {
         add_special_tokens,
         special: special.map_or(Ok(Special::Text), |special| special_mode(tokenizer, special))?,

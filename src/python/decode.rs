@@ -3,15 +3,16 @@
 use std::ffi::{CStr, CString};
 use std::sync::Arc;
 
-use numpy::PyReadonlyArray1;
 use pyo3::exceptions::PyOverflowError;
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::critical_section::with_critical_section;
 use pyo3::types::{PyByteArray, PyBytes, PyInt, PyList, PyString, PyTuple};
-use pyo3::{ffi, intern};
 
 use super::convert::type_error;
-use super::{PyTokenizer, detached, exception};
+use super::exclusive::Exclusive;
+use super::exiting::guard_thread;
+use super::{PyTokenizer, arrays, detached, exception};
 use crate::decode::{DecodeStream, Options};
 use crate::simd::prefetch;
 use crate::{Error, Tokenizer};
@@ -100,7 +101,7 @@ impl PyTokenizer {
         let tokenizer = self.inner.clone();
         let stream =
             DecodeStream::new(tokenizer.decoder(), tokenizer.spec(), &prompt, stops, options)?;
-        Ok(PyDecodeStream { tokenizer, stream, options })
+        Ok(PyDecodeStream { tokenizer, stream: Exclusive::new(stream), options })
     }
 }
 
@@ -126,10 +127,10 @@ impl PyTokenizer {
 }
 
 /// Turns ids into text as they arrive. The text returned, joined, equals that of `decode`.
-#[pyclass(name = "DecodeStream", module = "huozi._core")]
+#[pyclass(name = "DecodeStream", module = "huozi._core", frozen)]
 struct PyDecodeStream {
     tokenizer: Arc<Tokenizer>,
-    stream: DecodeStream,
+    stream: Exclusive<DecodeStream>,
     options: Options,
 }
 
@@ -137,29 +138,32 @@ struct PyDecodeStream {
 impl PyDecodeStream {
     /// The text that one id, or several, complete. It is never half a character.
     #[pyo3(signature = (ids, /))]
-    fn feed<'py>(&mut self, ids: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyString>> {
+    fn feed<'py>(&self, ids: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyString>> {
         let (decoder, spec) = (self.tokenizer.decoder(), self.tokenizer.spec());
+        guard_thread();
+        let mut stream = self.stream.take()?;
         let bytes = if ids.is_instance_of::<PyInt>() || ids.try_iter().is_err() {
-            self.stream.feed(decoder, spec, &[read_id(ids, self.options)?])?
+            stream.feed(decoder, spec, &[read_id(ids, self.options)?])?
         } else {
-            self.stream.feed(decoder, spec, &read_ids(ids, self.options)?)?
+            stream.feed(decoder, spec, &read_ids(ids, self.options)?)?
         };
         text(ids.py(), bytes, c"replace")
     }
 
     /// The text that was held back. The next id starts a new text.
-    fn finish(&mut self) -> PyResult<&str> {
-        Ok(self.stream.finish(self.tokenizer.decoder())?)
+    fn finish<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyString>> {
+        Ok(PyString::new(py, self.stream.take()?.finish(self.tokenizer.decoder())?))
     }
 
     /// Whether a stop string has come.
     #[getter]
-    fn stopped(&self) -> bool {
-        self.stream.stopped()
+    fn stopped(&self) -> PyResult<bool> {
+        Ok(self.stream.take()?.stopped())
     }
 }
 
 fn options(skip_special_tokens: bool, raw: bool, unknown: &str) -> PyResult<Options> {
+    guard_thread();
     if !matches!(unknown, "raise" | "skip") {
         let problem = format!(r#"unknown must be "raise" or "skip", not {unknown:?}"#);
         return Err(Error::Invalid(problem).into());
@@ -199,12 +203,11 @@ fn read_ids(ids: &Bound<PyAny>, options: Options) -> PyResult<Vec<i64>> {
     if let Some(ids) = ids.cast_exact::<PyList>().ok().and_then(read_plain_list) {
         return Ok(ids);
     }
-    // Only an object with this attribute can be an array; asking NumPy would import it.
-    if !ids.is_instance_of::<PyTuple>() && ids.hasattr(intern!(ids.py(), "__array_interface__"))? {
-        if let Ok(array) = ids.extract::<PyReadonlyArray1<i32>>() {
-            return Ok(array.as_array().iter().map(|&id| id.into()).collect());
-        } else if let Ok(array) = ids.extract::<PyReadonlyArray1<i64>>() {
-            return Ok(array.as_array().to_vec());
+    if !ids.is_instance_of::<PyTuple>() {
+        if let Some(ids) = arrays::read::<i32, _>(ids)? {
+            return Ok(ids);
+        } else if let Some(ids) = arrays::read::<i64, _>(ids)? {
+            return Ok(ids);
         }
     }
     let is_text = ids.is_instance_of::<PyString>()

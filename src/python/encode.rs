@@ -7,7 +7,7 @@ use pyo3::types::{PyList, PyString};
 
 use super::convert::{self, Texts, keyword, options, sampling};
 use super::results::{PyBatch, PyEncoding, Source};
-use super::{PyTokenizer, detached, ints};
+use super::{PyTokenizer, arrays, detached, gil, ints};
 use crate::batch::weight;
 use crate::engine::Mark;
 use crate::parallel::Control;
@@ -24,10 +24,11 @@ pub fn sized<T: Send>(
     threads: Option<i64>,
     job: impl FnOnce(Control) -> Result<T> + Send,
 ) -> PyResult<T> {
-    match units < KEEP_GIL && threads.is_none() {
-        true => Ok(job(Control { threads: 1, interrupted: &|| false })?),
-        false => detached(py, threads, job),
+    if units >= KEEP_GIL {
+        return detached(py, threads, job);
     }
+    gil::checked(threads)?;
+    Ok(job(Control { threads: 1, interrupted: &|| false })?)
 }
 
 impl PyTokenizer {
@@ -193,6 +194,7 @@ impl PyTokenizer {
         let counts = sized(texts.py(), weight(&rows), threads, |control| {
             self.inner.count_batch(&rows, &options, control)
         })?;
+        arrays::import_numpy(texts.py())?;
         Ok(PyArray1::from_iter(
             texts.py(),
             counts.into_iter().map(|count| (count as usize).min(most) as i64),
@@ -221,6 +223,6 @@ impl PyTokenizer {
             self.inner.encoder().under(control).tokenize(units, &options)
         })?;
         let source = Source::Text(Self::share(self), string.clone().unbind());
-        Ok(PyEncoding { encoding, source })
+        Ok(PyEncoding::new(encoding, source))
     }
 }

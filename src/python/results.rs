@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
-use numpy::ndarray::ArrayView1;
-use numpy::{Element, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1};
+use numpy::ndarray::{ArrayView1, ArrayView2};
+use numpy::{Element, PyArray1, PyArray2};
 use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyList, PySlice, PyString, PyTuple};
 
-use super::arrow;
-use super::convert::{argument, type_error};
-use super::{PyTokenizer, exception, ints};
+use super::convert::type_error;
+use super::exiting::guard_thread;
+use super::reread::Reread;
+use super::{PyTokenizer, arrays, arrow, exception, ints};
 use crate::batch::Batch;
+use crate::lazy::Once;
 use crate::spec::Model;
 use crate::{Encoding, Error};
 
@@ -19,11 +21,12 @@ use crate::{Encoding, Error};
 #[pyclass(name = "Batch", module = "huozi._core", frozen, sequence)]
 pub struct PyBatch {
     pub batch: Arc<Batch>,
+    lengths: Once<Vec<i64>>,
 }
 
 impl PyBatch {
     pub fn new(batch: Batch) -> Self {
-        Self { batch: Arc::new(batch) }
+        Self { batch: Arc::new(batch), lengths: Once::new() }
     }
 
     fn row(&self, row: usize) -> &[u32] {
@@ -44,13 +47,12 @@ impl PyBatch {
 
     /// A read-only array over `items`, which belong to `owner`.
     #[allow(unsafe_code)]
-    fn view<'py, T: Element>(owner: &Bound<'py, Self>, items: &[T]) -> Bound<'py, PyArray1<T>> {
-        // SAFETY: a batch never changes, and the array keeps it alive.
-        let array = unsafe {
-            PyArray1::borrow_from_array(&ArrayView1::from(items), owner.clone().into_any())
-        };
-        array.readwrite().make_nonwriteable();
-        array
+    fn view<'py, T: Element>(
+        owner: &Bound<'py, Self>,
+        items: &[T],
+    ) -> PyResult<Bound<'py, PyArray1<T>>> {
+        // SAFETY: a batch never changes.
+        unsafe { arrays::lend(owner, ArrayView1::from(items)) }
     }
 }
 
@@ -58,10 +60,11 @@ impl PyBatch {
 impl PyBatch {
     #[new]
     fn from_arrays(ids: &Bound<PyAny>, offsets: &Bound<PyAny>) -> PyResult<Self> {
-        let ids: PyReadonlyArray1<i32> = argument("ids", "an int32 array", ids)?;
-        let offsets: PyReadonlyArray1<i64> = argument("offsets", "an int64 array", offsets)?;
-        let ids: Vec<_> = ids.as_array().iter().map(|&id| id as u32).collect();
-        let bounds = offsets.as_array().to_vec();
+        let ids = arrays::read::<i32, i32>(ids)?
+            .ok_or_else(|| type_error(ids, "ids to be an int32 array"))?;
+        let ids = bytemuck::cast_vec(ids);
+        let bounds = arrays::read::<i64, i64>(offsets)?
+            .ok_or_else(|| type_error(offsets, "offsets to be an int64 array"))?;
         if bounds.first() != Some(&0)
             || bounds.last() != Some(&(ids.len() as i64))
             || !bounds.is_sorted()
@@ -72,24 +75,27 @@ impl PyBatch {
     }
 
     fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyTuple>> {
-        (this.get_type(), (Self::ids(this), Self::offsets(this))).into_pyobject(this.py())
+        (this.get_type(), (Self::ids(this)?, Self::offsets(this)?)).into_pyobject(this.py())
     }
 
     /// Every row's ids, one row after another, as int32. Not a copy.
     #[getter]
-    fn ids<'py>(this: &Bound<'py, Self>) -> Bound<'py, PyArray1<i32>> {
+    fn ids<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyArray1<i32>>> {
         Self::view(this, bytemuck::cast_slice(&this.get().batch.ids))
     }
 
     /// Where each row starts in `ids`, and where the last ends, as int64. Not a copy.
     #[getter]
-    fn offsets<'py>(this: &Bound<'py, Self>) -> Bound<'py, PyArray1<i64>> {
+    fn offsets<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyArray1<i64>>> {
         Self::view(this, &this.get().batch.bounds)
     }
 
+    /// The number of ids in each row, as int64.
     #[getter]
-    fn lengths<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<i64>> {
-        PyArray1::from_iter(py, self.batch.bounds.windows(2).map(|row| row[1] - row[0]))
+    fn lengths<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyArray1<i64>>> {
+        let Self { batch, lengths } = this.get();
+        let measure = || batch.bounds.windows(2).map(|row| row[1] - row[0]).collect();
+        Self::view(this, lengths.get_or_init(measure))
     }
 
     fn __len__(&self) -> usize {
@@ -101,6 +107,7 @@ impl PyBatch {
         this: &Bound<'py, Self>,
         index: &Bound<'py, PyAny>,
     ) -> PyResult<Bound<'py, PyAny>> {
+        guard_thread();
         let (py, batch) = (this.py(), this.get());
         if let Ok(slice) = index.cast::<PySlice>() {
             return Ok(Bound::new(py, batch.select(slice)?)?.into_any());
@@ -116,11 +123,12 @@ impl PyBatch {
             let problem = format!("row {index} of a batch of {rows}");
             return Err(exception(py, "OutOfRangeError", (problem,)));
         };
-        Ok(Self::view::<i32>(this, bytemuck::cast_slice(batch.row(row))).into_any())
+        Ok(Self::view::<i32>(this, bytemuck::cast_slice(batch.row(row)))?.into_any())
     }
 
     /// The rows as lists of ints.
     fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyList>>> {
+        guard_thread();
         (0..self.__len__())
             .map(|row| py.check_signals().and_then(|()| ints::list(py, self.row(row))))
             .collect()
@@ -147,8 +155,16 @@ impl PyBatch {
 /// The tokens of one text, and where each came from.
 #[pyclass(name = "Encoding", module = "huozi._core", frozen)]
 pub struct PyEncoding {
-    pub encoding: Encoding,
-    pub source: Source,
+    encoding: Encoding,
+    source: Source,
+    columns: Columns,
+}
+
+#[derive(Default)]
+struct Columns {
+    ids: Reread,
+    tokens: Reread,
+    word_ids: Reread,
 }
 
 /// Where an encoding's tokens come from.
@@ -157,6 +173,31 @@ pub enum Source {
     Text(PyTokenizer, Py<PyString>),
     /// A pickle holds them, and not the whole tokenizer.
     Stored(Vec<Py<PyString>>),
+}
+
+impl PyEncoding {
+    pub fn new(encoding: Encoding, source: Source) -> Self {
+        Self { encoding, source, columns: Columns::default() }
+    }
+
+    fn spell<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let (tokenizer, text) = match &self.source {
+            Source::Text(tokenizer, text) => (&*tokenizer.inner, text.bind(py)),
+            Source::Stored(tokens) => {
+                return Ok(tokens.iter().map(|token| token.bind(py).clone().into_any()).collect());
+            }
+        };
+        let is_dictionary = matches!(tokenizer.spec().model, Model::Dictionary(_));
+        let token = |index: usize| {
+            let (id, [start, end]) = (self.encoding.ids[index], self.encoding.offsets[index]);
+            // Words of a dictionary may share an id, so only the text says which one it was.
+            if is_dictionary && Some(id) != tokenizer.unk() {
+                return text.get_item(PySlice::new(py, start as isize, end as isize, 1));
+            }
+            Ok(PyString::new(py, &self.encoding.token(tokenizer, index)).into_any())
+        };
+        (0..self.__len__()).map(token).collect()
+    }
 }
 
 #[pymethods]
@@ -175,54 +216,38 @@ impl PyEncoding {
         let mut encoding = Encoding::default();
         encoding.ids = bytemuck::cast_vec(ids);
         (encoding.offsets, encoding.words) = (offsets, words.collect());
-        Ok(Self { encoding, source: Source::Stored(tokens) })
+        Ok(Self::new(encoding, Source::Stored(tokens)))
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let columns = (self.ids(py)?, self.tokens(py)?, &self.encoding.offsets, self.word_ids());
+        let columns = (self.ids(py)?, self.tokens(py)?, &self.encoding.offsets, self.word_ids(py)?);
         (py.get_type::<Self>(), columns).into_pyobject(py)
     }
 
     #[getter]
-    fn ids<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
-        ints::list(py, &self.encoding.ids)
+    fn ids<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.columns.ids.get(py, || ints::list(py, &self.encoding.ids))
     }
 
     #[getter]
-    fn tokens<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        let (tokenizer, text) = match &self.source {
-            Source::Text(tokenizer, text) => (&*tokenizer.inner, text.bind(py)),
-            Source::Stored(tokens) => {
-                return Ok(tokens.iter().map(|token| token.bind(py).clone().into_any()).collect());
-            }
-        };
-        let is_dictionary = matches!(tokenizer.spec().model, Model::Dictionary(_));
-        let token = |index: usize| {
-            let (id, [start, end]) = (self.encoding.ids[index], self.encoding.offsets[index]);
-            // Words of a dictionary may share an id, so only the text says which one it was.
-            if is_dictionary && Some(id) != tokenizer.unk() {
-                return text.get_item(PySlice::new(py, start as isize, end as isize, 1));
-            }
-            Ok(PyString::new(py, &self.encoding.token(tokenizer, index)).into_any())
-        };
-        (0..self.__len__()).map(token).collect()
+    fn tokens<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.columns.tokens.get(py, || PyList::new(py, self.spell(py)?))
     }
 
-    /// An n x 2 int32 array: token `i` came from `text[offsets[i, 0]:offsets[i, 1]]`.
+    /// An n x 2 int32 array: token `i` came from `text[offsets[i, 0]:offsets[i, 1]]`. Not a copy.
     #[getter]
-    fn offsets<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<i32>>> {
-        let flat = bytemuck::cast_slice(&self.encoding.offsets);
-        PyArray1::from_slice(py, flat).reshape([self.__len__(), 2])
+    #[allow(unsafe_code)]
+    fn offsets<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyArray2<i32>>> {
+        let pairs: &[[i32; 2]] = bytemuck::cast_slice(&this.get().encoding.offsets);
+        // SAFETY: an encoding never changes.
+        unsafe { arrays::lend(this, ArrayView2::from(pairs)) }
     }
 
     /// The number of the word that each token is in; None for the template's tokens.
     #[getter]
-    fn word_ids(&self) -> Vec<Option<u32>> {
-        self.encoding
-            .words
-            .iter()
-            .map(|&word| (word != Encoding::NO_WORD).then_some(word))
-            .collect()
+    fn word_ids<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let word = |&word| (word != Encoding::NO_WORD).then_some(word);
+        self.columns.word_ids.get(py, || PyList::new(py, self.encoding.words.iter().map(word)))
     }
 
     fn __len__(&self) -> usize {

@@ -8,20 +8,11 @@ use pyo3::types::{IntoPyDict, PyDict, PyString};
 
 use super::PyTokenizer;
 use super::convert::type_error;
+use super::exiting::guard_thread;
 use crate::spec::Model;
 
-#[pymethods]
 impl PyTokenizer {
-    /// One more than the highest id: the rows that an embedding table needs. For a dictionary, the
-    /// number of its words and UNK.
-    #[getter]
-    fn vocab_size(&self) -> usize {
-        self.inner.vocab_size()
-    }
-
-    /// A new dict of every token and its id, added tokens included.
-    #[getter]
-    fn vocab<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+    fn all_tokens<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         let (spec, all) = (self.inner.spec(), PyDict::new(py));
         if let Model::Dictionary(dictionary) = &spec.model {
             dictionary
@@ -33,16 +24,29 @@ impl PyTokenizer {
         spec.added.iter().try_for_each(|token| all.set_item(&token.content, token.id))?;
         Ok(all)
     }
+}
 
-    /// A new dict of every special token and its id.
+#[pymethods]
+impl PyTokenizer {
+    /// One more than the highest id: the rows that an embedding table needs. For a dictionary, the
+    /// number of its words and UNK.
     #[getter]
-    fn special_tokens<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let (added, all) = (&self.inner.spec().added, PyDict::new(py));
-        added
-            .iter()
-            .filter(|token| token.special)
-            .try_for_each(|token| all.set_item(&token.content, token.id))?;
-        Ok(all)
+    fn vocab_size(&self) -> usize {
+        self.inner.vocab_size()
+    }
+
+    /// A dict of every token and its id, added tokens included. It is the caller's own.
+    #[getter]
+    fn vocab<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        self.vocab.get(py, || self.all_tokens(py))
+    }
+
+    /// A dict of every special token and its id. It is the caller's own.
+    #[getter]
+    fn special_tokens<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let special = self.inner.spec().added.iter().filter(|token| token.special);
+        let entries = special.map(|token| (&token.content, token.id));
+        self.special_tokens.get(py, || entries.into_py_dict(py))
     }
 
     /// A new dict of every added token, special or not, and its id.
@@ -72,6 +76,7 @@ impl PyTokenizer {
 
     /// The token as the vocabulary spells it, or None.
     fn id_to_token(&self, id: &Bound<PyAny>) -> PyResult<Option<Cow<'_, str>>> {
+        guard_thread();
         match id.extract::<i32>() {
             Ok(id) => Ok(self.inner.token(id as u32)),
             Err(error) if error.is_instance_of::<PyOverflowError>(id.py()) => Ok(None),
