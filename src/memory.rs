@@ -57,6 +57,13 @@ fn try_grow<T>(buffer: &mut Vec<T>, more: usize) -> bool {
         && buffer.try_reserve_exact(more).is_ok()
 }
 
+/// [`reserve`] for a string.
+#[inline(always)]
+pub fn reserve_text(text: &mut String, more: usize) -> Result<()> {
+    // SAFETY: no byte of the text changes.
+    reserve(unsafe { text.as_mut_vec() }, more)
+}
+
 /// `Vec::push`, which fails where that would abort.
 #[inline(always)]
 pub fn push<T>(buffer: &mut Vec<T>, item: T) -> Result<()> {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::aligned::Origin;
+use crate::memory;
 use crate::simd::{Backend, Block, Job};
 
 /// Positions in a text count its units.
@@ -78,6 +79,22 @@ impl<'a> Text<'a> {
         Some((char::from_u32(code)?, at + 1))
     }
 
+    /// Makes room in `buffer` for [`Text::to_str`], which allocates unchecked.
+    pub fn reserve_utf8(self, buffer: &mut Vec<u8>) -> crate::Result<()> {
+        fn reserve<U: Copy + Into<u32>>(units: &[U], buffer: &mut Vec<u8>) -> crate::Result<()> {
+            memory::reserve(buffer, utf8_room(units).saturating_sub(buffer.len()))?;
+            let has_surrogates = units.iter().any(|&unit| SURROGATES.contains(&unit.into()));
+            // `with_surrogates` makes two more copies, and each may double as it grows.
+            memory::check_room(if has_surrogates { 3 * utf8_room(units) } else { 0 })
+        }
+        match self {
+            Self::Latin1(units) if !units.is_ascii() => reserve(units, buffer),
+            Self::Ucs2(units) => reserve(units, buffer),
+            Self::Ucs4(units) => reserve(units, buffer),
+            _ => Ok(()),
+        }
+    }
+
     /// The text as UTF-8, in `buffer` if it has to be converted. Invalid bytes are the error.
     #[inline(always)]
     #[allow(unsafe_code)]
@@ -122,6 +139,12 @@ impl<'a> Text<'a> {
     }
 }
 
+/// The most bytes that [`Transcode`] writes.
+#[inline(always)]
+fn utf8_room<U>(units: &[U]) -> usize {
+    units.len() * (size_of::<U>() + 1).min(4) + 128
+}
+
 struct Transcode<'a, 'b, U>(&'a [U], &'b mut Vec<u8>);
 
 impl<'b, U: Copy + Default + Into<u32>> Job for Transcode<'_, 'b, U> {
@@ -130,7 +153,7 @@ impl<'b, U: Copy + Default + Into<u32>> Job for Transcode<'_, 'b, U> {
     #[inline(always)]
     fn run<B: Block>(self) -> &'b [u8] {
         let Self(units, out) = self;
-        let room = units.len() * (size_of::<U>() + 1).min(4) + 128;
+        let room = utf8_room(units);
         if out.len() < room {
             out.resize(room, 0);
         }

@@ -8,8 +8,12 @@ use super::sink::{Encoding, Offsets};
 use super::walker::{Progress, WINDOW, Walker};
 use super::{Mark, Options, Order, Part, Special, Tokenizer};
 use crate::Result;
+use crate::memory::reserve;
 use crate::parallel::Control;
 use crate::text::Text;
+
+/// The most ids that a worker keeps room for between calls.
+const KEPT_IDS: usize = 1 << 18;
 
 #[derive(Default)]
 pub(super) struct Worker {
@@ -38,11 +42,11 @@ impl Tokenizer {
 impl Drop for Encoder<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        // Such a text takes long enough for the cache not to be missed.
-        if let Some(slot) = &mut self.pooled
-            && slot.as_ref().is_some_and(|worker| worker.walker.swollen)
-        {
-            **slot = None;
+        if let Some(Some(worker)) = self.pooled.as_deref_mut() {
+            worker.walker.shed();
+            if worker.ids.capacity() > KEPT_IDS {
+                worker.ids = Vec::new();
+            }
         }
     }
 }
@@ -126,6 +130,7 @@ impl<'t> Encoder<'t> {
             (self.tokenizer.room(options)?, self.tokenizer.frame_of(part, options));
         let (context, Worker { walker, ids }, mut count) =
             (self.context(options), self.worker(), 0);
+        let context = Context { counted_to: (room < usize::MAX).then_some(room), ..context };
         ids.clear();
         walker.walk(context, part, progress, room, ids, |ids| {
             count += ids.drain(..).len();
@@ -137,7 +142,7 @@ impl<'t> Encoder<'t> {
     /// The ids of `text` with their offsets and word numbers.
     pub fn tokenize(&mut self, text: Text, options: &Options) -> Result<Encoding> {
         let mut encoding = self.tokenize_bare(text, options, self.tokenizer.room(options)?)?;
-        encoding.finish(self.tokenizer, self.tokenizer.frame(options));
+        encoding.finish(self.tokenizer, self.tokenizer.frame(options))?;
         Ok(encoding)
     }
 
@@ -166,7 +171,7 @@ impl<'t> Encoder<'t> {
         &mut self,
         part: Part,
         special: &Special,
-        mut visit: impl FnMut(&[u8], usize),
+        mut visit: impl FnMut(&[u8], usize) -> Result<()>,
     ) -> Result<()> {
         let tokenizer = self.tokenizer;
         let request = Request { tokenizer, special, joints: None, gap: None, offsets: false };
@@ -180,14 +185,15 @@ impl<'t> Encoder<'t> {
                         for piece in (0..spans.len()).map(|index| spans.range(index)) {
                             if markers {
                                 marked.clear();
+                                reserve(&mut marked, "▁".len() * piece.len() + 32)?;
                                 crate::split::push_with_markers(padded, piece, &mut marked);
-                                visit(&marked, marked.len());
+                                visit(&marked, marked.len())?;
                             } else {
-                                visit(&padded[piece.start..], piece.len());
+                                visit(&padded[piece.start..], piece.len())?;
                             }
                         }
                     }
-                    Event::Invalid(bytes) => visit(bytes, bytes.len()),
+                    Event::Invalid(bytes) => visit(bytes, bytes.len())?,
                     Event::Added(..) | Event::Unsplit(_) => {}
                 }
                 Ok(())
@@ -201,7 +207,13 @@ impl<'t> Encoder<'t> {
     where
         't: 'a,
     {
-        Context { tokenizer: self.tokenizer, options, interrupted: self.interrupted, gap: None }
+        Context {
+            tokenizer: self.tokenizer,
+            options,
+            interrupted: self.interrupted,
+            counted_to: None,
+            gap: None,
+        }
     }
 
     #[inline(always)]

@@ -5,6 +5,7 @@ use super::marked::Gap;
 use super::{Part, Tokenizer};
 use crate::aligned::{Edges, Origin, View};
 use crate::joints::Joints;
+use crate::memory::reserve;
 use crate::pretokenize::Pieces;
 use crate::spec::{AddedToken, Model};
 use crate::split::Spans;
@@ -12,6 +13,11 @@ use crate::{Error, Result, normalize};
 
 /// Positions in a window are 32-bit, with room for normalizing to lengthen it.
 const MAX_WINDOW: usize = 1 << 29;
+/// Text with safe cuts in it gives shorter windows than this, in units. The memory for a longer
+/// one is asked for in ways that can fail, and is not kept.
+const LONG_WINDOW: usize = 32 << 10;
+/// The same for a window's normalized text, in bytes.
+const LONG_TEXT: usize = 96 << 10;
 
 /// Refuses a text whose characters are too many for origins to number.
 pub fn check_positions(characters: usize) -> Result<()> {
@@ -28,6 +34,8 @@ pub struct Front {
     normalized: normalize::Scratch,
     pieces: Pieces,
     spans: Spans,
+    /// A long window has grown these buffers.
+    pub swollen: bool,
 }
 
 pub enum Event<'a> {
@@ -60,11 +68,8 @@ impl Front {
         visit: &mut impl FnMut(Event) -> Result<()>,
     ) -> Result<()> {
         let Request { tokenizer, special, gap, .. } = request;
-        if window.text.len() > MAX_WINDOW {
-            return Err(Error::limit(
-                "a stretch of text with no safe cut in it",
-                "512 Mi characters",
-            ));
+        if window.text.len() > LONG_WINDOW {
+            self.admit_long(window)?;
         }
         let text = match window.text.to_str(&mut self.utf8) {
             Ok(text) => text,
@@ -77,13 +82,14 @@ impl Front {
             || at_start && tokenizer.asks_for_first
         {
             check_positions(*position as usize + window.text.len())?;
+            reserve(&mut self.origins, text.len())?;
             *position = window.text.origins(text, *position, &mut self.origins);
         }
         let whole = View { text, origins: &self.origins };
         if let Model::Dictionary(_) = tokenizer.spec.model {
             return visit(Event::Unsplit(whole));
         }
-        let (pieces, spans) = (&mut self.pieces, &mut self.spans);
+        let Self { pieces, spans, swollen, .. } = self;
         tokenizer.added.raw.split(
             whole,
             window.edges,
@@ -118,18 +124,32 @@ impl Front {
                                 .map_or(view.text.as_ptr() == text.as_ptr(), |origin| {
                                     origin[0] == 0
                                 });
+                        if view.text.len() > LONG_TEXT {
+                            *swollen = true;
+                            tokenizer.scanner.map_or(Ok(()), |_| spans.reserve(view))?;
+                        }
                         if !tokenizer.scanner.as_ref().is_some_and(
                             #[inline(always)]
                             |scanner| scanner.scan(view, edges, is_first, request.joints, spans),
                         ) {
                             tokenizer.pre_tokenizers.split(view, edges, pieces)?;
-                            spans.adopt(pieces, edges);
+                            spans.adopt(pieces, edges)?;
                         }
                         visit(Event::Spans(spans, edges))
                     },
                 )
             },
         )
+    }
+
+    #[cold]
+    fn admit_long(&mut self, window: Part) -> Result<()> {
+        if window.text.len() > MAX_WINDOW {
+            let what = "a stretch of text with no safe cut in it";
+            return Err(Error::limit(what, "512 Mi characters"));
+        }
+        self.swollen = true;
+        window.text.reserve_utf8(&mut self.utf8)
     }
 
     #[cold]

@@ -7,10 +7,16 @@ use super::marked::Gap;
 use super::packed::{BLOCK, Packed, Reference, Width};
 use super::{Options, Tokenizer};
 use crate::Result;
-use crate::memory::append;
+use crate::memory::{self, append, reserve};
 use crate::model::{self, Call, Input, Output, Policy, Sampler, Token};
 use crate::spec::Model;
 use crate::split::{self, Spans};
+use crate::unicode::is_continuation;
+use crate::vocab::Kind;
+
+/// More text than ordinary spans give the model at once, in bytes. The memory for it is asked for
+/// in ways that can fail, and is not kept.
+const LONG: usize = 32 << 10;
 
 /// What the model needs to know about a call.
 #[derive(Clone, Copy)]
@@ -18,6 +24,8 @@ pub struct Context<'a> {
     pub tokenizer: &'a Tokenizer,
     pub options: &'a Options,
     pub interrupted: &'a (dyn Fn() -> bool + Sync),
+    /// Present if tokens are only counted, and no further than this.
+    pub counted_to: Option<usize>,
     /// Present if the text lies between marks.
     pub gap: Option<&'a Gap<'a>>,
 }
@@ -102,6 +110,15 @@ impl Texts {
         self.inputs.clear();
     }
 
+    /// Makes room for the spans in these bytes, and for the padding that follows them.
+    fn reserve(&mut self, tokenizer: &Tokenizer, bytes: &[u8]) -> Result<()> {
+        let markers = match tokenizer.spaces_are_markers() {
+            true => memchr::memchr_iter(b' ', bytes).count(),
+            false => 0,
+        };
+        reserve(&mut self.text, bytes.len() + markers * ("▁".len() - 1) + 64)
+    }
+
     #[inline(always)]
     fn push(&mut self, tokenizer: &Tokenizer, spans: &Spans, index: usize) {
         let (range, start) = (spans.range(index), self.text.len() as u32);
@@ -130,9 +147,30 @@ impl Misses {
         self.answers.len() >= 128 || self.waiting.text.len() >= 1 << 16
     }
 
-    pub fn put_aside(&mut self, ids: &[u32]) -> Reference {
-        self.ids.extend_from_slice(ids);
-        Reference::Aside(self.ids.len() - ids.len()..self.ids.len())
+    #[inline(always)]
+    pub fn is_swollen(&self) -> bool {
+        self.scratch.longest > LONG || self.waiting.text.capacity() > 8 * LONG
+    }
+
+    /// Makes room to [`Misses::add`] each span of `chunk`, which is not empty.
+    #[inline(always)]
+    pub fn reserve(
+        &mut self,
+        tokenizer: &Tokenizer,
+        spans: &Spans,
+        chunk: Range<usize>,
+    ) -> Result<()> {
+        if spans.padded().len() > LONG {
+            let range = spans.range(chunk.start).start..spans.range(chunk.end - 1).end;
+            reserve(&mut self.long, range.len())?;
+            self.waiting.reserve(tokenizer, &spans.padded().as_bytes()[range])?;
+        }
+        Ok(())
+    }
+
+    pub fn put_aside(&mut self, ids: &[u32]) -> Result<Reference> {
+        memory::extend(&mut self.ids, ids.iter().copied())?;
+        Ok(Reference::Aside(self.ids.len() - ids.len()..self.ids.len()))
     }
 
     /// Queues a span, unless its twin is queued, and returns the number of its answer.
@@ -179,6 +217,7 @@ impl Misses {
         let call = Call { vocab, text, score: &mut 0.0, policy: context.policy(None) };
         tokenizer.model.encode(call, inputs, scratch, output)?;
         let (first, width) = (ids.len(), tokenizer.width());
+        reserve(ids, output.tokens.len() + 2 * BLOCK)?;
         ids.extend(output.tokens.iter().map(|token| token.id));
         let is_control = |&id: &u32| tokenizer.added.is_control(id);
         let any_control = ids[first..].iter().any(is_control);
@@ -207,7 +246,7 @@ impl Misses {
                 let call = Call { vocab, text, score: &mut 0.0, policy };
                 tokenizer.model.encode(call, &[*input], scratch, output)?;
                 answer.packed = Reference::Aside(ids.len()..ids.len() + output.tokens.len()).into();
-                ids.extend(output.tokens.iter().map(|token| token.id));
+                memory::extend(ids, output.tokens.iter().map(|token| token.id))?;
             }
         }
         Ok(())
@@ -246,6 +285,7 @@ impl Misses {
         let banned = |id| context.bans(id);
         for span in from..=index {
             self.single.clear();
+            self.single.reserve(tokenizer, spans.bytes(span))?;
             self.single.push(tokenizer, spans, span);
             let (Texts { text, inputs }, first_score) = (&self.single, run.score);
             for banned in [None, Some(&banned as &dyn Fn(u32) -> bool)] {
@@ -265,11 +305,13 @@ impl Misses {
             let marker = if tokenizer.spaces_are_markers() { '▁'.len_utf8() } else { 1 };
             let widths =
                 spans.bytes(index).iter().map(|&byte| if byte == b' ' { marker } else { 1 });
-            let sources = spans
+            let mut sources = Vec::new();
+            reserve(&mut sources, self.single.text.len() + 1)?;
+            let places = spans
                 .range(index)
                 .zip(widths)
                 .flat_map(|(at, width)| std::iter::repeat_n(at as u32, width));
-            let sources: Vec<_> = sources.chain([spans.range(index).end as u32]).collect();
+            sources.extend(places.chain([spans.range(index).end as u32]));
             for token in &mut self.output.tokens {
                 (token.start, token.end) =
                     (sources[token.start as usize], sources[token.end as usize]);
@@ -291,6 +333,37 @@ impl Misses {
 impl Tokenizer {
     pub(super) fn width(&self) -> Width {
         if self.spec.vocab.id_bound() <= 1 << 16 { Width::Narrow } else { Width::Wide }
+    }
+
+    /// Whether `spans` are sure to make `count` tokens, as far as is known without the model. A
+    /// character that is a token is never dropped or folded into an UNK, so enough of them cannot
+    /// fit in fewer of even the longest token.
+    #[cold]
+    pub(super) fn makes_at_least(&self, spans: &Spans, count: usize) -> bool {
+        let vocab = &self.spec.vocab;
+        let spells_unk = |unk| memchr::memmem::find(spans.padded().as_bytes(), unk).is_some();
+        match &self.spec.model {
+            Model::Bpe(bpe) if bpe.prefix.is_empty() && bpe.suffix.is_empty() => {}
+            Model::Unigram(_) => {}
+            _ => return false,
+        }
+        if self.unk().and_then(|id| vocab.get(id)).is_some_and(spells_unk) {
+            return false;
+        }
+        let is_plain = |id| vocab.kind(id) == Some(Kind::Normal) && self.added_token(id).is_none();
+        let is_token = |symbol: &&[u8]| {
+            let symbol = if *symbol == b" " && self.spaces_are_markers() {
+                "▁".as_bytes()
+            } else {
+                symbol
+            };
+            vocab.id(symbol).is_some_and(is_plain)
+        };
+        let in_one_symbol = |_: &u8, &next: &u8| !vocab.is_byte_level() && is_continuation(next);
+        let symbols = (0..spans.len()).flat_map(|span| spans.bytes(span).chunk_by(in_one_symbol));
+        let longest = vocab.iter().map(|entry| entry.1.len()).max().unwrap_or(0);
+        let needed = count.saturating_mul(longest);
+        needed < spans.padded().len() && symbols.filter(is_token).nth(needed).is_some()
     }
 
     /// Whether a space in a span stands for `▁`.

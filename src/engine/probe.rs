@@ -13,7 +13,7 @@ use super::miss::{Context, Misses, Run};
 use super::packed::{self, BLOCK, Packed, Reference, Width};
 use super::sink::Sink;
 use crate::Result;
-use crate::memory::append;
+use crate::memory::{append, reserve};
 use crate::simd::{Backend, Block, GROUP, Job, ones, prefetch};
 use crate::spec::Model;
 use crate::split::Spans;
@@ -192,15 +192,30 @@ impl Back {
         self.misses.clear();
     }
 
+    /// Whether a long word, or a long run of added tokens, has grown the buffers.
+    #[inline(always)]
+    pub fn is_swollen(&self) -> bool {
+        self.stage.len() > 8 * STAGE || self.misses.is_swollen()
+    }
+
+    /// Frees all but the cache.
+    pub fn shed(&mut self) {
+        self.stage = Vec::new();
+        self.misses = Misses::default();
+    }
+
     /// Takes ids that come from no span.
     #[inline(always)]
-    pub fn push(&mut self, ids: &[u32], sink: &mut impl Sink) {
+    pub fn push(&mut self, ids: &[u32], sink: &mut impl Sink) -> Result<()> {
         if self.staged == 0 {
+            reserve(sink.ids(), ids.len())?;
             sink.ids().extend_from_slice(ids);
         } else if !ids.is_empty() {
-            let aside = self.misses.put_aside(ids);
+            let aside = self.misses.put_aside(ids)?;
+            reserve(&mut self.stage, 1)?;
             self.hold(aside);
         }
+        Ok(())
     }
 
     pub fn end_row(&mut self, sink: &mut impl Sink) {
@@ -229,7 +244,7 @@ impl Back {
         let (tokenizer, spans) = (run.context.tokenizer, run.spans);
         if run.context.is_uncached() {
             for index in 0..spans.len() {
-                sink.tokens(spans, index, self.misses.in_context(run, index)?);
+                sink.tokens(spans, index, self.misses.in_context(run, index)?)?;
             }
             return Ok(());
         }
@@ -239,6 +254,7 @@ impl Back {
             let end = chunk.end;
             self.cache.maintain();
             self.make_room(chunk.len() + GROUP);
+            self.misses.reserve(tokenizer, spans, chunk.clone())?;
             Backend::chosen().run(Probe { back: self, tokenizer, spans, chunk });
             if self.staged >= STAGE || self.misses.are_enough() || needs_spans && end == spans.len()
             {
@@ -288,18 +304,16 @@ impl Back {
     ) -> Result<()> {
         let mut rest = &self.stage[..self.staged];
         loop {
-            sink.ids().reserve(rest.len() * BLOCK);
+            reserve(sink.ids(), rest.len() * BLOCK)?;
             rest = &rest[packed::unpack::<B>(width, rest, sink.ids())..];
             match rest.split_off_first().and_then(Packed::reference) {
                 None => return Ok(()),
-                Some(Reference::InArena(ids, _)) => {
-                    append::<_, 16>(sink.ids(), &self.cache.arena, ids)
-                }
-                Some(Reference::Aside(ids)) => append::<_, 16>(sink.ids(), &self.misses.ids, ids),
+                Some(Reference::InArena(ids, _)) => copy(sink.ids(), &self.cache.arena, ids)?,
+                Some(Reference::Aside(ids)) => copy(sink.ids(), &self.misses.ids, ids)?,
                 Some(Reference::RowEnd) => self.row_ends.push(sink.ids().len()),
                 Some(Reference::InContext(span)) => {
                     let run = run.as_deref_mut().expect("Unigram's holes are filled in their run");
-                    sink.tokens(run.spans, span, self.misses.in_context(run, span)?);
+                    sink.tokens(run.spans, span, self.misses.in_context(run, span)?)?;
                 }
             }
         }
@@ -330,12 +344,20 @@ impl Back {
                 score = model.advance(before, &list[ids.clone()], spans.bytes(span));
                 known = known.filter(|_| score.is_some());
             }
+            sink.reserve(known.as_ref().map_or(0, |(_, ids)| ids.len()))?;
             if !known.is_some_and(|(list, ids)| sink.place(spans, span, list, ids)) {
-                sink.tokens(spans, span, self.misses.in_context(run, span)?);
+                sink.tokens(spans, span, self.misses.in_context(run, span)?)?;
             } else if let Some(score) = score {
                 (run.score, run.scored) = (score, span + 1);
             }
         }
         Ok(())
     }
+}
+
+/// Appends `list[ids]`.
+#[inline(always)]
+fn copy(out: &mut Vec<u32>, list: &[u32], ids: Range<usize>) -> Result<()> {
+    const AT_ONCE: usize = 16;
+    reserve(out, ids.len() + AT_ONCE).map(|()| append::<_, AT_ONCE>(out, list, ids))
 }

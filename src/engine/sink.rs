@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use super::Tokenizer;
 use super::packed::BLOCK;
+use crate::Result;
 use crate::aligned::{Origin, View};
-use crate::memory::append;
+use crate::memory::{self, append, check_room, reserve};
 use crate::model::Token;
 use crate::spec::{AddedToken, Model};
 use crate::split::Spans;
@@ -16,15 +17,20 @@ pub trait Sink {
 
     fn ids(&mut self) -> &mut Vec<u32>;
 
+    /// Makes room for this many more tokens. The methods that cannot fail count on it.
+    fn reserve(&mut self, tokens: usize) -> Result<()>;
+
     /// An added token and the text that it matched. Only for `OFFSETS`.
-    fn added(&mut self, _token: &AddedToken, _matched: View) {}
+    fn added(&mut self, _token: &AddedToken, _matched: View) -> Result<()> {
+        Ok(())
+    }
 
     /// A dictionary's token, for the bytes `range` of `view`. If `joins`, it only lengthens the
     /// UNK before it.
     fn word(&mut self, id: u32, joins: bool, view: View, range: Range<usize>);
 
     /// What the model made of the span `index`.
-    fn tokens(&mut self, spans: &Spans, index: usize, tokens: &[Token]);
+    fn tokens(&mut self, spans: &Spans, index: usize, tokens: &[Token]) -> Result<()>;
 
     /// Takes `list[ids]` for the span `index`, if the sink needs no more than ids to place them.
     fn place(&mut self, spans: &Spans, index: usize, list: &[u32], ids: Range<usize>) -> bool;
@@ -38,6 +44,12 @@ impl Sink for Vec<u32> {
     }
 
     #[inline(always)]
+    fn reserve(&mut self, tokens: usize) -> Result<()> {
+        // Ids are copied a block at a time.
+        reserve(self, tokens + BLOCK)
+    }
+
+    #[inline(always)]
     fn word(&mut self, id: u32, joins: bool, _: View, _: Range<usize>) {
         if !joins {
             self.push(id);
@@ -45,8 +57,8 @@ impl Sink for Vec<u32> {
     }
 
     #[inline(always)]
-    fn tokens(&mut self, _: &Spans, _: usize, tokens: &[Token]) {
-        self.extend(tokens.iter().map(|token| token.id));
+    fn tokens(&mut self, _: &Spans, _: usize, tokens: &[Token]) -> Result<()> {
+        memory::extend(self, tokens.iter().map(|token| token.id))
     }
 
     #[inline(always)]
@@ -105,6 +117,20 @@ impl Encoding {
         origin
     }
 
+    #[inline(always)]
+    fn reserve(&mut self, tokens: usize) -> Result<()> {
+        reserve(&mut self.ids, tokens)?;
+        reserve(&mut self.offsets, tokens)?;
+        reserve(&mut self.words, tokens)
+    }
+
+    /// Notes the text of the next token, with `space` for each space.
+    fn push_surface(&mut self, text: &str, space: &str) -> Result<()> {
+        // The string may double as it grows, and the allocator takes some bytes for itself.
+        check_room(2 * text.len() * space.len() + 32)?;
+        memory::push(&mut self.surfaces, (self.ids.len(), text.replace(' ', space)))
+    }
+
     pub(super) fn truncate(&mut self, len: usize) {
         self.ids.truncate(len);
         self.offsets.truncate(len);
@@ -113,7 +139,11 @@ impl Encoding {
     }
 
     /// Trims the offsets, and puts the template's tokens around the text's.
-    pub(super) fn finish(&mut self, tokenizer: &Tokenizer, [before, after]: [&[u32]; 2]) {
+    pub(super) fn finish(
+        &mut self,
+        tokenizer: &Tokenizer,
+        [before, after]: [&[u32]; 2],
+    ) -> Result<()> {
         fn surround<T: Copy>(
             items: &mut Vec<T>,
             before: &[u32],
@@ -124,14 +154,16 @@ impl Encoding {
             items.extend(after.iter().map(item));
         }
         if !tokenizer.spec.template.trims.is_empty() {
-            self.offsets = (0..self.ids.len())
-                .map(|index| self.trimmed(tokenizer, index, index == 0))
-                .collect();
+            for index in 0..self.ids.len() {
+                self.offsets[index] = self.trimmed(tokenizer, index, index == 0);
+            }
         }
+        self.reserve(before.len() + after.len())?;
         surround(&mut self.ids, before, after, |&id| id);
         surround(&mut self.offsets, before, after, |_| [0, 0]);
         surround(&mut self.words, before, after, |_| Self::NO_WORD);
         self.surfaces.iter_mut().for_each(|surface| surface.0 += before.len());
+        Ok(())
     }
 }
 
@@ -194,9 +226,8 @@ fn widths(tokenizer: &Tokenizer) -> Widths {
 impl<'a> Offsets<'a> {
     pub fn new(tokenizer: &'a Tokenizer, expected: usize) -> Self {
         let mut out = Encoding::default();
-        out.ids.reserve(expected);
-        out.offsets.reserve(expected);
-        out.words.reserve(expected);
+        // Only a guess, so it may fail.
+        let _ = out.reserve(expected);
         Self {
             tokenizer,
             out,
@@ -222,11 +253,18 @@ impl Sink for Offsets<'_> {
         &mut self.out.ids
     }
 
-    fn added(&mut self, token: &AddedToken, matched: View) {
+    #[inline(always)]
+    fn reserve(&mut self, tokens: usize) -> Result<()> {
+        self.out.reserve(tokens)
+    }
+
+    fn added(&mut self, token: &AddedToken, matched: View) -> Result<()> {
+        self.reserve(1)?;
         if matched.text != token.content {
-            self.out.surfaces.push((self.out.ids.len(), matched.text.into()));
+            self.out.push_surface(matched.text, " ")?;
         }
         self.word(token.id, false, matched, 0..matched.text.len());
+        Ok(())
     }
 
     fn word(&mut self, id: u32, joins: bool, view: View, range: Range<usize>) {
@@ -238,20 +276,20 @@ impl Sink for Offsets<'_> {
         }
     }
 
-    fn tokens(&mut self, spans: &Spans, index: usize, tokens: &[Token]) {
+    fn tokens(&mut self, spans: &Spans, index: usize, tokens: &[Token]) -> Result<()> {
+        self.reserve(tokens.len())?;
         self.words += spans.starts_piece(spans.range(index).start) as u32;
         for token in tokens {
             let (start, end) = (token.start as usize, token.end as usize);
             if Some(token.id) == self.tokenizer.unk()
                 && matches!(self.tokenizer.spec.model, Model::Unigram(_))
             {
-                let markers = self.tokenizer.spaces_are_markers();
-                let surface =
-                    spans.padded()[start..end].replace(' ', if markers { "▁" } else { " " });
-                self.out.surfaces.push((self.out.ids.len(), surface));
+                let space = if self.tokenizer.spaces_are_markers() { "▁" } else { " " };
+                self.out.push_surface(&spans.padded()[start..end], space)?;
             }
             self.push(token.id, &spans.origins, start, end);
         }
+        Ok(())
     }
 
     /// The tokens' own lengths give their places, if together they are as long as the span.

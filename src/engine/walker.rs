@@ -9,10 +9,12 @@ use crate::aligned::Edges;
 use crate::model::Sampler;
 use crate::spec::Model;
 use crate::text::Text;
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 /// In units of the text. A window and all that is derived from it stay in the CPU's cache.
 pub const WINDOW: usize = 16 << 10;
+/// From this many bytes, a count with a limit first tries to do without the model.
+const HUGE: usize = 1 << 20;
 
 /// What passes from one part of a text to the next. After a cut for any order, the default will do.
 #[derive(Clone, Debug, Default)]
@@ -30,11 +32,18 @@ pub struct Progress {
 pub struct Walker {
     pub front: Front,
     back: Back,
-    /// A huge window has grown the scratch space, which is not to be kept.
-    pub swollen: bool,
 }
 
 impl Walker {
+    /// Frees the buffers that a long window or a long word has grown. The cache stays.
+    #[inline(always)]
+    pub fn shed(&mut self) {
+        if self.front.swollen || self.back.is_swollen() {
+            self.front = Front::default();
+            self.back.shed();
+        }
+    }
+
     /// Appends the ids of a part, with the template's if it starts or ends its text.
     #[inline]
     pub fn encode(
@@ -48,12 +57,11 @@ impl Walker {
             context.tokenizer.room(context.options)?,
             context.tokenizer.frame_of(part, context.options),
         );
-        extend(out, before);
+        extend(out, before)?;
         let end = out.len().saturating_add(room);
         self.walk(context, part, progress, room, out, |out| out.len() < end)?;
         out.truncate(end);
-        extend(out, after);
-        Ok(())
+        extend(out, after)
     }
 
     /// Appends the ids of each text, however many they are, and sets `ends` to where each text's end.
@@ -69,10 +77,10 @@ impl Walker {
         self.back.row_ends.clear();
         for (row, &text) in texts.iter().enumerate() {
             self.back.upcoming.0 = texts.get(row + 1).map_or(0..0, |next| next.addresses());
-            self.back.push(before, out);
+            self.back.push(before, out)?;
             let (part, progress) = (Part::whole(text), &mut Progress::default());
             self.take(context, part, progress, WINDOW, out, |_, _| Ok(true))?;
-            self.back.push(after, out);
+            self.back.push(after, out)?;
             self.back.end_row(out);
         }
         self.back.flush(context, out)?;
@@ -115,9 +123,10 @@ impl Walker {
         sink: &mut S,
         mut more: impl FnMut(&mut Back, &mut S) -> Result<bool>,
     ) -> Result<()> {
-        let Context { tokenizer, options: options @ Options { special, .. }, interrupted, gap } =
-            context;
-        let Self { front, back, swollen } = self;
+        let Context {
+            tokenizer, options: options @ Options { special, .. }, interrupted, gap, ..
+        } = context;
+        let Self { front, back } = self;
         if part.edges.continues == 0 {
             if matches!(special, Special::Within(_)) && options.max_length.is_none() {
                 check_positions(part.text.len())?;
@@ -130,12 +139,21 @@ impl Walker {
         let joints = tokenizer.model.joints.as_ref().filter(|_| !context.is_uncached());
         let request = Request { tokenizer, special, joints, gap, offsets: S::OFFSETS };
         for window in tokenizer.parts(part, size, Order::InTurn) {
-            *swollen |= window.text.len() > 64 * WINDOW;
             if window.edges.open_end {
                 back.upcoming.0 = window.text.addresses().end..part.text.addresses().end;
             }
             front.run(request, window, position, &mut |event| {
                 match (event, &tokenizer.spec.model) {
+                    (Event::Spans(spans, _), _)
+                        if spans.padded().len() > HUGE
+                            && context
+                                .counted_to
+                                .is_some_and(|n| tokenizer.makes_at_least(spans, n)) =>
+                    {
+                        // The count ends with this window, and any ids will do to reach it.
+                        (0..context.counted_to.unwrap_or(0))
+                            .try_for_each(|_| back.push(&[0], sink))?
+                    }
                     (Event::Spans(spans, Edges { open_end, .. }), _) => {
                         let mut run = Run {
                             context,
@@ -148,10 +166,13 @@ impl Walker {
                         back.run(&mut run, sink)?;
                         *score = if open_end { back.misses.final_score(&mut run)? } else { 0.0 };
                     }
-                    (Event::Added(token, matched), _) if S::OFFSETS => sink.added(token, matched),
-                    (Event::Added(token, _), _) => back.push(&[token.id], sink),
+                    (Event::Added(token, matched), _) if S::OFFSETS => {
+                        sink.added(token, matched)?
+                    }
+                    (Event::Added(token, _), _) => back.push(&[token.id], sink)?,
                     (Event::Unsplit(view), Model::Dictionary(dictionary)) => {
                         let (unk, mut open) = (dictionary.folded_unk(), *in_unk);
+                        sink.reserve(window.text.len())?;
                         dictionary.encode(view.text, interrupted, |id, start, end| {
                             let is_unk = Some(id) == unk;
                             sink.word(id, start == 0 && open && is_unk, view, start..end);
@@ -175,7 +196,7 @@ impl Walker {
                             bytes,
                             &mut policy,
                         )?;
-                        tokens.iter().for_each(|token| back.push(&[token.id], sink));
+                        tokens.iter().try_for_each(|token| back.push(&[token.id], sink))?;
                     }
                 }
                 Ok(())
@@ -192,6 +213,6 @@ impl Walker {
 
 /// Most frames are empty, and copying nothing is still a call.
 #[inline(always)]
-fn extend(out: &mut Vec<u32>, frame: &[u32]) {
-    frame.iter().for_each(|&id| out.push(id));
+fn extend(out: &mut Vec<u32>, frame: &[u32]) -> Result<()> {
+    frame.iter().try_for_each(|&id| memory::push(out, id))
 }

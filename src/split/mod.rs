@@ -14,9 +14,10 @@ use classes::{Carry, Cursor, PADDING};
 use regex::{Fix, Rule};
 use words::Isolate;
 
+use crate::Result;
 use crate::aligned::{Edges, Origin, View};
 use crate::joints::{DENSE_LEADS, Joints};
-use crate::memory::append;
+use crate::memory::{append, check_room, reserve, reserve_text};
 use crate::pattern::Pattern;
 use crate::pattern::known;
 use crate::pretokenize::Pieces;
@@ -83,11 +84,11 @@ struct Positions {
 
 impl Positions {
     #[inline(always)]
-    fn flatten<B: Block>(&mut self, bits: &Bitmap, more: &Bitmap) {
+    fn flatten<B: Block>(&mut self, bits: &Bitmap, more: &Bitmap) -> Result<()> {
         let mut len = 0;
         for (index, (bits, more)) in bits.0.iter().zip(&more.0).enumerate() {
             if self.slots.len() < len + 64 + GROUP {
-                self.slots.resize(2 * len + 64 + GROUP, 0);
+                self.grow(len + len / 8 + 64 + GROUP)?;
             }
             let out = self.slots[len..].first_chunk_mut().expect("just resized");
             B::flatten(bits | more, index as u32 * 64, out);
@@ -95,12 +96,21 @@ impl Positions {
         }
         self.slots[len..][..GROUP].fill(0);
         self.len = len;
+        Ok(())
     }
 
-    fn swap(&mut self, other: &mut Vec<u32>) {
+    #[cold]
+    fn grow(&mut self, len: usize) -> Result<()> {
+        let more = len - self.slots.len();
+        reserve(&mut self.slots, more).map(|()| self.slots.resize(len, 0))
+    }
+
+    fn swap(&mut self, other: &mut Vec<u32>) -> Result<()> {
+        reserve(other, GROUP)?;
         self.len = other.len();
         other.extend([0; GROUP]);
         std::mem::swap(&mut self.slots, other);
+        Ok(())
     }
 }
 
@@ -147,12 +157,27 @@ impl Spans {
     }
 
     /// Takes over the pieces of the general splitter, each as one span.
-    pub fn adopt(&mut self, pieces: &mut Pieces, edges: Edges) {
+    pub fn adopt(&mut self, pieces: &mut Pieces, edges: Edges) -> Result<()> {
         std::mem::swap(&mut self.padded, &mut pieces.text.text);
         std::mem::swap(&mut self.origins, &mut pieces.text.origins);
-        self.starts.swap(&mut pieces.starts);
-        self.ends.swap(&mut pieces.ends);
+        self.starts.swap(&mut pieces.starts)?;
+        self.ends.swap(&mut pieces.ends)?;
+        reserve_text(&mut self.padded, PADDING)?;
+        check_room(self.padded.len() / 4)?;
         self.finish_text(edges, true);
+        Ok(())
+    }
+
+    /// Makes room for scanning a long text, all but the positions of its spans.
+    #[cold]
+    pub fn reserve(&mut self, view: View) -> Result<()> {
+        self.padded.clear();
+        self.origins.clear();
+        // A space may be put in front.
+        reserve_text(&mut self.padded, 1 + view.text.len() + PADDING)?;
+        reserve(&mut self.origins, 1 + view.origins.len())?;
+        // The three bitmaps.
+        check_room(view.text.len() / 2)
     }
 
     #[inline(always)]
@@ -235,7 +260,8 @@ impl Scanner {
         matches!(self.split, Split::AtMarkers | Split::SpacedWords)
     }
 
-    /// Finds the spans of `view`, which is not empty. False if it needs the general splitter.
+    /// Finds the spans of `view`, which is not empty. False if it needs the general splitter,
+    /// or if memory runs out, which that splitter then reports.
     /// `is_first` says that it starts at the very first character of the caller's text.
     #[inline(always)]
     pub fn scan(
@@ -374,11 +400,8 @@ impl Job for Scan<'_> {
             let fine = !matches!(self.split, Split::Regex(_));
             cut::<B>(joints, padded, starts, fine, out.gaps, &mut out.cuts);
         }
-        out.starts.flatten::<B>(starts, &out.cuts);
-        if out.gaps {
-            out.ends.flatten::<B>(ends, &out.cuts);
-        }
-        true
+        out.starts.flatten::<B>(starts, &out.cuts).is_ok()
+            && (!out.gaps || out.ends.flatten::<B>(ends, &out.cuts).is_ok())
     }
 }
 

@@ -6,6 +6,7 @@
 use super::Bitmap;
 use super::classes::{Carry, Class, Classifier, Cursor, REGEX, char_before};
 use super::known;
+use crate::memory;
 use crate::simd::{Block, ones};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,8 +125,8 @@ pub fn scan<B: Block, const ASCII: bool>(
             mark::<B, ASCII>(Rule { family: Family::DeepSeek, ..rule }, padded, starts, fixes)
         }
     };
-    if rule.whole_final_space {
-        fixes.push((text.len(), Fix::BlankLine));
+    if rule.whole_final_space && memory::push(fixes, (text.len(), Fix::BlankLine)).is_err() {
+        return false;
     }
     regular && (fixes.is_empty() || settle(rule, text, starts, fixes))
 }
@@ -266,7 +267,9 @@ fn mark<B: Block, const ASCII: bool>(
                 (blank_lines, Fix::BlankLine),
             ] {
                 for i in ones(mask) {
-                    fixes.push((index * 64 + i, fix));
+                    if memory::push(fixes, (index * 64 + i, fix)).is_err() {
+                        return false;
+                    }
                 }
             }
         }

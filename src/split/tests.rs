@@ -66,7 +66,7 @@ fn scanner_gives_the_general_splitters_pieces() {
                 (0..rng.usize(1..90)).map(|_| atoms[rng.usize(..atoms.len())]).collect();
             let (view, edges) = (View::untracked(&text), Edges::default());
             general.split(view, edges, &mut split).unwrap();
-            spans.adopt(&mut split, edges);
+            spans.adopt(&mut split, edges).unwrap();
             let expected = pieces(&spans, false);
             for backend in Backend::available() {
                 if scanner.scan_on(backend, view, (edges, true), None, &mut spans) {

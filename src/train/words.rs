@@ -8,6 +8,7 @@ use super::Job;
 use crate::corpus::{Block, Corpus, Kind};
 use crate::engine::{Cut, Order};
 use crate::key::{Hasher, INLINE, Key};
+use crate::memory::{self, check_room, reserve};
 use crate::spec::PreTokenizer;
 use crate::{Encoder, Error, Part, Result, Special, Text, Tokenizer, parallel, simd};
 
@@ -140,7 +141,9 @@ impl Words {
         weight: u64,
     ) -> Result<()> {
         let mut local = Self::default();
-        words.for_each(|(word, count)| local.add(word, word.len(), count));
+        for (word, count) in words {
+            local.add(word, word.len(), count)?;
+        }
         self.absorb(&local, weight)
     }
 
@@ -154,7 +157,7 @@ impl Words {
 
     /// Counts `bytes[..len]`. Bytes to spare after it make this quicker.
     #[inline(always)]
-    fn add(&mut self, bytes: &[u8], len: usize, count: u64) {
+    fn add(&mut self, bytes: &[u8], len: usize, count: u64) -> Result<()> {
         let key = self.hasher.key(bytes, len);
         let mut slot = self.home(key);
         while let Some(&number @ 1..) = self.index.get(slot) {
@@ -165,11 +168,11 @@ impl Words {
             {
                 // A count that saturates is refused by `absorb`.
                 entry.count = entry.count.saturating_add(count);
-                return;
+                return Ok(());
             }
             slot = (slot + 1) & (self.index.len() - 1);
         }
-        self.insert(key, &bytes[..len], count);
+        self.insert(key, &bytes[..len], count)
     }
 
     #[inline(always)]
@@ -177,15 +180,19 @@ impl Words {
         self.hasher.seeds.hash(key) as usize & self.index.len().wrapping_sub(1)
     }
 
-    fn insert(&mut self, key: Key, word: &[u8], count: u64) {
+    fn insert(&mut self, key: Key, word: &[u8], count: u64) -> Result<()> {
         let (start, len) = (self.arena.len() as u32, word.len() as u32);
-        self.arena.extend_from_slice(word);
-        self.entries.push(Entry { key, count, start, len });
-        let mut first_unindexed = self.entries.len() - 1;
-        if self.index.len() < 3 * self.entries.len() {
-            self.index = vec![0; (2 * self.index.len()).max(MIN_INDEX)];
+        reserve(&mut self.arena, word.len())?;
+        reserve(&mut self.entries, 1)?;
+        let mut first_unindexed = self.entries.len();
+        if self.index.len() < 3 * (self.entries.len() + 1) {
+            let slots = (2 * self.index.len()).max(MIN_INDEX);
+            check_room(slots * size_of::<u32>())?;
+            self.index = vec![0; slots];
             first_unindexed = 0;
         }
+        self.arena.extend_from_slice(word);
+        self.entries.push(Entry { key, count, start, len });
         for number in first_unindexed..self.entries.len() {
             let mut slot = self.home(self.entries[number].key);
             while self.index[slot] != 0 {
@@ -193,6 +200,7 @@ impl Words {
             }
             self.index[slot] = number as u32 + 1;
         }
+        Ok(())
     }
 
     fn absorb(&mut self, other: &Self, weight: u64) -> Result<()> {
@@ -214,20 +222,23 @@ impl Words {
             if self.volume > u64::MAX as u128 {
                 return Err(Error::limit("the weighted size of the corpus", "2**64 bytes"));
             }
-            self.add(&other.arena[entry.start as usize..], entry.len as usize, count);
+            self.add(&other.arena[entry.start as usize..], entry.len as usize, count)?;
         }
         if let Some(cap) = self.cap.filter(|&cap| self.entries.len() > cap) {
-            self.cull(cap - cap / 4);
+            self.cull(cap - cap / 4)?;
         }
         Ok(())
     }
 
     /// Keeps the words that can have been met most often. Crediting a newcomer with what it may have
     /// missed, as in lossy counting, gives the end of a corpus the same chance as its start.
-    fn cull(&mut self, keep: usize) {
+    fn cull(&mut self, keep: usize) -> Result<()> {
+        let newcomers = self.entries.len() - self.missed.len();
+        reserve(&mut self.missed, newcomers)?;
         self.missed.resize(self.entries.len(), self.culled);
         let at_most = |at: usize| self.entries[at].count.saturating_add(self.missed[at]);
-        let mut order: Vec<usize> = (0..self.entries.len()).collect();
+        let mut order = Vec::new();
+        memory::extend(&mut order, 0..self.entries.len())?;
         order.select_nth_unstable_by_key(keep, |&at| (Reverse(at_most(at)), at));
         let mut kept = Self {
             hasher: self.hasher.clone(),
@@ -238,10 +249,11 @@ impl Words {
         order[..keep].sort_unstable();
         for &at in &order[..keep] {
             let entry = &self.entries[at];
-            kept.insert(entry.key, entry.word(&self.arena), entry.count);
-            kept.missed.push(self.missed[at]);
+            kept.insert(entry.key, entry.word(&self.arena), entry.count)?;
+            memory::push(&mut kept.missed, self.missed[at])?;
         }
         *self = kept;
+        Ok(())
     }
 }
 
