@@ -16,6 +16,7 @@ fn read(kind: Kind, starts: &[u64]) -> Result<Vec<Result<String, String>>> {
     let span = |index: usize| Span {
         path: FILE.path().into(),
         kind,
+        guessed: true,
         start: starts[index],
         end: starts.get(index + 1).copied(),
         size: 0,

@@ -288,9 +288,11 @@ def test_command(letters, tmp_path):
         done = subprocess.run(command, input=stdin, capture_output=True, cwd=tmp_path)
         return done.returncode, (done.stdout + done.stderr).decode().splitlines()
 
-    lines = ["0\t0\t2\t2\taa", "1\t0\t2\t2\tb\\x1b", "1\t3\t5\t2\tcc"]
-    assert run("-n", "3", "a.jsonl") == (0, [f"a.jsonl\t{line}" for line in lines])
+    rows = [(0, 0, 2, 2, "aa"), (1, 0, 2, 2, "b\x1b"), (1, 3, 5, 2, "cc")]
+    _, lines = run("-n", "3", "a.jsonl")
+    assert [tuple(json.loads(line).values()) for line in lines] == [("a.jsonl", *r) for r in rows]
     _, lines = run("-n", "3", "--json", stdin="\ufeff活字\r\n印刷".encode())
     row = {"file": "-", "document": 0, "start": 4, "end": 6, "n_tokens": 2, "text": "印刷"}
     assert json.loads(lines[1]) == row
-    assert run("-n", "3", stdin=b"a\xff") == (1, ["huozi: standard input: byte 1 is not UTF-8"])
+    message = "huozi: standard input, line 1: the text is not UTF-8"
+    assert run("-n", "3", stdin=b"a\xff") == (1, [message])

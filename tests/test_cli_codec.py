@@ -45,7 +45,7 @@ def test_ids_equal_one_call_and_the_bytes_come_back(run, tok, data):
     assert plain.decode() == " ".join(map(str, ids)) + "\n"
     assert json.loads(as_json) == ids
     assert run("decode -t bytes", plain) == run("decode -t bytes", as_json) == data
-    assert run("count -t bytes", data) == b"%d\n" % len(ids)
+    assert run("count -t bytes --raw", data) == b"%d\n" % len(ids)
 
 
 def test_options(run, tok):
@@ -66,8 +66,9 @@ def test_several_files(run, tok, tmp_path):
     (tmp_path / "a").write_bytes(TEXT)
     lines = run("encode -t bytes --json a - a", b"tide").splitlines()
     assert list(map(json.loads, lines)) == list(map(tok.encode, [TEXT, "tide", TEXT]))
-    count = tok.count(TEXT)
-    assert run("count -t bytes a a").decode() == f"{count}\ta\n{count}\ta\n{2 * count}\ttotal\n"
+    (tmp_path / "b").write_bytes(TEXT)
+    count = tok.count(TEXT.decode("utf-8-sig"))
+    assert run("count -t bytes a b").decode() == f"{count}\ta\n{count}\tb\n{2 * count}\ttotal\n"
     assert json.loads(run("count -t bytes a --json")) == {"file": "a", "n_tokens": count}
 
 
@@ -100,7 +101,7 @@ def test_ids_as_people_keep_them(run, tok, form):
         ("decode -t bytes", b"9" * 30, "is not an id"),
         ("decode -t bytes", b"1 99999", "id 99999"),
         ("encode -t bytes --special raise", TEXT, "<|endoftext|>"),
-        ("count -t wordpiece", b"the \xff sea", "standard input: "),
+        ("count -t wordpiece", b"the \xff sea", "standard input, line 1: "),
         ("count -t bytes missing.txt", b"", "missing.txt"),
     ],
 )

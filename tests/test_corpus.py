@@ -1,8 +1,15 @@
+import bz2
 import gzip
+import io
 import json
+import lzma
 import os
 import random
+import subprocess
+import sys
+import tarfile
 import threading
+import zipfile
 
 import pytest
 
@@ -179,3 +186,97 @@ def test_parquet(tmp_path, kind):
         read(path)
     with pytest.raises(huozi.FormatError, match="a.parquet"):
         read(write(path, path.read_bytes()[:-20]))
+
+
+def tar(data, format=tarfile.PAX_FORMAT):
+    with tarfile.open(fileobj=(out := io.BytesIO()), mode="w", format=format) as archive:
+        member = tarfile.TarInfo("a.jsonl")
+        member.size = len(data)
+        archive.addfile(member, io.BytesIO(data))
+    return out.getvalue()
+
+
+def zipped(data):
+    with zipfile.ZipFile(out := io.BytesIO(), "w") as archive:
+        archive.writestr("a.jsonl", data)
+    return out.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("pack", "problem"),
+    [
+        (tar, "a tar archive"),
+        (lambda data: gzip.compress(tar(data, tarfile.GNU_FORMAT)), "a tar archive"),
+        (lambda data: gzip.compress(gzip.compress(data)), "gzip data"),
+        (zipped, "a zip archive"),
+        (lzma.compress, "xz"),
+        (bz2.compress, "bzip2"),
+        (lambda data: b"PAR1\x15\x04" + data, "Parquet"),
+        (lambda data: data.decode().encode("utf-16"), "UTF-16"),
+        (lambda data: data.decode().encode("utf-32"), "UTF-32"),
+    ],
+)
+@pytest.mark.parametrize("read_as", [None, "text", "lines"])
+def test_a_container_is_refused_under_any_name(tmp_path, pack, problem, read_as):
+    for name in ["a", "a.txt", "a.tgz", "a.jsonl"]:
+        with pytest.raises(huozi.FormatError, match=f"{name}: this is {problem}"):
+            read(write(tmp_path / name, pack(jsonl(["low tide"]))), read_as=read_as)
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ("low tide".encode("utf-16-le").decode(), "binary data or UTF-16"),
+        ("отлив на море\n".encode("utf-16-be").decode(), "binary data or UTF-16"),
+        ('{"text": "a"}', "JSON Lines"),
+        ('{"body": "a"}\r\n\r\n{"body": "b"}\r\n', "JSON Lines"),
+        ("version https://git-lfs.github.com/spec/v1\n", "a Git LFS pointer"),
+        ("WARC/1.0\r\nWARC-Type: conversion\r\n", "a web archive"),
+    ],
+)
+def test_what_is_no_prose_is_text_only_on_request(tmp_path, text, problem):
+    path = write(tmp_path / "a", text.encode())
+    with pytest.raises(huozi.FormatError, match=f"looks like {problem}"):
+        read(path)
+    assert read(path, read_as="text") == [text]
+
+
+@pytest.mark.parametrize("text", ["a\0b", "PAR1 is a gene", "BZh9", "PK", '{"a": 1}\nsaid he', "{"])
+def test_prose_that_starts_like_something_else(tmp_path, text):
+    assert read(write(tmp_path / "a", text.encode())) == [text]
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, zstd])
+def test_compression_needs_no_suffix(tmp_path, compress):
+    texts = random_texts(7, 50)
+    assert read(write(tmp_path / "a", compress(b"low tide"))) == ["low tide"]
+    tasks = corpus.tasks(corpus.find(write(tmp_path / "a.jsonl", compress(jsonl(texts)))), 100)
+    assert [t for task in tasks for b in corpus.native(task).batches() for t in b] == texts
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links")
+def test_a_file_is_read_once_whatever_leads_to_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / "data/2026/a.jsonl", jsonl(["one"]))
+    write(tmp_path / "data/b.jsonl", jsonl(["two"]))
+    os.link("data/b.jsonl", "data/hard.jsonl")
+    links = {"latest": "2026", "0": "2026/a.jsonl", "2026/up": "..", "here": ".", "self": "self"}
+    for name, target in links.items():
+        os.symlink(target, f"data/{name}")
+    for inputs in ["data", "data/**", "**/*.jsonl", "data/**/*.jsonl", ["data", "data/latest"]]:
+        assert read(inputs) == ["one", "two"]
+    assert read("data/**/latest/a.*") == ["one"]
+
+    def trained(**options):
+        with pytest.warns(huozi.ShortVocabularyWarning):
+            return huozi.train(vocab_size=300, min_frequency=2, **options).vocab_size
+
+    twice = ["data/b.jsonl", "data/hard.jsonl"]
+    assert trained(files=twice) == 256 < trained(files=twice, weights=[2, 2])
+    with pytest.raises(huozi.InvalidValueError, match="two different weights"):
+        huozi.train(files=twice, weights=[1, 2])
+
+
+def test_documented_modules_need_no_second_import():
+    code = "import huozi; huozi.errors.FilePermissionError; huozi.corpus.documents"
+    subprocess.run([sys.executable, "-c", code], check=True)

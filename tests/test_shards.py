@@ -506,3 +506,26 @@ def test_home_folder_numpy_ids_and_a_bar(tok, tmp_path, monkeypatch, capsys):
     assert shards.path == tmp_path / "out" and lists(huozi.Shards("~/out")) == [[97, 7]]
     with pytest.raises(huozi.InvalidTypeError, match="out must be a str or a path"):
         huozi.shard(tok, "~/a.jsonl", None)
+
+
+@posix
+@pytest.mark.parametrize("name", ["train-000000.npy", "train-000000.index"])
+def test_a_shard_that_changes_under_its_mapping_is_an_error(tok, tmp_path, name):
+    source = write(tmp_path / "a.jsonl", jsonl(["low tide"] * 3000))
+    shards, path = huozi.shard(tok, source, tmp_path / "out"), tmp_path / "out" / name
+    last, content = shards[-1].tolist(), path.read_bytes()
+    os.utime(path, (1, 1))
+    assert shards[-1].tolist() == last
+    path.write_bytes(bytes(len(content)))
+    with pytest.raises(huozi.FormatError, match="checksum"):
+        shards[-1]
+    os.truncate(path, 0)
+    with pytest.raises(huozi.FormatError, match="has 0 bytes"):
+        shards.windows(4)[-1] if name.endswith("npy") else shards[-1]
+
+
+def test_an_input_among_unfinished_work_is_kept(tok, tmp_path):
+    source = write(tmp_path / "out/.unfinished/a.txt", b"low tide")
+    with pytest.raises(huozi.InvalidValueError, match="is an input"):
+        huozi.shard(tok, source, tmp_path / "out")
+    assert source.exists()

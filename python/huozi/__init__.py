@@ -8,6 +8,8 @@ from huozi._core import __version__ as __version__
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from huozi import corpus as corpus
+    from huozi import errors as errors
     from huozi import reference as reference
     from huozi import tiktoken as tiktoken
     from huozi._core import Batch as Batch
@@ -59,13 +61,14 @@ _HOMES = {
     "accelerated": "accelerate",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+_MODULES = ("corpus", "errors", "reference", "tiktoken")
 
 # Hidden from type checkers, which would otherwise accept any name.
 if not TYPE_CHECKING:
     __all__ = sorted(_HOME_OF)
 
     def __getattr__(name: str) -> object:
-        if name in ("reference", "tiktoken"):
+        if name in _MODULES:
             return importlib.import_module(f"huozi.{name}")
         if name not in _HOME_OF:
             raise AttributeError(f"module 'huozi' has no attribute {name!r}")
@@ -73,4 +76,4 @@ if not TYPE_CHECKING:
         return value
 
     def __dir__() -> list[str]:
-        return [*__all__, "reference", "tiktoken"]
+        return [*__all__, *_MODULES]

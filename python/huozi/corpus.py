@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import glob
 import itertools
 import os
-import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from huozi import _core
+from huozi import _core, finding
 from huozi.arguments import choose, file_path, listed, require
 from huozi.errors import (
     FormatError,
@@ -37,48 +35,60 @@ class Span(NamedTuple):
     size: int
     start: int = 0
     end: int | None = None
+    #: The kind comes from the name, so the reader refuses content that belies it.
+    guessed: bool = False
+    #: The same for every name of the file.
+    identity: Hashable = None
 
 
 def find(inputs: Inputs, read_as: str | None = None) -> list[Span]:
     """The files that paths, globs and folders name: each once, in the order given and then by name.
 
     A file's suffix says how it is read, unless `read_as` does. Folders are searched to any depth,
-    except for hidden files and folders.
+    except for hidden files and folders. Links are followed.
     """
     if read_as is not None:
         choose("read_as", read_as, KINDS)
-    found: dict[str, Span] = {}
+    found: list[Span] = []
     for given in listed(inputs):
         name = file_path("an input", given)
-        matches = [name] if os.path.lexists(name) else sorted(glob.glob(name, recursive=True))
+        outputs = given.outputs if isinstance(given, finding.Without) else frozenset()
         try:
-            spans = [span for match in matches for span in _walk(match, read_as)]
+            spans = distinct(_span(file, read_as) for file in finding.files(name, outputs))
         except OSError as error:
             raise file_error(error.errno, error.strerror or "", error.filename) from None
         if not spans:
             raise MissingFileError(f"{name}: no files found")
         _refuse_mixture(name, spans)
-        for span in spans:
-            found.setdefault(os.path.abspath(span.path), span)
+        found += spans
+    return distinct(found)
+
+
+def distinct(spans: Iterable[Span]) -> list[Span]:
+    """Each file once, in its first place, and under its first name that says it holds records."""
+    found: dict[Hashable, Span] = {}
+    for span in spans:
+        if found.setdefault(span.identity, span).kind == "text" and span.kind != "text":
+            found[span.identity] = span
     return list(found.values())
 
 
-def _walk(path: str, read_as: str | None) -> Iterator[Span]:
-    status = os.stat(path)
-    if stat.S_ISDIR(status.st_mode):
-        for name in sorted(os.listdir(path)):
-            if not name.startswith("."):
-                yield from _walk(os.path.join(path, name), read_as)
-        return
-    stem, suffix = os.path.splitext(path.lower())
+def is_named_as_corpus(path: str) -> bool:
+    """Whether the name promises records or compression, so that the bytes are not the text."""
+    return path.lower().endswith((*_SUFFIXES, *_COMPRESSED))
+
+
+def _span(file: finding.File, read_as: str | None) -> Span:
+    stem, suffix = os.path.splitext(file.path.lower())
     if suffix in _COMPRESSED:
         suffix = os.path.splitext(stem)[1]
     if suffix in _TABLES and read_as is None:
         raise InvalidValueError(
-            f"{path} is a table, whose columns huozi does not read: convert it to JSONL or "
+            f"{file.path} is a table, whose columns huozi does not read: convert it to JSONL or "
             "Parquet, or read it whole (read_as='text', --read-as text)"
         )
-    yield Span(path, read_as or _SUFFIXES.get(suffix, "text"), status.st_size)
+    kind = read_as or _SUFFIXES.get(suffix, "text")
+    return Span(file.path, kind, file.size, guessed=read_as is None, identity=file.identity)
 
 
 def _refuse_mixture(name: str, spans: list[Span]) -> None:
@@ -102,9 +112,27 @@ def native(spans: Iterable[Span], field: str = "text") -> _core.Corpus:
     return _core.Corpus(spans, field)
 
 
-def documents(inputs: Inputs, *, field: str = "text", read_as: str | None = None) -> Iterator[str]:
+class Documents(Iterator[str]):
+    """An iterator over the documents of `files`, which it remembers for `evaluate`."""
+
+    def __init__(self, files: list[Span], field: str) -> None:
+        self.files = files
+        self.field = field
+        self.started = False
+        self._texts = itertools.chain.from_iterable(native(files, field).batches())
+
+    def __iter__(self) -> Iterator[str]:
+        """The inner iterator, so that a loop runs no Python code for each document."""
+        self.started = True
+        return self._texts
+
+    def __next__(self) -> str:
+        return next(iter(self))
+
+
+def documents(inputs: Inputs, *, field: str = "text", read_as: str | None = None) -> Documents:
     """Each document of the files, in order. A bad record raises an error with its file and line."""
-    return itertools.chain.from_iterable(native(find(inputs, read_as), field).batches())
+    return Documents(find(inputs, read_as), field)
 
 
 def tasks(files: Iterable[Span], size: int) -> list[list[Span]]:

@@ -8,7 +8,7 @@ import itertools
 import math
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from huozi import _core, cluster, corpus
@@ -158,13 +158,15 @@ def _find(
     paths: list[corpus.Path], weights: list[int], read_as: str | None
 ) -> list[tuple[int, list[corpus.Span]]]:
     """The files, each once, in runs of equal weight."""
-    found: dict[str, tuple[int, corpus.Span]] = {}
+    spans: list[corpus.Span] = []
+    weight_of: dict[Hashable, int] = {}
     for path, weight in zip(paths, weights, strict=False):
         for span in corpus.find(path, read_as):
-            if found.setdefault(os.path.abspath(span.path), (weight, span))[0] != weight:
+            if weight_of.setdefault(span.identity, weight) != weight:
                 raise InvalidValueError(f"{span.path} is given two different weights")
-    runs = itertools.groupby(found.values(), key=lambda entry: entry[0])
-    return [(weight, [span for _, span in run]) for weight, run in runs]
+            spans.append(span)
+    runs = itertools.groupby(corpus.distinct(spans), key=lambda span: weight_of[span.identity])
+    return [(weight, list(run)) for weight, run in runs]
 
 
 def _batches(texts: Iterable[str | bytes]) -> Iterator[list[str | bytes]]:

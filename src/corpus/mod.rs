@@ -2,6 +2,8 @@
 //!
 //! Files are read in order into [`Block`]s of whole records, which threads then parse on their own.
 
+mod content;
+mod count;
 mod json;
 mod reader;
 
@@ -12,6 +14,7 @@ use std::sync::Arc;
 use crc32fast::Hasher;
 use serde::{Deserialize, Serialize};
 
+pub use content::container;
 pub use reader::Blocks;
 use reader::Buffer;
 
@@ -38,6 +41,8 @@ pub enum Kind {
 pub struct Span {
     pub path: PathBuf,
     pub kind: Kind,
+    /// The kind comes from the file's name, so content that belies it is refused.
+    pub guessed: bool,
     /// In bytes of an uncompressed file, or in Parquet's row groups.
     pub start: u64,
     pub end: Option<u64>,
@@ -228,6 +233,12 @@ impl Block {
             Content::Bytes(Buffer { bytes, .. }) if span.kind == Kind::Text => {
                 let unmarked = bytes.strip_prefix(BOM).filter(|_| !self.continued);
                 let bytes = unmarked.unwrap_or(bytes);
+                if span.guessed
+                    && !self.continued
+                    && let Some(problem) = content::not_prose(&span.path, bytes, &self.corpus.field)
+                {
+                    return emit(0, bytes, Err(problem.into()));
+                }
                 match simdutf8::compat::from_utf8(bytes) {
                     Ok("") if !self.continued && !self.continues => Ok(()),
                     Ok(text) => emit(0, bytes, Ok(text)),

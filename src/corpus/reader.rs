@@ -2,9 +2,11 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use super::content::{Compression, container};
 use super::{Block, Columns, Content, Corpus, Cutter, Kind, Position, Span, newlines};
 use crate::engine::Cut;
 use crate::{Error, Result};
@@ -138,6 +140,15 @@ fn unreadable(span: &Span) -> impl Fn(io::Error) -> Error + '_ {
     }
 }
 
+/// A file that lacks the compression of its suffix is damaged, as the decompressor will say.
+fn promised_compression(path: &Path) -> Option<Compression> {
+    match path.extension()?.to_ascii_lowercase().to_str()? {
+        "gz" => Some(Compression::Gzip),
+        "zst" | "zstd" => Some(Compression::Zstd),
+        _ => None,
+    }
+}
+
 /// The start of the first line that starts at or after `offset`.
 fn line_start(file: &mut File, offset: u64) -> io::Result<u64> {
     let Some(before) = offset.checked_sub(1) else {
@@ -180,6 +191,8 @@ struct Stream {
     /// Read, but after the end of the last block.
     carry: Vec<u8>,
     finished: bool,
+    /// Nothing of the file has been read yet.
+    at_start: bool,
     /// From the last cut in a text file.
     context: u8,
     /// How much to read before looking for a place to end the block.
@@ -189,26 +202,34 @@ struct Stream {
 impl Stream {
     fn open(span: &Span, skip: u64) -> io::Result<Self> {
         let mut file = File::open(&span.path)?;
-        let suffix = span.path.extension().unwrap_or_default().to_ascii_lowercase();
-        let compressed = matches!(suffix.to_str(), Some("gz" | "zst" | "zstd"));
-        let end = span.end.map_or(Ok(u64::MAX), |end| line_start(&mut file, end))?;
-        let start = line_start(&mut file, span.start)? + if compressed { 0 } else { skip };
+        let mut head = Vec::new();
+        file.by_ref().take(Compression::HEAD).read_to_end(&mut head)?;
+        let compression = Compression::of(&head).or_else(|| promised_compression(&span.path));
+        let compressed = compression.is_some();
+        let (start, end) = if compressed {
+            // A file whose name hides its compression may have been divided. Its first span takes it all.
+            (0, u64::MAX)
+        } else {
+            let end = span.end.map_or(Ok(u64::MAX), |end| line_start(&mut file, end))?;
+            (line_start(&mut file, span.start)? + skip, end)
+        };
         // A pipe can be read, though it cannot seek.
         if start > 0 || span.end.is_some() {
             file.seek(SeekFrom::Start(start))?;
+            head.clear();
         }
         let consumed = Arc::new(AtomicU64::new(0));
-        let file = file.take(end.saturating_sub(start));
+        let file = io::Cursor::new(head).chain(file).take(end.saturating_sub(start));
         let counted = |file| Counted(file, consumed.clone());
-        let reader: Box<dyn Read + Send> = if suffix == "gz" {
-            Box::new(flate2::read::MultiGzDecoder::new(counted(file)))
-        } else if compressed {
-            let mut decoder = zstd::Decoder::new(counted(file))?;
-            // Large corpora are often packed with `zstd --long=31`.
-            decoder.window_log_max(31)?;
-            Box::new(decoder)
-        } else {
-            Box::new(file)
+        let reader: Box<dyn Read + Send> = match compression {
+            Some(Compression::Gzip) => Box::new(flate2::read::MultiGzDecoder::new(counted(file))),
+            Some(Compression::Zstd) => {
+                let mut decoder = zstd::Decoder::new(counted(file))?;
+                // Large corpora are often packed with `zstd --long=31`.
+                decoder.window_log_max(31)?;
+                Box::new(decoder)
+            }
+            None => Box::new(file),
         };
         let text = span.kind == Kind::Text;
         Ok(Self {
@@ -216,7 +237,8 @@ impl Stream {
             compressed: compressed.then_some(consumed),
             unwanted: if compressed { skip } else { 0 },
             carry: Vec::new(),
-            finished: text && skip > 0,
+            finished: (text && skip > 0) || (compressed && span.start > 0),
+            at_start: span.start == 0 && skip == 0,
             context: 0,
             wanted: if text { WHOLE_TEXT } else { BLOCK },
         })
@@ -244,6 +266,11 @@ impl Stream {
             let searched = bytes.len();
             let mut more = self.reader.by_ref().take(wanted as u64);
             self.finished = more.read_to_end(bytes).map_err(unreadable(span))? < wanted;
+            if std::mem::take(&mut self.at_start)
+                && let Some(problem) = container(bytes)
+            {
+                return Err(Error::format(span.path.display(), problem));
+            }
             let end = match (span.kind, cut) {
                 _ if self.finished => return Ok(true),
                 (Kind::Text, None) => 0,

@@ -7,18 +7,29 @@ use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
-use super::{arrow, detached};
+use super::{PyTokenizer, arrow, convert, detached};
 use crate::corpus::{Blocks, Column, Columns, Corpus, Kind, Span};
 use crate::{Error, Result};
 
 #[pyclass(name = "Corpus", module = "huozi._core", frozen)]
 pub struct PyCorpus(pub Arc<Corpus>);
 
+/// `huozi.corpus.Span`.
+#[derive(FromPyObject)]
+struct PySpan {
+    path: PathBuf,
+    kind: String,
+    guessed: bool,
+    size: u64,
+    start: u64,
+    end: Option<u64>,
+}
+
 #[pymethods]
 impl PyCorpus {
     #[new]
-    fn new(spans: Vec<(PathBuf, String, u64, u64, Option<u64>)>, field: String) -> Result<Self> {
-        let span = |(path, kind, size, start, end): (_, String, _, _, _)| {
+    fn new(spans: Vec<PySpan>, field: String) -> Result<Self> {
+        let span = |PySpan { path, kind, guessed, size, start, end }| {
             let kind = match kind.as_str() {
                 "text" => Kind::Text,
                 "lines" => Kind::Lines,
@@ -26,7 +37,7 @@ impl PyCorpus {
                 "parquet" => Kind::Parquet,
                 _ => return Err(Error::Invalid(format!("files cannot be read as {kind:?}"))),
             };
-            Ok(Span { path, kind, start, end, size })
+            Ok(Span { path, kind, guessed, start, end, size })
         };
         let spans = spans.into_iter().map(span).collect::<Result<_>>()?;
         Ok(Self(Arc::new(Corpus { spans, field, open_parquet })))
@@ -35,6 +46,25 @@ impl PyCorpus {
     /// Raises unless the content has this checksum.
     fn verify(&self, py: Python, crc32: u32) -> PyResult<()> {
         detached(py, None, |control| self.0.verify(None, crc32, control))
+    }
+
+    /// For each span, the number of ids in all its documents.
+    fn count(
+        &self,
+        py: Python,
+        tokenizer: &PyTokenizer,
+        add_special_tokens: bool,
+        special: &Bound<PyAny>,
+    ) -> PyResult<Vec<u64>> {
+        let tokenizer = &tokenizer.inner;
+        let options = convert::options(tokenizer, add_special_tokens, Some(special), None)?;
+        detached(py, None, |control| self.0.count(tokenizer, &options, control))
+    }
+
+    /// What a file that starts with `head` is, if it is an archive or the like.
+    #[staticmethod]
+    fn container(head: &[u8]) -> Option<String> {
+        crate::corpus::container(head)
     }
 
     /// An iterator over lists of documents.

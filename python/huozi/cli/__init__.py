@@ -16,7 +16,7 @@ from huozi.escaping import printable
 _MODULES = {
     "encode": "codec",
     "decode": "codec",
-    "count": "codec",
+    "count": "count",
     "show": "compare",
     "inspect": "examine",
     "verify": "examine",

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+import sys
 from typing import Any
 
 import click
 
-from huozi import corpus
-from huozi.cli.common import corpus_options, json_option, read_text, tokenizer_option
+from huozi.cli.common import corpus_options, documents, json_option, tokenizer_option
 from huozi.errors import InvalidValueError
 from huozi.escaping import printable
 from huozi.loading import load
@@ -37,13 +36,14 @@ def chunk(
 ) -> None:
     """Cut files, or standard input, into chunks that fit a number of tokens.
 
-    Prints a line for each chunk: its file, document, start, end, tokens and text.
+    Prints a line for each chunk: its file, document, start, end, tokens and text. A pipe or a file
+    gets JSON Lines.
     """
-    if read_as and files in ((), ("-",)):
-        raise click.UsageError("--read-as is for files; standard input is one plain text")
+    # Between tabs, a quote would swallow rows, and a spreadsheet would run a formula.
+    as_json = as_json or not sys.stdout.isatty()
     loaded = load(tokenizer)
     loaded.chunk("", **budget)  # Refuses a bad budget before any input is waited for.
-    for file, document, text in _documents(files or ("-",), field, read_as):
+    for file, document, text in documents(files or ("-",), field, read_as):
         try:
             chunks = loaded.chunk(text, **budget)
         except InvalidValueError as error:
@@ -54,16 +54,3 @@ def chunk(
             fields = (printable(str(value)) for value in row.values())
             line = json.dumps(row) if as_json else "\t".join(fields)
             print(line)
-
-
-def _documents(
-    names: tuple[str, ...], field: str, read_as: str | None
-) -> Iterator[tuple[str, int, str]]:
-    """Each text, with its file and its number in that file."""
-    for name in names:
-        if name == "-":
-            yield name, 0, read_text(name)
-            continue
-        for file in corpus.find(name, read_as):
-            texts = corpus.documents(file.path, field=field, read_as=file.kind)
-            yield from ((file.path, number, text) for number, text in enumerate(texts))

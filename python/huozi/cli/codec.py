@@ -1,4 +1,4 @@
-"""`huozi encode`, `huozi decode` and `huozi count`."""
+"""`huozi encode` and `huozi decode`."""
 
 from __future__ import annotations
 
@@ -6,18 +6,21 @@ import codecs
 import contextlib
 import io
 import json
+import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, cast
 
 import click
 
-from huozi._core import EncodeStream
-from huozi.cli.common import json_option, label, tokenizer_option
+from huozi import corpus
+from huozi._core import Corpus, EncodeStream
+from huozi.cli.common import corpus_inputs, corpus_options, json_option, label, tokenizer_option
 from huozi.errors import FormatError, HuoziError
 from huozi.escaping import printable
 from huozi.loading import load
+from huozi.tokenizer import Tokenizer
 
 # Small enough that a block, its ids and their digits all stay in the processor's cache.
 _BLOCK = 1 << 16
@@ -27,64 +30,55 @@ _QUOTED_ID = re.compile(rb"""(["'])([-\d.]+)\1""")
 _NOT_AN_ID = re.compile(rb"(?<!\S)(?!(?:0|-?[1-9]\d{0,17})(?:\.0)?(?!\S))\S+")
 
 _files = click.argument("files", nargs=-1)
-_special = click.option(
+special_option = click.option(
     "--special",
     type=click.Choice(["text", "parse", "raise"]),
     default="text",
     show_default=True,
     help="What a special token's name in the input is: plain text, that token, or an error.",
 )
-_add_special_tokens = click.option(
+add_special_tokens_option = click.option(
     "--add-special-tokens/--no-add-special-tokens",
     " /--no-special-tokens",
     default=True,
     help="Add the tokens that the model expects, such as [CLS].  [default: yes]",
 )
+raw_option = click.option("--raw", is_flag=True, help="Take each file's bytes as one text.")
 
 
 @click.command()
 @_files
 @tokenizer_option
-@_special
-@_add_special_tokens
+@special_option
+@add_special_tokens_option
+@corpus_options
+@raw_option
 @json_option
-def encode(files: tuple[str, ...], tokenizer: str, as_json: bool, **options: Any) -> None:
-    """Print the ids of each file, or of standard input, on a line."""
-    loaded, out = load(tokenizer), sys.stdout.buffer
-    opening, separator, closing = (b"[", b",", b"]\n") if as_json else (b"", b" ", b"\n")
-    for name in files or ("-",):
-        started = False
-        with _naming(name):
-            for ids in filter(None, _digits(loaded.encode_stream(**options), name)):
-                out.write(separator if started else opening)
-                out.write(ids if as_json else ids.translate(_SEPARATORS))
-                out.flush()
-                started = True
-        out.write(closing if started else opening + closing)
+def encode(
+    files: tuple[str, ...],
+    tokenizer: str,
+    field: str,
+    read_as: str | None,
+    raw: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Print the ids of each file, or of standard input, on a line.
 
-
-@click.command()
-@_files
-@tokenizer_option
-@_special
-@_add_special_tokens
-@json_option
-def count(files: tuple[str, ...], tokenizer: str, as_json: bool, **options: Any) -> None:
-    """Print the number of tokens in each file, or in standard input."""
-    loaded, total = load(tokenizer), 0
+    A corpus (JSON Lines, Parquet, a compressed file, a glob or a folder) has a line for each
+    document.
+    """
+    if raw and read_as:
+        raise click.UsageError("give either --raw or --read-as, not both")
+    loaded = load(tokenizer)
     for name in files or ("-",):
-        stream = loaded.encode_stream(**options)
-        with _naming(name):
-            for block in _blocks(name):
-                stream.feed(block)
-            tokens = stream.count()
-        total += tokens
-        if as_json:
-            print(json.dumps({"file": name, "n_tokens": tokens}))
-        else:
-            print(f"{tokens}\t{printable(name)}" if len(files) > 1 else tokens)
-    if len(files) > 1 and not as_json:
-        print(f"{total}\ttotal")
+        if not raw and (read_as or _is_corpus(name)):
+            for ids in _documents(loaded, name, field, read_as, options):
+                _print_line([",".join(map(str, ids)).encode()], as_json)
+            continue
+        with naming(name):
+            data = blocks(name) if raw else _not_packed(blocks(name))
+            _print_line(_flushing(_digits(loaded.encode_stream(**options), data)), as_json)
 
 
 @click.command()
@@ -101,7 +95,7 @@ def decode(
     """
     loaded = load(tokenizer)
     for name in files or ("-",):
-        with _naming(name):
+        with naming(name):
             ids = _read_ids(name)
             if as_json:
                 print(json.dumps(loaded.decode(ids, skip_special_tokens=skip_special_tokens)))
@@ -115,7 +109,7 @@ def decode(
 
 
 @contextlib.contextmanager
-def _naming(name: str) -> Iterator[None]:
+def naming(name: str) -> Iterator[None]:
     """Says which file an error is about."""
     try:
         yield
@@ -123,16 +117,57 @@ def _naming(name: str) -> Iterator[None]:
         raise type(error)(f"{label(name)}: {error}") from None
 
 
-def _blocks(name: str) -> Iterator[bytes]:
+def blocks(name: str) -> Iterator[bytes]:
     """A file's bytes as they arrive: a slow pipe is not waited on to fill a block."""
     with click.open_file(name, "rb") as file:
         while block := cast(io.BufferedIOBase, file).read1(_BLOCK):
             yield block
 
 
-def _digits(stream: EncodeStream, name: str) -> Iterator[bytes]:
-    """A file's ids, some at a time, with commas between them."""
-    for block in _blocks(name):
+def _is_corpus(name: str) -> bool:
+    is_search = os.path.isdir(name) or not os.path.lexists(name)
+    return name != "-" and (is_search or corpus.is_named_as_corpus(name))
+
+
+def _documents(
+    tok: Tokenizer, name: str, field: str, read_as: str | None, options: dict[str, Any]
+) -> Iterator[list[int]]:
+    with corpus_inputs([name], once=read_as != "parquet") as sources:
+        for texts in corpus.native(corpus.find(sources, read_as), field).batches():
+            yield from tok.encode_batch(texts, **options).tolist()
+
+
+def _not_packed(data: Iterator[bytes]) -> Iterator[bytes]:
+    """`data`, unless it is an archive or the like, whose ids would pass for those of its text."""
+    head = next(data, b"")
+    if problem := Corpus.container(head):
+        raise FormatError(f"{problem}, or encode its bytes with --raw")
+    yield head
+    yield from data
+
+
+def _print_line(runs: Iterable[bytes], as_json: bool) -> None:
+    """Joins runs of ids, each with commas between its own."""
+    out = sys.stdout.buffer
+    opening, separator, closing = (b"[", b",", b"]\n") if as_json else (b"", b" ", b"\n")
+    started = False
+    for ids in filter(None, runs):
+        out.write(separator if started else opening)
+        out.write(ids if as_json else ids.translate(_SEPARATORS))
+        started = True
+    out.write(closing if started else opening + closing)
+
+
+def _flushing(runs: Iterable[bytes]) -> Iterator[bytes]:
+    """Sends on what was printed of each run before the next is waited for."""
+    for run in runs:
+        yield run
+        sys.stdout.buffer.flush()
+
+
+def _digits(stream: EncodeStream, data: Iterable[bytes]) -> Iterator[bytes]:
+    """The ids of `data`, some at a time, with commas between them."""
+    for block in data:
         yield stream._feed_json(block)[1:-1]
     yield ",".join(map(str, stream.finish())).encode()
 

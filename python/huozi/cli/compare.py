@@ -7,13 +7,20 @@ import glob
 import json
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import click
 
 from huozi import corpus, evaluation
-from huozi.cli.common import as_file, check_output, corpus_options, json_option, read_text
-from huozi.evaluation.report import is_page
+from huozi.cli.common import (
+    check_output,
+    check_writable,
+    corpus_inputs,
+    corpus_options,
+    json_option,
+    read_text,
+)
+from huozi.evaluation.report import is_page, is_report
 
 _tokenizers_option = click.option(
     "-t",
@@ -49,7 +56,7 @@ def _labelled(arguments: Sequence[str]) -> dict[str, str]:
 @click.argument("corpora", nargs=-1, metavar="[[LABEL=]CORPUS]...")
 @_tokenizers_option
 @corpus_options
-@click.option("--parallel", is_flag=True, help="The corpora are translations of one another.")
+@click.option("--parallel", is_flag=True, help="The corpora are translations, line by line.")
 @click.option("--base", metavar="LABEL", help="Implies --parallel.  [default: the first corpus]")
 @click.option(
     "--window",
@@ -78,20 +85,23 @@ def evaluate(
     Each corpus is a file, a folder or a quoted glob. With none, standard input is read.
     """
     sources = _labelled(corpora or ["stdin=-"])
-    sources = {label: as_file(source) for label, source in sources.items()}
     named = _labelled(tokenizers)
+    earlier: frozenset[Hashable] = frozenset()
     if out is not None:
         is_page(out)
-        check_output(
-            out, [*(span.path for span in corpus.find(sources.values(), read_as)), *named.values()]
+        check_writable(out)
+        earlier = check_output(
+            [os.path.expanduser(out)], is_report, sources.values(), named.values()
         )
-    documents = {
-        label: corpus.documents(source, field=field, read_as=read_as)
-        for label, source in sources.items()
-    }
-    report = evaluation.evaluate(
-        named, documents, parallel or base is not None, base=base, window=window, threads=threads
-    )
+    with corpus_inputs(list(sources.values()), earlier) as inputs:
+        documents = {
+            label: corpus.documents(source, field=field, read_as=read_as)
+            for label, source in zip(sources, inputs, strict=True)
+        }
+        parallel = parallel or base is not None
+        report = evaluation.evaluate(
+            named, documents, parallel, base=base, window=window, threads=threads
+        )
     print(report.to_json() if as_json else report)
     if out is not None:
         report.save(out)

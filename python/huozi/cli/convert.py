@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import json
+import os
 
 import click
 
-from huozi import _core, saving
-from huozi.cli.common import split_option, tokenizer_option
+from huozi import _core, outputs, saving
+from huozi.cli.common import check_output, split_option, tokenizer_option
 from huozi.loading import load
 
 
@@ -50,6 +52,10 @@ def convert(
     A rank file has no place for the split and the special tokens, so they are printed as JSON.
     """
     format_ = saving.format_of(output, format_)
+    path = os.path.expanduser(output)
+    target = os.path.join(path, "tokenizer.json") if os.path.isdir(path) else path
+    is_same_format = functools.partial(outputs.holds_tokenizer, format=format_)
+    check_output([target], is_same_format, tokenizers=[tokenizer])
     tok = load(tokenizer, split=split, special_tokens=special_tokens)
     saving.save(tok, output, format_)
     if format_ == "tiktoken":

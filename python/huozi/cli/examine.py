@@ -12,7 +12,14 @@ import click
 
 from huozi import _core
 from huozi.arguments import require
-from huozi.cli.common import json_option, label, read_text, split_option, tokenizer_option
+from huozi.cli.common import (
+    corpus_options,
+    documents,
+    json_option,
+    label,
+    split_option,
+    tokenizer_option,
+)
 from huozi.errors import InvalidValueError, MissingExtraError, UnsupportedError
 from huozi.escaping import printable
 from huozi.loading import load, resolve
@@ -156,8 +163,16 @@ def _difference(tok: Tokenizer, text: str, special: Any, theirs: list[int]) -> d
 @tokenizer_option
 @click.argument("files", nargs=-1)
 @split_option
+@corpus_options
 @json_option
-def verify(tokenizer: str, files: tuple[str, ...], split: str | None, as_json: bool) -> int:
+def verify(
+    tokenizer: str,
+    files: tuple[str, ...],
+    split: str | None,
+    field: str,
+    read_as: str | None,
+    as_json: bool,
+) -> int:
     """Compare ids on FILES, or standard input, with the library that defines the format.
 
     Prints the first difference, and then exits with status 1.
@@ -173,8 +188,8 @@ def verify(tokenizer: str, files: tuple[str, ...], split: str | None, as_json: b
     except Exception as error:  # tokenizers raises nothing more specific
         raise click.ClickException(f"the reference library cannot load {path}: {error}") from error
     has_text = False
-    for file in files or ("-",):
-        name, text = label(file), read_text(file)
+    for file, document, text in documents(files or ("-",), field, read_as):
+        name = label(file)
         has_text |= bool(text.strip())
         try:
             theirs = encode(text)
@@ -182,7 +197,7 @@ def verify(tokenizer: str, files: tuple[str, ...], split: str | None, as_json: b
             raise click.ClickException(f"{name}: {result['library']} failed: {error}") from error
         result["tokens"] += len(theirs)
         if found := _difference(tok, text, special, theirs):
-            result["difference"] = {"file": name, **found}
+            result["difference"] = {"file": name, "document": document, **found}
             break
     found = result["difference"]
     if not (found or has_text):
@@ -190,7 +205,9 @@ def verify(tokenizer: str, files: tuple[str, ...], split: str | None, as_json: b
     if as_json:
         click.echo(json.dumps(result))
     elif found:
-        click.echo(printable("{file}:{line}:{column}: ids differ at {text!r}".format(**found)))
+        place = "{file}, document {document}" if found["document"] else "{file}"
+        message = place + ":{line}:{column}: ids differ at {text!r}"
+        click.echo(printable(message.format(**found)))
         click.echo(f"  huozi: {found['huozi']}\n  {result['library']}: {found['reference']}")
     else:
         click.echo(f"all {result['tokens']} ids equal those of {result['library']}")

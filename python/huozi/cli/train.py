@@ -7,13 +7,19 @@ import json
 import os
 import tempfile
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import click
 
-from huozi import cluster, corpus, saving, training
-from huozi.cli.common import as_file, check_output, corpus_options, json_option
+from huozi import cluster, outputs, saving, training
+from huozi.cli.common import (
+    check_output,
+    check_writable,
+    corpus_inputs,
+    corpus_options,
+    json_option,
+)
 from huozi.escaping import printable
 from huozi.loading import load
 from huozi.tokenizer import Tokenizer
@@ -68,11 +74,11 @@ def train(
         learn = load(base).extend
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("ignore", training.ShortVocabularyWarning)
-        _rehearse_saving(learn(texts=["a"]), out, format)
-        options["files"] = files = [*map(as_file, options["files"])]
-        check_output(out, (span.path for span in corpus.find(files, options.get("read_as"))))
+        files = options.pop("files")
+        earlier = _rehearse_saving(learn(texts=["a"]), out, format, files, base)
         warnings.simplefilter("always", training.ShortVocabularyWarning)
-        tokenizer = learn(**options)
+        with corpus_inputs(files, earlier) as inputs:
+            tokenizer = learn(files=inputs, **options)
     for warning in caught:
         click.echo(f"huozi: {printable(str(warning.message))}", err=True)
     tokenizer.save(out, format=format)
@@ -82,17 +88,29 @@ def train(
     )
 
 
-def _rehearse_saving(sample: Tokenizer, out: str, format: str | None) -> None:
-    """Fails now if saving a tokenizer like `sample` would fail after hours of training."""
+def _rehearse_saving(
+    sample: Tokenizer, out: str, format: str | None, files: tuple[str, ...], base: str | None
+) -> frozenset[Hashable]:
+    """Fails now if saving a tokenizer like `sample` would fail after hours, or replace an input.
+
+    Returns the files of an earlier tokenizer that saving will replace.
+    """
     path = os.path.expanduser(out)
     format = saving.format_of(path, format)
     if os.path.isdir(path) and format != "huggingface":
         raise click.UsageError(f"{out} is a folder")
     if os.path.isfile(path) and format == "huggingface" and not path.lower().endswith(".json"):
         raise click.UsageError(f"{out} is a file, but would be written as a folder")
-    check_output(out, [])
+    check_writable(out)
     with tempfile.TemporaryDirectory() as scratch:
-        sample.save(os.path.join(scratch, "sample"), format=format)
+        saved = os.path.join(scratch, "sample")
+        sample.save(saved, format=format)
+        names = os.listdir(saved) if os.path.isdir(path) else None
+    targets = [path] if names is None else [os.path.join(path, name) for name in names]
+    is_update = os.path.exists(path) and outputs.holds_tokenizer(path, format)
+    # A base's own folder may be saved over whatever its format, since its other files stay.
+    bases = [base] if base is not None and names is None else []
+    return check_output(targets, lambda _: is_update, files, bases)
 
 
 def _specials(given: tuple[str, ...]) -> dict[str, str | list[str]]:

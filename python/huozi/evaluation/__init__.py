@@ -7,11 +7,13 @@ from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
 from huozi.arguments import listed, whole
+from huozi.corpus import Documents
 from huozi.errors import InvalidTypeError, InvalidValueError
 from huozi.evaluation import probes
 from huozi.evaluation.measure import Meter
+from huozi.evaluation.parallel import aligned
 from huozi.evaluation.pieces import Comparison, cut
-from huozi.evaluation.report import Report
+from huozi.evaluation.report import Inputs, Report
 from huozi.evaluation.results import Fairness, Profile
 from huozi.evaluation.sample import Sample
 from huozi.loading import load
@@ -38,8 +40,8 @@ def evaluate(
 
     `tokenizers` maps names to tokenizers, or to what `load` takes; `corpora` maps names to
     documents. `parallel` says that the corpora are translations of one another, document by
-    document. Each is then also compared with the corpus `base` (by default the first), in a
-    context of `window` tokens.
+    document, and for plain text files line by line. Each is then also compared with the corpus
+    `base` (by default the first), in a context of `window` tokens.
     """
     if not isinstance(corpora, Mapping):
         kind = type(corpora).__name__
@@ -52,11 +54,22 @@ def evaluate(
         raise InvalidValueError(f"the base {base!r} is not among the corpora {list(corpora)}")
     window = whole("window", window)
 
-    meters = {name: Meter(tokenizer, threads) for name, tokenizer in _named(tokenizers).items()}
+    sources = _sources(tokenizers)
+    files = [
+        os.path.abspath(file.path)
+        for documents in corpora.values()
+        if isinstance(documents, Documents)
+        for file in documents.files
+    ]
+    paths = [
+        os.path.abspath(os.path.expanduser(source))
+        for source in sources.values()
+        if isinstance(source, str | os.PathLike)
+    ]
+    meters = {name: Meter(tokenizer, threads) for name, tokenizer in _named(sources).items()}
+    if parallel:
+        corpora = aligned(corpora)
     samples = {name: Sample(name, documents) for name, documents in corpora.items()}
-    lengths = {name: sample.size.documents for name, sample in samples.items()}
-    if parallel and len(set(lengths.values())) > 1:
-        raise InvalidValueError(f"parallel corpora need equally many documents, not {lengths}")
 
     profiles = {}
     for name, meter in meters.items():
@@ -74,7 +87,8 @@ def evaluate(
             code=probes.code(meter.tokenizer),
         )
     sizes = {name: sample.size for name, sample in samples.items()}
-    return Report(sizes, profiles, *((base, window) if parallel else (None, None)))
+    inputs = Inputs(tuple(files), tuple(paths))
+    return Report(sizes, profiles, base if parallel else None, window if parallel else None, inputs)
 
 
 def show(tokenizers: _Tokenizers, text: str) -> Comparison:
@@ -91,7 +105,7 @@ def _fairness(tokens: int, base_tokens: int, window: int) -> Fairness:
     return Fairness(tokens / base_tokens, window * base_tokens // tokens)
 
 
-def _named(given: _Tokenizers) -> dict[str, Tokenizer]:
+def _sources(given: _Tokenizers) -> Mapping[str, _Source]:
     """Without a mapping, a tokenizer is named by its source or its place."""
     if not isinstance(given, Mapping):
         given = {
@@ -99,9 +113,13 @@ def _named(given: _Tokenizers) -> dict[str, Tokenizer]:
             for place, source in enumerate(listed(given), 1)
         }
     _check_names(given, "tokenizer")
+    return given
+
+
+def _named(given: _Tokenizers) -> dict[str, Tokenizer]:
     return {
         name: source if isinstance(source, Tokenizer) else load(source)
-        for name, source in given.items()
+        for name, source in _sources(given).items()
     }
 
 

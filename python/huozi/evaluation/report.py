@@ -5,11 +5,12 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
-from typing import Any
+import re
+from typing import Any, NamedTuple
 
 from rich.text import Text
 
-from huozi import _core
+from huozi import _core, outputs
 from huozi.arguments import file_path
 from huozi.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
 from huozi.evaluation import page, tables, terminal
@@ -17,6 +18,13 @@ from huozi.evaluation.results import Profile, Result, Size
 
 _JSON_VERSION = 1
 _TITLE = "Tokenizer comparison"
+
+
+class Inputs(NamedTuple):
+    """The paths that a report was made from, as far as they are known."""
+
+    corpora: tuple[str, ...] = ()
+    tokenizers: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -30,6 +38,7 @@ class Report:
     tokenizers: dict[str, Profile]
     base: str | None
     window: int | None
+    _inputs: Inputs = dataclasses.field(default=Inputs(), compare=False)
 
     def __getitem__(self, key: tuple[str, str]) -> Result:
         """`report[tokenizer, corpus]`, by their names."""
@@ -41,7 +50,9 @@ class Report:
         return self.tokenizers[key[0]].corpora[key[1]]
 
     def to_dict(self) -> dict[str, Any]:
-        return {"version": _JSON_VERSION, **dataclasses.asdict(self)}
+        fields = dataclasses.asdict(dataclasses.replace(self, _inputs=Inputs()))
+        del fields["_inputs"]
+        return {"version": _JSON_VERSION, **fields}
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=2, allow_nan=False)
@@ -51,8 +62,14 @@ class Report:
         return page.document(_TITLE, self._repr_html_())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the page or the JSON, as the name's suffix says."""
+        """Write the page or the JSON, as the name's suffix says. No input is replaced."""
         path = file_path("path", path)
+        # A loaded tokenizer has no path, so any tokenizer at the target may be one of the inputs.
+        real = os.path.realpath(path)
+        nearby = [path, os.path.dirname(path) or os.curdir, os.path.dirname(real)]
+        suspects = filter(outputs.holds_tokenizer, nearby if os.path.isfile(path) else [])
+        tokenizers = [*self._inputs.tokenizers, *suspects]
+        outputs.check([path], is_report, corpora=self._inputs.corpora, tokenizers=tokenizers)
         text = self.to_html() if is_page(path) else self.to_json() + "\n"
         _core.write_atomically(path, text.encode())
 
@@ -91,6 +108,14 @@ class Report:
             for corpus in self.corpora
         }
         return page.chart(metric, groups)
+
+
+def is_report(path: str) -> bool:
+    """Whether the file at `path` is a saved report, or empty."""
+    with open(path, "rb") as file:
+        head = file.read(1024)
+    is_json = re.match(rb'\{\s*"version": \d+,\s*"corpora":', head) is not None
+    return not head or is_json or f"<title>{_TITLE}</title>".encode() in head
 
 
 def is_page(path: str) -> bool:

@@ -28,7 +28,7 @@ _UNSPACED = re.compile("CJK|IDEOGRAPHIC|HIRAGANA|(HALFWIDTH )?KATAKANA|THAI|LAO|
 
 class Sample:
     def __init__(self, name: str, documents: Iterable[str]) -> None:
-        texts = _checked(name, documents)
+        texts = checked(name, documents)
         self.groups = list(_grouped(texts))
         self.characters: Counter[str] = Counter()
         words = 0
@@ -69,7 +69,7 @@ def spans(tokenizer: _core.Tokenizer, texts: list[str]) -> NDArray[np.int64]:
     return np.concatenate(found)
 
 
-def _checked(name: str, documents: Iterable[str]) -> list[str]:
+def checked(name: str, documents: Iterable[str]) -> list[str]:
     if isinstance(documents, str | bytes | Mapping) or not isinstance(documents, Iterable):
         raise InvalidTypeError(
             f"the corpus {name!r} must be a collection of documents, not {type(documents).__name__}"

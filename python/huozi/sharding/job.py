@@ -89,7 +89,12 @@ def shard(
         "options": options,
         "inputs": [_fingerprint(file) for file in files],
     }
-    with Folder(Path(os.path.abspath(file_path("out", out)))).claimed(job) as folder:
+    folder = Folder(Path(os.path.abspath(file_path("out", out))))
+    if folder.work.exists():
+        for file in files:
+            if Path(file.path).resolve().is_relative_to(folder.work.resolve()):
+                raise InvalidValueError(f"{file.path} is an input, but {folder.work} is deleted")
+    with folder.claimed(job):
         finished, tasks = folder.is_finished(), corpus.tasks(files, options["task_bytes"])
         if not finished:
             settings = _settings(options, on_error)

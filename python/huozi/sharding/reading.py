@@ -7,12 +7,12 @@ import itertools
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, SupportsIndex
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
 from huozi import _core
 from huozi.arguments import choose, file_path, integer, whole
 from huozi.errors import FormatError, OutOfRangeError
-from huozi.sharding.folder import DTYPES, MANIFEST, SPLITS, Json, checksum, read_json
+from huozi.sharding.folder import DTYPES, MANIFEST, SPLITS, Json, checksum, file_errors, read_json
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -28,6 +28,50 @@ def _position(index: SupportsIndex, length: int, what: str) -> int:
     if not -length <= position < length:
         raise OutOfRangeError(f"there is no {what} {index}: there are {length}")
     return position % length
+
+
+class _Mapped:
+    """One file of a shard. Reading a mapping past its file's end kills the process."""
+
+    def __init__(self, folder: Path, listed: Json) -> None:
+        self.path = os.fspath(folder / listed["file"])
+        self.listed = listed
+        with file_errors(folder):
+            self.status = os.stat(self.path)
+        self.content = _core.map_file(self.path)
+        self._check_size(len(self.content))
+
+    def check(self) -> None:
+        """Raises if another program has changed the file since it was mapped."""
+        try:
+            now = os.stat(self.path)
+        except FileNotFoundError:
+            return
+        # A file that was deleted, or replaced by a rename, lives on in its mapping.
+        if now.st_ino != self.status.st_ino:
+            return
+        self._check_size(now.st_size)
+        if now.st_mtime_ns != self.status.st_mtime_ns:
+            _verify(Path(self.path), self.listed)
+            self.status = now
+
+    def _check_size(self, size: int) -> None:
+        if size != self.listed["bytes"]:
+            raise FormatError(
+                f"{self.path} has {size} bytes, and should have {self.listed['bytes']}"
+            )
+
+
+class _Shard(NamedTuple):
+    ids: NDArray[Any]
+    starts: NDArray[Any]
+    data_file: _Mapped
+    index_file: _Mapped
+
+
+def _verify(path: Path, listed: Json) -> None:
+    if checksum(path) != listed:
+        raise FormatError(f"{path} does not match its checksum")
 
 
 class Shards:
@@ -48,7 +92,7 @@ class Shards:
             raise FormatError(f"{self.path / MANIFEST} is damaged: {error!r}") from None
         self._documents = [0, *itertools.accumulate(s["documents"] for s in self._shards)]
         self._tokens = [0, *itertools.accumulate(s["tokens"] for s in self._shards)]
-        self._mapped: dict[int, tuple[NDArray[Any], NDArray[Any]]] = {}
+        self._mapped: dict[int, _Shard] = {}
 
     def _listed_files(self) -> list[Json]:
         """Those of every split, once their names are known to be plain and their sizes to fit."""
@@ -83,7 +127,9 @@ class Shards:
         """A document's ids, with its end-of-document token."""
         index = _position(index, len(self), "document")
         number = bisect.bisect_right(self._documents, index) - 1
-        ids, starts = self._shard(number)
+        ids, starts, data_file, index_file = self._shard(number)
+        data_file.check()
+        index_file.check()
         index -= self._documents[number]
         # Megatron's index counts bytes, and has no entry for the end of the last document.
         unit = ids.itemsize if self._format == "megatron" else 1
@@ -98,17 +144,17 @@ class Shards:
     def verify(self) -> None:
         """Reads every file of every split, and raises `FormatError` if one has changed."""
         for file in self._files:
-            if checksum(self.path / file["file"]) != file:
-                raise FormatError(f"{self.path / file['file']} does not match its checksum")
+            _verify(self.path / file["file"], file)
 
-    def _shard(self, number: int) -> tuple[NDArray[Any], NDArray[Any]]:
-        """A shard's ids, and where each of its documents starts."""
-        if arrays := self._mapped.get(number):
-            return arrays
+    def _shard(self, number: int) -> _Shard:
+        """A shard's ids, and where each of its documents starts. Check a file before reading it."""
+        if mapped := self._mapped.get(number):
+            return mapped
         import numpy as np
 
         shard = self._shards[number]
-        data, index = self._map(shard["data"]), self._map(shard["index"])
+        files = [_Mapped(self.path, shard[part]) for part in ("data", "index")]
+        data, index = (file.content for file in files)
         if self._format == "megatron":
             index = index[_MEGATRON_HEADER + 4 * shard["documents"] :][: 8 * shard["documents"]]
         else:
@@ -116,16 +162,9 @@ class Shards:
         data = data[_NPY_HEADER if self._format == "npy" else 0 :]
         if len(self._mapped) >= _MAX_MAPPED:
             self._mapped.clear()
-        arrays = data.view(np.dtype(self.dtype).newbyteorder("<")), index.view("<i8")
-        self._mapped[number] = arrays
-        return arrays
-
-    def _map(self, file: dict[str, Any]) -> NDArray[Any]:
-        path = self.path / file["file"]
-        content = _core.map_file(path)
-        if len(content) != file["bytes"]:
-            raise FormatError(f"{path} has {len(content)} bytes, and should have {file['bytes']}")
-        return content
+        ids = data.view(np.dtype(self.dtype).newbyteorder("<"))
+        mapped = self._mapped[number] = _Shard(ids, index.view("<i8"), *files)
+        return mapped
 
 
 class Windows:
@@ -145,6 +184,8 @@ class Windows:
         while start < end:
             number = bisect.bisect_right(self.shards._tokens, start) - 1
             first = self.shards._tokens[number]
-            parts.append(self.shards._shard(number)[0][start - first : end - first])
+            shard = self.shards._shard(number)
+            shard.data_file.check()
+            parts.append(shard.ids[start - first : end - first])
             start += len(parts[-1])
         return np.concatenate(parts, dtype=np.int64)
