@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import bisect
 import dataclasses
+import difflib
 import functools
 import itertools
-import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from huozi import _core
+from huozi import _core, chat_parts
 from huozi.arguments import require, whole
+from huozi.chat_parts import Opaque
+from huozi.chat_tokens import Mark, without_surrogates
 from huozi.errors import (
     InvalidTypeError,
     InvalidValueError,
@@ -27,13 +30,20 @@ Message = dict[str, Any]
 
 _MAX_DEPTH = 100
 _SYSTEM_ROLES = ("system", "developer")
+_ASSISTANT_ROLES = ("assistant", "model")
 _RESULT_ROLES = ("tool", "function", "ipython")
-# Options of transformers' `apply_chat_template` or of huozi's other calls, which would pass
-# unnoticed as variables.
-_NOT_OPTIONS = re.compile(
-    r"continue_final_message|max_length|padding|tokenize|truncation|return_.*"
-    r"|add_special_tokens|special|max_tokens|reserve"
-)
+_REASONING_FIELDS = ("reasoning_content", "thinking", "reasoning")
+_CALL_FIELDS = ("tool_calls", "function_call", "function_calls", "tool_plan")
+# What an assistant says itself. Its message may also carry tools' results, as `tool_responses`.
+_ASSISTANT_FIELDS = ("content", "content_blocks", *_CALL_FIELDS, *_REASONING_FIELDS)
+# Passed to every template, whether or not it reads them.
+_STANDARD = ("messages", "add_generation_prompt", "tools", "documents")
+# Digits pass unchanged through changes of case, escaping and `tojson`.
+_PROBE = "73019462850"
+
+# For each tokenizer, a cache of its compiled templates.
+_compilers: weakref.WeakKeyDictionary[_core.Tokenizer, Callable[[str], Template]]
+_compilers = weakref.WeakKeyDictionary()
 
 
 class FittedChat(NamedTuple):
@@ -48,13 +58,6 @@ class FittedChat(NamedTuple):
     n_tokens: int
 
 
-class _Opaque:
-    """Stands for an object such as an image: a template may test for it, but not print it."""
-
-    def __repr__(self) -> str:
-        raise TypeError(f"a value of type {type(self).__name__} has no text; convert it to a str")
-
-
 def encode_chat(
     tokenizer: _core.Tokenizer,
     messages: Iterable[Any],
@@ -64,7 +67,7 @@ def encode_chat(
     chat_template: str | None = None,
     **variables: Any,
 ) -> list[int]:
-    """The ids of a chat in the model's template. Only the template can write a control token."""
+    """The ids of a chat in the model's template. Users and tools cannot write its tokens."""
     variables |= {"add_generation_prompt": add_generation_prompt, "tools": _tools(tools)}
     encode = _encoder(tokenizer, chat_template, variables)
     if encode is None:
@@ -82,6 +85,7 @@ def fit_chat(
     *,
     reserve: int = 0,
     overhead: int = 4,
+    media_tokens: int | None = None,
     add_generation_prompt: bool = True,
     tools: Iterable[Any] | None = None,
     chat_template: str | None = None,
@@ -90,28 +94,29 @@ def fit_chat(
     """Drops the oldest turns until the chat has at most `max_tokens - reserve` tokens.
 
     Without a template, each message and the reply's header count `overhead` more than their text.
+    Each image, sound or file counts `media_tokens`, since only the model knows what it takes.
     """
     for name, value in [("max_tokens", max_tokens), ("reserve", reserve), ("overhead", overhead)]:
         whole(name, value, 0)
     variables |= {"add_generation_prompt": add_generation_prompt, "tools": _tools(tools)}
     encode = _encoder(tokenizer, chat_template, variables)
+    if encode is None:
+        for name in _given(variables).keys() - {"add_generation_prompt", "tools"}:
+            raise UnsupportedError(
+                f"{name}= is not an option of this call, and there is no chat template to read it"
+            )
     given, chat = _messages(messages)
+    allowances = _media_allowances(chat, media_tokens)
     system = len(list(itertools.takewhile(lambda m: m["role"] in _SYSTEM_ROLES, chat)))
 
     def measure(start: int) -> tuple[list[int] | None, int]:
         kept = {index: chat[index] for index in [*range(system), *range(start, len(chat))]}
+        count = sum(allowances[index] for index in kept)
         if encode:
-            return (ids := encode(kept)), len(ids)
-        values = [
-            value for message in kept.values() for key, value in message.items() if key != "role"
-        ]
-        texts = (
-            value
-            if isinstance(value, str)
-            else json.dumps(value, ensure_ascii=False, default=lambda _: None)
-            for value in values + (variables["tools"] or [])
-        )
-        count = sum(tokenizer.count(text, add_special_tokens=False) for text in texts)
+            return (ids := encode(kept)), count + len(ids)
+        texts = [text for message in kept.values() for text in chat_parts.texts(message)]
+        texts += map(chat_parts.as_text, variables["tools"] or [])
+        count += sum(tokenizer.count(text, add_special_tokens=False) for text in texts)
         return None, count + overhead * (len(kept) + add_generation_prompt)
 
     starts = _turn_starts(chat, system)
@@ -132,6 +137,20 @@ def fit_chat(
             fails = turn
     start = starts[fits]
     return FittedChat(given[:system] + given[start:], best[0], given[system:start], best[1])
+
+
+def _media_allowances(chat: list[Message], media_tokens: int | None) -> list[int]:
+    """The tokens to allow for each message's images, sounds and files."""
+    counts = list(map(chat_parts.count_media, chat))
+    if media_tokens is not None:
+        whole("media_tokens", media_tokens, 0)
+    elif any(counts):
+        index = next(index for index, count in enumerate(counts) if count)
+        raise InvalidValueError(
+            f"messages[{index}] has an image, a sound or a file, whose tokens a tokenizer cannot "
+            "count: pass media_tokens=, the number to allow for each"
+        )
+    return [count * (media_tokens or 0) for count in counts]
 
 
 def _turn_starts(chat: list[Message], first: int) -> list[int]:
@@ -156,8 +175,6 @@ def _encoder(
 
     `chat_template` is a name or a source.
     """
-    for name in filter(_NOT_OPTIONS.fullmatch, variables):
-        raise UnsupportedError(f"{name}= is not an option of this call, and would have no effect")
     named = _core.chat_templates(tokenizer)
     if chat_template is None:
         if not named:
@@ -168,25 +185,104 @@ def _encoder(
         raise InvalidTypeError(f"chat_template must be a str, not {type(chat_template).__name__}")
     if chat_template not in named and "{" not in chat_template:
         raise InvalidValueError(f"there is no chat template {chat_template!r}, only {list(named)}")
-    template = _compile(named.get(chat_template, chat_template), tuple(tokenizer.special_tokens))
-    tokens = {
-        f"{role}_token": template.hide(tokenizer.id_to_token(id) or "")
-        for role, id in _core.roles(tokenizer).items()
-    }
-    context = {"documents": None, **tokens, **_plain(variables)}
+    template = _compile(tokenizer, named.get(chat_template, chat_template))
+    _refuse_unread(template, variables)
+    context = {"documents": None, **_plain(variables)}
 
-    def render(chat: dict[int, Message]) -> tuple[str, list[tuple[int, int]]]:
-        return template.render(context | {"messages": [*map(_with_reasoning, chat.values())]})
+    def render(chat: dict[int, Message], **changes: Any) -> tuple[str, list[Mark]]:
+        messages = [_with_reasoning(_trusted(message, template)) for message in chat.values()]
+        return template.render(context | changes | {"messages": messages})
 
     def encode(chat: dict[int, Message]) -> list[int]:
         try:
-            text, trusted = render(chat)
+            text, marks = render(chat)
         except InvalidValueError:
             _blame_content(render, chat)
             raise
-        return tokenizer._encode_trusted(text, trusted, add_special_tokens=False)
+
+        def text_with(changed: dict[int, Message], **changes: Any) -> str | None:
+            try:
+                return render(chat | changed, **changes)[0]
+            except InvalidValueError:
+                return None
+
+        for name in ("tools", "documents"):
+            if isinstance(items := context[name], list | tuple) and items:
+                _refuse_dropped(name, items, text, functools.partial(text_with, {}))
+        chat_parts.refuse_dropped(chat, text, text_with)
+        guarded = list(template.guarded.union(id for _, _, id in marks))
+        return tokenizer._encode_marked(text, marks, guarded, add_special_tokens=False)
 
     return encode
+
+
+def _trusted(message: Message, template: Template) -> Message:
+    """The message, in which the template's tokens count wherever an assistant wrote them."""
+    if message["role"] not in _ASSISTANT_ROLES:
+        return message
+    return {k: template.trust(v) if k in _ASSISTANT_FIELDS else v for k, v in message.items()}
+
+
+def _given(variables: dict[str, Any]) -> dict[str, Any]:
+    """The variables, less any `tools` or `documents` that are empty."""
+    return {name: value for name, value in variables.items() if name not in _STANDARD or value}
+
+
+def _refuse_unread(template: Template, variables: dict[str, Any]) -> None:
+    for name in _given(variables):
+        if name in template.variables or name == "add_generation_prompt":
+            continue
+        if name in _STANDARD:
+            raise UnsupportedError(
+                f"the chat template never reads {name}, so the model would not see them: describe "
+                "them in a message, or pass a chat_template= that reads them"
+            )
+        read = sorted(template.variables)
+        options = {*read, *_STANDARD, "chat_template", "reserve", "overhead", "media_tokens"}
+        near = difflib.get_close_matches(name, sorted(options - {name}), n=1, cutoff=0.75)
+        raise UnsupportedError(
+            f"{name}= is not an option of this call, and the chat template never reads it. "
+            + (f"Did you mean {near[0]}=? " if near else "")
+            + f"The template reads: {', '.join(read) or 'nothing'}"
+        )
+
+
+def _refuse_dropped(
+    name: str, items: Sequence[Any], text: str, text_with: Callable[..., str | None]
+) -> None:
+    """Refuses a tool or document if the prompt would be the same with another in its place.
+
+    One rendering, with a number in each item's strings, clears all those whose number shows.
+    """
+    numbered = [_with_prefix(item, f"{_PROBE}{index}_") for index, item in enumerate(items)]
+    probed = text_with(**{name: numbered})
+    if probed is None:  # The template minded the change, so it reads them.
+        return
+    shown = set(map(int, re.findall(f"{_PROBE}([0-9]{{1,9}})_", probed)))
+    for index, item in enumerate(items):
+        if index in shown or numbered[index] == item or _is_deferred(item):
+            continue
+        if text_with(**{name: [*items[:index], numbered[index], *items[index + 1 :]]}) == text:
+            raise UnsupportedError(
+                f"the chat template leaves {name}[{index}] out of this chat, so the model would "
+                "not see it"
+            )
+
+
+def _is_deferred(tool: Any) -> bool:
+    """Whether the caller asks that the tool be left out until the model searches for it."""
+    if not isinstance(tool, dict):
+        return False
+    return bool(tool.get("defer_loading")) or _is_deferred(tool.get("function"))
+
+
+def _with_prefix(value: Any, prefix: str) -> Any:
+    """Data of the same shape and `type`, with other text."""
+    if isinstance(value, dict):
+        return {k: v if k == "type" else _with_prefix(v, prefix) for k, v in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_prefix(item, prefix) for item in value]
+    return prefix + value if isinstance(value, str) else value
 
 
 def _blame_content(
@@ -205,23 +301,31 @@ def _blame_content(
     if odd and not fails_with(0):
         index = odd[bisect.bisect_left(range(1, len(odd)), True, key=fails_with)]
         content = chat[index].get("content")
-        kind = "missing or None" if content is None else f"of type {type(content).__name__}"
+        kind = "missing or None" if content is None else chat_parts.describe(content)
         raise InvalidValueError(
             f"the content of messages[{index}] is {kind}, where the chat template needs a str"
         ) from None
 
 
-@functools.lru_cache(maxsize=32)
-def _compile(source: str, special_tokens: tuple[str, ...]) -> Template:
-    require("jinja2", "a chat template", "'huozi[chat]'")
-    from huozi.chat_template import Template
+def _compile(tokenizer: _core.Tokenizer, source: str) -> Template:
+    if tokenizer not in _compilers:
+        require("jinja2", "a chat template", "'huozi[chat]'")
+        from huozi.chat_template import Template
 
-    return Template(source, special_tokens)
+        roles = _core.roles(tokenizer).items()
+        compiler = functools.partial(
+            Template,
+            added=tokenizer._added_tokens(),
+            special=dict(tokenizer.special_tokens),
+            named={f"{role}_token": tokenizer.id_to_token(id) or "" for role, id in roles},
+        )
+        _compilers[tokenizer] = functools.lru_cache(maxsize=32)(compiler)
+    return _compilers[tokenizer](source)
 
 
 def _with_reasoning(message: Message) -> Message:
     """Templates know a message's reasoning by different names, so transformers fills them in."""
-    for name in ("reasoning_content", "thinking", "reasoning"):
+    for name in _REASONING_FIELDS:
         if name in message:
             return {"thinking": message[name], **message, "reasoning_content": message[name]}
     return message
@@ -235,7 +339,8 @@ def _messages(messages: Iterable[Any]) -> tuple[list[Any], list[Message]]:
     for index, message in enumerate(plain):
         if not isinstance(message.get("role"), str):
             raise InvalidValueError(f"messages[{index}] has no 'role' that is a str")
-    return given, [{k: v for k, v in message.items() if v is not None} for message in plain]
+    plain = [{k: v for k, v in message.items() if v is not None} for message in plain]
+    return given, list(map(chat_parts.sealed, plain))
 
 
 def _tools(tools: Iterable[Any] | None) -> list[dict[str, Any]] | None:
@@ -257,7 +362,7 @@ def _dicts(name: str, items: Iterable[Any]) -> tuple[list[Any], list[dict[str, A
 def _plain(value: Any, depth: int = 0) -> Any:
     """A copy in JSON's types, so that a template cannot call methods of the caller's objects."""
     if isinstance(value, str):
-        return str.__str__(value)
+        return without_surrogates(str.__str__(value))
     if value is None or type(value) in (int, float, bool):
         return value
     if depth > _MAX_DEPTH:
@@ -276,4 +381,4 @@ def _plain(value: Any, depth: int = 0) -> Any:
         return _plain(value.item(), depth)
     if isinstance(value, int | float):
         return int(value) if isinstance(value, int) else float(value)
-    return type(type(value).__name__, (_Opaque,), {})()  # Errors then name the real type.
+    return Opaque.like(value)

@@ -1,149 +1,194 @@
-"""Renders a chat template, and tells which special tokens the template itself wrote.
+"""Renders a chat template, and tells which added tokens the template or an assistant wrote.
 
-Nothing is escaped in the messages, so a template can trim, split or encode them as it likes. The
-special tokens in the template's own text are swapped for secret numbers instead, and swapped back
-after rendering. Any other spelling in the result is then known to be text, however it came about.
+Nothing is escaped in the other messages, so a template can trim, split or encode them as it likes.
+The tokens that are to count carry a flag instead: see `chat_tokens`.
 """
 
 from __future__ import annotations
 
+import contextlib
 import datetime
-import itertools
+import functools
 import json
-import re
-import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any, NoReturn
 
 import jinja2
 import jinja2.ext
+import jinja2.meta
 import jinja2.parser
+import jinja2.runtime
 import jinja2.sandbox
 import jinja2.utils
-import jinja2.visitor
 from jinja2 import nodes
 
+from huozi.chat_parts import is_tool_result, refuse_media
+from huozi.chat_rewrite import NAME, OwnText, Rewriter, literal
+from huozi.chat_tokens import Flags, Mark, spellings
 from huozi.errors import FormatError, InvalidValueError
-
-_NAME = re.compile(r"[\w-]*")
 
 
 class Template:
-    """A compiled template, for a tokenizer with these special tokens."""
+    """A compiled template, for one tokenizer.
 
-    def __init__(self, source: str, special_tokens: Iterable[str]) -> None:
-        # Digits pass unchanged through changes of case, escaping and `tojson`.
-        secret = f"{secrets.randbits(128):039}"
-        tokens = sorted(filter(None, special_tokens), key=len, reverse=True)
-        self._numbers = {token: f"{secret}{index:07}" for index, token in enumerate(tokens)}
-        self._tokens = {number: token for token, number in self._numbers.items()}
-        self._spelling = re.compile("|".join(map(re.escape, tokens)) or "(?!)")
-        self._number = re.compile(f"({secret}[0-9]{{7}})")
+    `added` has the ids of its added tokens, `special` the special ones among them, and `named`
+    those that a template knows by a variable, such as `eos_token`.
+    """
+
+    def __init__(
+        self,
+        source: str,
+        added: Mapping[str, int],
+        special: Mapping[str, int],
+        named: Mapping[str, str],
+    ) -> None:
         environment = _environment()
-        environment.filters["_join_own"] = self._join_own
-        try:
+        with _as_format_error():
             tree = environment.parse(source)
-            tree = _Hider(self, tree).visit(tree).set_environment(environment)
-            self._template = environment.from_string(tree)
-        except (jinja2.TemplateSyntaxError, SyntaxError) as error:
-            raise FormatError(f"chat template, line {error.lineno}: {error.args[0]}") from None
-        except RecursionError:
-            raise FormatError("the chat template is nested too deeply") from None
+            # The optimizer folds constants in the tree that it is given, so it gets its own.
+            self.variables = jinja2.meta.find_undeclared_variables(environment.parse(source))
+            own = OwnText(tree)
+            own_texts = own.texts()
+        tokens = {**added, **special}
+        used = {name: token for name, token in named.items() if name in self.variables}
+        writable = "\0".join([*own_texts, *used.values()])
+        spelled = _spelled(tokens, special, writable, source)
+        # With a role of the caller's own, a template can build a token that it does not spell.
+        initials = {char for char in set(writable) if not char.isalnum() and not char.isspace()}
+        buildable = spelled | {token for token in tokens if token[0] in initials}
+        header = own.prompt_text()
 
-    def hide(self, own: str) -> str:
-        """Text that the template may use, with its special tokens kept as such."""
-        return self._spelling.sub(lambda match: self._numbers[match[0]], own)
+        self.guarded = {tokens[token] for token in spelled}
+        self._spelled = spellings(spelled)
+        self._buildable = spellings(buildable)
+        self._literals = set(map(literal, tree.find_all(nodes.Literal)))
+        self._reserved = {*named.values(), *(t for t in spelled if t in source and t not in header)}
+        self._flags = Flags({token: tokens[token] for token in buildable})
+        self._named = {name: self.trust(token) for name, token in used.items()}
+        self._add_filters(environment)
+        with _as_format_error():
+            flag = functools.partial(self._flags.set, tokens=self._spelled)
+            tree = Rewriter(own, flag, {token[0] for token in buildable}).visit(tree)
+            self._template = environment.from_string(tree.set_environment(environment))
 
-    def render(self, variables: dict[str, Any]) -> tuple[str, list[tuple[int, int]]]:
-        """The text, and the (start, end) of each special token that the template put there."""
+    def trust(self, value: Any) -> Any:
+        """A copy of the assistant's data, in which the tokens that the template spells count."""
+        if type(value) is dict and not is_tool_result(value):
+            keys = (key if NAME.fullmatch(str(key)) else self.trust(key) for key in value)
+            return dict(zip(keys, map(self.trust, value.values()), strict=True))
+        if isinstance(value, list | tuple):
+            return type(value)(map(self.trust, value))
+        if isinstance(value, str) and self._spelled.search(value):
+            trusted = _Trusted(self._flags.set(value, self._spelled))
+            trusted._quoted = lambda: self._flags.set(repr(value), self._spelled)
+            return trusted
+        return value
+
+    def render(self, variables: dict[str, Any]) -> tuple[str, list[Mark]]:
+        """The text, and the tokens in it that count."""
         try:
-            return self._reveal(self._template.render(variables))
+            return self._flags.read(self._template.render(self._named | variables))
         except Exception as error:
             # A template is a program, and can fail in any of Python's ways.
-            problem = self._reveal(str(error))[0]
+            problem = self._flags.plain(str(error))
             raise InvalidValueError(f"the chat template refused the chat: {problem}") from None
 
-    def _reveal(self, rendered: str) -> tuple[str, list[tuple[int, int]]]:
-        parts = self._number.split(rendered)
-        parts[1::2] = [self._tokens[number] for number in parts[1::2]]
-        ends = list(itertools.accumulate(map(len, parts)))
-        # A normalized token may be matched together with the space before it.
-        starts = [end - part.endswith(" ") for end, part in zip(ends, parts, strict=True)]
-        return "".join(parts), list(zip(starts[::2], ends[1::2], strict=False))
+    def _built(self, value: Any, inputs: list[Any]) -> Any:
+        """Flags what literals and roles spell together, as in `<|{{ role }}|>`.
 
-    def _join_own(self, parts: list[Any], roles: list[int]) -> str:
-        """Joins literals and roles, which may spell a token together, as in `<|{{ role }}|>`."""
-        joined = "".join(map(str, parts))
-        are_names = all(_NAME.fullmatch(str(parts[index])) for index in roles)
-        return self.hide(joined) if are_names else joined
+        A role that the template does not know may name a token of its own, but not one that the
+        template has another use for: `end` does not make `<|end|>`.
+        """
+        if not isinstance(value, str):
+            return value
+        unforeseen = list(_unforeseen(inputs))
+        if not all(map(NAME.fullmatch, unforeseen)):
+            return value
+        reserved = () if self._literals.issuperset(unforeseen) else self._reserved
+        return self._buildable.sub(
+            lambda match: match[0] if match[0] in reserved else self._flags.flagged(match[0]), value
+        )
+
+    def _add_filters(self, environment: jinja2.sandbox.SandboxedEnvironment) -> None:
+        """Those that `Rewriter` calls, and those of Jinja's that a flag would mislead."""
+        flags = self._flags
+
+        @jinja2.pass_context
+        def call(
+            context: jinja2.runtime.Context, value: Any, method: str, /, *args: Any, **kwargs: Any
+        ) -> Any:
+            if isinstance(value, str):
+                return flags.call(value, method, *args, **kwargs)
+            return environment.call(context, environment.getattr(value, method), *args, **kwargs)
+
+        def replace(value: Any, old: Any, new: Any, count: int | None = None) -> Any:
+            count = -1 if count is None else count
+            return flags.call(str(value), "replace", str(old), str(new), count)
+
+        def trim(value: Any, chars: str | None = None) -> Any:
+            text = value if isinstance(value, str) else str(value)
+            return text.strip() if chars is None else flags.call(text, "strip", chars)
+
+        def tojson(value: Any, ensure_ascii: bool = False, *args: Any, **kwargs: Any) -> str:
+            refuse_media(value)
+            text = _tojson(value, False, *args, **kwargs)
+            return flags.escape_non_ascii(text) if ensure_ascii else text
+
+        def on_plain(function: Any) -> Any:
+            return lambda *args, **kwargs: function(*flags.plain(args), **kwargs)
+
+        filters: dict[str, Any] = environment.filters
+        filters.update(_built=self._built, _plain=flags.plain, _call=call)
+        filters.update(replace=replace, trim=trim, tojson=tojson)
+        for name in ("e", "escape", "forceescape", "urlencode"):
+            filters[name] = on_plain(filters[name])
+        for name in ("==", "eq", "equalto", "!=", "ne", "in"):
+            environment.tests[name] = on_plain(environment.tests[name])
 
 
-class _Hider(jinja2.visitor.NodeTransformer):
-    """Rewrites a template so that it writes numbers for its special tokens."""
+def _spelled(
+    tokens: Iterable[str], special: Container[str], writable: str, source: str
+) -> set[str]:
+    """The tokens in `writable` that are the template's own.
 
-    def __init__(self, template: Template, tree: nodes.Template) -> None:
-        self._hide = template.hide
-        # The variables that only ever hold a literal or a role.
-        self._names: set[str] = set()
-        given = {id(assign.target): assign.node for assign in tree.find_all(nodes.Assign)}
-        bound = [name for name in tree.find_all(nodes.Name) if name.ctx != "load"]
-        for _ in range(2):  # The second pass finds those that are set from the first's.
-            self._names = {name.name for name in bound} - {
-                name.name
-                for name in bound
-                if not self._is_own(given.get(id(name)))
-                and (name.name, name.ctx) != ("role", "param")
-            }
+    A run of whitespace is in every template, and says nothing about who speaks. Nor does a plain
+    word that is only in `writable` because the template prints a role or a number.
+    """
+    characters = set(writable)
+    candidates = (token for token in tokens if token[0] in characters and token in writable)
+    return {
+        token
+        for token in set(spellings(candidates).findall(writable))
+        if token in special or (token.strip() and (token in source or not NAME.fullmatch(token)))
+    }
 
-    def _is_own(self, node: nodes.Node | None) -> bool:
-        """Whether the value is the template's own, or a message's role."""
-        match node:
-            case nodes.TemplateData() | nodes.Const(value=str()):
-                return True
-            case nodes.Getattr(attr="role") | nodes.Getitem(arg=nodes.Const(value="role")):
-                return True
-            case nodes.Filter(name="upper" | "lower" | "capitalize" | "title" | "trim"):
-                return self._is_own(node.node)
-            case nodes.CondExpr():
-                return self._is_own(node.expr1) and self._is_own(node.expr2)
-        return isinstance(node, nodes.Name) and node.name in self._names
 
-    def _joined(self, operands: Iterable[nodes.Expr]) -> Iterator[nodes.Expr]:
-        """`operands`, with each run of the template's own made into one."""
-        for is_own, group in itertools.groupby(operands, self._is_own):
-            run = [self.visit(node) for node in group]
-            if is_own and len(run) > 1:
-                literals = (nodes.Const, nodes.TemplateData)
-                roles = [i for i, node in enumerate(run) if not isinstance(node, literals)]
-                yield nodes.Filter(
-                    nodes.List(run), "_join_own", [nodes.Const(roles)], [], None, None
-                )
-            else:
-                yield from run
+def _unforeseen(inputs: list[Any]) -> Iterator[str]:
+    """The values that are not among those listed beside them, in nested lists of such pairs."""
+    for item in inputs:
+        if isinstance(item, list):
+            yield from _unforeseen(item)
+        elif str(item[0]) not in item[1]:
+            yield str(item[0])
 
-    def visit_Const(self, node: nodes.Const) -> nodes.Node:
-        node.value = self._hide(node.value) if isinstance(node.value, str) else node.value
-        return node
 
-    def visit_TemplateData(self, node: nodes.TemplateData) -> nodes.Node:
-        node.data = self._hide(node.data)
-        return node
+class _Trusted(str):
+    """Flagged text that keeps its flags when a list or dict that holds it is printed."""
 
-    def visit_Output(self, node: nodes.Output | nodes.Concat) -> nodes.Node:
-        node.nodes = list(self._joined(node.nodes))
-        return node
+    _quoted: Any
 
-    visit_Concat = visit_Output
+    def __repr__(self) -> str:
+        return str(self._quoted())
 
-    def visit_Add(self, node: nodes.Expr) -> nodes.Node:
-        operands = []
-        while isinstance(node, nodes.Add):
-            operands.append(node.right)
-            node = node.left
-        total, *rest = self._joined([node, *reversed(operands)])
-        for operand in rest:
-            total = nodes.Add(total, operand)
-        return total
+
+@contextlib.contextmanager
+def _as_format_error() -> Iterator[None]:
+    try:
+        yield
+    except (jinja2.TemplateSyntaxError, SyntaxError) as error:
+        raise FormatError(f"chat template, line {error.lineno}: {error.args[0]}") from None
+    except RecursionError:
+        raise FormatError("the chat template is nested too deeply") from None
 
 
 class _Generation(jinja2.ext.Extension):
@@ -187,7 +232,7 @@ def _tojson(
     )
 
 
-def _environment() -> jinja2.Environment:
+def _environment() -> jinja2.sandbox.SandboxedEnvironment:
     """The dialect of transformers. A template is a stranger's code, so it is given no classes."""
     environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, jinja2.ext.loopcontrols]
