@@ -138,7 +138,8 @@ impl Walker {
         let Progress { position, score, in_unk, sampler } = progress;
         let joints = tokenizer.model.joints.as_ref().filter(|_| !context.is_uncached());
         let request = Request { tokenizer, special, joints, gap, offsets: S::OFFSETS };
-        for window in tokenizer.parts(part, size, Order::InTurn) {
+        let order = if sampler.is_some() { Order::Sampling } else { Order::InTurn };
+        for window in tokenizer.parts(part, size, order) {
             if window.edges.open_end {
                 back.upcoming.0 = window.text.addresses().end..part.text.addresses().end;
             }
