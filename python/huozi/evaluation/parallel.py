@@ -19,7 +19,9 @@ def aligned(corpora: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
     # A text that was read whole would hide a missing line, unless that reading was asked for.
     from_files = any(isinstance(documents, corpus.Documents) for documents in corpora.values())
     if not from_files and all(len(texts) == 1 for texts in rows.values()):
-        _check({name: _trimmed(texts[0].split("\n")) for name, texts in rows.items()}, "lines")
+        lines = {name: _trimmed(texts[0].split("\n")) for name, texts in rows.items()}
+        if max(map(len, lines.values())) > 1:
+            _check(lines, "lines")
     return {name: [text for text in texts if not _is_blank(text)] for name, texts in rows.items()}
 
 
