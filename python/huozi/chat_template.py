@@ -10,6 +10,7 @@ import contextlib
 import datetime
 import functools
 import json
+import re
 from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any, NoReturn
 
@@ -60,7 +61,7 @@ class Template:
 
         self.guarded = {tokens[token] for token in spelled}
         self._spelled = spellings(spelled)
-        self._buildable = spellings(buildable)
+        self._buildable = buildable
         self._literals = set(map(literal, tree.find_all(nodes.Literal)))
         self._reserved = {*named.values(), *(t for t in spelled if t in source and t not in header)}
         self._flags = Flags({token: tokens[token] for token in buildable})
@@ -105,9 +106,14 @@ class Template:
         if not all(map(NAME.fullmatch, unforeseen)):
             return value
         reserved = () if self._literals.issuperset(unforeseen) else self._reserved
-        return self._buildable.sub(
+        return self._buildable_spellings.sub(
             lambda match: match[0] if match[0] in reserved else self._flags.flagged(match[0]), value
         )
+
+    @functools.cached_property
+    def _buildable_spellings(self) -> re.Pattern[str]:
+        """Compiled on demand: a tokenizer may have thousands, and most templates build none."""
+        return spellings(self._buildable)
 
     def _add_filters(self, environment: jinja2.sandbox.SandboxedEnvironment) -> None:
         """Those that `Rewriter` calls, and those of Jinja's that a flag would mislead."""
