@@ -104,6 +104,7 @@ def test_random_calls_equal_tokenizers(name):
         texts, pairs, call = random_call(rng)
         # tokenizers' offsets for a lone "▁" do not cover its source.
         extras = rng.choice([[], EXTRAS[:3] if name == "xlmr" else EXTRAS])
+        extras = [*extras, "token_type_ids"]
         try:
             ours = as_lists(tok(texts, pairs, extras=extras, special="parse", **call))
         except huozi.InvalidValueError as error:

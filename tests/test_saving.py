@@ -163,8 +163,7 @@ def test_folder_keeps_its_chat_template(tmp_path):
     write(tmp_path / "chat_template.jinja", "{{ messages }}")
     tok = huozi.load(tmp_path)
     assert tiny.same(huozi.load(saved(tok, tmp_path / "new" / "copy")), tok)
-    with pytest.raises(huozi.InvalidValueError, match="chat_template.jinja"):
-        plain.save(tmp_path)
+    assert tiny.same(huozi.load(saved(plain, tmp_path)), plain)
 
 
 def tied_model():

@@ -30,6 +30,10 @@ class LimitError(HuoziError, ValueError):
     """Input past a documented limit."""
 
 
+class OutOfMemoryError(HuoziError, MemoryError):
+    """A job that needs more memory than the system will give."""
+
+
 class UnknownIdError(HuoziError, ValueError, LookupError):
     """An id that no token has."""
 
@@ -58,9 +62,33 @@ class FilePermissionError(FileError, PermissionError):
     """A file that this process may not use."""
 
 
+class ExistingFileError(FileError, FileExistsError):
+    """A file that stands where another must be made."""
+
+
+class FolderError(FileError, IsADirectoryError):
+    """A folder where a file is needed."""
+
+
+class NotAFolderError(FileError, NotADirectoryError):
+    """A file where a folder is needed."""
+
+
+class ClosedPipeError(FileError, BrokenPipeError):
+    """A pipe whose reader has gone."""
+
+
+class FileTimeoutError(FileError, TimeoutError):
+    """A file system or a server that did not answer in time."""
+
+
+class BusyFileError(FileError, BlockingIOError):
+    """A file that cannot be used without waiting."""
+
+
 def file_error(code: int | None, message: str, path: str | os.PathLike[str]) -> FileError:
-    """The error for a failed system call on `path`."""
-    if code is None:
-        return FileError(f"{os.fspath(path)}: {message}")
-    kinds = {errno.ENOENT: MissingFileError, errno.EACCES: FilePermissionError}
-    return kinds.get(code, FileError)(code, message.partition(" (os error")[0], os.fspath(path))
+    """The error for a failure on `path`, of the built-in class that Python has for its errno."""
+    code = errno.EIO if code is None else code
+    built_in = type(OSError(code, message))
+    kinds = (kind for kind in FileError.__subclasses__() if built_in in kind.__bases__)
+    return next(kinds, FileError)(code, message.partition(" (os error")[0], os.fspath(path))

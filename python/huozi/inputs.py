@@ -23,11 +23,11 @@ class ModelInputs:
         *,
         max_length: int | None = None,
         truncation: Literal["longest_first", "only_first", "only_second"] = "longest_first",
-        truncation_side: Literal["left", "right"] = "right",
+        truncation_side: Literal["left", "right"] | None = None,
         stride: int | None = None,
         padding: Literal["longest", "max_length"] | int | None = "longest",
         pad_to_multiple_of: int | None = None,
-        side: Literal["left", "right"] = "right",
+        side: Literal["left", "right"] | None = None,
         pad_id: int | None = None,
         split_words: bool = False,
         extras: Collection[str] = (),
@@ -35,13 +35,16 @@ class ModelInputs:
         special: Literal["text", "parse", "raise"] | Collection[str] = "text",
         threads: int | None = None,
     ) -> dict[str, Any]:
-        """Padded int64 arrays: "input_ids", "token_type_ids" and "attention_mask".
+        """Padded int64 arrays: "input_ids", "attention_mask", and "token_type_ids" if taken.
 
         `max_length` cuts each row. With `stride`, the rest goes into further windows that overlap
         by that many tokens, and "rows" says which text each came from. `side` is where padding
         goes; `padding=None` gives lists instead. With `split_words`, each text is a list of words.
-        `extras` may name "offsets", "word_ids", "sequence_ids" and "special_tokens_mask".
+        Both sides default to what the model's files state, or else "right". `extras` may name
+        "token_type_ids", "offsets", "word_ids", "sequence_ids" and "special_tokens_mask".
         """
+        type_ids, padded_side, cut_side = _core.input_defaults(self)
+        usual = ["input_ids", *["token_type_ids"] * type_ids, "attention_mask"]
         lengths: dict[object, int | None] = {"longest": None, "max_length": max_length, None: 0}
         try:
             if padding == "max_length" and max_length is None:
@@ -57,7 +60,7 @@ class ModelInputs:
                 self,
                 texts,
                 pairs,
-                ["input_ids", "token_type_ids", "attention_mask", *more],
+                [*usual, *(name for name in more if name not in usual)],
                 lists=padding is None,
                 add_special_tokens=add_special_tokens,
                 special=special,
@@ -65,11 +68,11 @@ class ModelInputs:
                 threads=threads,
                 max_length=max_length,
                 truncation=truncation,
-                truncation_side=truncation_side,
+                truncation_side=cut_side if truncation_side is None else truncation_side,
                 stride=stride,
                 pad_to=lengths.get(padding, padding),  # type: ignore[arg-type]
                 pad_to_multiple_of=pad_to_multiple_of,
-                side=side,
+                side=padded_side if side is None else side,
                 pad_id=pad_id,
             )
         except HuoziError:

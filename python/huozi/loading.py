@@ -20,19 +20,22 @@ def load(
     split: str | None = None,
     special_tokens: Mapping[str, int] | None = None,
     lowercase: bool | None = None,
+    mmap: bool = False,
 ) -> Tokenizer:
     """Load a file, a model's folder, one of OpenAI's encodings by name, or a model on the Hub.
 
     `revision` picks a branch, tag or commit on the Hub. `split` (a regex, or a name such as
     "cl100k") and `special_tokens` complete a rank file, and `lowercase` a `vocab.txt`.
+    With `mmap`, processes share one copy of a saved dictionary, whose file must not be rewritten.
     """
     path, encoding = resolve(source, revision)
     try:
         specials = None if special_tokens is None else list(special_tokens.items())
-        return Tokenizer(_core.load_path(path, split, specials, encoding, lowercase))
+        return Tokenizer(_core.load_path(path, split, specials, encoding, lowercase, mmap))
     except (AttributeError, TypeError) as error:
         raise InvalidTypeError(
-            f"split is a str, special_tokens maps str to int, and lowercase is a bool: {error}"
+            "split is a str, special_tokens maps str to int, "
+            f"and lowercase and mmap are bools: {error}"
         ) from None
     except (OverflowError, UnicodeEncodeError) as error:
         raise InvalidValueError(f"split or special_tokens is out of range: {error}") from None

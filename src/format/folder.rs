@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::added::{self, special};
 use super::node::{self, Node};
-use super::{Format, in_file, open, utf8, without_bom};
-use crate::files::write_atomically;
-use crate::spec::{AddedToken, Slot};
+use super::{Format, in_file, read_file, settings, utf8, without_bom};
+use crate::spec::{AddedToken, Settings, Slot};
 use crate::vocab::Kind;
 use crate::{Error, Result, Spec};
 
@@ -23,8 +22,9 @@ pub const MODEL_FILES: [&str; 7] = [
     "vocab.json",
     "vocab.txt",
 ];
-const CONFIG: &str = "tokenizer_config.json";
-const CHAT_TEMPLATE: &str = "chat_template.jinja";
+pub const CONFIG: &str = "tokenizer_config.json";
+pub const SPECIAL_TOKENS: &str = "special_tokens_map.json";
+pub const ADDED_TOKENS: &str = "added_tokens.json";
 
 /// The classes that are BERT's under another name.
 pub const BERTS: [&str; 6] =
@@ -53,7 +53,23 @@ pub fn model_file(path: &Path) -> Result<PathBuf> {
 }
 
 pub fn read_text(path: &Path) -> Result<String> {
-    Ok(utf8(without_bom((*open(path)?).as_ref())).map_err(in_file(path))?.to_owned())
+    Ok(utf8(without_bom(&read_file(path)?)).map_err(in_file(path))?.to_owned())
+}
+
+/// The chat templates that have files of their own, by name.
+pub fn template_files(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> {
+    let more = std::fs::read_dir(folder.join("additional_chat_templates"));
+    let named = more.into_iter().flatten().flatten().filter_map(|entry| {
+        Some((entry.file_name().to_str()?.strip_suffix(".jinja")?.to_owned(), entry.path()))
+    });
+    let default = ("default".into(), folder.join("chat_template.jinja"));
+    named.chain([default]).filter(|file| file.1.exists())
+}
+
+pub fn read_templates(folder: &Path) -> Result<BTreeMap<String, String>> {
+    // transformers reads these as text, so that Windows line ends do not reach the model.
+    let template = |(name, path): (_, PathBuf)| Ok((name, read_text(&path)?.replace("\r\n", "\n")));
+    template_files(folder).map(template).collect()
 }
 
 /// The files beside a vocabulary. Each is null if it is absent.
@@ -64,32 +80,36 @@ pub struct Config {
     special_tokens: Value,
     added_tokens: Value,
     chat_templates: BTreeMap<String, String>,
+    settings: Settings,
 }
 
 impl Config {
     pub fn read(folder: &Path) -> Result<Self> {
-        let json = |name| match folder.join(name) {
-            path if path.exists() => {
-                node::parse(&read_text(&path)?).map(Value::Object).map_err(in_file(&path))
-            }
-            _ => Ok(Value::Null),
+        let text = |name| {
+            let path = folder.join(name);
+            path.exists().then(|| read_text(&path)).transpose()
         };
-        let more = std::fs::read_dir(folder.join("additional_chat_templates"));
-        let files = more.into_iter().flatten().flatten().filter_map(|entry| {
-            Some((entry.file_name().to_str()?.strip_suffix(".jinja")?.to_owned(), entry.path()))
-        });
-        let files = files
-            .chain([("default".into(), folder.join(CHAT_TEMPLATE))])
-            .filter(|file| file.1.exists());
-        // transformers reads these as text, so that Windows line ends do not reach the model.
-        let template =
-            |(name, path): (_, PathBuf)| Ok((name, read_text(&path)?.replace("\r\n", "\n")));
+        let object = |name, text: Option<&str>| match text {
+            Some(text) => node::parse(text).map(Value::Object).map_err(in_file(&folder.join(name))),
+            None => Ok(Value::Null),
+        };
+        let json = |name| object(name, text(name)?.as_deref());
+        let config = text(CONFIG)?;
+        let tokenizer = object(CONFIG, config.as_deref())?;
+        let mut settings = settings::read(config.as_deref().unwrap_or("{}"))?;
+        let special_tokens = json(SPECIAL_TOKENS)?;
+        if let Some(list) = special_tokens.get("additional_special_tokens")
+            && tokenizer.get("added_tokens_decoder").is_none()
+        {
+            settings.set("additional_special_tokens", list.clone());
+        }
         Ok(Self {
-            tokenizer: json(CONFIG)?,
+            tokenizer,
             model: json("config.json")?,
-            special_tokens: json("special_tokens_map.json")?,
-            added_tokens: json("added_tokens.json")?,
-            chat_templates: files.map(template).collect::<Result<_>>()?,
+            special_tokens,
+            added_tokens: json(ADDED_TOKENS)?,
+            chat_templates: read_templates(folder)?,
+            settings,
         })
     }
 
@@ -104,7 +124,7 @@ impl Config {
         Some(name.split("Tokenizer").next()?.to_lowercase())
     }
 
-    /// Adds the special tokens, roles and chat templates that the folder declares.
+    /// Adds the special tokens, roles, chat templates and settings that the folder declares.
     pub fn apply(&self, spec: &mut Spec, format: Format) -> Result<()> {
         let config = self.node();
         // Classes such as T5's frame texts and number tokens in code. Llama's kind declares it all.
@@ -126,6 +146,9 @@ impl Config {
         if self.tokenizer["legacy"] == true {
             spec.added.iter_mut().for_each(|token| token.inline &= token.normalized);
         }
+        if !(self.tokenizer.is_null() && self.model.is_null()) {
+            settings::keep(spec, self.settings.clone(), &self.model);
+        }
         self.add_chat_templates(&mut spec.metadata.chat_templates)
     }
 
@@ -142,7 +165,7 @@ impl Config {
                 tokens.push(AddedToken { id, ..added::read(&token)? });
             }
         } else {
-            for (content, id) in Node::new(&self.added_tokens, "added_tokens.json").fields() {
+            for (content, id) in Node::new(&self.added_tokens, ADDED_TOKENS).fields() {
                 let token = special(content, id.read()?);
                 tokens.push(AddedToken { special: false, normalized: true, ..token });
             }
@@ -173,7 +196,7 @@ impl Config {
             _ => &[],
         };
         added::give_roles(spec, usual.iter().map(|&(role, token)| (role, token.into())).collect());
-        let older = Node::new(&self.special_tokens, "special_tokens_map.json");
+        let older = Node::new(&self.special_tokens, SPECIAL_TOKENS);
         let mut named: BTreeMap<_, _> = self.node().fields().into_iter().collect();
         named.extend(older.fields().into_iter().filter(|_| !self.is_modern()));
         let mut specials = Vec::new();
@@ -267,47 +290,4 @@ fn add_bos_and_eos(spec: &mut Spec, config: &Node) -> Result<()> {
 
 pub fn needs_tokenizer_json<T>(what: impl std::fmt::Display) -> Result<T> {
     refuse!("{what} is supported only with a tokenizer.json")
-}
-
-/// Writes `tokenizer.json`, and beside it what `AutoTokenizer` needs.
-pub fn write(spec: &Spec, folder: &Path, tokenizer_json: &[u8]) -> Result<()> {
-    let entry = |token: &AddedToken| {
-        let mut entry = json!(token);
-        entry.as_object_mut().map(|fields| fields.remove("id"));
-        (token.id.to_string(), entry)
-    };
-    let mut config = json!({
-        "tokenizer_class": "PreTrainedTokenizerFast",
-        "clean_up_tokenization_spaces": false,
-        "added_tokens_decoder": spec.added.iter().map(entry).collect::<Value>(),
-    });
-    let roles = &spec.metadata.roles;
-    for (role, &id) in roles {
-        config[format!("{role}_token")] = json!(spec.name_of(id));
-    }
-    let others =
-        spec.added.iter().filter(|token| token.special && roles.values().all(|&id| id != token.id));
-    config["additional_special_tokens"] = others.map(|token| &*token.content).collect();
-    if spec.template.pair.iter().any(|slot| matches!(slot, Slot::Token { type_id: 1.., .. })) {
-        config["model_input_names"] = json!(["input_ids", "token_type_ids", "attention_mask"]);
-    }
-
-    let templates = &spec.metadata.chat_templates;
-    let lone = templates.get("default").filter(|_| templates.len() == 1);
-    let template_file = folder.join(CHAT_TEMPLATE);
-    if let Some(template) = lone {
-        config["chat_template"] = json!(template);
-    } else if !templates.is_empty() {
-        config["chat_template"] = templates
-            .iter()
-            .map(|(name, template)| json!({"name": name, "template": template}))
-            .collect();
-    }
-    if template_file.exists() && Config::read(folder)?.chat_templates != *templates {
-        let problem = "it would override this tokenizer's chat template; remove it first";
-        return Err(Error::Invalid(format!("{}: {problem}", template_file.display())));
-    }
-    std::fs::create_dir_all(folder).map_err(Error::io(folder))?;
-    write_atomically(&folder.join(MODEL_FILES[0]), tokenizer_json)?;
-    write_atomically(&folder.join(CONFIG), format!("{config:#}\n").as_bytes())
 }

@@ -11,13 +11,16 @@ mod added;
 mod bare;
 mod describe;
 mod export;
+mod family;
 mod folder;
 mod json;
 mod merges;
 mod native;
 mod node;
 mod ranks;
+mod save;
 mod sentencepiece;
+mod settings;
 mod steps;
 mod tables;
 
@@ -29,12 +32,14 @@ use std::sync::Arc;
 
 pub use added::{with_tokens, without_tokens};
 pub use describe::summary;
+pub use family::InputDefaults;
 pub use folder::MODEL_FILES;
 pub use merges::listed as merges;
-pub use native::write as to_bytes;
+pub use native::{write as to_bytes, write_without_settings as to_bytes_without_settings};
 pub use ranks::{ENCODINGS, split_regex};
+pub use save::save;
 
-use crate::files::write_atomically;
+use crate::memory::reserve_large;
 use crate::spec::{Merges, Model};
 use crate::trie::SharedBytes;
 use crate::vocab::{MAX_IDS, Vocab};
@@ -86,7 +91,7 @@ impl Format {
     }
 }
 
-/// What some files do not say about themselves.
+/// How to read a file, and what some files do not say about themselves.
 #[derive(Default)]
 pub struct LoadOptions {
     /// Of a rank file: a regex, or the name of a well-known one.
@@ -96,19 +101,22 @@ pub struct LoadOptions {
     pub encoding: Option<String>,
     /// Of a `vocab.txt`.
     pub lowercase: Option<bool>,
+    /// Maps the file instead of reading it. A dictionary in huozi's format is then used in place, and
+    /// nothing may rewrite or shorten its file for as long as it is.
+    pub mmap: bool,
 }
 
 /// The file that holds the vocabulary of a folder (or `path`, if it is a file), and its format.
 pub fn locate(path: &Path) -> Result<(PathBuf, Format)> {
     let file = folder::model_file(path)?;
-    let format = Format::of((*open(&file)?).as_ref()).map_err(in_file(&file))?;
+    let format = Format::of(&read_file(&file)?).map_err(in_file(&file))?;
     Ok((file, format))
 }
 
 /// Reads a model's folder, or a file whose format is told by its content.
 pub fn load(path: &Path, options: &LoadOptions) -> Result<Spec> {
     let file = folder::model_file(path)?;
-    let shared = open(&file)?;
+    let shared = if options.mmap { map_file(&file)? } else { Arc::new(read_file(&file)?) };
     let data = (*shared).as_ref();
     let format = Format::of(data).map_err(in_file(&file))?;
     if format != Format::Ranks && (options.split.is_some() || options.special_tokens.is_some()) {
@@ -156,25 +164,6 @@ pub fn from_ranks(vocab: Vocab, regex: &str, specials: &[(String, u32)]) -> Resu
     checked(ranks::assemble(vocab, regex, specials.collect(), &[])?)
 }
 
-/// Writes one file in the format of that name, or for "folder" the files that transformers reads.
-pub fn save(spec: &Spec, path: &Path, format: &str) -> Result<()> {
-    let (target, content) = match format {
-        "huozi" => ("huozi's format", native::write(spec)),
-        "huggingface" | "folder" => ("tokenizer.json", export::write(spec)),
-        "tiktoken" => ("a rank file", ranks::write(spec)),
-        "sentencepiece" => ("a SentencePiece model", sentencepiece::write(spec)),
-        _ => return Err(Error::Invalid(format!("there is no format {format:?}"))),
-    };
-    let content = content.map_err(|error| match error {
-        Error::Unsupported(what) => Error::Unsupported(format!("{target} cannot express {what}")),
-        other => other,
-    })?;
-    match format {
-        "folder" => folder::write(spec, path, &content),
-        _ => write_atomically(path, &content),
-    }
-}
-
 /// Refuses ids that lead nowhere, so that the engine may index by them.
 fn checked(spec: Spec) -> Result<Spec> {
     fn all_in(
@@ -212,25 +201,32 @@ fn checked(spec: Spec) -> Result<Spec> {
     Ok(spec)
 }
 
-/// Maps a file, which is several times quicker than copying it to fresh memory. A pipe is read.
-#[allow(unsafe_code)]
-fn open(path: &Path) -> Result<SharedBytes> {
+fn refuse_too_large(path: &Path, size: u64) -> Result<()> {
+    if size > MAX_FILE_BYTES { Err(Error::limit(path.display(), "512 MiB")) } else { Ok(()) }
+}
+
+fn read_file(path: &Path) -> Result<Vec<u8>> {
     let file = File::open(path).map_err(Error::io(path))?;
-    let about = file.metadata().map_err(Error::io(path))?;
-    // Windows refuses to replace a file that is mapped, as saving over it would.
-    let mapped = about.is_file() && !cfg!(windows);
+    let size = file.metadata().map_err(Error::io(path))?.len();
+    refuse_too_large(path, size)?;
     let mut data = Vec::new();
-    if !mapped && about.len() <= MAX_FILE_BYTES {
-        (&file).take(MAX_FILE_BYTES + 1).read_to_end(&mut data).map_err(Error::io(path))?;
+    reserve_large(&mut data, size as usize);
+    // A pipe states no size.
+    file.take(MAX_FILE_BYTES + 1).read_to_end(&mut data).map_err(Error::io(path))?;
+    refuse_too_large(path, data.len() as u64)?;
+    Ok(data)
+}
+
+#[allow(unsafe_code)]
+fn map_file(path: &Path) -> Result<SharedBytes> {
+    // A pipe cannot be mapped.
+    if !path.is_file() {
+        return Ok(Arc::new(read_file(path)?));
     }
-    if about.len().max(data.len() as u64) > MAX_FILE_BYTES {
-        return Err(Error::limit(path.display(), "512 MiB"));
-    }
-    if !mapped {
-        return Ok(Arc::new(data));
-    }
+    let file = File::open(path).map_err(Error::io(path))?;
+    refuse_too_large(path, file.metadata().map_err(Error::io(path))?.len())?;
     // SAFETY: huozi replaces files by renaming, so the mapped bytes stay as they are. That no other
-    // program rewrites a file while it is open is a documented condition of loading.
+    // program rewrites the file is the documented condition of `LoadOptions::mmap`.
     let map = unsafe { memmap2::MmapOptions::new().populate().map(&file) };
     Ok(Arc::new(map.map_err(Error::io(path))?))
 }

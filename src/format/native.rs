@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::node::{self, Node};
 use super::{added, describe, json, steps, utf8};
 use crate::dictionary::Dictionary;
-use crate::spec::{Bpe, Merges, Model};
+use crate::spec::{Bpe, Merges, Model, Settings};
 use crate::trie::SharedBytes;
 use crate::vocab::{Kind, Vocab};
 use crate::{Error, Result, Spec};
@@ -31,12 +31,25 @@ const KINDS: [Option<Kind>; 8] = [
 ];
 
 pub fn write(spec: &Spec) -> Result<Vec<u8>> {
+    let mut header = describe::header(spec);
+    if spec.metadata.settings != Settings::default() {
+        header["settings"] = json!(spec.metadata.settings);
+    }
+    assemble(spec, &header)
+}
+
+/// The bytes that identify a tokenizer in a manifest of shards. Settings change no id.
+pub fn write_without_settings(spec: &Spec) -> Result<Vec<u8>> {
+    assemble(spec, &describe::header(spec))
+}
+
+fn assemble(spec: &Spec, header: &Value) -> Result<Vec<u8>> {
     let vocab = &spec.vocab;
     let ids = || 0..vocab.id_bound();
     let token = |id| vocab.get(id).unwrap_or_default();
     let kind = |id| KINDS.iter().take_while(|&&kind| kind != vocab.kind(id)).count() as u8;
     let mut sections = vec![
-        (b"HEAD", describe::header(spec).to_string().into_bytes()),
+        (b"HEAD", header.to_string().into_bytes()),
         (b"KIND", ids().map(kind).collect()),
         (b"SIZE", ids().flat_map(|id| (token(id).len() as u32).to_le_bytes()).collect()),
         (b"TEXT", ids().flat_map(token).copied().collect()),
@@ -165,5 +178,6 @@ pub fn read(shared: &SharedBytes) -> Result<Spec> {
     spec.added = added::read_list(root.at("added_tokens"))?;
     spec.metadata.roles = root.get("roles")?;
     spec.metadata.chat_templates = root.get("chat_templates")?;
+    spec.metadata.settings = root.get_or("settings", Settings::default())?;
     Ok(spec)
 }

@@ -8,12 +8,12 @@ use pyo3::types::PyDict;
 
 use super::PyTokenizer;
 use crate::Result;
-use crate::format::{self, LoadOptions};
+use crate::format::{self, InputDefaults, LoadOptions};
 use crate::spec::AddedToken;
 use crate::vocab::{Kind, Vocab};
 
 #[pyfunction]
-#[pyo3(signature = (path, split=None, special_tokens=None, encoding=None, lowercase=None))]
+#[pyo3(signature = (path, split=None, special_tokens=None, encoding=None, lowercase=None, mmap=false))]
 fn load_path(
     py: Python,
     path: PathBuf,
@@ -21,8 +21,9 @@ fn load_path(
     special_tokens: Option<Vec<(String, u32)>>,
     encoding: Option<String>,
     lowercase: Option<bool>,
+    mmap: bool,
 ) -> Result<PyTokenizer> {
-    let options = LoadOptions { split, special_tokens, encoding, lowercase };
+    let options = LoadOptions { split, special_tokens, encoding, lowercase, mmap };
     py.detach(|| PyTokenizer::compile(format::load(&path, &options)?))
 }
 
@@ -43,8 +44,18 @@ fn write_atomically(path: PathBuf, content: &[u8]) -> Result<()> {
 }
 
 #[pyfunction]
-fn to_bytes(py: Python, tokenizer: &PyTokenizer) -> Result<Vec<u8>> {
-    py.detach(|| format::to_bytes(tokenizer.inner.spec()))
+#[pyo3(signature = (tokenizer, *, settings=true))]
+fn to_bytes(py: Python, tokenizer: &PyTokenizer, settings: bool) -> Result<Vec<u8>> {
+    let write = if settings { format::to_bytes } else { format::to_bytes_without_settings };
+    py.detach(|| write(tokenizer.inner.spec()))
+}
+
+/// Whether the model takes type ids, the side that is padded, and the side that is cut.
+#[pyfunction]
+fn input_defaults(tokenizer: &PyTokenizer) -> (bool, &'static str, &'static str) {
+    let defaults = InputDefaults::of(tokenizer.inner.spec());
+    let side = |left| if left { "left" } else { "right" };
+    (defaults.type_ids, side(defaults.pads_left), side(defaults.truncates_left))
 }
 
 #[pyfunction]
@@ -130,6 +141,7 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(save, module)?)?;
     module.add_function(wrap_pyfunction!(write_atomically, module)?)?;
     module.add_function(wrap_pyfunction!(to_bytes, module)?)?;
+    module.add_function(wrap_pyfunction!(input_defaults, module)?)?;
     module.add_function(wrap_pyfunction!(from_bytes, module)?)?;
     module.add_function(wrap_pyfunction!(from_json, module)?)?;
     module.add_function(wrap_pyfunction!(from_ranks, module)?)?;

@@ -4,12 +4,15 @@
 //! those of huozi's header for the models, whose tables are kept apart.
 
 mod fields;
+mod settings;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
 use serde::{Deserialize, Serialize};
+
+pub use settings::Settings;
 
 use crate::dictionary::Dictionary;
 use crate::pattern::Pattern;
@@ -417,7 +420,8 @@ pub struct Metadata {
     pub roles: BTreeMap<String, u32>,
     /// Jinja sources by name; a lone template is "default".
     pub chat_templates: BTreeMap<String, String>,
-    /// As the file has them. They are saved and shown, and never applied.
+    /// As the file has them. Model inputs take the padding's side and id, and never a length.
     pub truncation: Option<serde_json::Value>,
     pub padding: Option<serde_json::Value>,
+    pub settings: Settings,
 }

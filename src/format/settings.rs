@@ -1,0 +1,202 @@
+//! `tokenizer_config.json`: keeping what a folder's says, and writing it again.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
+
+use super::family::{self, GENERIC_CLASS, InputDefaults};
+use super::node;
+use crate::spec::{AddedToken, PreTokenizer, Settings};
+use crate::{Result, Spec};
+
+const CLASS: &str = "tokenizer_class";
+const INPUT_NAMES: &str = "model_input_names";
+const CLEAN_UP: &str = "clean_up_tokenization_spaces";
+/// The list of special tokens, by its names in transformers 4 and 5.
+const ADDITIONAL: &str = "additional_special_tokens";
+const EXTRA: &str = "extra_special_tokens";
+
+/// The fields of a `tokenizer_config.json`, without those that a spec holds in another form and
+/// those that name the files beside it.
+pub fn read(text: &str) -> Result<Settings> {
+    let mut settings = Settings::default();
+    for (key, raw) in node::parse::<BTreeMap<String, &RawValue>>(text)? {
+        let names_files = key.ends_with("_file") || key == "fast_tokenizer_files";
+        if names_files || key == "added_tokens_decoder" || key == "chat_template" {
+            continue;
+        }
+        match node::parse(raw.get())? {
+            Value::Number(_) => drop(settings.config.insert(key, raw.get().into())),
+            Value::String(_) | Value::Object(_) if key.ends_with("_token") => {}
+            value => settings.set(&key, value),
+        }
+    }
+    Ok(settings)
+}
+
+/// Gives `spec` a folder's settings, with what its `config.json` implies, since that file is the
+/// model's and is not saved. What `write` supplies by itself is left out, so that a tokenizer is the
+/// same after a trip through a folder.
+pub fn keep(spec: &mut Spec, mut settings: Settings, model: &Value) {
+    if settings.get(CLASS).is_null() {
+        let stated = model[CLASS].as_str().map(String::from);
+        if let Some(class) = stated.or_else(|| family::class_of(model["model_type"].as_str()?)) {
+            settings.set(CLASS, class);
+        }
+    }
+    if spec.metadata.truncation.as_ref().is_some_and(|stored| stored["direction"] == "Left") {
+        settings.config.entry("truncation_side".into()).or_insert(json!("left").to_string());
+    }
+    let stated_names = settings.config.remove(INPUT_NAMES).filter(|names| names != "null");
+    spec.metadata.settings = settings.clone();
+    let implied = input_names(InputDefaults::of(spec).type_ids);
+    let of_model = || Some(input_names(family::model_takes_type_ids(spec, model)?).to_string());
+    settings.config.extend(stated_names.or_else(of_model).map(|names| (INPUT_NAMES.into(), names)));
+
+    if !settings.config.is_empty() {
+        let list = settings.get(list_key(&settings));
+        let listed: HashSet<_> = contents(&list).collect();
+        let unlisted = without_role(spec).filter(|token| !listed.contains(token));
+        settings.unlisted = unlisted.map(String::from).collect();
+    }
+    let supplied = [
+        (CLASS, json!(GENERIC_CLASS)),
+        (CLEAN_UP, json!(false)),
+        (INPUT_NAMES, implied),
+        (ADDITIONAL, special_list(spec, &Value::Null, &settings.unlisted)),
+    ];
+    for (key, value) in supplied {
+        if settings.get(key) == value {
+            settings.config.remove(key);
+        }
+    }
+    // A class brings back the default token of a role that is removed later, unless that is null.
+    for role in spec.metadata.roles.keys() {
+        let key = format!("{role}_token");
+        match settings.config.contains_key(CLASS) {
+            true => settings.set(&key, Value::Null),
+            false => drop(settings.config.remove(&key)),
+        }
+    }
+    spec.metadata.settings = settings;
+}
+
+fn input_names(type_ids: bool) -> Value {
+    match type_ids {
+        true => json!(["input_ids", "token_type_ids", "attention_mask"]),
+        false => json!(["input_ids", "attention_mask"]),
+    }
+}
+
+fn list_key(settings: &Settings) -> &'static str {
+    if contents(&settings.get(EXTRA)).next().is_some() { EXTRA } else { ADDITIONAL }
+}
+
+/// A token is written as its text, or as an object with its options.
+fn content(token: &Value) -> Option<&str> {
+    token.as_str().or(token["content"].as_str())
+}
+
+fn contents(list: &Value) -> impl Iterator<Item = &str> {
+    list.as_array().into_iter().flatten().filter_map(content)
+}
+
+fn specials(spec: &Spec) -> impl Iterator<Item = &AddedToken> {
+    spec.added.iter().filter(|token| token.special)
+}
+
+fn without_role(spec: &Spec) -> impl Iterator<Item = &str> {
+    let with_role: HashSet<u32> = spec.metadata.roles.values().copied().collect();
+    specials(spec).filter(move |token| !with_role.contains(&token.id)).map(|token| &*token.content)
+}
+
+/// What remains of the folder's list of special tokens, and then those added since.
+fn special_list(spec: &Spec, old: &Value, unlisted: &[String]) -> Value {
+    let present: HashSet<_> = specials(spec).map(|token| &*token.content).collect();
+    let known: HashSet<_> = contents(old).chain(unlisted.iter().map(String::as_str)).collect();
+    let kept = contents(old).filter(|token| present.contains(token));
+    kept.chain(without_role(spec).filter(|token| !known.contains(token))).collect()
+}
+
+/// The roles and the list of special tokens, as `special_tokens_map.json` has them.
+pub fn special_tokens(spec: &Spec) -> Value {
+    let settings = &spec.metadata.settings;
+    let role = |(role, &id)| (format!("{role}_token"), json!(spec.name_of(id)));
+    let mut fields: Value = spec.metadata.roles.iter().map(role).collect();
+    let key = list_key(settings);
+    fields[key] = special_list(spec, &settings.get(key), &settings.unlisted);
+    fields
+}
+
+pub fn write(spec: &Spec) -> Vec<u8> {
+    let mut settings = spec.metadata.settings.clone();
+    let defaults = InputDefaults::of(spec);
+    for (key, value) in [(CLEAN_UP, json!(false)), (INPUT_NAMES, input_names(defaults.type_ids))] {
+        settings.config.entry(key.into()).or_insert(value.to_string());
+    }
+    choose_class(spec, defaults, &mut settings);
+
+    let mut fields = special_tokens(spec);
+    if let Value::Object(mut named) = settings.get(EXTRA) {
+        let present: HashSet<_> = specials(spec).map(|token| &*token.content).collect();
+        named.retain(|_, token| content(token).is_some_and(|token| present.contains(token)));
+        fields[EXTRA] = named.into();
+    }
+    let entry = |token: &AddedToken| {
+        let mut entry = json!(token);
+        entry.as_object_mut().map(|fields| fields.remove("id"));
+        (token.id.to_string(), entry)
+    };
+    fields["added_tokens_decoder"] = spec.added.iter().map(entry).collect();
+    let templates = &spec.metadata.chat_templates;
+    if let Some(lone) = templates.get("default").filter(|_| templates.len() == 1) {
+        fields["chat_template"] = json!(lone);
+    } else if !templates.is_empty() {
+        let entry = |(name, template)| json!({"name": name, "template": template});
+        fields["chat_template"] = templates.iter().map(entry).collect();
+    }
+
+    #[derive(serde::Serialize)]
+    #[serde(untagged)]
+    enum Field<'a> {
+        Kept(Box<RawValue>),
+        Made(&'a Value),
+    }
+    let kept = settings.config.iter().map(|(key, text)| {
+        let raw = RawValue::from_string(text.clone()).or_else(|_| to_raw_value(text));
+        (key, Field::Kept(raw.expect("a string is JSON")))
+    });
+    let made =
+        fields.as_object().into_iter().flatten().map(|(key, value)| (key, Field::Made(value)));
+    let all: BTreeMap<_, _> = kept.chain(made).collect();
+    let mut text = serde_json::to_vec_pretty(&all).expect("all keys are strings");
+    text.push(b'\n');
+    text
+}
+
+/// Keeps the class where it gives the spec's ids. Otherwise names the generic class, and states what
+/// the old one implied.
+fn choose_class(spec: &Spec, defaults: InputDefaults, settings: &mut Settings) {
+    // A folder's own code reads its own files, and not the `tokenizer.json` that is saved.
+    match settings.get("auto_map") {
+        Value::Object(mut classes) if classes.keys().any(|key| key != "AutoTokenizer") => {
+            classes.remove("AutoTokenizer");
+            settings.set("auto_map", classes);
+        }
+        _ => drop(settings.config.remove("auto_map")),
+    }
+    if family::class_fits(spec) {
+        return;
+    }
+    settings.set(CLASS, GENERIC_CLASS);
+    if defaults.pads_left {
+        settings.set("padding_side", "left");
+    }
+    // transformers 4 overwrites the file's value with this one.
+    if let [PreTokenizer::ByteLevel { add_prefix_space, .. }] = spec.pre_tokenizers[..]
+        && settings.get("add_prefix_space").as_bool().unwrap_or(false) != add_prefix_space
+    {
+        settings.set("add_prefix_space", add_prefix_space);
+    }
+}
