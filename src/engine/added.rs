@@ -2,14 +2,17 @@
 
 use std::ops::Range;
 
+use aho_corasick::automaton::StateID;
 use foldhash::{HashMap, HashSet};
 use regex_automata::MatchKind;
 use regex_automata::util::prefilter::Prefilter;
 
+use super::long_tokens::{LongTokens, SHORT};
+use super::symbols::only_spellings;
 use crate::aligned::{Edges, View};
 use crate::lazy::{Lazy, Once};
 use crate::normalize::Normalizers;
-use crate::spec::AddedToken;
+use crate::spec::{AddedToken, Model, Spec};
 use crate::trie::Trie;
 use crate::unicode::CharSet;
 use crate::vocab::MAX_IDS;
@@ -67,28 +70,39 @@ pub(super) struct Added {
     pub by_content: Once<HashMap<String, usize>>,
     /// A bit for each id up to the highest control token's.
     controls: Vec<u64>,
+    /// Those that the model may always yield, special or not, since text would be lost without them.
+    pub needed: HashSet<u32>,
+    /// For the [`Edges`] of the text after an inline token.
+    pub after_inline: u8,
 }
 
 impl Added {
-    /// `unk` is not a control token, even if it is special.
-    pub fn new(tokens: &[AddedToken], normalizers: &Normalizers, unk: Option<u32>) -> Result<Self> {
+    pub fn new(spec: &Spec, normalizers: &Normalizers) -> Result<Self> {
+        let tokens = &spec.added;
+        let mut needed = only_spellings(spec);
+        needed.extend(spec.model.unk());
+        // sentencepiece's running score goes on across an inline token, as within one piece.
+        let sums = matches!(&spec.model, Model::Unigram(model) if model.sentencepiece);
+        let after_inline = if sums { Edges::IN_PIECE } else { 1 };
         let (mut raw, mut normalized) = (Vec::new(), Vec::new());
         for token in tokens {
             let list = if token.normalized { &mut normalized } else { &mut raw };
             list.push((normalizers.spelling(token)?, token.clone()));
         }
-        let specials = tokens.iter().filter(|token| token.special && Some(token.id) != unk);
+        let specials = tokens.iter().filter(|token| token.special && !needed.contains(&token.id));
         let mut controls = Vec::new();
         for id in specials.map(|token| token.id as usize).filter(|&id| id < MAX_IDS as usize) {
             controls.resize(controls.len().max(id / 64 + 1), 0);
             controls[id / 64] |= 1 << (id % 64);
         }
         Ok(Self {
-            raw: Matcher::new(raw),
-            normalized: Matcher::new(normalized),
+            raw: Matcher::new(raw, after_inline),
+            normalized: Matcher::new(normalized, after_inline),
             by_id: tokens.iter().enumerate().rev().map(|(i, token)| (token.id, i)).collect(),
             by_content: Once::new(),
             controls,
+            needed,
+            after_inline,
         })
     }
 
@@ -102,6 +116,7 @@ pub(super) struct Matcher {
     /// Each token with the spelling that it is matched by.
     tokens: Vec<(String, AddedToken)>,
     any_ordinary: bool,
+    after_inline: u8,
     finder: Once<Option<Finder>>,
     neighbours: Once<Neighbours>,
 }
@@ -111,7 +126,9 @@ struct Finder {
     heads: Prefilter,
     /// The bytes that tokens start with, if they are this few. A line that has none is soon passed.
     firsts: Option<[u8; 3]>,
+    /// The tokens of at most [`SHORT`] bytes.
     trie: Trie,
+    long: Option<LongTokens>,
 }
 
 /// The characters beside which a cut could disturb a match.
@@ -135,11 +152,12 @@ pub(super) enum Found<'a> {
 }
 
 impl Matcher {
-    fn new(mut tokens: Vec<(String, AddedToken)>) -> Self {
+    fn new(mut tokens: Vec<(String, AddedToken)>, after_inline: u8) -> Self {
         tokens.retain(|token| !token.0.is_empty());
         Self {
             any_ordinary: tokens.iter().any(|token| !token.1.special),
             tokens,
+            after_inline,
             finder: Once::new(),
             neighbours: Once::new(),
         }
@@ -154,10 +172,13 @@ impl Matcher {
         heads.dedup_by(|later, earlier| later.starts_with(earlier));
         let mut firsts: Vec<_> = heads.iter().map(|head| head[0]).collect();
         firsts.dedup();
+        let (short, long): (Vec<_>, Vec<_>) =
+            spellings.zip(0..).partition(|(spelling, _)| spelling.len() <= SHORT);
         Some(Finder {
             firsts: (firsts.len() <= 3).then(|| [0, 1, 2].map(|nth| firsts[nth % firsts.len()])),
             heads: Prefilter::new(MatchKind::LeftmostFirst, &heads)?,
-            trie: Trie::new(spellings.zip(0..)).ok()?,
+            trie: Trie::new(short.into_iter()).ok()?,
+            long: if long.is_empty() { None } else { Some(LongTokens::new(&long)?) },
         })
     }
 
@@ -172,7 +193,7 @@ impl Matcher {
     ) -> Result<()> {
         let idle = self.tokens.is_empty()
             || !self.any_ordinary && matches!(special, Special::Text | Special::Guarded(_));
-        let mut search = Search { view, special, from: 0, done: 0, space_end: 0 };
+        let mut search = Search::new(view, special);
         let mut continues = edges.continues;
         loop {
             let done = search.done;
@@ -186,9 +207,17 @@ impl Matcher {
             let Some((token, range)) = found else {
                 return Ok(());
             };
-            continues = token.inline.into();
+            continues = if token.inline { self.after_inline } else { 0 };
             visit(Found::Token(token, view.slice(range)))?;
         }
+    }
+
+    /// The first token in `text`.
+    pub fn first(&self, text: &str, special: &Special) -> Result<Option<&AddedToken>> {
+        if self.tokens.is_empty() {
+            return Ok(None);
+        }
+        Ok(self.next(&mut Search::new(View::untracked(text), special))?.map(|found| found.0))
     }
 
     /// Moves on to where a token may start. False if none can.
@@ -210,12 +239,17 @@ impl Matcher {
         let (view, text) = (search.view, search.view.text);
         while let Some(head) = finder.heads.find(text.as_bytes(), (search.from..text.len()).into())
         {
-            let candidates = finder.trie.prefixes(&text[head.start..]);
-            let candidates = candidates
-                .map(|(len, i)| (&self.tokens[i as usize].1, head.start..head.start + len));
-            let allowed = candidates
-                .filter(|(token, range)| search.special.matches(token, view.slice(range.clone())));
-            let Some((token, Range { mut start, mut end })) = allowed.last() else {
+            let allowed = |(len, number): (usize, u32)| {
+                let (token, range) =
+                    (&self.tokens[number as usize].1, head.start..head.start + len);
+                search.special.matches(token, view.slice(range.clone())).then_some((token, range))
+            };
+            let long = finder.long.as_ref().and_then(|long| {
+                let states = search.long_states.get_or_insert_with(|| long.scan(text));
+                long.starting(states[head.start]).find_map(allowed)
+            });
+            let short = || finder.trie.prefixes(&text[head.start..]).filter_map(allowed).last();
+            let Some((token, Range { mut start, mut end })) = long.or_else(short) else {
                 search.from = head.start + 1;
                 continue;
             };
@@ -289,4 +323,13 @@ struct Search<'a> {
     done: usize,
     /// The end of the last run of spaces that was skipped, so that none is read twice.
     space_end: usize,
+    /// For each byte, once a long token may start somewhere.
+    long_states: Option<Vec<StateID>>,
+}
+
+impl<'a> Search<'a> {
+    #[inline(always)]
+    fn new(view: View<'a>, special: &'a Special) -> Self {
+        Self { view, special, from: 0, done: 0, space_end: 0, long_states: None }
+    }
 }

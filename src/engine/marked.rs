@@ -36,6 +36,8 @@ struct Neighbour<'a> {
     token: &'a AddedToken,
     /// It is matched in the output of normalizers, which therefore see no end of a text beside it.
     is_normalized: bool,
+    /// For the [`Edges`] of the text after it.
+    continues: u8,
     /// What normalizers put before and after the token when it is a text of its own.
     lead: String,
     trail: String,
@@ -46,7 +48,10 @@ impl<'a> Neighbour<'a> {
         let token = tokenizer.added_token(id);
         let token = token.ok_or_else(|| Error::Invalid(format!("id {id} is no added token")))?;
         let is_normalized = token.normalized && !tokenizer.spec.normalizers.is_empty();
-        let mut neighbour = Self { token, is_normalized, lead: "".into(), trail: "".into() };
+        let continues =
+            if token.inline { tokenizer.added.after_inline } else { is_normalized.into() };
+        let mut neighbour =
+            Self { token, is_normalized, continues, lead: "".into(), trail: "".into() };
         if is_normalized {
             let content = View::untracked(&token.content);
             let inside = Edges { continues: 1, open_end: true };
@@ -78,7 +83,7 @@ impl<'a> Gap<'a> {
 
     fn part(&self) -> Part<'a> {
         let edges = Edges {
-            continues: self.before.is_some_and(Neighbour::is_inside_text).into(),
+            continues: self.before.map_or(0, |mark| mark.continues),
             open_end: self.after.is_some_and(Neighbour::is_inside_text),
         };
         if !self.text.is_empty() {
@@ -90,7 +95,10 @@ impl<'a> Gap<'a> {
             (Some(before), _) if before.token.inline && !edges.open_end => &before.trail,
             _ => "",
         };
-        Part { text: text.into(), edges: Edges { continues: 1, open_end: true } }
+        Part {
+            text: text.into(),
+            edges: Edges { continues: edges.continues.max(1), open_end: true },
+        }
     }
 
     pub fn starts_the_text(&self) -> bool {
@@ -139,6 +147,8 @@ impl Walker {
     ) -> Result<()> {
         const MARKS_BETWEEN_CHECKS: usize = 1024;
         let Context { tokenizer, options, interrupted, .. } = context;
+        let options = &tokenizer.sparing_needed(options);
+        let context = Context { options, ..context };
         let [opening, closing] = tokenizer.frame(options);
         out.extend(opening);
         let limit = out.len().saturating_add(tokenizer.room(options)?);
@@ -158,9 +168,11 @@ impl Walker {
                 between.map_err(|_| Error::Invalid("a marked text must be UTF-8".into()))?;
             let gap = Gap::new(between, before.as_ref(), after.as_ref());
             self.encode_gap(context, gap, &mut progress, limit, out)?;
-            out.extend(after.as_ref().map(|mark| mark.token.id));
-            if !after.as_ref().is_some_and(|mark| mark.token.inline) {
-                progress = Progress::default();
+            if let Some(Neighbour { token, .. }) = after {
+                out.push(token.id);
+                if !token.inline {
+                    progress = Progress::default();
+                }
             }
             if out.len() >= limit {
                 break;
@@ -195,6 +207,17 @@ impl Walker {
             }
         }
         Ok(())
+    }
+}
+
+impl Tokenizer {
+    /// `options` with no guard on the tokens that text would be lost without.
+    fn sparing_needed(&self, options: &Options) -> Options {
+        let mut options = options.clone();
+        if let Special::Guarded(ids) = &mut options.special {
+            ids.retain(|id| !self.added.needed.contains(id));
+        }
+        options
     }
 }
 

@@ -7,14 +7,17 @@ mod added;
 
 mod cache;
 mod cut;
+mod editing;
 mod encoder;
 mod front;
+mod long_tokens;
 mod marked;
 mod miss;
 mod options;
 mod packed;
 mod probe;
 mod sink;
+mod symbols;
 mod walker;
 
 use std::borrow::Cow;
@@ -77,7 +80,7 @@ impl Tokenizer {
             normalizers = normalizers.before_first_metaspace();
         }
         Ok(Self {
-            added: added::Added::new(&spec.added, &normalizers, spec.model.unk())?,
+            added: added::Added::new(&spec, &normalizers)?,
             normalizers,
             scanner,
             pre_tokenizers: PreTokenizers::new(&spec.pre_tokenizers, raw_bytes)?,

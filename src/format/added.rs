@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::node::Node;
 use super::tables::Names;
 use crate::alphabet::fallback_byte;
-use crate::spec::{AddedToken, Merges, Model, Normalizer};
+use crate::spec::{AddedToken, Bpe, Merges, Model, Normalizer, Unigram};
 use crate::vocab::{Kind, Vocab};
 use crate::{Error, Result, Spec};
 
@@ -101,13 +101,45 @@ pub fn with_tokens(spec: &Spec, tokens: Vec<AddedToken>) -> Result<Spec> {
         return Err(Error::Invalid("a token cannot be empty".into()));
     }
     let (mut spec, mut next) = (spec.clone(), spec.id_bound());
+    let first_new = spec.added.len();
     add(&mut spec, tokens, |token, known, vocab| {
         // In the byte alphabet "é" spells the byte 0xE9, whose id would not decode to the letter.
         let same = known.filter(|&id| vocab.get(id) == Some(token.content.as_bytes()));
         next += same.is_none() as u32;
         same.unwrap_or(next - 1)
     })?;
+    adopt_marked_pieces(&mut spec, first_new)?;
     super::checked(spec)
+}
+
+/// Makes user-defined pieces of a SentencePiece model's new tokens that start with `▁`. Added tokens
+/// are looked for while spaces are still spaces, so only the model can match these.
+fn adopt_marked_pieces(spec: &mut Spec, first_new: usize) -> Result<()> {
+    let has_pieces = matches!(
+        spec.model,
+        Model::Bpe(Bpe { merges: Merges::ByScore(_), .. })
+            | Model::Unigram(Unigram { sentencepiece: true, .. })
+    );
+    let (true, [Normalizer::SentencePiece(step)]) = (has_pieces, &mut spec.normalizers[..]) else {
+        return Ok(());
+    };
+    let is_piece = |token: &mut AddedToken| {
+        let has_options = token.special || token.lstrip || token.rstrip || token.single_word;
+        token.content.starts_with('▁') && token.normalized && !has_options
+    };
+    for token in spec.added.extract_if(first_new.., is_piece) {
+        if spec.vocab.get(token.id).is_none() {
+            spec.vocab.insert(token.id, token.content.as_bytes(), Kind::UserDefined)?;
+            step.verbatim.push(token.content);
+        }
+    }
+    let bound = spec.vocab.id_bound() as usize;
+    match &mut spec.model {
+        Model::Bpe(Bpe { merges: Merges::ByScore(scores), .. }) => scores.resize(bound, 0.0),
+        Model::Unigram(model) => model.scores.resize(bound, 0.0),
+        _ => {}
+    }
+    Ok(())
 }
 
 /// Removes added tokens and the model's own. The others keep their ids.

@@ -75,9 +75,9 @@ impl Job<'_> {
             let prefix = if at > range.start { options.prefix.as_bytes() } else { &[] };
             let suffix = if end == range.end { options.suffix.as_bytes() } else { &[] };
             let mut symbol = &self.padded[at..end];
-            let id = if let Some((len, id)) =
-                frozen.and_then(|(trie, text)| trie.prefixes(&text[at - range.start..]).last())
-            {
+            let id = if let Some((len, id)) = frozen.and_then(|(trie, text)| {
+                trie.prefixes(&text[at - range.start..]).filter(|piece| !self.bans(piece.1)).last()
+            }) {
                 end = at + len;
                 Some(id)
             } else if !prefix.is_empty() || !suffix.is_empty() {
@@ -90,12 +90,8 @@ impl Job<'_> {
             } else {
                 self.vocab.index().id(self.padded, at..end)
             };
-            match id.filter(|&id| !self.bans(id)) {
-                None if listed => {
-                    if !self.resolve(symbol, (at, end), &mut unknown, emit) && id.is_some() {
-                        return Err(Error::SpecialToken(String::from_utf8_lossy(symbol).into()));
-                    }
-                }
+            match id {
+                None if listed => _ = self.resolve(symbol, (at, end), &mut unknown, emit),
                 id => {
                     self.flush(&mut unknown, emit);
                     emit(id.unwrap_or(NONE), at, end);
@@ -152,6 +148,7 @@ impl Job<'_> {
         for &Token { id, start, end } in symbols {
             if id == NONE
                 || unknown.is_some()
+                || self.bans(id)
                 || self.bpe.has_irregular_kinds && self.vocab.kind(id) != Some(Kind::Normal)
             {
                 self.emit_irregular(Token { id, start, end }, &mut unknown, out, 0)?;
@@ -163,8 +160,8 @@ impl Job<'_> {
         Ok(())
     }
 
-    /// Emits a symbol that has no token, or is one of SentencePiece's unused pieces. Those take
-    /// part in merging, and are then taken apart again.
+    /// Emits a symbol that has no token, a banned character that no merge took, or one of
+    /// SentencePiece's unused pieces. Those take part in merging, and are then taken apart again.
     fn emit_irregular(
         &self,
         token: Token,
@@ -175,7 +172,9 @@ impl Job<'_> {
         const DEEPEST: u32 = 100;
         let (start, end) = (token.start as usize, token.end as usize);
         let (bytes, kind) = (&self.padded[start..end], self.vocab.kind(token.id));
-        if matches!(kind, Some(Kind::Normal | Kind::UserDefined)) || depth > DEEPEST {
+        let is_usable =
+            matches!(kind, Some(Kind::Normal | Kind::UserDefined)) && !self.bans(token.id);
+        if is_usable || depth > DEEPEST {
             self.flush(unknown, &mut appender(out));
             out.push(token);
         } else if kind == Some(Kind::Unused) && bytes.len() > char_len(bytes[0]) {

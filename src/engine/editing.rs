@@ -1,0 +1,136 @@
+//! Adding tokens to a tokenizer, so that each can come out of text or is refused.
+
+use super::{Options, Special, Tokenizer};
+use crate::aligned::{Edges, View};
+use crate::normalize::Scratch;
+use crate::spec::{AddedToken, Model, Normalizer, PreTokenizer};
+use crate::{Error, Result, alphabet, format};
+
+impl Tokenizer {
+    /// A tokenizer that also has `tokens`. Their own `normalized` is ignored: it is the one given
+    /// here, or else the one that suits each token.
+    pub fn with_tokens(&self, tokens: Vec<AddedToken>, normalized: Option<bool>) -> Result<Self> {
+        let (mut kept, mut marked) = (Vec::new(), Vec::new());
+        for mut token in tokens {
+            let is_literal = token.special || normalized == Some(false);
+            if let Some(word) = self.marked_word(&token.content).filter(|_| !is_literal) {
+                // The model itself gives such a piece, wherever its word stands.
+                if self.spec.vocab.id_of_spelled(&token.content).is_some() {
+                    continue;
+                }
+                marked.push((token.content.clone(), word));
+            }
+            token.normalized = match normalized {
+                Some(normalized) => normalized,
+                None => !token.special && self.survives_normalizers(&token)?,
+            };
+            kept.push(token);
+        }
+        let asked: foldhash::HashSet<_> = kept.iter().map(|token| token.content.clone()).collect();
+        let new = Self::new(format::with_tokens(&self.spec, kept)?)?;
+
+        let mut encoder = new.encoder();
+        for (content, word) in marked {
+            let id = new.id(&content).expect("it was added");
+            let text = format!("a{word}");
+            let ids = encoder.ids(text.as_str().into(), &Options::default());
+            if !ids.is_ok_and(|ids| ids.contains(&id)) {
+                return Err(Error::Invalid(format!(
+                    "the token {content:?} would never match {word:?}: added tokens are found in \
+                     the text, which has no word marks. Add it as the text spells it, or pass \
+                     normalized=False to match the mark itself"
+                )));
+            }
+        }
+        for token in &new.spec.added {
+            if !new.is_matched(token)?
+                && (asked.contains(&token.content) || self.is_matched(token)?)
+            {
+                return Err(new.unmatched(token));
+            }
+        }
+        drop(encoder);
+        Ok(new)
+    }
+
+    /// The text that `piece` stands for, if it has one of this vocabulary's word marks.
+    fn marked_word(&self, piece: &str) -> Option<String> {
+        let (prefix, suffix) = match &self.spec.model {
+            Model::Bpe(model) => (&*model.prefix, &*model.suffix),
+            Model::WordPiece(model) => (&*model.prefix, ""),
+            _ => ("", ""),
+        };
+        let bare = piece.strip_prefix(prefix).unwrap_or(piece);
+        let bare = bare.strip_suffix(suffix).unwrap_or(bare);
+        if bare != piece && !bare.is_empty() {
+            return Some(bare.into());
+        }
+        if self.spec.vocab.is_byte_level() {
+            let mut bytes = Vec::new();
+            let is_marked = alphabet::unspell(piece, &mut bytes)
+                && bytes.first().is_some_and(u8::is_ascii_whitespace);
+            return is_marked.then(|| String::from_utf8_lossy(&bytes).into());
+        }
+        let mark = self.space_mark().filter(|&mark| piece.starts_with(mark))?;
+        Some(piece.replace(mark, " "))
+    }
+
+    /// The character, such as `▁`, that the model sees in place of a space.
+    fn space_mark(&self) -> Option<char> {
+        let by_splitter = self.spec.pre_tokenizers.iter().find_map(|step| match step {
+            PreTokenizer::Metaspace { replacement, .. } => Some(*replacement),
+            _ => None,
+        });
+        let replaces =
+            |step: &_| matches!(step, Normalizer::Replace { content, .. } if content == "▁");
+        by_splitter.or(self.spec.normalizers.iter().any(replaces).then_some('▁'))
+    }
+
+    /// False if normalizers erase the token or change its whitespace. BERT's would turn `灯塔` into
+    /// two words, and a newline into a token that matches every space.
+    fn survives_normalizers(&self, token: &AddedToken) -> Result<bool> {
+        let mark = self.space_mark();
+        let spaces = |text: &str| -> String {
+            let unmarked = text.chars().map(|c| if Some(c) == mark { ' ' } else { c });
+            unmarked.filter(|c| c.is_whitespace()).collect()
+        };
+        let (content, scratch) = (View::untracked(&token.content), &mut Scratch::default());
+        let inside = Edges { continues: 1, open_end: true };
+        let normalized = self.normalizers.apply(content, inside, scratch)?.text;
+        if normalized.is_empty() || spaces(normalized) != spaces(content.text) {
+            return Ok(false);
+        }
+        let is_stripped = |step: &_| matches!(step, Normalizer::Strip { .. });
+        Ok(content.text.trim() == content.text || !self.spec.normalizers.iter().any(is_stripped))
+    }
+
+    fn is_matched(&self, token: &AddedToken) -> Result<bool> {
+        Ok(self.found_in_own_text(token)?.is_some_and(|found| found.id == token.id))
+    }
+
+    /// The first added token that is found in the text of `token`, by a call that allows `token`.
+    fn found_in_own_text(&self, token: &AddedToken) -> Result<Option<&AddedToken>> {
+        let special = Special::Only(vec![token.id]);
+        let raw = self.added.raw.first(&token.content, &special)?;
+        if raw.is_some() || !token.normalized {
+            return Ok(raw);
+        }
+        self.added.normalized.first(&self.normalizers.spelling(token)?, &special)
+    }
+
+    #[cold]
+    fn unmatched(&self, token: &AddedToken) -> Error {
+        let cause = match self.found_in_own_text(token) {
+            Ok(Some(other)) if other.normalized => {
+                format!("the normalizer makes it the same as {:?}", other.content)
+            }
+            Ok(Some(other)) => format!("{:?} is found in it before normalizing", other.content),
+            _ => "the normalizer leaves nothing of it".into(),
+        };
+        Error::Invalid(format!(
+            "the token {:?} would never match: {cause}. With normalized=False, a token is matched \
+             as it is written",
+            token.content
+        ))
+    }
+}
