@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::simd::{Backend, Block, Job};
-use crate::{Error, Result, alphabet};
+use crate::{Error, Result, alphabet, memory};
 
 /// A range of characters in the caller's string.
 pub type Origin = [u32; 2];
@@ -63,6 +63,18 @@ impl Aligned {
     pub fn truncate(&mut self, len: usize) {
         self.text.truncate(len);
         self.origins.truncate(len);
+    }
+
+    /// Makes room for `bytes` more that come from `source`, with origins if that has them.
+    #[inline(always)]
+    pub fn reserve(&mut self, bytes: usize, source: View) -> Result<()> {
+        // Some writers store a whole block before they cut it to length.
+        const BLOCK: usize = 128;
+        memory::reserve_text(&mut self.text, bytes + BLOCK)?;
+        memory::reserve(
+            &mut self.origins,
+            if source.origins.is_empty() { 0 } else { bytes + BLOCK },
+        )
     }
 
     #[inline(always)]

@@ -3,6 +3,7 @@
 use crate::aligned::Edges;
 use crate::dictionary::{Dictionary, SHORT, Scan, Strategy, Tally};
 use crate::engine::{Cut, Order, Progress};
+use crate::memory::reserve;
 use crate::parallel::Control;
 use crate::spec::Model;
 use crate::unicode::is_continuation;
@@ -44,7 +45,7 @@ impl EncodeStream {
         // A cut is judged by three characters, of up to four bytes each.
         const JUDGED: usize = 12;
         let before = (self.held.len(), self.half);
-        self.hold(feed);
+        self.hold(feed)?;
         let mut scan = self.scan;
         let cut = match &tokenizer.spec().model {
             Model::Dictionary(dictionary) => self.settle(dictionary, &mut scan),
@@ -81,7 +82,9 @@ impl EncodeStream {
 
     /// Appends the ids that are still to come if the text ends here. The stream does not change.
     pub fn rest(&self, tokenizer: &Tokenizer, control: Control, out: &mut Vec<u32>) -> Result<()> {
-        let mut held = self.held.bytes().to_vec();
+        let mut held = Vec::new();
+        reserve(&mut held, self.held.len() + '\u{FFFD}'.len_utf8())?;
+        held.extend_from_slice(self.held.bytes());
         held.extend(self.half.map_or("", |_| "\u{FFFD}").bytes());
         let mut encoder = tokenizer.encoder().under(control);
         encoder.encode_part(self.part(&held), &mut self.progress.clone(), &self.options, out)
@@ -124,7 +127,11 @@ impl EncodeStream {
         Part { text: Text::Bytes(bytes), edges }
     }
 
-    fn hold(&mut self, mut feed: Text) {
+    fn hold(&mut self, mut feed: Text) -> Result<()> {
+        // All the room comes first, so that a failure changes nothing.
+        let mut utf8 = Vec::new();
+        feed.reserve_utf8(&mut utf8)?;
+        reserve(&mut self.held.buffer, utf8.capacity().max(feed.len()) + char::MAX.len_utf8())?;
         let surrogate = |text: Text, at: usize, first: u32| {
             let unit = match text {
                 Text::Ucs2(units) => *units.get(at)? as u32,
@@ -145,10 +152,11 @@ impl EncodeStream {
         }
         match feed {
             Text::Bytes(bytes) => self.held.push(bytes),
-            text => self
-                .held
-                .push(text.to_str(&mut Vec::new()).map_or_else(|bytes| bytes, str::as_bytes)),
+            text => {
+                self.held.push(text.to_str(&mut utf8).map_or_else(|bytes| bytes, str::as_bytes))
+            }
         }
+        Ok(())
     }
 }
 

@@ -15,7 +15,7 @@ pub use gauge::Side;
 use gauge::{Gauge, Slices};
 
 use crate::parallel::{Control, ordered};
-use crate::{Error, Options, Result, Special, Text, Tokenizer};
+use crate::{Error, Options, Result, Special, Text, Tokenizer, memory};
 
 /// Characters in a thread's task.
 const TASK: usize = 48 << 10;
@@ -94,7 +94,8 @@ impl Tokenizer {
             *done = chunks.collect::<Result<_>>()?;
             Ok(())
         };
-        let mut all = Vec::with_capacity(texts.len());
+        let mut all = Vec::new();
+        memory::reserve(&mut all, texts.len())?;
         let consume = |done: &mut Vec<_>| {
             all.append(done);
             Ok(())
@@ -167,7 +168,7 @@ impl Rules<'_> {
             chunker.rate = chunker.rate.midpoint(rate.min(8.0));
             chunk.tokens += self.frame;
             last = chunk.range.clone();
-            chunks.push(chunk);
+            memory::push(&mut chunks, chunk)?;
         }
         Ok(chunks)
     }

@@ -13,6 +13,7 @@ use std::borrow::Cow;
 use foldhash::HashMap;
 
 use crate::lazy::Once;
+use crate::memory::reserve;
 use crate::normalize::Normalizers;
 use crate::spec::{self, Model, Normalizer, SentencePieceDecoder};
 use crate::vocab::Kind;
@@ -146,7 +147,7 @@ impl Decoder {
         let tables = tables.as_ref().map_err(|problem| Error::format("added tokens", problem))?;
         while !ids.is_empty() {
             let (copied, chained) = match state.steady {
-                true => tables.steady.copy(ids, state.options.skip_special_tokens, out),
+                true => tables.steady.copy(ids, state.options.skip_special_tokens, out)?,
                 false => (0, 1),
             };
             for &id in &ids[copied..copied + chained] {
@@ -198,6 +199,8 @@ impl Decoder {
             return Ok(());
         }
         state.source_len += token.len();
+        // A token's text, with room for what the usual stages add to it.
+        reserve(bytes, 3 * token.len() + 16)?;
         let out = &mut state.output(bytes);
         match &self.source {
             Source::Text | Source::Bytes => self.pass(state, &token, out)?,

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 
 use super::stops::Stops;
 use super::{Decoder, Options, Source, State};
+use crate::memory::reserve_text;
 use crate::vocab::Kind;
 use crate::{Result, Spec};
 
@@ -89,6 +90,7 @@ impl DecodeStream {
                 break;
             }
             decoder.feed_one(spec, &mut self.state, id, &mut self.bytes)?;
+            reserve_text(&mut self.text, 3 * self.bytes.len())?;
             self.take_bytes(whole_len(&self.bytes));
         }
         Ok(self.release())

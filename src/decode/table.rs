@@ -1,6 +1,7 @@
 //! What each token decodes to in mid-text, laid out for one 16-byte copy a token.
 
-use crate::memory::reserve_large;
+use crate::Result;
+use crate::memory::{reserve, reserve_large};
 
 /// Up to 15 bytes, then a tag: their number, plus at most one of the flags below.
 #[derive(Clone, Copy)]
@@ -60,20 +61,20 @@ impl Table {
         ids: &[T],
         skip_special: bool,
         out: &mut Vec<u8>,
-    ) -> (usize, usize) {
+    ) -> Result<(usize, usize)> {
         let limit = if skip_special { SPECIAL } else { BYTE };
         let mut done = 0;
         loop {
-            done += self.copy_while(&ids[done..], |tag| tag < limit, out);
+            done += self.copy_while(&ids[done..], |tag| tag < limit, out)?;
             if done == ids.len() {
-                return (done, 0);
+                return Ok((done, 0));
             }
             let start = out.len();
-            let run = self.copy_while(&ids[done..], |tag| tag == BYTE | 1, out);
+            let run = self.copy_while(&ids[done..], |tag| tag == BYTE | 1, out)?;
             let closed = ids.get(done + run).is_some_and(|&id| self.get(id).tag() < limit);
             if !closed || str::from_utf8(&out[start..]).is_err() {
                 out.truncate(start);
-                return (done, run.max(1));
+                return Ok((done, run.max(1)));
             }
             done += run;
         }
@@ -93,11 +94,11 @@ impl Table {
         ids: &[T],
         wanted: impl Fn(u8) -> bool,
         out: &mut Vec<u8>,
-    ) -> usize {
+    ) -> Result<usize> {
         const SHARE: usize = 256;
         let mut done = 0;
         for share in ids.chunks(SHARE) {
-            out.reserve(share.len() * size_of::<Entry>());
+            reserve(out, share.len() * size_of::<Entry>())?;
             let (start, mut len, end) = (out.as_mut_ptr(), out.len(), done + share.len());
             for &id in share {
                 let entry = self.get(id);
@@ -116,6 +117,6 @@ impl Table {
                 break;
             }
         }
-        done
+        Ok(done)
     }
 }

@@ -4,6 +4,7 @@
 
 use super::{Dictionary, Emit, Strategy, Tokens};
 use crate::Result;
+use crate::memory::reserve;
 use crate::trie::lattice::{Judge, Lattice};
 use crate::trie::{NONE, State, Walk};
 
@@ -52,6 +53,7 @@ impl Dictionary {
             } else {
                 self.search(self.trie(), &text[start..end], &mut lattice, interrupted)?;
             }
+            reserve(&mut path, lattice.cells().len())?;
             path.extend(lattice.backwards().map(|(bytes, cell)| (cell.value, bytes.end)));
             for (value, end) in path.drain(..).rev() {
                 tokens.push(value, start + end as usize);

@@ -7,8 +7,11 @@ mod sentencepiece;
 
 use std::mem;
 
+use unicode_normalization_alignments::char::is_combining_mark;
+
 use crate::Result;
-use crate::aligned::{Aligned, Edges, View, check_growth};
+use crate::aligned::{Aligned, Edges, Origin, View, check_growth};
+use crate::memory::check_room;
 use crate::pattern::{Matcher, Pattern};
 use crate::spec::{AddedToken, Normalizer};
 use charsmap::Precompiled;
@@ -21,6 +24,9 @@ pub struct Normalizers {
     /// Origins must start where they do in tokenizers, even if they then miss their source.
     reference_starts: bool,
 }
+
+/// Steps allocate unchecked, so memory is asked for first if a text has more bytes than this.
+const SLICE: usize = 96 << 10;
 
 #[derive(Default)]
 pub struct Scratch {
@@ -135,6 +141,9 @@ impl Normalizers {
         for step in &self.steps {
             let input = if changed { done.view() } else { view };
             next.clear();
+            if input.text.len() > SLICE {
+                step.make_room(input, call, next)?;
+            }
             if !input.text.is_empty() && step.apply(input, call, &mut scratch.spare, next)? {
                 check_growth(view.text.len(), next.text.len())?;
                 mem::swap(&mut done, &mut next);
@@ -171,6 +180,37 @@ impl Normalizers {
 }
 
 impl Step {
+    /// Fails unless there is memory to apply this step to a long text.
+    #[cold]
+    fn make_room(&self, view: View, call: Call, out: &mut Aligned) -> Result<()> {
+        /// Bytes of scratch space for each byte of a run of combining marks, which is sorted whole.
+        const SORTING: usize = 32;
+        let width = if view.origins.is_empty() { 1 } else { 1 + size_of::<Origin>() };
+        // The most that `check_growth` allows, in a buffer that may double.
+        if check_room(view.text.len().saturating_mul(128 * width)).is_ok() {
+            return Ok(());
+        }
+        // Slices grow about as the whole does.
+        let (mut rest, mut bytes, mut marks) = (view.text, 0, 0);
+        let (mut spare, mut made) = (Aligned::default(), Aligned::default());
+        while !rest.is_empty() {
+            let end = (SLICE / 8..rest.len()).find(|&at| rest.is_char_boundary(at));
+            let (slice, after) = rest.split_at(end.unwrap_or(rest.len()));
+            let call = Call { source_len: slice.len(), ..call };
+            made.clear();
+            self.apply(View::untracked(slice), call, &mut spare, &mut made)?;
+            bytes += made.text.len().max(slice.len());
+            if slice.chars().all(is_combining_mark) {
+                marks += slice.len();
+            }
+            rest = after;
+        }
+        out.reserve(bytes + bytes / 64, view)?;
+        // SentencePiece's step first writes its character map's output to a buffer that may double.
+        let spare = if matches!(self, Self::SentencePiece(_)) { 2 * bytes * width } else { 0 };
+        check_room(spare + marks * SORTING)
+    }
+
     /// Writes to `out`, which is empty, unless it returns false: then nothing changes.
     #[inline]
     fn apply(

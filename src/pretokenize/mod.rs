@@ -9,7 +9,7 @@ use crate::aligned::{Aligned, Edges, View, check_growth};
 use crate::pattern::{Matcher, Pattern, WORDS, known};
 use crate::spec::{Behavior, PreTokenizer, Prepend};
 use crate::unicode::{CharMemo, is_bert_punctuation};
-use crate::{Error, Result, alphabet};
+use crate::{Error, Result, alphabet, memory};
 
 pub struct PreTokenizers {
     stages: Vec<Stage>,
@@ -93,6 +93,7 @@ impl PreTokenizers {
         if view.text.is_empty() {
             return Ok(());
         }
+        text.reserve(view.text.len(), view)?;
         text.push(view);
         starts.push(0);
         ends.push(length(text)?);
@@ -107,10 +108,14 @@ impl PreTokenizers {
                 Stage::Rewrite(rewrite) => {
                     mem::swap(text, old_text);
                     text.clear();
+                    memory::reserve(starts, old_starts.len())?;
+                    memory::reserve(ends, old_starts.len())?;
                     for piece in pieces {
                         let continues = if piece.start == 0 { edges.continues } else { 0 };
                         starts.push(length(text)?);
-                        rewrite.apply(old_text.view().slice(piece), continues, text);
+                        let piece = old_text.view().slice(piece);
+                        text.reserve(rewrite.most_bytes(piece.text), piece)?;
+                        rewrite.apply(piece, continues, text);
                         ends.push(length(text)?);
                     }
                     check_growth(view.text.len(), text.text.len())?;
@@ -118,12 +123,14 @@ impl PreTokenizers {
                 Stage::Cut(cut) => {
                     for piece in pieces {
                         let base = piece.start;
+                        let mut stored = Ok(());
                         cut.apply(&text.text[piece], |part| {
-                            if !part.is_empty() {
-                                starts.push((base + part.start) as u32);
-                                ends.push((base + part.end) as u32);
+                            if !part.is_empty() && stored.is_ok() {
+                                stored = memory::push(starts, (base + part.start) as u32)
+                                    .and_then(|()| memory::push(ends, (base + part.end) as u32));
                             }
                         })?;
+                        stored?;
                     }
                 }
             }
@@ -207,6 +214,17 @@ fn lower(step: &PreTokenizer, level: u8) -> Result<Vec<Stage>> {
 }
 
 impl Rewrite {
+    /// The most bytes that `piece` can become.
+    fn most_bytes(&self, piece: &str) -> usize {
+        match self {
+            Self::Spell => 2 * piece.len(),
+            Self::Spaces { space, .. } => {
+                let spaces = piece.bytes().filter(|&byte| byte == b' ').count();
+                piece.len() + (spaces + 1) * space.len_utf8()
+            }
+        }
+    }
+
     fn apply(&self, piece: View, continues: u8, out: &mut Aligned) {
         let Self::Spaces { space, prepend, level } = *self else {
             return out.push_spelled(piece);

@@ -46,7 +46,9 @@ pub fn read<T: Element + bytemuck::Pod, U: From<T>>(
     let (first, stride) = (array.data(), array.strides()[0]);
     // SAFETY: an array's items lie a stride apart, and any bits are a `T`.
     let item = |index| unsafe { first.byte_offset(index as isize * stride).read_unaligned() };
-    Ok(Some((0..array.len()).map(|index| item(index).into()).collect()))
+    let mut items = Vec::new();
+    crate::memory::extend(&mut items, (0..array.len()).map(|index| item(index).into()))?;
+    Ok(Some(items))
 }
 
 /// A read-only array over `items`.

@@ -214,7 +214,7 @@ pub fn texts(arrays: &[Strings]) -> crate::Result<Vec<&str>> {
         simdutf8::basic::from_utf8(cell.ok_or_else(|| invalid("null"))?)
             .map_err(|_| invalid("not UTF-8"))
     };
-    cells.enumerate().map(text).collect()
+    crate::memory::collect(cells.enumerate().map(text))
 }
 
 /// What an exported struct points to. A consumer may move the child out and outlive its parent.

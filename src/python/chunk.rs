@@ -10,8 +10,10 @@ use super::convert::{self, Texts, keyword, options, size};
 use super::forking::Imported;
 use super::gil::optimistic;
 use super::inputs::{SIDES, choose};
+use super::objects;
 use super::{PyTokenizer, detached};
 use crate::chunk::{Budget, Chunk, Side};
+use crate::memory;
 use crate::parallel::Control;
 use crate::{Result, Text};
 
@@ -64,6 +66,8 @@ fn to_list<'py>(text: &Bound<'py, PyAny>, chunks: Vec<Chunk>) -> PyResult<Bound<
     let class = CLASS.get(text.py())?;
     let list = PyList::empty(text.py());
     for Chunk { range, tokens } in chunks {
+        // The slice, the chunk and its three ints.
+        memory::check_room(range.len() + 256)?;
         list.append(class.call1((slice(text, range.clone())?, range.start, range.end, tokens))?)?;
         text.py().check_signals()?;
     }
@@ -108,24 +112,24 @@ impl PyTokenizer {
         #[pyo3(from_py_with = keyword::threads)] threads: Option<i64>,
         #[pyo3(from_py_with = keyword::add_special_tokens)] add_special_tokens: bool,
         special: Option<&Bound<PyAny>>,
-    ) -> PyResult<Vec<Bound<'py, PyList>>> {
+    ) -> PyResult<Bound<'py, PyList>> {
         let options = options(&self.inner, add_special_tokens, special, None)?;
         let (py, budget) = (texts.py(), budget(max_tokens, overlap)?);
         // Chunks are slices of Python's strings, so Arrow's become those first.
         let strings = match Texts::new(texts)? {
             Texts::Objects(objects) => objects,
-            Texts::Arrow(arrays) => super::arrow::texts(&arrays)?
-                .into_iter()
-                .map(|text| PyString::new(py, text).into_any())
-                .collect(),
+            Texts::Arrow(arrays) => {
+                let string = |text| objects::string(py, text).map(Bound::into_any);
+                memory::collect(super::arrow::texts(&arrays)?.into_iter().map(string))?
+            }
         };
         let row = |(row, text)| characters(text, || format!("str in row {row}"));
-        let rows: Vec<_> = strings.iter().enumerate().map(row).collect::<PyResult<_>>()?;
+        let rows = memory::collect(strings.iter().enumerate().map(row))?;
         let chunks = detached(py, threads, |control| {
             self.inner.chunk_batch(&rows, budget, &options, control)
         })?;
         let lists = strings.iter().zip(chunks);
-        lists.map(|(text, chunks)| to_list(text, chunks)).collect()
+        objects::list(py, lists.map(|(text, chunks)| to_list(text, chunks)))
     }
 
     /// The longest slice of `text` that counts at most `max_tokens`. Text is lost from `side`.

@@ -12,7 +12,7 @@ use super::exception;
 use super::exiting::guard_thread;
 use super::forking::interned;
 use crate::engine::Sampling;
-use crate::{Error, Options, Special, Text, Tokenizer};
+use crate::{Error, Options, Special, Text, Tokenizer, memory};
 
 pub fn type_error(object: &Bound<PyAny>, expected: &str) -> PyErr {
     let found = object.get_type().name().map_or_else(|_| String::new(), |name| name.to_string());
@@ -89,7 +89,7 @@ impl<'py> Texts<'py> {
     pub fn new(texts: &Bound<'py, PyAny>) -> PyResult<Self> {
         guard_thread();
         if let Ok(list) = texts.cast_exact::<PyList>() {
-            return Ok(Self::Objects(list.iter().collect()));
+            return memory::collect(list.iter().map(Ok)).map(Self::Objects);
         }
         // pandas has Arrow's interface too, but needs PyArrow for it. Iterating a table gives its names.
         let is_pandas = texts.hasattr(interned!(texts.py(), "iloc"))?;
@@ -102,18 +102,20 @@ impl<'py> Texts<'py> {
             .ok()
             .filter(|_| text(texts).is_err() && texts.cast::<PyMapping>().is_err() && !is_table);
         let items = items.ok_or_else(|| type_error(texts, "a list of texts"))?;
-        items.collect::<PyResult<_>>().map(Self::Objects)
+        memory::collect(items).map(Self::Objects)
     }
 
     pub fn borrow(&self) -> PyResult<Vec<Text<'_>>> {
         match self {
-            Self::Arrow(arrays) => Ok(arrow::texts(arrays)?.into_iter().map(Text::Utf8).collect()),
+            Self::Arrow(arrays) => {
+                memory::collect(arrow::texts(arrays)?.into_iter().map(Text::Utf8).map(Ok))
+            }
             Self::Objects(objects) => {
                 let row = |(row, object)| {
                     text(object)
                         .map_err(|_| type_error(object, &format!("str or bytes in row {row}")))
                 };
-                objects.iter().enumerate().map(row).collect()
+                memory::collect(objects.iter().enumerate().map(row))
             }
         }
     }

@@ -12,10 +12,10 @@ use pyo3::types::{PyByteArray, PyBytes, PyInt, PyList, PyString, PyTuple};
 use super::convert::type_error;
 use super::exclusive::Exclusive;
 use super::exiting::guard_thread;
-use super::{PyTokenizer, arrays, detached, exception};
+use super::{PyTokenizer, arrays, detached, exception, objects};
 use crate::decode::{DecodeStream, Options};
 use crate::simd::prefetch;
-use crate::{Error, Tokenizer};
+use crate::{Error, Tokenizer, memory};
 
 /// From this many ids, a call releases the GIL; it answers Ctrl-C after each such share.
 const LONG: usize = 1 << 16;
@@ -46,7 +46,7 @@ impl PyTokenizer {
     ) -> PyResult<Bound<'py, PyBytes>> {
         let options = options(skip_special_tokens, true, unknown)?;
         let bytes = self.bytes_of(ids.py(), &read_ids(ids, options)?, options)?;
-        Ok(PyBytes::new(ids.py(), &bytes))
+        objects::bytes(ids.py(), &bytes)
     }
 
     /// The text of each row of a `Batch`, a two-dimensional array or a sequence of sequences.
@@ -57,7 +57,7 @@ impl PyTokenizer {
         skip_special_tokens: bool,
         errors: &str,
         unknown: &str,
-    ) -> PyResult<Vec<Bound<'py, PyString>>> {
+    ) -> PyResult<Bound<'py, PyList>> {
         let py = batch.py();
         let options = options(skip_special_tokens, errors != "replace", unknown)?;
         let errors = &CString::new(errors)?;
@@ -69,7 +69,7 @@ impl PyTokenizer {
         else {
             let rows =
                 batch.try_iter().map_err(|_| type_error(batch, "a Batch or a sequence of rows"))?;
-            return rows.map(|row| decode(&read_ids(&row?, options)?)).collect();
+            return objects::list(py, rows.map(|row| decode(&read_ids(&row?, options)?)));
         };
         let (ids, bounds) = (read_ids(&ids, options)?, read_ids(&offsets, Options::default())?);
         let row = |bounds: &[i64]| {
@@ -78,7 +78,7 @@ impl PyTokenizer {
             });
             decode(row?)
         };
-        bounds.windows(2).map(row).collect()
+        objects::list(py, bounds.windows(2).map(row))
     }
 
     /// A stream that goes on from `prompt_ids`, and ends before the first string of `stop`.
@@ -108,7 +108,9 @@ impl PyTokenizer {
 impl PyTokenizer {
     fn bytes_of(&self, py: Python, ids: &[i64], options: Options) -> PyResult<Vec<u8>> {
         let (decoder, spec) = (self.inner.decoder(), self.inner.spec());
-        let mut bytes = Vec::with_capacity(ids.len() * 6 + 256);
+        let mut bytes = Vec::new();
+        // Only a guess, so it may fail.
+        let _ = bytes.try_reserve_exact(ids.len() * 6 + 256);
         let mut state = decoder.start(options);
         if ids.len() < LONG {
             decoder.feed(spec, &mut state, ids, &mut bytes)?;
@@ -152,7 +154,7 @@ impl PyDecodeStream {
 
     /// The text that was held back. The next id starts a new text.
     fn finish<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyString>> {
-        Ok(PyString::new(py, self.stream.take()?.finish(self.tokenizer.decoder())?))
+        objects::string(py, self.stream.take()?.finish(self.tokenizer.decoder())?)
     }
 
     /// Whether a stop string has come.
@@ -221,7 +223,7 @@ fn read_ids(ids: &Bound<PyAny>, options: Options) -> PyResult<Vec<i64>> {
         }
         read_id(&id?, options)
     };
-    items.enumerate().map(read).collect()
+    memory::collect(items.enumerate().map(read))
 }
 
 /// The items of a list that holds only ints of a word's size, read without counting references.
@@ -230,7 +232,8 @@ fn read_plain_list(list: &Bound<PyList>) -> Option<Vec<i64>> {
     const AHEAD: usize = 24;
     with_critical_section(list, || {
         let (len, list) = (list.len(), list.as_ptr());
-        let mut ids = Vec::with_capacity(len);
+        let mut ids = Vec::new();
+        memory::reserve(&mut ids, len).ok()?;
         for (index, slot) in ids.spare_capacity_mut()[..len].iter_mut().enumerate() {
             // SAFETY: the indices are in range, and the list keeps its items: this conversion runs
             // no Python code unless it fails, and then the list is not read again.

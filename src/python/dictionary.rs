@@ -5,7 +5,9 @@ use pyo3::types::PyString;
 
 use super::PyTokenizer;
 use super::inputs::choose;
+use super::objects;
 use crate::dictionary::{Dictionary, Entry, Rules, Strategy};
+use crate::memory;
 use crate::spec::Model;
 use crate::trie::Trie;
 use crate::vocab::Vocab;
@@ -27,7 +29,9 @@ struct Columns {
 
 impl Columns {
     fn read(columns: &Bound<PyAny>) -> PyResult<Self> {
-        let (words, ids, frequencies): (Bound<PyAny>, _, _) = columns.extract()?;
+        let (words, ids, frequencies): (Bound<PyAny>, Bound<PyAny>, Bound<PyAny>) =
+            columns.extract()?;
+        let (ids, frequencies) = (objects::read(&ids)?, objects::read(&frequencies)?);
         // Before anything is copied.
         let sizes = words.try_iter()?.map(|word| Ok(word?.len()? + 2));
         Trie::check_size(sizes.sum::<PyResult<_>>()?)?;
@@ -35,8 +39,9 @@ impl Columns {
         for word in words.try_iter()? {
             // `to_str` would leave a second copy of each word inside the caller's strings.
             let word = word?.cast_into::<PyString>()?.encode_utf8()?;
+            memory::reserve_text(&mut text, word.as_bytes().len())?;
             text.push_str(&String::from_utf8_lossy(word.as_bytes()));
-            bounds.push(text.len());
+            memory::push(&mut bounds, text.len())?;
         }
         Ok(Self { text, bounds, ids, frequencies })
     }

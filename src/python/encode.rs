@@ -191,14 +191,12 @@ impl PyTokenizer {
             self.counting(options(&self.inner, add_special_tokens, special, max_length)?, limit)?;
         let held = Texts::new(texts)?;
         let rows = held.borrow()?;
-        let counts = sized(texts.py(), weight(&rows), threads, |control| {
+        let mut counts = sized(texts.py(), weight(&rows), threads, |control| {
             self.inner.count_batch(&rows, &options, control)
         })?;
         arrays::import_numpy(texts.py())?;
-        Ok(PyArray1::from_iter(
-            texts.py(),
-            counts.into_iter().map(|count| (count as usize).min(most) as i64),
-        ))
+        counts.iter_mut().for_each(|count| *count = (*count as usize).min(most) as i64);
+        Ok(PyArray1::from_vec(texts.py(), counts))
     }
 
     /// The ids of `text` with their tokens, offsets and word ids, as an `Encoding`.

@@ -5,6 +5,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 
 use super::convert::{self, Texts, size, type_error};
+use super::objects;
 use super::{PyTokenizer, detached};
 use crate::chunk::Side;
 use crate::inputs::{Field, Inputs, Padding, Request, Truncation};
@@ -133,8 +134,11 @@ fn model_inputs<'py>(
     }
     let sources = inputs.rows().map(|row| row as i64);
     match stride {
-        Some(_) if lists => out.set_item("rows", sources.collect::<Vec<_>>())?,
-        Some(_) => out.set_item("rows", PyArray1::from_iter(py, sources))?,
+        Some(_) if lists => out.set_item("rows", objects::list(py, sources.map(Ok))?)?,
+        Some(_) => out.set_item(
+            "rows",
+            PyArray1::from_vec(py, memory::collect(sources.map(PyResult::Ok))?),
+        )?,
         None => {}
     }
     Ok(out)
@@ -159,25 +163,27 @@ fn to_lists<'py>(
     inputs: &Inputs,
     field: Field,
     padding: Padding,
-) -> PyResult<Vec<Bound<'py, PyList>>> {
+) -> PyResult<Bound<'py, PyList>> {
     let (mut values, mut ids) = (Vec::new(), Vec::new());
     let list = |nth| {
         py.check_signals()?;
         values.clear();
         inputs.write(nth, field, padding, &mut values)?;
         match field {
-            Field::Offsets => PyList::new(py, values.chunks(2).map(|span| (span[0], span[1]))),
+            Field::Offsets => {
+                objects::list(py, values.chunks(2).map(|span| Ok((span[0], span[1]))))
+            }
             Field::WordIds | Field::SequenceIds => {
-                PyList::new(py, values.iter().map(|&id| (id >= 0).then_some(id)))
+                objects::list(py, values.iter().map(|&id| Ok((id >= 0).then_some(id))))
             }
             _ => {
                 ids.clear();
-                ids.extend(values.iter().map(|&id| id as u32));
+                memory::extend(&mut ids, values.iter().map(|&id| id as u32))?;
                 super::ints::list(py, &ids)
             }
         }
     };
-    (0..inputs.rows().count()).map(list).collect()
+    objects::list(py, (0..inputs.rows().count()).map(list))
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {

@@ -30,7 +30,7 @@ static INTS: [AtomicPtr<ffi::PyObject>; KEPT] = [const { AtomicPtr::new(null_mut
 
 pub fn list<'py>(py: Python<'py>, ids: &[u32]) -> PyResult<Bound<'py, PyList>> {
     // SAFETY: the list is new, and before anything else sees it each of its slots is given an owned
-    // reference or an immortal int.
+    // reference or an immortal int. After an error it is freed, which its null slots allow.
     unsafe {
         let list = Bound::from_owned_ptr_or_err(py, ffi::PyList_New(ids.len() as ffi::Py_ssize_t))?;
         let items = (*list.as_ptr().cast::<ffi::PyListObject>()).ob_item;
@@ -38,17 +38,18 @@ pub fn list<'py>(py: Python<'py>, ids: &[u32]) -> PyResult<Bound<'py, PyList>> {
         for (index, &id) in ids.iter().enumerate() {
             let kept =
                 INTS.get(id as usize).map_or(null_mut(), |slot| slot.load(Ordering::Acquire));
-            items.add(index).write(if kept.is_null() { make(py, id) } else { kept });
+            items.add(index).write(if kept.is_null() { make(py, id)? } else { kept });
         }
         Ok(list.cast_into_unchecked())
     }
 }
 
 #[inline(never)]
-fn make(py: Python, id: u32) -> *mut ffi::PyObject {
+fn make(py: Python, id: u32) -> PyResult<*mut ffi::PyObject> {
     // A dictionary's ids are signed, and no other id reaches the sign bit.
-    let Ok(int) = (id as i32).into_pyobject(py);
-    let int = int.into_ptr();
+    let value = (id as i32).into();
+    // SAFETY: the call returns a new int, or null with an error set.
+    let int = unsafe { Bound::from_owned_ptr_or_err(py, ffi::PyLong_FromLong(value)) }?.into_ptr();
     if let Some(slot) = INTS.get(id as usize) {
         // SAFETY: the GIL is held, and by `KEPT` the object starts with its count. From Python 3.14
         // on, that has 32 bits and flags follow it.
@@ -60,7 +61,7 @@ fn make(py: Python, id: u32) -> *mut ffi::PyObject {
         }
         slot.store(int, Ordering::Release);
     }
-    int
+    Ok(int)
 }
 
 fn has_flags(py: Python) -> bool {

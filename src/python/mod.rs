@@ -15,6 +15,7 @@ mod format;
 mod gil;
 mod inputs;
 mod ints;
+mod objects;
 mod quick;
 mod reread;
 mod results;

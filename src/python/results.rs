@@ -11,11 +11,11 @@ use pyo3::types::{PyCapsule, PyList, PySlice, PyString, PyTuple};
 use super::convert::type_error;
 use super::exiting::guard_thread;
 use super::reread::Reread;
-use super::{PyTokenizer, arrays, arrow, exception, ints};
+use super::{PyTokenizer, arrays, arrow, exception, ints, objects};
 use crate::batch::Batch;
 use crate::lazy::Once;
 use crate::spec::Model;
-use crate::{Encoding, Error};
+use crate::{Encoding, Error, memory};
 
 /// The ids of many texts in one flat array. Row `i` is `ids[offsets[i]:offsets[i + 1]]`.
 #[pyclass(name = "Batch", module = "huozi._core", frozen, sequence)]
@@ -39,8 +39,9 @@ impl PyBatch {
         })?;
         let (mut ids, mut bounds) = (Vec::new(), vec![0]);
         for nth in 0..rows.slicelength as isize {
-            ids.extend_from_slice(self.row((rows.start + nth * rows.step) as usize));
-            bounds.push(ids.len() as i64);
+            let row = self.row((rows.start + nth * rows.step) as usize);
+            memory::extend(&mut ids, row.iter().copied())?;
+            memory::push(&mut bounds, ids.len() as i64)?;
         }
         Ok(Self::new(Batch { ids, bounds }))
     }
@@ -94,6 +95,9 @@ impl PyBatch {
     #[getter]
     fn lengths<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyArray1<i64>>> {
         let Self { batch, lengths } = this.get();
+        if lengths.get().is_none() {
+            memory::check_room(size_of_val(&batch.bounds[..]))?;
+        }
         let measure = || batch.bounds.windows(2).map(|row| row[1] - row[0]).collect();
         Self::view(this, lengths.get_or_init(measure))
     }
@@ -127,11 +131,10 @@ impl PyBatch {
     }
 
     /// The rows as lists of ints.
-    fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyList>>> {
+    fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
         guard_thread();
-        (0..self.__len__())
-            .map(|row| py.check_signals().and_then(|()| ints::list(py, self.row(row))))
-            .collect()
+        let row = |row| py.check_signals().and_then(|()| ints::list(py, self.row(row)));
+        objects::list(py, (0..self.__len__()).map(row))
     }
 
     #[pyo3(signature = (requested_schema=None))]
@@ -180,11 +183,11 @@ impl PyEncoding {
         Self { encoding, source, columns: Columns::default() }
     }
 
-    fn spell<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    fn spell<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
         let (tokenizer, text) = match &self.source {
             Source::Text(tokenizer, text) => (&*tokenizer.inner, text.bind(py)),
             Source::Stored(tokens) => {
-                return Ok(tokens.iter().map(|token| token.bind(py).clone().into_any()).collect());
+                return objects::list(py, tokens.iter().map(Ok));
             }
         };
         let is_dictionary = matches!(tokenizer.spec().model, Model::Dictionary(_));
@@ -194,9 +197,9 @@ impl PyEncoding {
             if is_dictionary && Some(id) != tokenizer.unk() {
                 return text.get_item(PySlice::new(py, start as isize, end as isize, 1));
             }
-            Ok(PyString::new(py, &self.encoding.token(tokenizer, index)).into_any())
+            Ok(objects::string(py, &self.encoding.token(tokenizer, index))?.into_any())
         };
-        (0..self.__len__()).map(token).collect()
+        objects::list(py, (0..self.__len__()).map(token))
     }
 }
 
@@ -204,10 +207,10 @@ impl PyEncoding {
 impl PyEncoding {
     #[new]
     fn from_columns(
-        ids: Vec<i32>,
-        tokens: Vec<Py<PyString>>,
-        offsets: Vec<[u32; 2]>,
-        word_ids: Vec<Option<u32>>,
+        #[pyo3(from_py_with = objects::read)] ids: Vec<i32>,
+        #[pyo3(from_py_with = objects::read)] tokens: Vec<Py<PyString>>,
+        #[pyo3(from_py_with = objects::read)] offsets: Vec<[u32; 2]>,
+        #[pyo3(from_py_with = objects::read)] word_ids: Vec<Option<u32>>,
     ) -> PyResult<Self> {
         if [tokens.len(), offsets.len(), word_ids.len()] != [ids.len(); 3] {
             Err(Error::Invalid("an encoding's columns must be of one length".into()))?;
@@ -215,12 +218,14 @@ impl PyEncoding {
         let words = word_ids.iter().map(|word| word.unwrap_or(Encoding::NO_WORD));
         let mut encoding = Encoding::default();
         encoding.ids = bytemuck::cast_vec(ids);
-        (encoding.offsets, encoding.words) = (offsets, words.collect());
+        encoding.offsets = offsets;
+        memory::extend(&mut encoding.words, words)?;
         Ok(Self::new(encoding, Source::Stored(tokens)))
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let columns = (self.ids(py)?, self.tokens(py)?, &self.encoding.offsets, self.word_ids(py)?);
+        let offsets = objects::list(py, self.encoding.offsets.iter().map(Ok))?;
+        let columns = (self.ids(py)?, self.tokens(py)?, offsets, self.word_ids(py)?);
         (py.get_type::<Self>(), columns).into_pyobject(py)
     }
 
@@ -231,7 +236,7 @@ impl PyEncoding {
 
     #[getter]
     fn tokens<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        self.columns.tokens.get(py, || PyList::new(py, self.spell(py)?))
+        self.columns.tokens.get(py, || self.spell(py))
     }
 
     /// An n x 2 int32 array: token `i` came from `text[offsets[i, 0]:offsets[i, 1]]`. Not a copy.
@@ -247,7 +252,9 @@ impl PyEncoding {
     #[getter]
     fn word_ids<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         let word = |&word| (word != Encoding::NO_WORD).then_some(word);
-        self.columns.word_ids.get(py, || PyList::new(py, self.encoding.words.iter().map(word)))
+        self.columns
+            .word_ids
+            .get(py, || objects::list(py, self.encoding.words.iter().map(word).map(Ok)))
     }
 
     fn __len__(&self) -> usize {

@@ -7,8 +7,10 @@ use pyo3::types::{PyBytes, PyList};
 
 use super::convert::{self, keyword};
 use super::encode::sized;
+use super::objects;
 use super::{PyTokenizer, ints};
 use crate::Tokenizer;
+use crate::memory::check_room;
 use crate::stream::EncodeStream;
 
 /// Encodes a text that arrives in parts. Together, the ids equal those of one call.
@@ -63,8 +65,10 @@ impl PyEncodeStream {
     /// `feed`, as a JSON list without spaces. Python takes longer to print an id than we to find it.
     fn _feed_json<'py>(&mut self, part: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
         let ids = self.decided(part)?;
+        // Twelve bytes for an id at most, in a buffer that may double.
+        check_room(24 * ids.len())?;
         let json = serde_json::to_vec(bytemuck::cast_slice::<_, i32>(&ids));
-        Ok(PyBytes::new(part.py(), &json.expect("ints are JSON")))
+        objects::bytes(part.py(), &json.expect("ints are JSON"))
     }
 
     /// Returns the remaining ids, and leaves the stream ready for a new text.
@@ -88,15 +92,17 @@ impl PyEncodeStream {
     }
 
     /// A stream that goes on from here independently.
-    fn copy(&self) -> Self {
-        Self { tokenizer: self.tokenizer.clone(), stream: self.stream.clone() }
+    fn copy(&self) -> PyResult<Self> {
+        // Its buffer holds up to as much again that is already decided.
+        check_room(2 * self.stream.pending())?;
+        Ok(Self { tokenizer: self.tokenizer.clone(), stream: self.stream.clone() })
     }
 
-    fn __copy__(&self) -> Self {
+    fn __copy__(&self) -> PyResult<Self> {
         self.copy()
     }
 
-    fn __deepcopy__(&self, _memo: &Bound<PyAny>) -> Self {
+    fn __deepcopy__(&self, _memo: &Bound<PyAny>) -> PyResult<Self> {
         self.copy()
     }
 }

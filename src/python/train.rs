@@ -6,10 +6,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use pyo3::types::PyBytes;
+use pyo3::types::PyList;
 
 use super::corpus::PyCorpus;
+use super::objects;
 use super::{PyTokenizer, convert, detached};
+use crate::memory;
 use crate::train::{self, Algorithm, Job, Measure, Options, Trainer, Words};
 use crate::{Error, Result, Tokenizer};
 
@@ -104,14 +106,14 @@ impl PyTraining {
     fn add_texts(
         &self,
         py: Python,
-        texts: Vec<Bound<PyAny>>,
+        #[pyo3(from_py_with = objects::read)] texts: Vec<Bound<PyAny>>,
         weight: u64,
         times: Vec<u64>,
     ) -> PyResult<()> {
         let texts = texts.iter().zip(times.into_iter().chain(std::iter::repeat(1)));
-        let texts = texts
-            .map(|(text, times)| Ok((convert::text(text)?, times)))
-            .collect::<PyResult<Vec<_>>>()?;
+        let texts = memory::collect(
+            texts.map(|(text, times)| convert::text(text).map(|text| (text, times))),
+        )?;
         self.run(py, |words, job| words.add_texts(&self.splitter, &texts, weight, job))
     }
 
@@ -140,9 +142,9 @@ impl PyTraining {
     }
 
     /// Hands over the words so far, in order of first appearance.
-    fn counted<'py>(&self, py: Python<'py>) -> PyResult<Vec<(Bound<'py, PyBytes>, u64)>> {
+    fn counted<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
         let words = self.run(py, |words, _| Ok(std::mem::take(words)))?;
-        Ok(words.iter().map(|(word, count)| (PyBytes::new(py, word), count)).collect())
+        objects::list(py, words.iter().map(|(word, count)| Ok((objects::bytes(py, word)?, count))))
     }
 
     fn finish(&self, py: Python) -> PyResult<PyTokenizer> {

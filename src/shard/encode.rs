@@ -7,7 +7,7 @@ use base64::prelude::*;
 use super::Settings;
 use crate::corpus::{Bad, Block, Position};
 use crate::engine::{Order, Progress};
-use crate::memory::reserve_large;
+use crate::memory::{reserve, reserve_large};
 use crate::parallel::Control;
 use crate::{Encoder, Options, Result, Text, Tokenizer};
 
@@ -144,6 +144,8 @@ impl<'a> Worker<'a> {
         for part in self.tokenizer.parts(block.part(text), PART, Order::InTurn) {
             self.ids.clear();
             self.encoder.encode_part(part, progress, &self.options, &mut self.ids)?;
+            // One more, for the id that ends the document.
+            reserve(&mut out.bytes, (self.ids.len() + 1) * dtype.width())?;
             dtype.append(&self.ids, &mut out.bytes);
         }
         dtype.append(eod.filter(|_| !block.continues).as_slice(), &mut out.bytes);

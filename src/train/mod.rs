@@ -20,6 +20,7 @@ pub use extend::old_ids;
 pub use likelihood::Measure;
 pub use words::Words;
 
+use crate::memory::check_room;
 use crate::parallel::Control;
 use crate::pattern::{Pattern, known};
 use crate::spec::{AddedToken, Behavior, Bpe, Decoder, Merges, Model, PreTokenizer};
@@ -156,7 +157,19 @@ impl Trainer {
                 "only byte-level BPE trains on bytes that are not UTF-8".into(),
             ));
         }
+        check_room(self.working_memory(&words))?;
         self.learn_from(words, job)
+    }
+
+    /// About the bytes that learning from `words` takes. The trainers allocate unchecked.
+    fn working_memory(&self, words: &Words) -> usize {
+        let places = words.bytes() + 2 * words.iter().len();
+        match self.options.algorithm {
+            // A cell, a suffix and a longest seed for each place, and the runs of suffixes.
+            Algorithm::Unigram { .. } => 40 * places,
+            // A cell for each place, its entry in a pair's list, and those that a merge makes.
+            _ => 14 * places,
+        }
     }
 
     fn learn_from(&self, words: Words, job: Job) -> Result<Spec> {

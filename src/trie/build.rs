@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::{Array, MAX_CELLS, Node, State, Trie};
 use crate::Result;
-use crate::memory::reserve_large;
+use crate::memory::{self, reserve, reserve_large};
 
 /// Follows each key, and is followed by the key's value.
 const END: u32 = 0;
@@ -18,7 +18,8 @@ pub fn build<'a>(entries: impl Iterator<Item = (&'a str, u32)>) -> Result<Trie> 
         // Characters are counted only where bytes would not fit.
         let check = |len| Trie::check_size(cells.len() + len + 2);
         check(key.len()).or_else(|_| check(key.chars().count()))?;
-        keys.push(cells.len() as u32);
+        memory::push(&mut keys, cells.len() as u32)?;
+        reserve(&mut cells, key.len() + 2)?;
         key.chars().for_each(|c| cells.push(c as u32 + 1));
         cells.extend([END, value]);
     }
@@ -35,7 +36,7 @@ pub fn build<'a>(entries: impl Iterator<Item = (&'a str, u32)>) -> Result<Trie> 
         moved: Vec::new(),
     };
     while let Some((slot, keys)) = builder.pending.pop() {
-        builder.branch(slot, keys);
+        builder.branch(slot, keys)?;
         Trie::check_size(builder.slots.nodes.len())?;
     }
     let mut nodes = builder.slots.nodes;
@@ -81,9 +82,10 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     /// Gives the node at `slot` its value and its children.
-    fn branch(&mut self, slot: u32, keys: Range<u32>) {
+    fn branch(&mut self, slot: u32, keys: Range<u32>) -> Result<()> {
         self.children.clear();
         self.moved.clear();
+        reserve(&mut self.moved, keys.len())?;
         for &at in &self.keys[keys.start as usize..keys.end as usize] {
             match self.cells[at as usize] {
                 END => self.slots.nodes[slot as usize].value = self.cells[at as usize + 1],
@@ -96,7 +98,7 @@ impl Builder<'_> {
             }
             self.counts[symbol as usize] += 1;
         }
-        let base = self.slots.place(slot, &self.children);
+        let base = self.slots.place(slot, &self.children)?;
         // A count becomes the place of the child's next key, or 0 if the child has only one.
         let mut next = keys.start + 1;
         for &symbol in &self.children {
@@ -110,7 +112,7 @@ impl Builder<'_> {
         for index in 0..self.moved.len() {
             let (symbol, at) = self.moved[index];
             match self.counts[symbol as usize] {
-                0 => self.tail(base + symbol, at as usize),
+                0 => self.tail(base + symbol, at as usize)?,
                 place => {
                     self.keys[place as usize - 1] = at;
                     self.counts[symbol as usize] += 1;
@@ -120,16 +122,18 @@ impl Builder<'_> {
         for &symbol in &self.children {
             self.counts[symbol as usize] = 0;
         }
+        Ok(())
     }
 
     /// Spells out the rest of the only key under `slot`.
-    fn tail(&mut self, mut slot: u32, mut at: usize) {
+    fn tail(&mut self, mut slot: u32, mut at: usize) -> Result<()> {
         while self.cells[at] != END {
             let symbol = self.symbols[self.cells[at] as usize - 1];
-            slot = self.slots.place(slot, &[symbol]) + symbol;
+            slot = self.slots.place(slot, &[symbol])? + symbol;
             at += 1;
         }
         self.slots.nodes[slot as usize].value = self.cells[at + 1];
+        Ok(())
     }
 }
 
@@ -154,7 +158,7 @@ impl Slots {
 
     /// Claims a slot for each child of `parent`, and returns their base.
     #[inline(always)]
-    fn place(&mut self, parent: u32, symbols: &[u32]) -> u32 {
+    fn place(&mut self, parent: u32, symbols: &[u32]) -> Result<u32> {
         let mut base = 0;
         if parent != State::ROOT.slot && !symbols.is_empty() {
             base = self.find_base(symbols);
@@ -163,13 +167,15 @@ impl Slots {
         for symbol in symbols {
             let slot = (base + symbol) as usize;
             if slot >= self.nodes.len() {
+                let more = (slot / 64 + 1) * 64 - self.nodes.len();
+                reserve(&mut self.nodes, more)?;
                 self.taken.resize(slot / 64 + 1, 0);
                 self.nodes.resize(self.taken.len() * 64, Node::VACANT);
             }
             self.taken[slot / 64] |= 1 << (slot % 64);
             self.nodes[slot].parent = parent;
         }
-        base
+        Ok(base)
     }
 
     /// Tries 64 places for the lowest symbol at once.
