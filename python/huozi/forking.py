@@ -12,6 +12,8 @@ import os
 import sys
 import time
 
+from huozi import _core
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType, ModuleType
@@ -41,27 +43,23 @@ def _other_threads() -> list[FrameType]:
     return [frame for frame in sys._current_frames().values() if frame is not here]
 
 
-def _loaded() -> tuple[bool, bool]:
-    return "huozi._core" in sys.modules, "numpy" in sys.modules
-
-
 def _before_fork() -> None:
     """Returns with Python's import lock, so that no other import can begin before the fork."""
     deadline = time.monotonic() + _PATIENCE
     _imp.acquire_lock()
-    finished = None
+    finished_with_numpy = None
     while (others := _other_threads()) and time.monotonic() < deadline:
         is_busy = any(map(_is_importing_for_huozi, others))
-        loaded = has_core, has_numpy = _loaded()
-        if not is_busy and (loaded == finished or not has_core):
+        has_numpy = "numpy" in sys.modules
+        if not is_busy and finished_with_numpy is has_numpy:
             return
         _imp.release_lock()
         try:
             if is_busy:
                 time.sleep(0.001)
             else:
-                imported("huozi._core").finish_first_uses(has_numpy)
-                finished = loaded
+                _core.finish_first_uses(has_numpy)
+                finished_with_numpy = has_numpy
         finally:
             _imp.acquire_lock()
 

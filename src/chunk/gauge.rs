@@ -59,6 +59,39 @@ pub struct Slices {
     pub guess: usize,
 }
 
+/// Counts in a repeating text, which rise by the same number of tokens in each period.
+struct Run {
+    first: usize,
+    /// For the lengths of one period, from `first` on.
+    counts: Vec<usize>,
+    rise: usize,
+}
+
+impl Run {
+    const MAX_PERIOD: usize = UTMOST_DOUBT;
+    /// How far into the repeats slices are counted to find the period.
+    const SAMPLE: usize = 3 * Self::MAX_PERIOD + 1;
+    /// How many times longer than the sample the repeats must be, to repay counting it.
+    const WORTHWHILE: usize = 6;
+
+    /// From the counts of the lengths from `first` on, if those have a period.
+    fn new(first: usize, mut counts: Vec<usize>, text_period: usize) -> Option<Self> {
+        let rise = |period: usize| {
+            let rise = counts[period].checked_sub(counts[0])?;
+            counts.iter().zip(&counts[period..]).all(|(a, &b)| a + rise == b).then_some(rise)
+        };
+        let mut periods = (text_period..=Self::MAX_PERIOD).step_by(text_period);
+        let (period, rise) = periods.find_map(|period| Some((period, rise(period)?)))?;
+        counts.truncate(period);
+        Some(Self { first, counts, rise })
+    }
+
+    fn count(&self, length: usize) -> usize {
+        let (beyond, period) = (length - self.first, self.counts.len());
+        self.counts[beyond % period] + beyond / period * self.rise
+    }
+}
+
 pub struct Gauge<'t> {
     tokenizer: &'t Tokenizer,
     pub encoder: Encoder<'t>,
@@ -140,6 +173,11 @@ impl<'t> Gauge<'t> {
         loop {
             let likely = self.narrow(text, 0)?;
             let mut length = (likely + UTMOST_DOUBT).min(self.proven - 1);
+            if let Some(run) = self.run(text, likely, length)? {
+                while length > likely && run.count(length) > self.slices.budget {
+                    length -= 1;
+                }
+            }
             while length > 0 && self.fit(text, length)?.is_none() {
                 length -= 1;
             }
@@ -149,6 +187,42 @@ impl<'t> Gauge<'t> {
             let tokens = self.count(text, length)?;
             (self.under, self.over) = (Point { length, tokens }, None);
         }
+    }
+
+    /// The counts of the slices from `short` to `long`, if those end far inside a repeating text,
+    /// such as a run of spaces. That has no safe cut, so counting each slice would be slow.
+    fn run(&mut self, text: Chars, short: usize, long: usize) -> Result<Option<Run>> {
+        let uncut = self.marks.last().map_or(0, |mark| mark.at.length);
+        if short < uncut + Run::WORTHWHILE * Run::SAMPLE {
+            return Ok(None);
+        }
+        let at = |distance: usize| text.get(self.span(distance..distance + 1).start);
+        let repeats_from = |period: usize| {
+            let alike = |&distance: &usize| at(distance) == at(distance + period);
+            (uncut..long - period).rev().take_while(alike).last()
+        };
+        // Counting the sample also costs whatever lies between the last cut and the repeats.
+        let is_early =
+            |start: usize| (start - uncut + Run::SAMPLE) * Run::WORTHWHILE <= short - uncut;
+        let found = (1..=Run::MAX_PERIOD).find_map(|period| {
+            Some((period, repeats_from(period).filter(|&start| is_early(start))?))
+        });
+        let Some((text_period, start)) = found else {
+            return Ok(None);
+        };
+        // The first tokens may take in what stands before the repeats.
+        let sample = start + Run::MAX_PERIOD..start + Run::SAMPLE;
+        let counts =
+            sample.clone().map(|length| self.count(text, length)).collect::<Result<_>>()?;
+        let Some(run) = Run::new(sample.start, counts, text_period) else {
+            return Ok(None);
+        };
+        for length in [short, short + 1, short.midpoint(long), long] {
+            if length <= long && self.count(text, length)? != run.count(length) {
+                return Ok(None);
+            }
+        }
+        Ok(Some(run))
     }
 
     /// The length at which the budget seems to run out, to within `slack` tokens above it.

@@ -33,6 +33,23 @@ pub enum Pattern {
     Tiktoken(String),
 }
 
+impl Pattern {
+    /// Whether it needs a backtracking engine, which can be slow on a text of any length.
+    pub fn backtracks(&self) -> bool {
+        let (source, oniguruma) = match self {
+            Self::Literal(_) => return false,
+            Self::Oniguruma(source) => (source.as_str(), true),
+            Self::Tiktoken(source) => (known::plain(source), false),
+        };
+        !is_known(source) && Regex::new(source, oniguruma).regular().is_none()
+    }
+}
+
+/// These read the same in both dialects.
+fn is_known(regex: &str) -> bool {
+    known::MATCHING_ALL.contains(&regex) || known::DEEPSEEK.contains(&regex)
+}
+
 /// A compiled [`Pattern`], or a class of characters that match one at a time.
 pub enum Matcher {
     Literal(String, Box<Finder<'static>>),
@@ -52,14 +69,8 @@ impl Matcher {
             let what = format!("a regex of {} bytes", source.len());
             return Err(Error::limit(what, MAX_REGEX_LEN));
         }
-        // These read the same in both dialects.
-        let portable = known::MATCHING_ALL.contains(&source) || known::DEEPSEEK.contains(&source);
-        let regex = Regex {
-            source: source.to_owned(),
-            oniguruma: oniguruma && !portable,
-            shape: Once::new(),
-            engine: Once::new(),
-        };
+        let portable = is_known(source);
+        let regex = Regex::new(source, oniguruma && !portable);
         if !portable && source != WORDS {
             regex.engine()?;
         }
@@ -169,6 +180,18 @@ pub fn is_portable(regex: &str) -> bool {
 }
 
 impl Regex {
+    fn new(source: &str, oniguruma: bool) -> Self {
+        Self { source: source.to_owned(), oniguruma, shape: Once::new(), engine: Once::new() }
+    }
+
+    /// The patterns for an automaton, if one gives the same matches.
+    fn regular(&self) -> Option<&[String]> {
+        if self.oniguruma && has_words(&self.source) {
+            return None;
+        }
+        self.shape()?.regular()
+    }
+
     fn shape(&self) -> Option<&Shape> {
         let readable = || !self.oniguruma || SHARED_SYNTAX.is_match(&self.source);
         let parse = || readable().then(|| Shape::new(&self.source))?;
@@ -181,8 +204,7 @@ impl Regex {
     }
 
     fn compile(&self) -> Result<Engine, String> {
-        if !(self.oniguruma && has_words(&self.source))
-            && let Some(patterns) = self.shape().and_then(Shape::regular)
+        if let Some(patterns) = self.regular()
             && let Some(automaton) = Automaton::new(patterns)
         {
             Ok(Engine::Automaton(Box::new(automaton)))

@@ -7,6 +7,7 @@ use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
+use super::gil::attached;
 use super::{PyTokenizer, arrow, convert, detached};
 use crate::corpus::{Blocks, Column, Columns, Corpus, Kind, Span};
 use crate::{Error, Result};
@@ -105,7 +106,7 @@ fn open_parquet(span: &Span, field: &str) -> Result<Columns> {
             true => Error::Interrupted,
             false => Error::format(&place, error.value(py)),
         };
-    let batches = Python::attach(|py| {
+    let batches = attached(|py| {
         let args = (span.path.as_os_str(), field, span.start, span.end, span.size);
         let open = || py.import("huozi.corpus")?.call_method1("_parquet_batches", args)?.try_iter();
         open().map(Bound::unbind).map_err(|error| failed(py, error))
@@ -117,10 +118,11 @@ fn open_parquet(span: &Span, field: &str) -> Result<Columns> {
         Ok((Arc::new(strings) as Arc<dyn Column>, consumed))
     };
     Ok(Box::new(std::iter::from_fn(move || {
-        Python::attach(|py| {
-            let batch = batches.bind(py).clone().next()?;
-            Some(column(batch).map_err(|error| failed(py, error)))
+        attached(|py| {
+            let batch = batches.bind(py).clone().next();
+            batch.map(column).transpose().map_err(|error| failed(py, error))
         })
+        .transpose()
     })))
 }
 

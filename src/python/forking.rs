@@ -56,6 +56,5 @@ fn finish_first_uses(py: Python, numpy: bool) -> PyResult<()> {
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    module.py().import("huozi.forking")?;
     module.add_function(wrap_pyfunction!(finish_first_uses, module)?)
 }

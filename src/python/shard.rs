@@ -7,6 +7,7 @@ use numpy::PyArray1;
 use numpy::ndarray::ArrayView1;
 use pyo3::prelude::*;
 
+use super::gil::attached;
 use super::{PyTokenizer, corpus, detached};
 use crate::shard::Task;
 use crate::{Error, Result};
@@ -30,7 +31,7 @@ fn shard_task(
     };
     let mut raised = None;
     let report = |done| {
-        raised = Python::attach(|py| progress.call1(py, (done,)).err());
+        raised = attached(|py| Ok(progress.call1(py, (done,)).err()))?;
         raised.as_ref().map_or(Ok(()), |_| Err(Error::Interrupted))
     };
     let state = detached(py, threads, |control| task.run(control, report));
