@@ -80,6 +80,14 @@ def test_encode_chunk_and_verify_read_documents(run, tok):
     assert json.loads(run("verify -t model data --json"))["tokens"] == sum(map(tok.count, TEXTS))
 
 
+@pytest.mark.parametrize("command", ["count", "encode"])
+def test_a_file_that_is_no_corpus_names_the_way_out(run, command):
+    Path("a.json").write_text('{\n"a": 1}')
+    assert "--raw" in run(f"{command} -t model a.json", status=1)
+    assert run(f"{command} -t model a.json --raw")
+    run(f"{command} -t model a.json --raw --read-as text", status=2)
+
+
 def test_chunks_on_a_terminal_are_escaped(run, monkeypatch):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     assert run("chunk -t model -n 99", b"a\x1b\tb").endswith("\ta\\x1b\\tb\n")
@@ -143,6 +151,7 @@ def contents():
         "evaluate -t model prose -o prose/../model/tokenizer_config.json",
         "evaluate -t model/tokenizer.json prose -o model/tokenizer_config.json",
         "evaluate -t model prose -o link.json",
+        "evaluate -t model prose -o model/pooling/config.json",
         "evaluate -t model records -o hard.json",
         "train records -o hard.json",
         "train records -o records",
@@ -155,6 +164,7 @@ def contents():
 )
 def test_no_input_is_replaced(run, command):
     os.symlink("model/tokenizer.json", "link.json")
+    write(Path("model/pooling/config.json"), b"{}")
     os.link(write(Path("records/tokenizer.json"), jsonl(TEXTS)), "hard.json")
     before = contents()
     assert "is an input" in run(command, status=2)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Hashable, Iterable
+from pathlib import Path
 
 from huozi import _core, finding
 from huozi.errors import HuoziError, InvalidValueError
@@ -35,7 +36,9 @@ def check(
     if not existing:
         return earlier
     inputs = {file.identity for name in corpora for file in _files(name, earlier)}
-    inputs |= {key for name in tokenizers for key in _tokenizer_files(name)} - earlier
+    for source in map(os.path.expanduser, tokenizers):
+        nested = {key for key, path in existing.items() if _is_within(path, source)}
+        inputs |= (_tokenizer_files(source) | nested) - earlier
     for key in existing.keys() & inputs:
         raise InvalidValueError(
             f"{existing[key]} is an input, or in a tokenizer's folder, and the result would "
@@ -62,9 +65,12 @@ def _files(name: str, earlier: frozenset[Hashable]) -> list[finding.File]:
         return []
 
 
-def _tokenizer_files(source: str) -> set[Hashable]:
+def _is_within(path: str, folder: str) -> bool:
+    return Path(path).resolve().is_relative_to(os.path.realpath(folder))
+
+
+def _tokenizer_files(path: str) -> set[Hashable]:
     """Its file, and its folder's. A file has a folder if that would load a tokenizer too."""
-    path = os.path.expanduser(source)
     folder = path if os.path.isdir(path) else os.path.dirname(path) or os.curdir
     paths = [path]
     if os.path.exists(path) and holds_tokenizer(folder):

@@ -9,7 +9,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, cast
 
 import click
@@ -30,30 +30,45 @@ _QUOTED_ID = re.compile(rb"""(["'])([-\d.]+)\1""")
 _NOT_AN_ID = re.compile(rb"(?<!\S)(?!(?:0|-?[1-9]\d{0,17})(?:\.0)?(?!\S))\S+")
 
 _files = click.argument("files", nargs=-1)
-special_option = click.option(
+_special = click.option(
     "--special",
     type=click.Choice(["text", "parse", "raise"]),
     default="text",
     show_default=True,
     help="What a special token's name in the input is: plain text, that token, or an error.",
 )
-add_special_tokens_option = click.option(
+_add_special_tokens = click.option(
     "--add-special-tokens/--no-add-special-tokens",
     " /--no-special-tokens",
     default=True,
     help="Add the tokens that the model expects, such as [CLS].  [default: yes]",
 )
-raw_option = click.option("--raw", is_flag=True, help="Take each file's bytes as one text.")
+_raw = click.option("--raw", is_flag=True, help="Take each file's bytes as one text.")
+
+
+def encoding_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The arguments that `encode` and `count` share."""
+    shared = [_files, tokenizer_option, _special, _add_special_tokens, corpus_options, _raw]
+    for option in reversed([*shared, json_option]):
+        command = option(command)
+    return command
+
+
+@contextlib.contextmanager
+def offering_raw(raw: bool, read_as: str | None) -> Iterator[None]:
+    """Checks `--raw`, and names it if a file cannot be read the way its name suggests."""
+    if raw and read_as:
+        raise click.UsageError("give either --raw or --read-as, not both")
+    try:
+        yield
+    except FormatError as error:
+        if raw or read_as:
+            raise
+        raise FormatError(f"{error}; --raw takes a file's bytes as they are") from None
 
 
 @click.command()
-@_files
-@tokenizer_option
-@special_option
-@add_special_tokens_option
-@corpus_options
-@raw_option
-@json_option
+@encoding_options
 def encode(
     files: tuple[str, ...],
     tokenizer: str,
@@ -68,17 +83,16 @@ def encode(
     A corpus (JSON Lines, Parquet, a compressed file, a glob or a folder) has a line for each
     document.
     """
-    if raw and read_as:
-        raise click.UsageError("give either --raw or --read-as, not both")
     loaded = load(tokenizer)
-    for name in files or ("-",):
-        if not raw and (read_as or _is_corpus(name)):
-            for ids in _documents(loaded, name, field, read_as, options):
-                _print_line([",".join(map(str, ids)).encode()], as_json)
-            continue
-        with naming(name):
-            data = blocks(name) if raw else _not_packed(blocks(name))
-            _print_line(_flushing(_digits(loaded.encode_stream(**options), data)), as_json)
+    with offering_raw(raw, read_as):
+        for name in files or ("-",):
+            if not raw and (read_as or _is_corpus(name)):
+                for ids in _documents(loaded, name, field, read_as, options):
+                    _print_line([",".join(map(str, ids)).encode()], as_json)
+                continue
+            with naming(name):
+                data = blocks(name) if raw else _not_packed(blocks(name))
+                _print_line(_flushing(_digits(loaded.encode_stream(**options), data)), as_json)
 
 
 @click.command()
@@ -141,7 +155,7 @@ def _not_packed(data: Iterator[bytes]) -> Iterator[bytes]:
     """`data`, unless it is an archive or the like, whose ids would pass for those of its text."""
     head = next(data, b"")
     if problem := Corpus.container(head):
-        raise FormatError(f"{problem}, or encode its bytes with --raw")
+        raise FormatError(problem)
     yield head
     yield from data
 

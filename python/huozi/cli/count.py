@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from huozi import corpus
-from huozi.cli.codec import add_special_tokens_option, blocks, naming, raw_option, special_option
-from huozi.cli.common import corpus_inputs, corpus_options, json_option, tokenizer_option
+from huozi.cli.codec import blocks, encoding_options, naming, offering_raw
+from huozi.cli.common import corpus_inputs
 from huozi.escaping import printable
 from huozi.loading import load
 from huozi.tokenizer import Tokenizer
@@ -21,15 +21,9 @@ _Counts = list[dict[Hashable, int]]
 
 
 @click.command()
-@click.argument("inputs", nargs=-1)
-@tokenizer_option
-@special_option
-@add_special_tokens_option
-@corpus_options
-@raw_option
-@json_option
+@encoding_options
 def count(
-    inputs: tuple[str, ...],
+    files: tuple[str, ...],
     tokenizer: str,
     field: str,
     read_as: str | None,
@@ -38,22 +32,21 @@ def count(
     **options: Any,
 ) -> None:
     """Print the number of tokens in each file, glob or folder, or in standard input."""
-    if raw and read_as:
-        raise click.UsageError("give either --raw or --read-as, not both")
     loaded = load(tokenizer)
-    names = inputs or ("-",)
-    if raw:
-        counts = _of_bytes(loaded, names, options)
-    else:
-        counts = _of_documents(loaded, names, field, read_as, options)
-    for name, files in zip(names, counts, strict=True):
-        tokens = sum(files.values())
+    names = files or ("-",)
+    with offering_raw(raw, read_as):
+        if raw:
+            counts = _of_bytes(loaded, names, options)
+        else:
+            counts = _of_documents(loaded, names, field, read_as, options)
+    for name, by_file in zip(names, counts, strict=True):
+        tokens = sum(by_file.values())
         if as_json:
             print(json.dumps({"file": name, "n_tokens": tokens}))
         else:
             print(f"{tokens}\t{_cell(name)}" if len(names) > 1 else tokens)
     if len(names) > 1 and not as_json:
-        distinct = {file: tokens for files in counts for file, tokens in files.items()}
+        distinct = {file: tokens for by_file in counts for file, tokens in by_file.items()}
         print(f"{sum(distinct.values())}\ttotal")
 
 
