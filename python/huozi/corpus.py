@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import itertools
 import os
 from collections.abc import Hashable, Iterable, Iterator
@@ -13,7 +14,6 @@ from huozi.errors import (
     FormatError,
     InvalidTypeError,
     InvalidValueError,
-    MissingFileError,
     file_error,
 )
 
@@ -58,7 +58,7 @@ def find(inputs: Inputs, read_as: str | None = None) -> list[Span]:
         except OSError as error:
             raise file_error(error.errno, error.strerror or "", error.filename) from None
         if not spans:
-            raise MissingFileError(f"{name}: no files found")
+            raise file_error(errno.ENOENT, "no files found", name)
         _refuse_mixture(name, spans)
         found += spans
     return distinct(found)

@@ -29,7 +29,7 @@ def _name_and_id(
     "--format",
     "format_",
     type=click.Choice(list(saving.FORMAT_OF_SUFFIX.values())),
-    help="By default, told by the suffix of OUTPUT. A path without one is a folder.",
+    help="By default, told by the suffix of OUTPUT. Any other name is a folder.",
 )
 @split_option
 @click.option(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import hashlib
 import json
 import os
@@ -15,7 +16,7 @@ from typing import Any
 
 from huozi import _core
 from huozi.corpus import Span
-from huozi.errors import FileError, FormatError, HuoziError, InvalidValueError, file_error
+from huozi.errors import FormatError, HuoziError, InvalidValueError, file_error
 
 MANIFEST = "manifest.json"
 REJECTS = "rejects.jsonl"
@@ -84,7 +85,7 @@ class Folder:
             self.path.mkdir(parents=True, exist_ok=True)
             lock = _core.FileLock(self.path / ".lock")
             if not lock.acquire():
-                raise FileError(f"another process is writing shards to {self.path}")
+                raise file_error(errno.EBUSY, "another process is writing shards here", self.path)
             try:
                 self._drop_empty_work()
                 self._check(job)

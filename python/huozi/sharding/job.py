@@ -85,7 +85,8 @@ def shard(
         file._replace(path=os.path.abspath(file.path)) for file in corpus.find(inputs, read_as)
     ]
     job: dict[str, Any] = {
-        "tokenizer": {"sha256": hashlib.sha256(_core.to_bytes(tok)).hexdigest()},
+        # A folder's settings change no id, so they make no other job.
+        "tokenizer": {"sha256": hashlib.sha256(_core.to_bytes(tok, settings=False)).hexdigest()},
         "options": options,
         "inputs": [_fingerprint(file) for file in files],
     }
