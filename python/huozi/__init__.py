@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from huozi.errors import LimitError as LimitError
     from huozi.errors import MissingExtraError as MissingExtraError
     from huozi.errors import MissingFileError as MissingFileError
+    from huozi.errors import OutOfMemoryError as OutOfMemoryError
     from huozi.errors import OutOfRangeError as OutOfRangeError
     from huozi.errors import SpecialTokenError as SpecialTokenError
     from huozi.errors import UnknownIdError as UnknownIdError
@@ -48,8 +49,8 @@ if TYPE_CHECKING:
 # Each name's module is imported when the name is first used, so that `import huozi` stays quick.
 _HOMES = {
     "errors": """FileError FormatError HuoziError InvalidTypeError InvalidValueError LimitError
-        MissingExtraError MissingFileError OutOfRangeError SpecialTokenError UnknownIdError
-        UnsupportedError""",
+        MissingExtraError MissingFileError OutOfMemoryError OutOfRangeError SpecialTokenError
+        UnknownIdError UnsupportedError""",
     "_core": "Batch DecodeStream EncodeStream Encoding",
     "tokenizer": "Special Tokenizer",
     "loading": "load",
