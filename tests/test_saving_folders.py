@@ -73,6 +73,9 @@ def test_settings_are_no_part_of_what_identifies_a_tokenizer_in_shards(tmp_path)
     plain = huozi.load(folder(tmp_path / "a") / "tokenizer.json")
     tok = huozi.load(folder(tmp_path / "b", model_max_length=9))
     assert _core.to_bytes(tok, settings=False) == _core.to_bytes(plain) != _core.to_bytes(tok)
+    corpus = write(tmp_path / "a.txt", "the sea")
+    first, again = (huozi.shard(each, corpus, tmp_path / "out", eod=0) for each in (plain, tok))
+    assert first.n_tokens == again.n_tokens == len(tok.encode("the sea")) + 1
 
 
 def test_the_list_of_special_tokens_follows_edits(tmp_path):
@@ -137,6 +140,12 @@ def test_the_folder_chooses_the_padded_side(tmp_path, config, mask):
     for each in (tok, reloaded(tok, tmp_path / "new")):
         assert each(["a"], padding=2, pad_id=0)["attention_mask"].tolist() == [mask]
     assert tok(["a"], padding=2, pad_id=0, side="right")["attention_mask"].tolist() == [[1, 0]]
+
+
+@pytest.mark.parametrize("key", ["padding_side", "truncation_side"])
+def test_a_misspelt_side_is_refused(tmp_path, key):
+    with pytest.raises(huozi.FormatError, match=key):
+        huozi.load(folder(tmp_path, **{key: "lfet"}))
 
 
 def test_the_folder_chooses_the_side_that_is_cut(tmp_path):

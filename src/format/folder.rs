@@ -137,6 +137,11 @@ impl Config {
             let what = format!("the tokenizer class {family:?} (unlike its .model file alone)");
             return needs_tokenizer_json(what);
         }
+        for side in ["padding_side", "truncation_side"].map(|key| config.at(key)) {
+            if !matches!(side.read()?, None | Some("left" | "right")) {
+                return Err(side.error(r#"it must be "left" or "right""#));
+            }
+        }
         self.add_tokens(spec, format)?;
         self.give_roles(spec)?;
         if format != Format::TokenizerJson {
