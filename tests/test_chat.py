@@ -48,6 +48,7 @@ TEMPLATES = {
     {%- endif %}
     {%- set text = ' [INST] {}{} [/INST]'.format(state.system, message.content)
         if message.role == 'user' else message.get('content', '') ~ eos_token %}
+    {%- set text = message.tool_calls | tojson ~ text if message.tool_calls else text %}
     {%- set state.parts = state.parts + [text | trim] %}
 {%- endfor %}
 {{- state.parts | join }}""",
@@ -55,12 +56,13 @@ TEMPLATES = {
 {% for part in (content or '').split('~') %}{{ part | trim | replace('^', '') }}{% endfor %}</turn>
 {% endmacro %}
 {{ bos_token }}{% for message in messages %}
-{{ turn(dict(assistant='model').get(message.role, message.role), message.content) }}{% endfor %}""",
+{{ turn(dict(assistant='model').get(message.role, message.role), message.content) }}
+{{- message.tool_calls }}{% endfor %}""",
     # These spell a token from the role, and leave half of one open beside a name.
     "phi": """{% for m in messages %}{{ '<|' + m['role'] + '|>' + m.get('content', '') }}
-{%- if m.name %}<|{{ m.name }}|>{% endif %}</s>{% endfor %}""",
+{{- m.tool_calls }}{% if m.name %}<|{{ m.name }}|>{% endif %}</s>{% endfor %}""",
     "glm": """{% for m in messages %}{% set who = m.role %}{% set tag = who | upper %}
-<|{{ who }}|>{{ '<|' ~ tag ~ '|>' }}{{ m.content }}{% endfor %}""",
+<|{{ who }}|>{{ '<|' ~ tag ~ '|>' }}{{ m.content }}{{ m.tool_calls }}{% endfor %}""",
 }
 WITH_TOOLS = ("qwen", "mistral")
 
@@ -343,6 +345,18 @@ def test_tools_and_documents_that_the_template_drops_are_refused(tok, name):
     ]:
         with pytest.raises(huozi.UnsupportedError, match=message):
             encode(template)
+
+
+def test_a_message_or_a_call_that_the_template_skips_is_refused(tok):
+    template = """{% for m in messages if m.role in ('user', 'assistant') %}
+    {{- m.content | upper }};{% endfor %}"""
+    chat = [say("user", "low"), say("assistant", "tide")]
+    assert tok.decode(tok.encode_chat(chat, chat_template=template)).strip() == "LOW;TIDE;"
+    with pytest.raises(huozi.UnsupportedError, match=r"content of messages\[2\].*'tool'"):
+        tok.encode_chat([*chat, say("tool", "at six")], chat_template=template)
+    call = {"type": "function", "function": {"name": "tide", "arguments": {}}}
+    with pytest.raises(huozi.UnsupportedError, match=r"tool_calls of messages\[1\]"):
+        tok.encode_chat([chat[0], say("assistant", "", tool_calls=[call])], chat_template=template)
 
 
 DATA = "QUJD" * 50

@@ -33,9 +33,9 @@ _SYSTEM_ROLES = ("system", "developer")
 _ASSISTANT_ROLES = ("assistant", "model")
 _RESULT_ROLES = ("tool", "function", "ipython")
 _REASONING_FIELDS = ("reasoning_content", "thinking", "reasoning")
-_CALL_FIELDS = ("tool_calls", "function_call", "function_calls", "tool_plan")
+_CALL_FIELDS = ("tool_calls", "function_call", "function_calls")
 # What an assistant says itself. Its message may also carry tools' results, as `tool_responses`.
-_ASSISTANT_FIELDS = ("content", "content_blocks", *_CALL_FIELDS, *_REASONING_FIELDS)
+_ASSISTANT_FIELDS = ("content", "content_blocks", "tool_plan", *_CALL_FIELDS, *_REASONING_FIELDS)
 # Passed to every template, whether or not it reads them.
 _STANDARD = ("messages", "add_generation_prompt", "tools", "documents")
 # Digits pass unchanged through changes of case, escaping and `tojson`.
@@ -210,6 +210,7 @@ def _encoder(
             if isinstance(items := context[name], list | tuple) and items:
                 _refuse_dropped(name, items, text, functools.partial(text_with, {}))
         chat_parts.refuse_dropped(chat, text, text_with)
+        _refuse_dropped_messages(chat, text, text_with)
         guarded = list(template.guarded.union(id for _, _, id in marks))
         return tokenizer._encode_marked(text, marks, guarded, add_special_tokens=False)
 
@@ -254,11 +255,11 @@ def _refuse_dropped(
 
     One rendering, with a number in each item's strings, clears all those whose number shows.
     """
-    numbered = [_with_prefix(item, f"{_PROBE}{index}_") for index, item in enumerate(items)]
+    numbered = [_labelled(item, f"{_PROBE}{index}_") for index, item in enumerate(items)]
     probed = text_with(**{name: numbered})
     if probed is None:  # The template minded the change, so it reads them.
         return
-    shown = set(map(int, re.findall(f"{_PROBE}([0-9]{{1,9}})_", probed)))
+    shown = _shown_numbers(probed)
     for index, item in enumerate(items):
         if index in shown or numbered[index] == item or _is_deferred(item):
             continue
@@ -269,6 +270,53 @@ def _refuse_dropped(
             )
 
 
+def _refuse_dropped_messages(
+    chat: dict[int, Message], text: str, text_with: Callable[[dict[int, Message]], str | None]
+) -> None:
+    """Refuses a message, or its tool calls, if the prompt would be the same with other text there.
+
+    A template skips a role that it does not know without a word. Some shorten an assistant's
+    earlier replies on purpose, so of those only the calls are checked.
+    """
+    fields = []
+    for index, message in chat.items():
+        for field in _CALL_FIELDS if message["role"] in _ASSISTANT_ROLES else ["content"]:
+            value = message.get(field)
+            is_text = isinstance(value, str) and value.strip()
+            if is_text or (value and field != "content"):
+                fields.append((index, field))
+    # Content is nearly always written as it is, and in order, which needs no second rendering.
+    cursor = 0
+    for index, field in fields:
+        value = chat[index][field]
+        cursor = text.find(value.strip(), cursor) if isinstance(value, str) else -1
+        if cursor < 0:
+            break
+    else:
+        return
+    probed: dict[int, Message] = {}
+    for number, (index, field) in enumerate(fields):
+        numbered = _labelled(chat[index][field], f"{_PROBE}{number}_")
+        probed[index] = probed.get(index, chat[index]) | {field: numbered}
+    rendered = text_with(probed)
+    if rendered is None:  # The template minded the change, so it reads them.
+        return
+    shown = _shown_numbers(rendered)
+    if not shown:  # It writes no message at all, which cannot pass unnoticed.
+        return
+    for number, (index, field) in enumerate(fields):
+        changed = chat[index] | {field: probed[index][field]}
+        if number not in shown and changed != chat[index] and text_with({index: changed}) == text:
+            raise UnsupportedError(
+                f"the chat template leaves out the {field} of messages[{index}], whose role is "
+                f"{chat[index]['role']!r}, so the model would not see that"
+            )
+
+
+def _shown_numbers(text: str) -> set[int]:
+    return set(map(int, re.findall(f"{_PROBE}([0-9]{{1,9}})_", text)))
+
+
 def _is_deferred(tool: Any) -> bool:
     """Whether the caller asks that the tool be left out until the model searches for it."""
     if not isinstance(tool, dict):
@@ -276,13 +324,13 @@ def _is_deferred(tool: Any) -> bool:
     return bool(tool.get("defer_loading")) or _is_deferred(tool.get("function"))
 
 
-def _with_prefix(value: Any, prefix: str) -> Any:
-    """Data of the same shape and `type`, with other text."""
+def _labelled(value: Any, label: str) -> Any:
+    """Data of the same shape and `type`, with `label` at both ends of each string."""
     if isinstance(value, dict):
-        return {k: v if k == "type" else _with_prefix(v, prefix) for k, v in value.items()}
+        return {k: v if k == "type" else _labelled(v, label) for k, v in value.items()}
     if isinstance(value, list | tuple):
-        return [_with_prefix(item, prefix) for item in value]
-    return prefix + value if isinstance(value, str) else value
+        return [_labelled(item, label) for item in value]
+    return label + value + label if isinstance(value, str) else value
 
 
 def _blame_content(
