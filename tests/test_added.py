@@ -5,6 +5,7 @@ import random
 import pytest
 import sentencepiece
 import tokenizers
+from sentencepiece import sentencepiece_model_pb2
 
 import families
 import huozi
@@ -13,6 +14,23 @@ import real
 import tiny
 from pipelines import step
 from test_special import BARE, every_way
+
+
+def exported(tok, tmp_path):
+    tok.save(tmp_path / "exported.json")
+    return tokenizers.Tokenizer.from_file(str(tmp_path / "exported.json"))
+
+
+@pytest.mark.parametrize("name", ["mbert", "bert", "t5"])
+@pytest.mark.parametrize("token", ["灯塔", "T恤", "\n", "\t\t", "\u200b", "sea\nside"])
+def test_a_token_that_normalizers_would_break_is_matched_as_written(name, token, tmp_path):
+    base = real.tokenizer(name)
+    tok, text = base.with_tokens([token]), f"the {token} is low"
+    assert tok.tokenize(token, **BARE).tokens == [token]
+    assert tok.decode([tok.token_to_id(token)]) == token
+    assert every_way(tok, text).count(tok.token_to_id(token)) == 1
+    assert tok.encode("the tide is low") == base.encode("the tide is low")
+    assert exported(tok, tmp_path).encode(text).ids == tok.encode(text)
 
 
 def test_other_tokens_are_still_matched_in_any_case():
@@ -35,6 +53,48 @@ def test_a_piece_with_a_word_mark_joins_a_sentencepiece_model(name, tmp_path):
     mixed.save(tmp_path / "mixed.huozi")
     ids = huozi.load(tmp_path / "mixed.huozi").encode("the<one> tidepool<two>")
     assert ids[-3:] == [base.vocab_size + nth for nth in range(3)]
+
+
+@pytest.mark.parametrize(
+    ("name", "tokens", "options", "cause"),
+    [
+        ("bytes", ["Ġtidepool"], {}, "'Ġtidepool'.*' tidepool'"),
+        ("bytes", ["ĊĊĊĊĊĊ"], {}, "word marks"),
+        ("wordpiece", ["##pool"], {}, "'##pool'.*word marks"),
+        ("spm-bpe", ["▁tidepool"], {"single_word": True}, "'▁tidepool'"),
+        ("bert", ["Tidepool", "tidepool"], {}, "'Tidepool'.*same as 'tidepool'"),
+        ("bert", ["\u200b"], {"normalized": True}, "leaves nothing"),
+    ],
+)
+def test_a_token_that_cannot_match_is_refused(name, tokens, options, cause):
+    with pytest.raises(huozi.InvalidValueError, match=cause.replace("'", '"')):
+        families.tokenizer(name).with_tokens(tokens, **options)
+
+
+def test_marks_of_other_pipelines_are_refused(tmp_path):
+    vocab = pipelines.numbered(["▁", "a", "a</w>"])
+    spaces = step("Metaspace", replacement="▁", prepend_scheme="first", split=False)
+    model = step("BPE", vocab=vocab, merges=[], end_of_word_suffix="</w>")
+    tok = pipelines.ours(pipelines.assemble([], [spaces], model), tmp_path)
+    for token in ["▁aa", "aa</w>"]:
+        with pytest.raises(huozi.InvalidValueError, match=token):
+            tok.with_tokens([token])
+        assert tok.with_tokens([token], normalized=False).encode(token) == [3]
+
+
+def test_neither_an_old_nor_a_new_token_is_hidden():
+    tok = families.tokenizer("bytes")
+    with pytest.raises(huozi.InvalidValueError, match='"<a>b".*"<a>"'):
+        tok.with_tokens(["<a>"], normalized=False).with_tokens(["<a>b"])
+    with pytest.raises(huozi.InvalidValueError, match='"<a>b".*"<a>"'):
+        tok.with_tokens(["<a>b"]).with_tokens(["<a>"], normalized=False)
+
+
+def test_a_marked_piece_that_the_model_has_keeps_its_id():
+    tok = real.tokenizer("gpt2")
+    more = tok.with_tokens(["Ġworld"])
+    assert more.vocab_size == tok.vocab_size
+    assert more.encode(" world") == [more.token_to_id("Ġworld")]
 
 
 @pytest.mark.parametrize("name", ["bytes", "ranks", "wordpiece", "unigram", "spm-unigram", "t5"])
@@ -85,3 +145,17 @@ def test_a_long_special_token_does_not_hide_a_shorter_one():
     tok = tok.with_tokens(["z" * 400], special=True)
     assert tok.tokenize("z" * 400).tokens == ["z" * 200] * 2
     assert tok.tokenize("z" * 400, special="parse").tokens == ["z" * 400]
+
+
+@pytest.mark.parametrize("name", ["xlmr-spm", "t5-spm"])
+def test_ties_beside_an_added_token_break_as_in_sentencepiece(name):
+    proto = sentencepiece_model_pb2.ModelProto.FromString(real.path(name).read_bytes())
+    proto.pieces.add(piece="<sep>", type=proto.SentencePiece.USER_DEFINED)
+    reference = sentencepiece.SentencePieceProcessor(model_proto=proto.SerializeToString())
+    tok, rng = real.tokenizer(name).with_tokens(["<sep>"]), random.Random(4)
+    # A run has the same tokens in several orders, between which only rounding decides.
+    runs = [character * length for character in "0.-a" for length in range(3, 12)]
+    for _ in range(300):
+        parts = rng.choices([*runs, *[" sea", huozi.Special("<sep>")] * 12], k=12)
+        text = "".join(getattr(part, "token", part) for part in parts)
+        assert every_way(tok, text) == tok.encode_parts(parts) == reference.encode(text), text

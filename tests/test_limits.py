@@ -137,8 +137,8 @@ LIMITS = {
 LARGE = {
     "record": ("huozi.shard, tok, zeros(2**33, 'a.jsonl'), 'out', eod=0", "Limit.*1 GiB", 2200),
     "text with offsets": ("tok.tokenize, 'a ' * (2**30 + 1)", "Limit.*2 Gi"),
-    "parts": ("tok.encode_parts, ['a ' * (2**30 + 1)]", "Limit.*2 Gi"),
-    "saved file": ("pickle.dumps, tok.with_tokens(['a' * 2**29])", "Limit.*512 MiB", 4096),
+    "added tokens": ("tok.with_tokens, ['a' * (2**24 + 1)]", "Limit.*added tokens", 256),
+    "saved file": ("pickle.dumps, huozi.longest_match(['a' * 2**26])", "Limit.*512 MiB", 4096),
     "dictionary": ("huozi.longest_match, ['a' * (2**30 - 1)]", r"Limit.*2\^30"),
 }
 

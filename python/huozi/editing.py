@@ -20,10 +20,9 @@ def with_tokens(
     normalized: bool | None = None,
 ) -> _core.Tokenizer:
     """A tokenizer that matches `tokens` before its model runs. New ones take the next ids."""
-    if normalized is None:
-        normalized = not special
-    options = [bool(option) for option in (special, normalized, lstrip, rstrip, single_word)]
-    return _core.with_tokens(tokenizer, _strings(tokens), options)
+    options = [bool(option) for option in (special, lstrip, rstrip, single_word)]
+    normalized = None if normalized is None else bool(normalized)
+    return _core.with_tokens(tokenizer, _strings(tokens), options, normalized)
 
 
 def without_tokens(tokenizer: _core.Tokenizer, tokens: Iterable[str]) -> _core.Tokenizer:

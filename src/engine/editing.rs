@@ -2,7 +2,7 @@
 
 use super::{Options, Special, Tokenizer};
 use crate::aligned::{Edges, View};
-use crate::normalize::Scratch;
+use crate::normalize::{Normalizers, Scratch};
 use crate::spec::{AddedToken, Model, Normalizer, PreTokenizer};
 use crate::{Error, Result, alphabet, format};
 
@@ -10,6 +10,8 @@ impl Tokenizer {
     /// A tokenizer that also has `tokens`. Their own `normalized` is ignored: it is the one given
     /// here, or else the one that suits each token.
     pub fn with_tokens(&self, tokens: Vec<AddedToken>, normalized: Option<bool>) -> Result<Self> {
+        // This tokenizer's own may leave the padding of ideographs to its scanner.
+        let normalizers = Normalizers::new(&self.spec.normalizers)?;
         let (mut kept, mut marked) = (Vec::new(), Vec::new());
         for mut token in tokens {
             let is_literal = token.special || normalized == Some(false);
@@ -22,7 +24,7 @@ impl Tokenizer {
             }
             token.normalized = match normalized {
                 Some(normalized) => normalized,
-                None => !token.special && self.survives_normalizers(&token)?,
+                None => !token.special && self.survives(&normalizers, &token)?,
             };
             kept.push(token);
         }
@@ -88,7 +90,7 @@ impl Tokenizer {
 
     /// False if normalizers erase the token or change its whitespace. BERT's would turn `灯塔` into
     /// two words, and a newline into a token that matches every space.
-    fn survives_normalizers(&self, token: &AddedToken) -> Result<bool> {
+    fn survives(&self, normalizers: &Normalizers, token: &AddedToken) -> Result<bool> {
         let mark = self.space_mark();
         let spaces = |text: &str| -> String {
             let unmarked = text.chars().map(|c| if Some(c) == mark { ' ' } else { c });
@@ -96,7 +98,7 @@ impl Tokenizer {
         };
         let (content, scratch) = (View::untracked(&token.content), &mut Scratch::default());
         let inside = Edges { continues: 1, open_end: true };
-        let normalized = self.normalizers.apply(content, inside, scratch)?.text;
+        let normalized = normalizers.apply(content, inside, scratch)?.text;
         if normalized.is_empty() || spaces(normalized) != spaces(content.text) {
             return Ok(false);
         }

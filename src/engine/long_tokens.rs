@@ -11,6 +11,9 @@ use aho_corasick::nfa::contiguous::NFA;
 /// The most bytes in a token that is left to the trie.
 pub const SHORT: usize = 128;
 
+/// The most bytes in all longer ones. The automaton needs some 50 bytes of memory for each.
+const MAX_TOTAL: usize = 16 << 20;
+
 pub struct LongTokens {
     automaton: NFA,
     /// By pattern, the caller's number for the token.
@@ -20,6 +23,9 @@ pub struct LongTokens {
 impl LongTokens {
     /// `None` if they are more than an automaton holds. Of equal tokens, the last comes first.
     pub fn new(tokens: &[(&str, u32)]) -> Option<Self> {
+        if tokens.iter().map(|(token, _)| token.len()).sum::<usize>() > MAX_TOTAL {
+            return None;
+        }
         let reversed = tokens.iter().rev().map(|(token, _)| Vec::from_iter(token.bytes().rev()));
         let automaton = NFA::builder().prefilter(false).build(reversed).ok()?;
         Some(Self { automaton, numbers: tokens.iter().rev().map(|token| token.1).collect() })

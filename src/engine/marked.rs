@@ -9,6 +9,7 @@ use super::miss::Context;
 use super::walker::{Progress, Walker};
 use super::{Options, Part, Special, Tokenizer};
 use crate::aligned::{Edges, View};
+use crate::model::unigram::past_user_defined;
 use crate::normalize::Scratch;
 use crate::spec::AddedToken;
 use crate::text::Text;
@@ -170,9 +171,7 @@ impl Walker {
             self.encode_gap(context, gap, &mut progress, limit, out)?;
             if let Some(Neighbour { token, .. }) = after {
                 out.push(token.id);
-                if !token.inline {
-                    progress = Progress::default();
-                }
+                progress.score = tokenizer.score_after(token, progress.score);
             }
             if out.len() >= limit {
                 break;
@@ -218,6 +217,15 @@ impl Tokenizer {
             ids.retain(|id| !self.added.needed.contains(id));
         }
         options
+    }
+
+    /// Unigram's running score after an added token. An inline one counts as a user-defined piece.
+    #[inline(always)]
+    pub(super) fn score_after(&self, token: &AddedToken, score: f64) -> f64 {
+        match token.inline && self.model.summing().is_some() {
+            true => past_user_defined(score, &token.content),
+            false => 0.0,
+        }
     }
 }
 

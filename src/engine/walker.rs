@@ -22,7 +22,7 @@ pub struct Progress {
     /// Characters so far, while origins are tracked.
     position: u32,
     /// Unigram's running score.
-    score: f64,
+    pub(super) score: f64,
     /// The last token was an UNK that unknown characters still fold into.
     in_unk: bool,
     sampler: Option<Sampler>,
@@ -167,10 +167,13 @@ impl Walker {
                         back.run(&mut run, sink)?;
                         *score = if open_end { back.misses.final_score(&mut run)? } else { 0.0 };
                     }
-                    (Event::Added(token, matched), _) if S::OFFSETS => {
-                        sink.added(token, matched)?
+                    (Event::Added(token, matched), _) => {
+                        *score = tokenizer.score_after(token, *score);
+                        match S::OFFSETS {
+                            true => sink.added(token, matched)?,
+                            false => back.push(&[token.id], sink)?,
+                        }
                     }
-                    (Event::Added(token, _), _) => back.push(&[token.id], sink)?,
                     (Event::Unsplit(view), Model::Dictionary(dictionary)) => {
                         let (unk, mut open) = (dictionary.folded_unk(), *in_unk);
                         sink.reserve(window.text.len())?;

@@ -14,6 +14,18 @@ use crate::{Error, Result, spec};
 /// An unknown character scores this much less than the worst token.
 const UNK_PENALTY: f64 = 10.0;
 
+/// What sentencepiece scores a user-defined piece of this many bytes.
+fn user_defined_score(len: usize) -> f64 {
+    0.1 * (len as f64 - 1.0)
+}
+
+/// sentencepiece's sum after a user-defined piece that spells `text`.
+pub fn past_user_defined(score: f64, text: &str) -> f64 {
+    let len = text.len() + text.matches(' ').count() * ('▁'.len_utf8() - 1);
+    let before = if score.abs() > RESTART { 0.0 } else { score as f32 };
+    (before + user_defined_score(len) as f32).into()
+}
+
 pub struct Unigram {
     trie: Trie,
     /// By id, then the score of no token at all, then that of an unknown character.
@@ -48,7 +60,7 @@ impl Unigram {
                 lowest = lowest.min(score);
             }
             scores[id as usize] = match kind {
-                Kind::UserDefined if spec.sentencepiece => 0.1 * (token.len() as f64 - 1.0),
+                Kind::UserDefined if spec.sentencepiece => user_defined_score(token.len()),
                 // No path has these, so `advance` must not count them.
                 Kind::Unknown | Kind::Byte if spec.sentencepiece => f64::NAN,
                 _ => score,

@@ -118,13 +118,14 @@ fn with_tokens(
     py: Python,
     tokenizer: &PyTokenizer,
     tokens: Vec<String>,
-    options: [bool; 5],
+    options: [bool; 4],
+    normalized: Option<bool>,
 ) -> Result<PyTokenizer> {
-    let [special, normalized, lstrip, rstrip, single_word] = options;
-    let like =
-        AddedToken { special, normalized, lstrip, rstrip, single_word, ..Default::default() };
+    let [special, lstrip, rstrip, single_word] = options;
+    let like = AddedToken { special, lstrip, rstrip, single_word, ..Default::default() };
     let tokens = tokens.into_iter().map(|content| AddedToken { content, ..like }).collect();
-    py.detach(|| PyTokenizer::compile(format::with_tokens(tokenizer.inner.spec(), tokens)?))
+    let new = py.detach(|| tokenizer.inner.with_tokens(tokens, normalized))?;
+    Ok(PyTokenizer::new(new.into()))
 }
 
 #[pyfunction]
