@@ -190,3 +190,11 @@ def test_plugins(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     assert "small" in ours.list_encoding_names()
     assert ours.get_encoding("small").encode("tea") == [257]
+
+
+@pytest.mark.parametrize("allowed", ["<end>", "<stop>"])
+def test_allowing_one_name_of_an_id_leaves_the_other_as_text(allowed):
+    options = SMALL | {"special_tokens": {"<end>": 258, "<stop>": 258}}
+    call = {"text": "<end>tea<stop>", "allowed_special": {allowed}, "disallowed_special": ()}
+    ids = ours.Encoding("two", **options).encode(**call)
+    assert ids == theirs.Encoding("two", **options).encode(**call) and ids.count(258) == 1

@@ -29,6 +29,8 @@ pub enum Special {
     Raise,
     /// Those with these ids, in rising order.
     Only(Vec<u32>),
+    /// Those with these ids and names, in rising order. Two names may share an id.
+    Named(Vec<(u32, String)>),
     /// None, nor the other added tokens with these ids, in rising order. For marked texts.
     Guarded(Vec<u32>),
     /// Any that lies within one of these ranges of characters, which are in order.
@@ -41,6 +43,7 @@ impl Special {
         match self {
             Self::Parse => true,
             Self::Only(ids) => ids.binary_search(&id).is_ok(),
+            Self::Named(tokens) => tokens.binary_search_by_key(&id, |token| token.0).is_ok(),
             _ => false,
         }
     }
@@ -57,6 +60,9 @@ impl Special {
                 let range = ranges.get(ranges.partition_point(|range| range.end <= first[0]));
                 range.is_some_and(|range| range.start <= first[0] && last[1] <= range.end)
             }
+            (Self::Named(tokens), _) => tokens
+                .binary_search_by(|(id, name)| (*id, name).cmp(&(token.id, &token.content)))
+                .is_ok(),
             _ => self.allows(token.id),
         }
     }

@@ -173,7 +173,7 @@ fn special_mode(tokenizer: &Tokenizer, special: &Bound<PyAny>) -> PyResult<Speci
 }
 
 fn special_set(tokenizer: &Tokenizer, special: &Bound<PyAny>) -> PyResult<Special> {
-    let mut ids = Vec::new();
+    let mut tokens = Vec::new();
     for name in special.try_iter().map_err(|_| type_error(special, EXPECTED))? {
         let name = name?;
         let name = name
@@ -181,10 +181,10 @@ fn special_set(tokenizer: &Tokenizer, special: &Bound<PyAny>) -> PyResult<Specia
             .map_err(|_| type_error(&name, "a special token's name"))?
             .to_string_lossy();
         let token = tokenizer.added_by_content(&name).filter(|token| token.special);
-        ids.push(
-            token.ok_or_else(|| Error::Invalid(format!("{name:?} is not a special token")))?.id,
-        );
+        let token =
+            token.ok_or_else(|| Error::Invalid(format!("{name:?} is not a special token")))?;
+        tokens.push((token.id, token.content.clone()));
     }
-    ids.sort_unstable();
-    Ok(Special::Only(ids))
+    tokens.sort_unstable();
+    Ok(Special::Named(tokens))
 }
