@@ -14,6 +14,7 @@ import pytest
 
 import families
 import huozi
+import tiny
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc, affinity or fork")
 VARIABLES = ["HUOZI_THREADS", "TOKENIZERS_PARALLELISM", "RAYON_NUM_THREADS"]
@@ -185,6 +186,15 @@ def test_a_decode_stream_refuses_a_second_thread():
         assert first.result() == "a"
 
 
+def test_an_encode_stream_refuses_a_second_thread():
+    stream = families.tokenizer("bytes").encode_stream()
+    with ThreadPoolExecutor(1) as pool:
+        feeding = pool.submit(stream.feed, "thesea " * 3_000_000)
+        with pytest.raises(huozi.HuoziError, match="in use"):
+            while not feeding.done():
+                stream.copy()
+
+
 def readers():
     tok = families.tokenizer("bytes")
     found = tok.tokenize(families.text(900))
@@ -266,3 +276,23 @@ def test_a_masked_id_is_not_read():
     with pytest.raises(huozi.InvalidTypeError, match="Masked"):
         huozi.Batch(ids, np.array([0, 2]))
     assert tok.decode(ids[:1]) == tok.decode([70])
+
+
+def test_a_backtracking_regex_lets_other_threads_run():
+    """Were the GIL kept, a thread that never has to yield would finish before `start` returns."""
+    tok = families.load(tiny.rank_file(tiny.ranks()), split=r"(?=a)a+(?=b)|[\s\S]")
+    interval, order = sys.getswitchinterval(), []
+
+    def encode():
+        tok.encode("a" * 3000)
+        order.append("encoded")
+
+    sys.setswitchinterval(100)
+    try:
+        thread = threading.Thread(target=encode)
+        thread.start()
+        order.append("ran")
+        thread.join()
+    finally:
+        sys.setswitchinterval(interval)
+    assert order == ["ran", "encoded"]

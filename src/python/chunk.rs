@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyInt, PyList, PySlice, PyString};
 
 use super::convert::{self, Texts, keyword, options, size};
+use super::encode::KEEP_GIL;
 use super::forking::Imported;
 use super::gil::optimistic;
 use super::inputs::{SIDES, choose};
@@ -53,8 +54,7 @@ fn search<T: Send>(
     units: usize,
     job: impl Fn(Control) -> Result<T> + Sync,
 ) -> PyResult<T> {
-    const LONG: usize = 32 << 10;
-    if units < LONG { optimistic(py, job) } else { detached(py, Some(1), &job) }
+    if units < KEEP_GIL { optimistic(py, job) } else { detached(py, Some(1), &job) }
 }
 
 fn slice<'py>(text: &Bound<'py, PyAny>, range: Range<usize>) -> PyResult<Bound<'py, PyAny>> {
@@ -93,9 +93,10 @@ impl PyTokenizer {
         let (units, budget) = (characters(text, || "str".into())?, budget(max_tokens, overlap)?);
         // With overlap, this is about how many chunks each character is in.
         let repeats = budget.max_tokens / budget.max_tokens.saturating_sub(budget.overlap).max(1);
-        let chunks = search(text.py(), units.len().saturating_mul(repeats), |control| {
-            self.inner.chunk(units, budget, &options, control)
-        })?;
+        let chunks =
+            search(text.py(), self.work(units.len().saturating_mul(repeats)), |control| {
+                self.inner.chunk(units, budget, &options, control)
+            })?;
         to_list(text, chunks)
     }
 
@@ -148,7 +149,7 @@ impl PyTokenizer {
         let options = options(&self.inner, add_special_tokens, special, None)?;
         let (units, max_tokens) =
             (characters(text, || "str".into())?, tokens("max_tokens", max_tokens)?);
-        let kept = search(text.py(), units.len(), |control| {
+        let kept = search(text.py(), self.work(units.len()), |control| {
             self.inner.truncate(units, max_tokens, side, &options, control)
         })?;
         slice(text, kept)

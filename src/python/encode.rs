@@ -14,7 +14,7 @@ use crate::parallel::Control;
 use crate::{Options, Result, Special, Text};
 
 /// Below this many units a call takes less time than getting the GIL back can.
-const KEEP_GIL: usize = 32 << 10;
+pub const KEEP_GIL: usize = 32 << 10;
 
 /// Runs `job` on this much text, without the GIL unless that is little.
 #[inline]
@@ -32,13 +32,19 @@ pub fn sized<T: Send>(
 }
 
 impl PyTokenizer {
+    /// The work that this much text may be. Under a backtracking regex, no text is sure to be quick.
+    #[inline(always)]
+    pub(super) fn work(&self, units: usize) -> usize {
+        if self.backtracks { units.max(KEEP_GIL) } else { units }
+    }
+
     fn encode_to_list<'py>(
         &self,
         py: Python<'py>,
         text: Text,
         options: &Options,
     ) -> PyResult<Bound<'py, PyList>> {
-        if text.len() >= KEEP_GIL {
+        if self.work(text.len()) >= KEEP_GIL {
             let batch =
                 detached(py, None, |control| self.inner.encode_batch(&[text], options, control))?;
             return ints::list(py, &batch.ids);
@@ -116,7 +122,7 @@ impl PyTokenizer {
         let marks: Vec<_> = marks.collect();
         let (py, text) = (text.py(), convert::text(text)?);
         let mut ids = Vec::new();
-        sized(py, text.len(), None, |control| {
+        sized(py, self.work(text.len()), None, |control| {
             tokenizer.encoder().under(control).encode_marked(text, &marks, &options, &mut ids)
         })?;
         ints::list(py, &ids)
@@ -141,7 +147,7 @@ impl PyTokenizer {
         options.sampling = sampling(sample, seed);
         let held = Texts::new(texts)?;
         let rows = held.borrow()?;
-        let batch = sized(texts.py(), weight(&rows), threads, |control| {
+        let batch = sized(texts.py(), self.work(weight(&rows)), threads, |control| {
             self.inner.encode_batch(&rows, &options, control)
         })?;
         Ok(PyBatch::new(batch))
@@ -163,7 +169,7 @@ impl PyTokenizer {
         let (options, most) =
             self.counting(options(&self.inner, add_special_tokens, special, max_length)?, limit)?;
         let (py, text) = (text.py(), convert::text(text)?);
-        let count = match text.len() < KEEP_GIL {
+        let count = match self.work(text.len()) < KEEP_GIL {
             true => self.inner.encoder().count(text, &options)?,
             false => {
                 detached(py, None, |control| self.inner.count_batch(&[text], &options, control))?[0]
@@ -191,7 +197,7 @@ impl PyTokenizer {
             self.counting(options(&self.inner, add_special_tokens, special, max_length)?, limit)?;
         let held = Texts::new(texts)?;
         let rows = held.borrow()?;
-        let mut counts = sized(texts.py(), weight(&rows), threads, |control| {
+        let mut counts = sized(texts.py(), self.work(weight(&rows)), threads, |control| {
             self.inner.count_batch(&rows, &options, control)
         })?;
         arrays::import_numpy(texts.py())?;
@@ -217,7 +223,7 @@ impl PyTokenizer {
         options.sampling = sampling(sample, seed);
         let string = text.cast::<PyString>().map_err(|_| convert::type_error(text, "str"))?;
         let units = convert::text(text)?;
-        let encoding = sized(text.py(), units.len(), None, |control| {
+        let encoding = sized(text.py(), self.work(units.len()), None, |control| {
             self.inner.encoder().under(control).tokenize(units, &options)
         })?;
         let source = Source::Text(Self::share(self), string.clone().unbind());

@@ -5,8 +5,10 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 
 use super::convert::{self, Texts, size, type_error};
+use super::encode::KEEP_GIL;
 use super::objects;
 use super::{PyTokenizer, detached};
+use crate::batch::weight;
 use crate::chunk::Side;
 use crate::inputs::{Field, Inputs, Padding, Request, Truncation};
 use crate::{Error, Result, Text, memory};
@@ -108,6 +110,13 @@ fn model_inputs<'py>(
     let (firsts, seconds) = (borrow(&held.0)?, borrow(&held.1)?);
     let seconds = pairs.map(|_| rows(&seconds, split_words)).transpose()?;
     let firsts = rows(&firsts, split_words)?;
+    if !lists {
+        super::arrays::import_numpy(py)?;
+    }
+    // A small batch starts no thread, so it need not ask how many it may.
+    let texts = firsts.iter().chain(seconds.iter().flatten());
+    let is_small = texts.map(|row| weight(row)).sum::<usize>() < KEEP_GIL;
+    let threads = threads.or(is_small.then_some(1));
     let (inputs, padding, columns) = detached(py, threads, |control| {
         let inputs = inner.inputs(&firsts, seconds.as_deref(), &request, control)?;
         let longest = inputs.lengths().max().unwrap_or(0);

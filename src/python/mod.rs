@@ -31,23 +31,28 @@ use pyo3::prelude::*;
 
 use self::gil::detached;
 use self::reread::Reread;
+use crate::spec::{Normalizer, PreTokenizer};
 use crate::{Error, Result, Spec, Tokenizer};
 
 /// The native half of `huozi.Tokenizer`, which subclasses it.
 #[pyclass(name = "Tokenizer", module = "huozi._core", frozen, subclass)]
 pub struct PyTokenizer {
     inner: Arc<Tokenizer>,
+    /// Some regex of its pipeline needs a backtracking engine.
+    backtracks: bool,
     vocab: Reread,
     special_tokens: Reread,
 }
 
 impl PyTokenizer {
-    fn new(inner: Arc<Tokenizer>) -> Self {
-        Self { inner, vocab: Reread::default(), special_tokens: Reread::default() }
+    fn new(inner: Arc<Tokenizer>, backtracks: bool) -> Self {
+        Self { inner, backtracks, vocab: Reread::default(), special_tokens: Reread::default() }
     }
 
     fn compile(spec: Spec) -> Result<Self> {
-        Ok(Self::new(Arc::new(Tokenizer::new(spec)?)))
+        let tokenizer = Tokenizer::new(spec)?;
+        let backtracks = backtracks(tokenizer.spec());
+        Ok(Self::new(Arc::new(tokenizer), backtracks))
     }
 }
 
@@ -55,8 +60,16 @@ impl PyTokenizer {
 impl PyTokenizer {
     #[new]
     fn share(other: &Self) -> Self {
-        Self::new(other.inner.clone())
+        Self::new(other.inner.clone(), other.backtracks)
     }
+}
+
+fn backtracks(spec: &Spec) -> bool {
+    let replaces =
+        |step: &_| matches!(step, Normalizer::Replace { pattern, .. } if pattern.backtracks());
+    let splits =
+        |step: &_| matches!(step, PreTokenizer::Split { pattern, .. } if pattern.backtracks());
+    spec.normalizers.iter().any(replaces) || spec.pre_tokenizers.iter().any(splits)
 }
 
 /// An instance of the class `name` of `huozi.errors`.

@@ -7,6 +7,7 @@ use pyo3::types::{PyBytes, PyList};
 
 use super::convert::{self, keyword};
 use super::encode::sized;
+use super::exclusive::Exclusive;
 use super::objects;
 use super::{PyTokenizer, ints};
 use crate::Tokenizer;
@@ -14,10 +15,10 @@ use crate::memory::check_room;
 use crate::stream::EncodeStream;
 
 /// Encodes a text that arrives in parts. Together, the ids equal those of one call.
-#[pyclass(name = "EncodeStream", module = "huozi._core")]
+#[pyclass(name = "EncodeStream", module = "huozi._core", frozen)]
 pub struct PyEncodeStream {
     tokenizer: Arc<Tokenizer>,
-    stream: EncodeStream,
+    stream: Exclusive<EncodeStream>,
 }
 
 #[pymethods]
@@ -31,24 +32,26 @@ impl PyTokenizer {
         special: Option<&Bound<PyAny>>,
     ) -> PyResult<PyEncodeStream> {
         let options = convert::options(&self.inner, add_special_tokens, special, None)?;
-        Ok(PyEncodeStream { tokenizer: self.inner.clone(), stream: EncodeStream::new(options) })
+        let stream = Exclusive::new(EncodeStream::new(options));
+        Ok(PyEncodeStream { tokenizer: self.inner.clone(), stream })
     }
 }
 
 impl PyEncodeStream {
-    fn decided(&mut self, part: &Bound<PyAny>) -> PyResult<Vec<u32>> {
+    fn decided(&self, part: &Bound<PyAny>) -> PyResult<Vec<u32>> {
         let (text, mut ids) = (convert::text(part)?, Vec::new());
+        let stream = &mut *self.stream.take()?;
         // A short feed may decide all that was held back.
-        sized(part.py(), text.len() + self.stream.pending(), None, |control| {
-            self.stream.feed(&self.tokenizer, text, control, &mut ids)
+        sized(part.py(), text.len() + stream.pending(), None, |control| {
+            stream.feed(&self.tokenizer, text, control, &mut ids)
         })?;
         Ok(ids)
     }
 
-    fn rest(&self, py: Python) -> PyResult<Vec<u32>> {
+    fn rest(&self, py: Python, stream: &EncodeStream) -> PyResult<Vec<u32>> {
         let mut ids = Vec::new();
-        sized(py, self.stream.pending(), None, |control| {
-            self.stream.rest(&self.tokenizer, control, &mut ids)
+        sized(py, stream.pending(), None, |control| {
+            stream.rest(&self.tokenizer, control, &mut ids)
         })?;
         Ok(ids)
     }
@@ -57,13 +60,13 @@ impl PyEncodeStream {
 #[pymethods]
 impl PyEncodeStream {
     /// Takes more text (`str`, or `bytes` cut anywhere), and returns the ids that are now decided.
-    fn feed<'py>(&mut self, part: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyList>> {
+    fn feed<'py>(&self, part: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyList>> {
         let ids = self.decided(part)?;
         ints::list(part.py(), &ids)
     }
 
     /// `feed`, as a JSON list without spaces. Python takes longer to print an id than we to find it.
-    fn _feed_json<'py>(&mut self, part: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
+    fn _feed_json<'py>(&self, part: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
         let ids = self.decided(part)?;
         // Twelve bytes for an id at most, in a buffer that may double.
         check_room(24 * ids.len())?;
@@ -72,30 +75,32 @@ impl PyEncodeStream {
     }
 
     /// Returns the remaining ids, and leaves the stream ready for a new text.
-    fn finish<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
-        let ids = self.rest(py)?;
-        self.stream.reset();
+    fn finish<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
+        let mut stream = self.stream.take()?;
+        let ids = self.rest(py, &stream)?;
+        stream.reset();
         ints::list(py, &ids)
     }
 
     /// The number of ids in all, were the text to end here.
-    fn count(&mut self, py: Python) -> PyResult<usize> {
-        sized(py, self.stream.pending(), None, |control| {
-            self.stream.count(&self.tokenizer, control)
-        })
+    fn count(&self, py: Python) -> PyResult<usize> {
+        let stream = &mut *self.stream.take()?;
+        sized(py, stream.pending(), None, |control| stream.count(&self.tokenizer, control))
     }
 
     /// How many bytes of UTF-8 are held back.
     #[getter]
-    fn pending(&self) -> usize {
-        self.stream.pending()
+    fn pending(&self) -> PyResult<usize> {
+        Ok(self.stream.take()?.pending())
     }
 
     /// A stream that goes on from here independently.
     fn copy(&self) -> PyResult<Self> {
+        let stream = self.stream.take()?;
         // Its buffer holds up to as much again that is already decided.
-        check_room(2 * self.stream.pending())?;
-        Ok(Self { tokenizer: self.tokenizer.clone(), stream: self.stream.clone() })
+        check_room(2 * stream.pending())?;
+        let stream = Exclusive::new(stream.clone());
+        Ok(Self { tokenizer: self.tokenizer.clone(), stream })
     }
 
     fn __copy__(&self) -> PyResult<Self> {
