@@ -125,7 +125,7 @@ fn with_tokens(
     let like = AddedToken { special, lstrip, rstrip, single_word, ..Default::default() };
     let tokens = tokens.into_iter().map(|content| AddedToken { content, ..like }).collect();
     let new = py.detach(|| tokenizer.inner.with_tokens(tokens, normalized))?;
-    Ok(PyTokenizer::new(new.into()))
+    Ok(PyTokenizer::new(new.into(), tokenizer.backtracks))
 }
 
 #[pyfunction]
