@@ -29,10 +29,12 @@ pub fn check_room(bytes: usize) -> Result<()> {
         UNCHECKED.set(unchecked);
         return Ok(());
     }
-    UNCHECKED.set(0);
     // A mapping that is never touched takes no pages, and leaves the allocator's state alone.
     let wanted = bytes.saturating_add(HEADROOM);
-    MmapMut::map_anon(wanted).map(drop).map_err(|_| Error::OutOfMemory(bytes))
+    drop(MmapMut::map_anon(wanted).map_err(|_| Error::OutOfMemory(bytes))?);
+    // Only on success, or a second try after a refusal would pass unchecked.
+    UNCHECKED.set(0);
+    Ok(())
 }
 
 /// Makes room for `more` items, or fails and leaves `buffer` as it was.

@@ -44,6 +44,8 @@ fn default_threads() -> usize {
 
 /// Results that may wait for an earlier task, for each thread. This bounds memory.
 const BACKLOG: usize = 8;
+/// About what a thread takes to start: its stack, a cache and scratch space.
+const THREAD_BYTES: usize = 4 << 20;
 const POLL: Duration = Duration::from_millis(20);
 
 struct Outbox<R, C> {
@@ -117,7 +119,10 @@ pub fn ordered<T, S, R: Default + Send>(
     };
     std::thread::scope(|scope| {
         let (alive, all_ended) = mpsc::channel::<()>();
-        for _ in 1..control.threads {
+        // Stacks must not take the memory that the work needs.
+        for _ in
+            (1..control.threads).take_while(|_| crate::memory::check_room(THREAD_BYTES).is_ok())
+        {
             let alive = alive.clone();
             // If the system refuses a thread, the others do its share.
             let _ = std::thread::Builder::new().spawn_scoped(scope, move || (run(), drop(alive)));

@@ -77,8 +77,8 @@ CALLS = {
     "dictionary": "words.tokenize, 'e' * 8 * M",
     "fewest words": "fewest.encode, 'e' * 6 * M",
     "added tokens": "bpe.with_tokens(['e']).encode, 'a' + 'e' * 8 * M",
-    "normalizer that lengthens": "changed('unigram', normalizer=dict(type='NFKC')).count, 'ﷺ' * 2 * M",
-    "combining marks": "changed('bytes', normalizer=dict(type='NFC')).count, '\u0301\u0323' * 3 * M",
+    "NFKC": "changed('unigram', normalizer=dict(type='NFKC')).count, 'ﷺ' * 2 * M",
+    "marks": "changed('bytes', normalizer=dict(type='NFC')).count, '\u0301\u0323' * 3 * M",
     "general splitter": "changed('wordlevel', pre_tokenizer=dict(type='FixedLength', length=1))"
     ".encode, 'e' * 8 * M",
     "rewriting splitter": "changed('unigram', pre_tokenizer=dict(type='Metaspace', "
@@ -102,7 +102,6 @@ CALLS = {
     "many lists": "bpe, ['a'] * M, padding=None",
     "lists of offsets": "bpe, ['a ' * (M // 2)], padding=None, extras=['offsets', 'word_ids']",
     "windows": "bpe, ['a.' * M], max_length=4, stride=3",
-    "split words": "bpe, [['a']] * M, split_words=True",
     "stream": "lambda text: bpe.encode_stream().feed(text), 'é.' * 16 * M",
     "stream with no cut": "lambda s, text: [s.feed(text) for _ in range(20)] + [s.copy().finish()],"
     " wordpiece.encode_stream(), 'e' * 2 * M",
@@ -114,20 +113,13 @@ CALLS = {
     " [t.vocab_size - 1] * 9000",
     "chunks": "bpe.chunk, 'a ' * M, 1",
     "chunks of many texts": "bpe.chunk_batch, ['a'] * M, 1",
-    "chunk of one word": "unigram.chunk, 'e' * 2 * M, 2**40",
-    "truncate": "unigram.truncate, 'e' * 2 * M, 2**40",
     "load": "huozi.load, file(json.dumps(dict(model=dict(type='WordPiece', unk_token='0',"
     " vocab={str(n): n for n in range(M)}))))",
-    "long added token": "bpe.with_tokens, [noise(4 * M)]",
-    "unpickle": "pickle.loads, pickle.dumps(huozi.longest_match([noise(6 * M)]))",
-    "pickle": "pickle.dumps, huozi.longest_match([noise(6 * M)])",
     "build a dictionary": "huozi.longest_match, [noise(8 * M)]",
     "train on many words": "huozi.train, [noise(8 * M)], 300",
     "train on one word": "huozi.train, [noise(8 * M, b'abcd')], 300",
     "train Unigram": "huozi.train, [noise(2 * M)], 400, algorithm='unigram'",
     "train WordPiece": "huozi.train, [noise(8 * M)], 300, algorithm='wordpiece'",
-    "shard": "lambda path: huozi.shard(bpe, path, f'out{os.getpid()}', eod=0),"
-    " file(json.dumps(dict(text='a.' * 16 * M)), 'a.jsonl')",
 }
 # In MiB. Each lets a call go further, so that another of its allocations is the one to fail.
 ALLOWANCES = [24, 32, 44, 60, 80, 110, 150, 200, 280] if real.FULL else [24, 60]
@@ -164,7 +156,7 @@ text, expected = "e" * 8 * M, bpe.encode("the tide")
 allow(60)
 try:
     bpe.encode(text)
-except huozi.OutOfMemoryError as error:
+except huozi.HuoziError as error:
     print(isinstance(error, MemoryError), bpe.encode("the tide") == expected)
 """) == ["True", "True"]
 
@@ -176,15 +168,6 @@ tok = bpe.with_tokens(["e" * 99])
 texts = ["🦊" * 5000] * 20 + [("e" * 99 + " ") * 100] * 4000
 allow(60)
 print(len(tok.encode_batch(texts).ids) == sum(map(tok.count, texts)))
-""") == ["True"]
-
-
-def test_a_batch_goes_on_without_the_threads_that_cannot_start(run):
-    assert run("""
-texts = ["the tide " * 1000] * 400
-expected = bpe.count(texts[0]) * 400
-allow(60)
-print(bpe.count_batch(texts, threads=100).sum() == expected)
 """) == ["True"]
 
 

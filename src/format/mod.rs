@@ -39,7 +39,7 @@ pub use native::{write as to_bytes, write_without_settings as to_bytes_without_s
 pub use ranks::{ENCODINGS, split_regex};
 pub use save::save;
 
-use crate::memory::reserve_large;
+use crate::memory::{check_room, reserve, reserve_large};
 use crate::spec::{Merges, Model};
 use crate::trie::SharedBytes;
 use crate::vocab::{MAX_IDS, Vocab};
@@ -127,6 +127,8 @@ pub fn load(path: &Path, options: &LoadOptions) -> Result<Spec> {
     if format != Format::VocabTxt && options.lowercase.is_some() {
         return Err(in_file(&file)(Error::Invalid("lowercase is only for a vocab.txt".into())));
     }
+    // Parsers allocate unchecked. This is about what they and the tables of a real file take.
+    check_room(data.len() * if format == Format::Huozi { 2 } else { 8 })?;
     // These two files are only half of a tokenizer, so their folder is read even when they are named.
     let half = file.ends_with("vocab.txt") || file.ends_with("vocab.json");
     let config = match file.parent().filter(|_| half || file != path) {
@@ -211,6 +213,7 @@ fn read_file(path: &Path) -> Result<Vec<u8>> {
     refuse_too_large(path, size)?;
     let mut data = Vec::new();
     reserve_large(&mut data, size as usize);
+    reserve(&mut data, size as usize)?;
     // A pipe states no size.
     file.take(MAX_FILE_BYTES + 1).read_to_end(&mut data).map_err(Error::io(path))?;
     refuse_too_large(path, data.len() as u64)?;

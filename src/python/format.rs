@@ -60,6 +60,8 @@ fn input_defaults(tokenizer: &PyTokenizer) -> (bool, &'static str, &'static str)
 
 #[pyfunction]
 fn from_bytes(py: Python, data: &[u8]) -> Result<PyTokenizer> {
+    // A copy of the data, and the tables that are made of it.
+    crate::memory::check_room(3 * data.len())?;
     py.detach(|| PyTokenizer::compile(format::from_bytes(data.to_vec())?))
 }
 
