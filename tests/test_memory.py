@@ -102,6 +102,7 @@ CALLS = {
     "many lists": "bpe, ['a'] * M, padding=None",
     "lists of offsets": "bpe, ['a ' * (M // 2)], padding=None, extras=['offsets', 'word_ids']",
     "windows": "bpe, ['a.' * M], max_length=4, stride=3",
+    "split words": "bpe, [['a']] * M, split_words=True",
     "stream": "lambda text: bpe.encode_stream().feed(text), 'é.' * 16 * M",
     "stream with no cut": "lambda s, text: [s.feed(text) for _ in range(20)] + [s.copy().finish()],"
     " wordpiece.encode_stream(), 'e' * 2 * M",
@@ -115,6 +116,7 @@ CALLS = {
     "chunks of many texts": "bpe.chunk_batch, ['a'] * M, 1",
     "load": "huozi.load, file(json.dumps(dict(model=dict(type='WordPiece', unk_token='0',"
     " vocab={str(n): n for n in range(M)}))))",
+    "unpickle": "pickle.loads, pickle.dumps(huozi.longest_match([noise(6 * M)]))",
     "build a dictionary": "huozi.longest_match, [noise(8 * M)]",
     "train on many words": "huozi.train, [noise(8 * M)], 300",
     "train on one word": "huozi.train, [noise(8 * M, b'abcd')], 300",
@@ -156,7 +158,7 @@ text, expected = "e" * 8 * M, bpe.encode("the tide")
 allow(60)
 try:
     bpe.encode(text)
-except huozi.HuoziError as error:
+except huozi.OutOfMemoryError as error:
     print(isinstance(error, MemoryError), bpe.encode("the tide") == expected)
 """) == ["True", "True"]
 
@@ -168,6 +170,15 @@ tok = bpe.with_tokens(["e" * 99])
 texts = ["🦊" * 5000] * 20 + [("e" * 99 + " ") * 100] * 4000
 allow(60)
 print(len(tok.encode_batch(texts).ids) == sum(map(tok.count, texts)))
+""") == ["True"]
+
+
+def test_a_batch_goes_on_without_the_threads_that_cannot_start(run):
+    assert run("""
+texts = ["the tide " * 1000] * 400
+expected = bpe.count(texts[0]) * 400
+allow(60)
+print(bpe.count_batch(texts, threads=100).sum() == expected)
 """) == ["True"]
 
 
