@@ -7,7 +7,8 @@ use std::io;
 use std::path::Path;
 
 use huozi::format::{self, LoadOptions};
-use huozi::{Options, Text, Tokenizer, decode};
+use huozi::pipeline::decode;
+use huozi::{Options, Text, Tokenizer};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let path = std::env::args_os().nth(1).ok_or("usage: embed TOKENIZER < TEXT")?;

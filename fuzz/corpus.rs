@@ -4,7 +4,7 @@
 use std::sync::{Arc, LazyLock};
 
 use huozi::Result;
-use huozi::corpus::{Corpus, Kind, Span};
+use huozi::jobs::corpus::{Corpus, Kind, Span};
 use libfuzzer_sys::fuzz_target;
 use serde_json::Value;
 

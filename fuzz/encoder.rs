@@ -5,12 +5,12 @@
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
-use huozi::aligned::{Edges, View};
-use huozi::parallel::Control;
-use huozi::pattern::known;
-use huozi::pretokenize::{Pieces, PreTokenizers};
+use huozi::text::origins::{Edges, View};
+use huozi::base::parallel::Control;
+use huozi::text::regex::known;
+use huozi::pipeline::pretokenize::{Pieces, PreTokenizers};
 use huozi::spec::{Bpe, Merges, Model};
-use huozi::stream::EncodeStream;
+use huozi::jobs::stream::EncodeStream;
 use huozi::vocab::{Kind, Vocab};
 use huozi::{Options, Spec, Text, Tokenizer, format};
 use libfuzzer_sys::fuzz_target;

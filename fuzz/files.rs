@@ -5,9 +5,10 @@
 use std::sync::LazyLock;
 
 use huozi::format::{self, LoadOptions};
-use huozi::parallel::Control;
-use huozi::stream::EncodeStream;
-use huozi::{Options, Result, Special, Tokenizer, decode};
+use huozi::base::parallel::Control;
+use huozi::jobs::stream::EncodeStream;
+use huozi::pipeline::decode;
+use huozi::{Options, Result, Special, Tokenizer};
 use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
 use serde_json::{Value, json};
 

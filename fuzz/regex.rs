@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use huozi::pattern::{Matcher, Pattern};
+use huozi::text::regex::{Matcher, Pattern};
 use libfuzzer_sys::fuzz_target;
 
 /// Each byte of a pattern stands for one of these, so that most patterns compile.

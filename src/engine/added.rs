@@ -9,13 +9,13 @@ use regex_automata::util::prefilter::Prefilter;
 
 use super::long_tokens::{LongTokens, SHORT};
 use super::symbols::only_spellings;
-use crate::aligned::{Edges, View};
-use crate::lazy::{Lazy, Once};
-use crate::normalize::Normalizers;
+use crate::base::lazy::{Lazy, Once};
+use crate::base::unicode::CharSet;
+use crate::pipeline::normalize::Normalizers;
 use crate::spec::{AddedToken, Model, Spec};
-use crate::trie::Trie;
-use crate::unicode::CharSet;
+use crate::text::origins::{Edges, View};
 use crate::vocab::MAX_IDS;
+use crate::vocab::trie::Trie;
 use crate::{Error, Result};
 
 /// Which special tokens a call lets the text spell.

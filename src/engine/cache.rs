@@ -7,9 +7,9 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::packed::{Packed, Reference};
-use crate::key::Hasher;
-use crate::memory::{Zeroed, check_room, reserve_large};
-use crate::simd::{self, Block, GROUP, Lane};
+use crate::base::hash::key::Hasher;
+use crate::base::memory::{Zeroed, check_room, reserve_large};
+use crate::base::simd::{self, Block, GROUP, Lane};
 
 const FIRST_SETS: usize = 1 << 12;
 const MAX_SETS: usize = 1 << 19;

@@ -1,10 +1,11 @@
 //! Adding tokens to a tokenizer, so that each can come out of text or is refused.
 
 use super::{Options, Special, Tokenizer};
-use crate::aligned::{Edges, View};
-use crate::normalize::{Normalizers, Scratch};
+use crate::pipeline::normalize::{Normalizers, Scratch};
 use crate::spec::{AddedToken, Model, Normalizer, PreTokenizer};
-use crate::{Error, Result, alphabet, format};
+use crate::text::byte_spelling;
+use crate::text::origins::{Edges, View};
+use crate::{Error, Result, format};
 
 impl Tokenizer {
     /// A tokenizer that also has `tokens`. Their own `normalized` is ignored: it is the one given
@@ -69,7 +70,7 @@ impl Tokenizer {
         }
         if self.spec.vocab.is_byte_level() {
             let mut bytes = Vec::new();
-            let is_marked = alphabet::unspell(piece, &mut bytes)
+            let is_marked = byte_spelling::unspell(piece, &mut bytes)
                 && bytes.first().is_some_and(u8::is_ascii_whitespace);
             return is_marked.then(|| String::from_utf8_lossy(&bytes).into());
         }

@@ -2,14 +2,14 @@
 
 use std::sync::MutexGuard;
 
-use super::front::{Event, Request, check_positions};
+use super::encode_loop::{Progress, WINDOW, Walker};
 use super::miss::Context;
+use super::prepare::{Event, Request, check_positions};
 use super::sink::{Encoding, Offsets};
-use super::walker::{Progress, WINDOW, Walker};
 use super::{Mark, Options, Order, Part, Special, Tokenizer};
 use crate::Result;
-use crate::memory::reserve;
-use crate::parallel::Control;
+use crate::base::memory::reserve;
+use crate::base::parallel::Control;
 use crate::text::Text;
 
 /// The most ids that a worker keeps room for between calls.
@@ -186,7 +186,11 @@ impl<'t> Encoder<'t> {
                             if markers {
                                 marked.clear();
                                 reserve(&mut marked, "▁".len() * piece.len() + 32)?;
-                                crate::split::push_with_markers(padded, piece, &mut marked);
+                                crate::pipeline::pretokenize::fast::push_with_markers(
+                                    padded,
+                                    piece,
+                                    &mut marked,
+                                );
                                 visit(&marked, marked.len())?;
                             } else {
                                 visit(&padded[piece.start..], piece.len())?;

@@ -5,14 +5,14 @@
 
 use std::ops::Range;
 
+use super::encode_loop::{Progress, Walker};
 use super::miss::Context;
-use super::walker::{Progress, Walker};
 use super::{Options, Part, Special, Tokenizer};
-use crate::aligned::{Edges, View};
-use crate::model::unigram::past_user_defined;
-use crate::normalize::Scratch;
+use crate::pipeline::model::unigram::past_user_defined;
+use crate::pipeline::normalize::Scratch;
 use crate::spec::AddedToken;
 use crate::text::Text;
+use crate::text::origins::{Edges, View};
 use crate::{Error, Result};
 
 /// The units `range` of a text stand for the added token `id`.

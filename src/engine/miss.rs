@@ -7,11 +7,11 @@ use super::marked::Gap;
 use super::packed::{BLOCK, Packed, Reference, Width};
 use super::{Options, Tokenizer};
 use crate::Result;
-use crate::memory::{self, append, reserve};
-use crate::model::{self, Call, Input, Output, Policy, Sampler, Token};
+use crate::base::memory::{self, append, reserve};
+use crate::base::unicode::is_continuation;
+use crate::pipeline::model::{self, Call, Input, Output, Policy, Sampler, Token};
+use crate::pipeline::pretokenize::fast::{self, Spans};
 use crate::spec::Model;
-use crate::split::{self, Spans};
-use crate::unicode::is_continuation;
 use crate::vocab::Kind;
 
 /// More text than ordinary spans give the model at once, in bytes. The memory for it is asked for
@@ -125,7 +125,7 @@ impl Texts {
         let is_whole_piece = spans.is_whole_piece(range.start, range.end);
         let padded = spans.padded().as_bytes();
         match tokenizer.spaces_are_markers() {
-            true => split::push_with_markers(padded, range, &mut self.text),
+            true => fast::push_with_markers(padded, range, &mut self.text),
             false => append::<_, 32>(&mut self.text, padded, range),
         }
         self.inputs.push(Input { start, end: self.text.len() as u32, is_whole_piece });

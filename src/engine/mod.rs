@@ -6,38 +6,39 @@
 mod added;
 
 mod cache;
-mod cut;
 mod editing;
+mod encode_loop;
 mod encoder;
-mod front;
 mod long_tokens;
+mod lookup;
 mod marked;
 mod miss;
 mod options;
 mod packed;
-mod probe;
+mod prepare;
+mod safe_cut;
 mod sink;
 mod symbols;
-mod walker;
 
 use std::borrow::Cow;
 use std::sync::Mutex;
 
 pub use added::Special;
-pub use cut::{Cut, Order, Part};
+pub use encode_loop::Progress;
 pub use encoder::Encoder;
 pub use marked::Mark;
 pub use options::{Options, Sampling};
+pub use safe_cut::{Cut, Order, Part};
 pub use sink::Encoding;
-pub use walker::Progress;
 
-use crate::decode::Decoder;
-use crate::lazy::Once;
-use crate::normalize::Normalizers;
-use crate::pretokenize::PreTokenizers;
+use crate::base::lazy::Once;
+use crate::pipeline::decode::Decoder;
+use crate::pipeline::model;
+use crate::pipeline::normalize::Normalizers;
+use crate::pipeline::pretokenize::PreTokenizers;
+use crate::pipeline::pretokenize::fast::Scanner;
 use crate::spec::{AddedToken, Model, Normalizer, PreTokenizer, Prepend, Slot, Spec};
-use crate::split::Scanner;
-use crate::{Error, Result, model};
+use crate::{Error, Result};
 
 /// Immutable, and shared by any number of threads.
 pub struct Tokenizer {
@@ -52,7 +53,7 @@ pub struct Tokenizer {
     frame: [Vec<u32>; 2],
     /// A step asks whether a piece starts at the caller's first character, and only origins tell.
     asks_for_first: bool,
-    hopeless: cut::Hopeless,
+    hopeless: safe_cut::Hopeless,
     widths: Once<sink::Widths>,
 
     workers: Box<[Mutex<Option<Box<encoder::Worker>>>]>,
@@ -91,7 +92,7 @@ impl Tokenizer {
             hopeless: Default::default(),
             widths: Once::new(),
 
-            workers: (0..crate::parallel::cores() + 8).map(|_| Mutex::default()).collect(),
+            workers: (0..crate::base::parallel::cores() + 8).map(|_| Mutex::default()).collect(),
             spec,
         })
     }

@@ -1,7 +1,7 @@
 //! What a caller can ask of one encoding.
 
 use super::{Part, Special, Tokenizer};
-use crate::model::Sampler;
+use crate::pipeline::model::Sampler;
 use crate::spec::Model;
 use crate::{Error, Result};
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::simd::Block;
+use crate::base::simd::Block;
 
 /// Ids are read and written in blocks of this many, so that their number is no branch.
 pub const BLOCK: usize = 8;

@@ -6,11 +6,11 @@ use std::ops::Range;
 use super::Tokenizer;
 use super::packed::BLOCK;
 use crate::Result;
-use crate::aligned::{Origin, View};
-use crate::memory::{self, append, check_room, reserve};
-use crate::model::Token;
+use crate::base::memory::{self, append, check_room, reserve};
+use crate::pipeline::model::Token;
+use crate::pipeline::pretokenize::fast::Spans;
 use crate::spec::{AddedToken, Model};
-use crate::split::Spans;
+use crate::text::origins::{Origin, View};
 
 pub trait Sink {
     const OFFSETS: bool;

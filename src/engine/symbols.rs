@@ -5,8 +5,8 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::alphabet::fallback_byte;
 use crate::spec::{Model, Spec};
+use crate::text::byte_spelling::fallback_byte;
 use crate::vocab::Kind;
 
 /// The added tokens that are the model's only spelling of a byte or of one of its characters.

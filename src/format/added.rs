@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::node::Node;
 use super::tables::Names;
-use crate::alphabet::fallback_byte;
 use crate::spec::{AddedToken, Bpe, Merges, Model, Normalizer, Unigram};
+use crate::text::byte_spelling::fallback_byte;
 use crate::vocab::{Kind, Vocab};
 use crate::{Error, Result, Spec};
 

@@ -7,11 +7,11 @@ use super::added::{self, special};
 use super::folder::{BERT_ROLES, BERTS, Config, ROBERTA_ROLES, needs_tokenizer_json, read_text};
 use super::node;
 use super::tables::{Entries, Pairs, check_distinct};
-use crate::pattern::{Pattern, known};
 use crate::spec::{
     AddedToken, Behavior, Bpe, Decoder, Merges, Model, Normalizer, PreTokenizer, Template,
     WordPiece,
 };
+use crate::text::regex::{Pattern, known};
 use crate::vocab::Vocab;
 use crate::{Error, Result, Spec};
 

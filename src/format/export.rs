@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::sentencepiece::{self, ESCAPE_SPACES};
 use super::tables::Names;
 use super::{describe, merges};
-use crate::pattern::{Pattern, is_portable, known};
 use crate::spec::{AddedToken, Behavior, Decoder, Merges, Model, Normalizer, PreTokenizer};
+use crate::text::regex::{Pattern, is_portable, known};
 use crate::vocab::Kind;
 use crate::{Result, Spec};
 

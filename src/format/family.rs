@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use crate::Spec;
-use crate::pattern::{Pattern, known};
 use crate::spec::{Bpe, Model, Normalizer, PreTokenizer, Prepend, Slot, Template};
+use crate::text::regex::{Pattern, known};
 
 /// The class that takes its whole pipeline from `tokenizer.json`.
 pub const GENERIC_CLASS: &str = "PreTrainedTokenizerFast";

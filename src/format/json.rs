@@ -10,8 +10,8 @@ use serde_json::value::RawValue;
 use super::node::{self, Node};
 use super::tables::{Entries, Pairs, check_distinct, missing_bytes};
 use super::{added, steps};
-use crate::pattern::{Pattern, known};
 use crate::spec::{Behavior, Bpe, Merges, Model, PreTokenizer, Prepend, Unigram, WordPiece};
+use crate::text::regex::{Pattern, known};
 use crate::{Result, Spec};
 
 /// Only what `flatten` collects becomes a `Value`; the large tables are read in one pass.

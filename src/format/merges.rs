@@ -7,8 +7,8 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use crate::base::unicode::is_continuation;
 use crate::spec::{Merges, Model};
-use crate::unicode::is_continuation;
 use crate::vocab::{Kind, Vocab};
 use crate::{Error, Result, Spec};
 

@@ -39,9 +39,9 @@ pub use native::{write as to_bytes, write_without_settings as to_bytes_without_s
 pub use ranks::{ENCODINGS, split_regex};
 pub use save::save;
 
-use crate::memory::{check_room, reserve, reserve_large};
+use crate::base::memory::{check_room, reserve, reserve_large};
 use crate::spec::{Merges, Model};
-use crate::trie::SharedBytes;
+use crate::vocab::trie::SharedBytes;
 use crate::vocab::{MAX_IDS, Vocab};
 use crate::{Error, Result, Spec};
 

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::node::{self, Node};
 use super::{added, describe, json, steps, utf8};
-use crate::dictionary::Dictionary;
 use crate::spec::{Bpe, Merges, Model, Settings};
-use crate::trie::SharedBytes;
+use crate::vocab::dictionary::Dictionary;
+use crate::vocab::trie::SharedBytes;
 use crate::vocab::{Kind, Vocab};
 use crate::{Error, Result, Spec};
 

@@ -11,8 +11,8 @@ use sha2::{Digest, Sha256};
 use super::added::special;
 use super::tables::{check_distinct, missing_bytes};
 use super::{LoadOptions, describe, merges, node};
-use crate::pattern::{Pattern, is_portable, known};
 use crate::spec::{AddedToken, Behavior, Bpe, Decoder, Merges, Metadata, Model, PreTokenizer};
+use crate::text::regex::{Pattern, is_portable, known};
 use crate::vocab::{Kind, Vocab};
 use crate::{Error, Result, Spec};
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::folder::{self, ADDED_TOKENS, CONFIG, Config, MODEL_FILES, SPECIAL_TOKENS};
 use super::{Format, LoadOptions, export, native, ranks, sentencepiece, settings};
-use crate::files::{self, Staged};
+use crate::base::files::{self, Staged};
 use crate::{Error, Result, Spec};
 
 /// Writes one file in the format of that name, or for "folder" the files that transformers reads.

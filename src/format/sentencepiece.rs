@@ -7,9 +7,9 @@ use prost::Message;
 use super::added::special;
 use super::tables::{check_distinct, missing_bytes};
 use super::{describe, merges};
-use crate::alphabet::fallback_byte;
-use crate::pattern::Pattern;
 use crate::spec::{self, Bpe, Decoder, Merges, Model, Normalizer, PreTokenizer, Prepend, Unigram};
+use crate::text::byte_spelling::fallback_byte;
+use crate::text::regex::Pattern;
 use crate::vocab::{Kind, Vocab};
 use crate::{Error, Result, Spec};
 

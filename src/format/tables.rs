@@ -5,8 +5,9 @@ use std::fmt;
 
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
+use crate::text::byte_spelling;
 use crate::vocab::{Kind, Vocab};
-use crate::{Error, Result, alphabet};
+use crate::{Error, Result};
 
 /// Strings, end to end.
 #[derive(Default)]
@@ -246,7 +247,7 @@ impl<'a> Names<'a> {
         self.bytes.clear();
         if !vocab.is_byte_level() {
             find(token.as_bytes())
-        } else if alphabet::unspell(token, &mut self.bytes) {
+        } else if byte_spelling::unspell(token, &mut self.bytes) {
             find(&self.bytes)
         } else {
             let literals = self.literals.get_or_insert_with(|| {

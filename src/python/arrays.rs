@@ -47,7 +47,7 @@ pub fn read<T: Element + bytemuck::Pod, U: From<T>>(
     // SAFETY: an array's items lie a stride apart, and any bits are a `T`.
     let item = |index| unsafe { first.byte_offset(index as isize * stride).read_unaligned() };
     let mut items = Vec::new();
-    crate::memory::extend(&mut items, (0..array.len()).map(|index| item(index).into()))?;
+    crate::base::memory::extend(&mut items, (0..array.len()).map(|index| item(index).into()))?;
     Ok(Some(items))
 }
 

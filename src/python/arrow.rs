@@ -14,7 +14,7 @@ use pyo3::types::PyCapsule;
 
 use super::exception;
 use crate::Error;
-use crate::corpus::Column;
+use crate::jobs::corpus::Column;
 
 #[repr(C)]
 struct Schema {
@@ -214,7 +214,7 @@ pub fn texts(arrays: &[Strings]) -> crate::Result<Vec<&str>> {
         simdutf8::basic::from_utf8(cell.ok_or_else(|| invalid("null"))?)
             .map_err(|_| invalid("not UTF-8"))
     };
-    crate::memory::collect(cells.enumerate().map(text))
+    crate::base::memory::collect(cells.enumerate().map(text))
 }
 
 /// What an exported struct points to. A consumer may move the child out and outlive its parent.

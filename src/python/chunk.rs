@@ -10,12 +10,12 @@ use super::convert::{self, Texts, keyword, options, size};
 use super::encode::KEEP_GIL;
 use super::forking::Imported;
 use super::gil::optimistic;
-use super::inputs::{SIDES, choose};
+use super::model_inputs::{SIDES, choose};
 use super::objects;
 use super::{PyTokenizer, detached};
-use crate::chunk::{Budget, Chunk, Side};
-use crate::memory;
-use crate::parallel::Control;
+use crate::base::memory;
+use crate::base::parallel::Control;
+use crate::jobs::chunk::{Budget, Chunk, Side};
 use crate::{Result, Text};
 
 /// A number of tokens. One too large for a machine word is as good as the largest.

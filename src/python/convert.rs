@@ -11,8 +11,9 @@ use super::arrow;
 use super::exception;
 use super::exiting::guard_thread;
 use super::forking::interned;
+use crate::base::memory;
 use crate::engine::Sampling;
-use crate::{Error, Options, Special, Text, Tokenizer, memory};
+use crate::{Error, Options, Special, Text, Tokenizer};
 
 pub fn type_error(object: &Bound<PyAny>, expected: &str) -> PyErr {
     let found = object.get_type().name().map_or_else(|_| String::new(), |name| name.to_string());

@@ -9,7 +9,7 @@ use pyo3::types::PyString;
 
 use super::gil::attached;
 use super::{PyTokenizer, arrow, convert, detached};
-use crate::corpus::{Blocks, Column, Columns, Corpus, Kind, Span};
+use crate::jobs::corpus::{Blocks, Column, Columns, Corpus, Kind, Span};
 use crate::{Error, Result};
 
 #[pyclass(name = "Corpus", module = "huozi._core", frozen)]
@@ -65,7 +65,7 @@ impl PyCorpus {
     /// What a file that starts with `head` is, if it is an archive or the like.
     #[staticmethod]
     fn container(head: &[u8]) -> Option<String> {
-        crate::corpus::container(head)
+        crate::jobs::corpus::container(head)
     }
 
     /// An iterator over lists of documents.

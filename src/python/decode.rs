@@ -13,9 +13,10 @@ use super::convert::type_error;
 use super::exclusive::Exclusive;
 use super::exiting::guard_thread;
 use super::{PyTokenizer, arrays, detached, exception, objects};
-use crate::decode::{DecodeStream, Options};
-use crate::simd::prefetch;
-use crate::{Error, Tokenizer, memory};
+use crate::base::memory;
+use crate::base::simd::prefetch;
+use crate::pipeline::decode::{DecodeStream, Options};
+use crate::{Error, Tokenizer};
 
 /// From this many ids, a call releases the GIL; it answers Ctrl-C after each such share.
 const LONG: usize = 1 << 16;

@@ -4,13 +4,13 @@ use pyo3::prelude::*;
 use pyo3::types::PyString;
 
 use super::PyTokenizer;
-use super::inputs::choose;
+use super::model_inputs::choose;
 use super::objects;
-use crate::dictionary::{Dictionary, Entry, Rules, Strategy};
-use crate::memory;
+use crate::base::memory;
 use crate::spec::Model;
-use crate::trie::Trie;
 use crate::vocab::Vocab;
+use crate::vocab::dictionary::{Dictionary, Entry, Rules, Strategy};
+use crate::vocab::trie::Trie;
 use crate::{Error, Result, Spec};
 
 const STRATEGIES: [(&str, Strategy); 3] = [

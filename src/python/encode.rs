@@ -8,9 +8,9 @@ use pyo3::types::{PyList, PyString};
 use super::convert::{self, Texts, keyword, options, sampling};
 use super::results::{PyBatch, PyEncoding, Source};
 use super::{PyTokenizer, arrays, detached, gil, ints};
-use crate::batch::weight;
+use crate::base::parallel::Control;
 use crate::engine::Mark;
-use crate::parallel::Control;
+use crate::jobs::batch::weight;
 use crate::{Options, Result, Special, Text};
 
 /// Below this many units a call takes less time than getting the GIL back can.

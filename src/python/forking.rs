@@ -4,13 +4,14 @@ use pyo3::prelude::*;
 use pyo3::types::{PyMapping, PySequence};
 
 use super::exiting::guard_thread;
-use crate::lazy::Once;
+use crate::base::lazy::Once;
 
 /// An interned Python string. PyO3's `intern!` releases the GIL while it holds a lock, which
 /// invites a `fork` at the one moment when the child would inherit that lock.
 macro_rules! interned {
     ($py:expr, $text:literal) => {{
-        static TEXT: $crate::lazy::Once<Py<pyo3::types::PyString>> = $crate::lazy::Once::new();
+        static TEXT: $crate::base::lazy::Once<Py<pyo3::types::PyString>> =
+            $crate::base::lazy::Once::new();
         TEXT.get_or_init(|| pyo3::types::PyString::intern($py, $text).unbind()).bind($py)
     }};
 }

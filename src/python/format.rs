@@ -40,7 +40,7 @@ fn save(py: Python, tokenizer: &PyTokenizer, path: PathBuf, format: &str) -> Res
 
 #[pyfunction]
 fn write_atomically(path: PathBuf, content: &[u8]) -> Result<()> {
-    crate::files::write_atomically(&path, content)
+    crate::base::files::write_atomically(&path, content)
 }
 
 #[pyfunction]
@@ -61,7 +61,7 @@ fn input_defaults(tokenizer: &PyTokenizer) -> (bool, &'static str, &'static str)
 #[pyfunction]
 fn from_bytes(py: Python, data: &[u8]) -> Result<PyTokenizer> {
     // A copy of the data, and the tables that are made of it.
-    crate::memory::check_room(3 * data.len())?;
+    crate::base::memory::check_room(3 * data.len())?;
     py.detach(|| PyTokenizer::compile(format::from_bytes(data.to_vec())?))
 }
 

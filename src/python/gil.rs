@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 use pyo3::prelude::*;
 
 use super::exiting::guard_thread;
-use crate::lazy::Once;
-use crate::parallel::Control;
-use crate::{Error, Result, threads};
+use crate::base::lazy::Once;
+use crate::base::parallel::Control;
+use crate::base::threads;
+use crate::{Error, Result};
 
 /// Runs a long job without the GIL, letting Python's signal handlers stop it.
 pub fn detached<T: Send>(

@@ -34,7 +34,7 @@ pub fn list<'py>(py: Python<'py>, ids: &[u32]) -> PyResult<Bound<'py, PyList>> {
     unsafe {
         let list = Bound::from_owned_ptr_or_err(py, ffi::PyList_New(ids.len() as ffi::Py_ssize_t))?;
         let items = (*list.as_ptr().cast::<ffi::PyListObject>()).ob_item;
-        crate::memory::prefer_huge_pages(items.cast(), ids.len() * size_of::<usize>());
+        crate::base::memory::prefer_huge_pages(items.cast(), ids.len() * size_of::<usize>());
         for (index, &id) in ids.iter().enumerate() {
             let kept =
                 INTS.get(id as usize).map_or(null_mut(), |slot| slot.load(Ordering::Acquire));
@@ -65,6 +65,6 @@ fn make(py: Python, id: u32) -> PyResult<*mut ffi::PyObject> {
 }
 
 fn has_flags(py: Python) -> bool {
-    static ANSWER: crate::lazy::Once<bool> = crate::lazy::Once::new();
+    static ANSWER: crate::base::lazy::Once<bool> = crate::base::lazy::Once::new();
     *ANSWER.get_or_init(|| py.version_info() >= (3, 14))
 }

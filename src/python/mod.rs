@@ -13,8 +13,8 @@ mod exiting;
 mod forking;
 mod format;
 mod gil;
-mod inputs;
 mod ints;
+mod model_inputs;
 mod objects;
 mod quick;
 mod reread;
@@ -103,15 +103,15 @@ impl From<Error> for PyErr {
 
 #[pymodule]
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
-    crate::threads::read_variables_with(gil::variable);
+    crate::base::threads::read_variables_with(gil::variable);
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<PyTokenizer>()?;
     quick::install(module.py())?;
     module.add_class::<results::PyBatch>()?;
     module.add_class::<results::PyEncoding>()?;
     module.add_class::<stream::PyEncodeStream>()?;
-    module.add("simd", crate::simd::Backend::chosen().name())?;
-    inputs::register(module)?;
+    module.add("simd", crate::base::simd::Backend::chosen().name())?;
+    model_inputs::register(module)?;
     corpus::register(module)?;
     decode::register(module)?;
     dictionary::register(module)?;

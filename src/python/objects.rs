@@ -4,7 +4,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList, PyString};
 
-use crate::memory::{self, check_room};
+use crate::base::memory::{self, check_room};
 
 /// A list of small objects, or of ones that were made in a way that can fail.
 pub fn list<'py, T: IntoPyObject<'py>>(

@@ -15,7 +15,7 @@ use pyo3::types::PyString;
 use super::PyTokenizer;
 use super::convert::keyword;
 
-use crate::lazy::Once;
+use crate::base::lazy::Once;
 
 struct Original {
     method: Py<PyAny>,

@@ -12,10 +12,11 @@ use super::convert::type_error;
 use super::exiting::guard_thread;
 use super::reread::Reread;
 use super::{PyTokenizer, arrays, arrow, exception, ints, objects};
-use crate::batch::Batch;
-use crate::lazy::Once;
+use crate::base::lazy::Once;
+use crate::base::memory;
+use crate::jobs::batch::Batch;
 use crate::spec::Model;
-use crate::{Encoding, Error, memory};
+use crate::{Encoding, Error};
 
 /// The ids of many texts in one flat array. Row `i` is `ids[offsets[i]:offsets[i + 1]]`.
 #[pyclass(name = "Batch", module = "huozi._core", frozen, sequence)]

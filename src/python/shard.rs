@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 
 use super::gil::attached;
 use super::{PyTokenizer, corpus, detached};
-use crate::shard::Task;
+use crate::jobs::shard::Task;
 use crate::{Error, Result};
 
 /// Runs or resumes one task. Settings and result are JSON.
@@ -41,12 +41,12 @@ fn shard_task(
 /// The lowest and highest id that the tokenizer can give.
 #[pyfunction]
 fn id_range(tokenizer: &PyTokenizer) -> (i32, i32) {
-    crate::shard::id_range(tokenizer.inner.spec())
+    crate::jobs::shard::id_range(tokenizer.inner.spec())
 }
 
 #[pyfunction]
 fn write_atomically(path: PathBuf, content: &[u8]) -> Result<()> {
-    crate::files::write_atomically(&path, content)
+    crate::base::files::write_atomically(&path, content)
 }
 
 /// A lock on a file, which the system releases if the process dies.

@@ -11,8 +11,8 @@ use super::exclusive::Exclusive;
 use super::objects;
 use super::{PyTokenizer, ints};
 use crate::Tokenizer;
-use crate::memory::check_room;
-use crate::stream::EncodeStream;
+use crate::base::memory::check_room;
+use crate::jobs::stream::EncodeStream;
 
 /// Encodes a text that arrives in parts. Together, the ids equal those of one call.
 #[pyclass(name = "EncodeStream", module = "huozi._core", frozen)]

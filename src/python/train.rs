@@ -11,7 +11,7 @@ use pyo3::types::PyList;
 use super::corpus::PyCorpus;
 use super::objects;
 use super::{PyTokenizer, convert, detached};
-use crate::memory;
+use crate::base::memory;
 use crate::train::{self, Algorithm, Job, Measure, Options, Trainer, Words};
 use crate::{Error, Result, Tokenizer};
 

@@ -4,7 +4,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
 
-use crate::pattern::Pattern;
+use crate::text::regex::Pattern;
 
 pub fn yes() -> bool {
     true

@@ -14,9 +14,9 @@ use serde::{Deserialize, Serialize};
 
 pub use settings::Settings;
 
-use crate::dictionary::Dictionary;
-use crate::pattern::Pattern;
+use crate::text::regex::Pattern;
 use crate::vocab::Vocab;
+use crate::vocab::dictionary::Dictionary;
 
 #[derive(Clone, Debug)]
 pub struct Spec {

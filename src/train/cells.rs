@@ -1,9 +1,11 @@
 //! The distinct words laid end to end, four bytes a symbol, with their counts folded in.
 
 use super::Words;
-use crate::parallel::Control;
+use crate::Result;
+use crate::base::memory;
+use crate::base::parallel::Control;
+use crate::base::simd;
 use crate::vocab::MAX_IDS;
-use crate::{Result, memory, simd};
 
 /// The symbol before and after each word, and the mask of a cell's symbol.
 pub const BOUNDARY: u32 = MAX_IDS - 1;

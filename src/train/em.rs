@@ -4,8 +4,9 @@ use std::sync::Mutex;
 
 use super::cells::{BOUNDARY, Cells};
 use super::seeds::{NO_PIECE, Piece, Seeds};
-use crate::parallel::{self, Control};
-use crate::{Result, simd};
+use crate::Result;
+use crate::base::parallel::{self, Control};
+use crate::base::simd;
 
 /// Scores are multiples of one over this. Their sums are then exact in sentencepiece's 32-bit floats
 /// and in tokenizers' 64-bit ones, so both break ties alike.

@@ -11,8 +11,8 @@ use super::cells::Cells;
 use super::merger::Order;
 use super::merges::{Learner, char_count};
 use super::{BYTES_ONLY, Job, Trainer, Words, split_step};
+use crate::base::unicode::is_continuation;
 use crate::spec::{Behavior, Bpe, Decoder, Merges, Model, PreTokenizer};
-use crate::unicode::is_continuation;
 use crate::vocab::{Kind, Vocab};
 use crate::{Error, Options, Result, Spec, Text, Tokenizer};
 

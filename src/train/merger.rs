@@ -13,7 +13,7 @@ use super::cells::{BOUNDARY, Cells};
 use super::likelihood::{Likelihood, Measure};
 use super::queue::{Banded, Queue};
 use crate::Result;
-use crate::parallel::Control;
+use crate::base::parallel::Control;
 
 /// Which pair is merged next. Remaining ties go to the lowest symbols.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

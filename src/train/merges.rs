@@ -8,10 +8,11 @@ use super::cells::{BOUNDARY, Cells};
 use super::likelihood::Measure;
 use super::merger::{Merger, Order};
 use super::{Job, Trainer, Words, chars};
+use crate::base::unicode::is_continuation;
 use crate::spec::{Bpe, Decoder, Merges, Model, Template, WordPiece};
-use crate::unicode::is_continuation;
+use crate::text::byte_spelling;
 use crate::vocab::{Kind, Vocab};
-use crate::{Result, Spec, alphabet};
+use crate::{Result, Spec};
 
 const END_OF_WORD: &str = "</w>";
 const CONTINUATION: &str = "##";
@@ -22,7 +23,7 @@ impl Trainer {
     pub(super) fn byte_level(&self, words: Words, job: Job) -> Result<Spec> {
         // In the order of their spellings, since ties are broken by id as tokenizers breaks them.
         let mut bytes: Vec<u8> = (0..=u8::MAX).collect();
-        bytes.sort_by_key(|&byte| alphabet::CHARS[byte as usize]);
+        bytes.sort_by_key(|&byte| byte_spelling::CHARS[byte as usize]);
         let (mut vocab, mut ids) = (Vocab::new(true), [0; 256]);
         for byte in bytes {
             ids[byte as usize] = self.push_symbol(&mut vocab, &[byte], Kind::Normal)?;

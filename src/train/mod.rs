@@ -20,12 +20,13 @@ pub use extend::old_ids;
 pub use likelihood::Measure;
 pub use words::Words;
 
-use crate::memory::check_room;
-use crate::parallel::Control;
-use crate::pattern::{Pattern, known};
+use crate::base::memory::check_room;
+use crate::base::parallel::Control;
 use crate::spec::{AddedToken, Behavior, Bpe, Decoder, Merges, Model, PreTokenizer};
+use crate::text::byte_spelling;
+use crate::text::regex::{Pattern, known};
 use crate::vocab::{Kind, MAX_IDS, Vocab};
-use crate::{Error, Result, Spec, Tokenizer, alphabet};
+use crate::{Error, Result, Spec, Tokenizer};
 
 /// The most characters in a token of classic BPE, WordPiece or Unigram. It bounds Unigram's search.
 /// The others, left with pairs that occur once, add to one token a character at a time, and without
@@ -111,7 +112,7 @@ impl Trainer {
         };
         let most = match options.algorithm {
             Algorithm::WordPiece(_) | Algorithm::Unigram { .. } => MAX_IDS - 1,
-            _ => crate::model::MAX_LISTED,
+            _ => crate::pipeline::model::MAX_LISTED,
         };
         if options.vocab_size.saturating_add(taken) > most as usize {
             return Err(Error::limit("the size of the vocabulary", most));
@@ -119,7 +120,7 @@ impl Trainer {
         // In `tokenizer.json`, a special token would also clash with the bytes that it spells.
         let unspelled = reserved.iter().filter_map(|token| {
             let mut bytes = Vec::new();
-            (options.algorithm.is_byte_level() && alphabet::unspell(token, &mut bytes))
+            (options.algorithm.is_byte_level() && byte_spelling::unspell(token, &mut bytes))
                 .then_some(bytes)
         });
         let reserved = reserved.iter().map(|&token| token.into()).chain(unspelled).collect();

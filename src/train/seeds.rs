@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 
 use super::cells::{BOUNDARY, Cells};
 use crate::Result;
-use crate::parallel::{self, Control};
+use crate::base::parallel::{self, Control};
 
 pub const NO_PIECE: u32 = u32::MAX;
 

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Job;
-use crate::corpus::{Block, Corpus, Kind};
+use crate::base::hash::key::{Hasher, INLINE, Key};
+use crate::base::memory::{self, check_room, reserve};
+use crate::base::parallel;
+use crate::base::simd;
 use crate::engine::{Cut, Order};
-use crate::key::{Hasher, INLINE, Key};
-use crate::memory::{self, check_room, reserve};
+use crate::jobs::corpus::{Block, Corpus, Kind};
 use crate::spec::PreTokenizer;
-use crate::{Encoder, Error, Part, Result, Special, Text, Tokenizer, parallel, simd};
+use crate::{Encoder, Error, Part, Result, Special, Text, Tokenizer};
 
 /// The text that one task counts, in a table of its own that stays in the core's cache. It does not
 /// depend on the number of threads, so neither does what a cap drops.

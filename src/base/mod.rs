@@ -1,0 +1,11 @@
+//! Building blocks that know nothing of tokenizers.
+
+pub mod error;
+pub mod files;
+pub mod hash;
+pub mod lazy;
+pub mod memory;
+pub mod parallel;
+pub mod simd;
+pub mod threads;
+pub mod unicode;

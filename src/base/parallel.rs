@@ -1,0 +1,180 @@
+//! Spreads tasks over threads and hands their results on in order.
+//!
+//! Threads last for one call, so there is no pool for `fork` to break.
+
+use std::collections::BTreeMap;
+use std::sync::{Condvar, Mutex, PoisonError, mpsc};
+use std::time::Duration;
+
+use crate::base::threads;
+pub use crate::base::threads::cores;
+use crate::{Error, Result};
+
+/// How a long job may run.
+#[derive(Clone, Copy)]
+pub struct Control<'a> {
+    pub threads: usize,
+    /// Asked often, by any thread, whether to give up. It must be cheap.
+    pub interrupted: &'a (dyn Fn() -> bool + Sync),
+}
+
+impl Default for Control<'_> {
+    fn default() -> Self {
+        Self { threads: default_threads(), interrupted: &|| false }
+    }
+}
+
+impl Control<'_> {
+    pub fn check(&self) -> Result<()> {
+        if (self.interrupted)() {
+            return Err(Error::Interrupted);
+        }
+        Ok(())
+    }
+
+    pub fn at_most(self, threads: usize) -> Self {
+        let threads = self.threads.min(threads).max(1);
+        Self { threads, ..self }
+    }
+}
+
+/// A bad `HUOZI_THREADS` counts as 1 here, and is reported by [`threads::allowed`].
+fn default_threads() -> usize {
+    threads::allowed(None).unwrap_or(1)
+}
+
+/// Results that may wait for an earlier task, for each thread. This bounds memory.
+const BACKLOG: usize = 8;
+/// About what a thread takes to start: its stack, a cache and scratch space.
+const THREAD_BYTES: usize = 4 << 20;
+const POLL: Duration = Duration::from_millis(20);
+
+struct Outbox<R, C> {
+    /// `None` while a thread has it.
+    consume: Option<C>,
+    next: usize,
+    waiting: BTreeMap<usize, Result<R>>,
+    spare: Vec<R>,
+    outcome: Result<()>,
+}
+
+/// Runs `work` on each task and `consume` on each result, in the tasks' order.
+///
+/// Each thread has its own `state`. Results are reused, so `work` must clear the one it is given.
+/// The error returned is that of the earliest task to fail, whatever the number of threads.
+pub fn ordered<T, S, R: Default + Send>(
+    control: Control,
+    mut tasks: impl Iterator<Item = Result<T>> + Send,
+    state: impl Fn() -> S + Sync,
+    work: impl Fn(&mut S, T, &mut R) -> Result<()> + Sync,
+    mut consume: impl FnMut(&mut R) -> Result<()> + Send,
+) -> Result<()> {
+    if control.threads <= 1 {
+        let (mut state, mut result) = (state(), R::default());
+        return tasks.try_for_each(|task| {
+            work(&mut state, control.check().and(task)?, &mut result)?;
+            consume(&mut result)
+        });
+    }
+    let tasks = Mutex::new(tasks.fuse().enumerate());
+    let outbox = Mutex::new(Outbox {
+        consume: Some(consume),
+        next: 0,
+        waiting: BTreeMap::new(),
+        spare: Vec::new(),
+        outcome: Ok(()),
+    });
+    let drained = Condvar::new();
+    // `None` means that another thread panicked; the scope passes that panic on.
+    let run = || -> Option<()> {
+        let _guard = StopOnPanic(&outbox);
+        let (mut state, mut result) = (state(), R::default());
+        loop {
+            let (index, task) = tasks.lock().ok()?.next()?;
+            let done =
+                control.check().and(task).and_then(|task| work(&mut state, task, &mut result));
+            let mut out = outbox.lock().ok()?;
+            out.waiting.insert(index, done.map(|()| result));
+            // Whoever finds `consume` free runs it, unlocked, until the next result is not ready.
+            if let Some(mut consume) = out.consume.take() {
+                while let Some(ready) = out.take_next() {
+                    drop(out);
+                    let consumed = ready.and_then(|mut ready| consume(&mut ready).map(|()| ready));
+                    out = outbox.lock().ok()?;
+                    match consumed {
+                        Ok(used) => out.spare.push(used),
+                        Err(error) => out.outcome = Err(error),
+                    }
+                    drained.notify_all();
+                }
+                out.consume = Some(consume);
+            }
+            while out.outcome.is_ok() && out.waiting.len() >= BACKLOG * control.threads {
+                drop(drained.wait_timeout(out, POLL).ok()?);
+                (control.interrupted)();
+                out = outbox.lock().ok()?;
+            }
+            out.outcome.as_ref().ok()?;
+            result = out.spare.pop().unwrap_or_default();
+        }
+    };
+    std::thread::scope(|scope| {
+        let (alive, all_ended) = mpsc::channel::<()>();
+        // Stacks must not take the memory that the work needs.
+        for _ in (1..control.threads)
+            .take_while(|_| crate::base::memory::check_room(THREAD_BYTES).is_ok())
+        {
+            let alive = alive.clone();
+            // If the system refuses a thread, the others do its share.
+            let _ = std::thread::Builder::new().spawn_scoped(scope, move || (run(), drop(alive)));
+        }
+        drop(alive);
+        run();
+        // Only the calling thread can learn of a signal, so it keeps asking while it waits.
+        while all_ended.recv_timeout(POLL) == Err(mpsc::RecvTimeoutError::Timeout) {
+            (control.interrupted)();
+        }
+    });
+    let outbox = outbox.into_inner().unwrap_or_else(PoisonError::into_inner);
+    outbox.outcome
+}
+
+impl<R, C> Outbox<R, C> {
+    fn take_next(&mut self) -> Option<Result<R>> {
+        self.outcome.as_ref().ok()?;
+        let ready = self.waiting.remove(&self.next)?;
+        self.next += 1;
+        Some(ready)
+    }
+}
+
+/// Stops the other threads from waiting for the result of one that panicked.
+struct StopOnPanic<'a, R, C>(&'a Mutex<Outbox<R, C>>);
+
+impl<R, C> Drop for StopOnPanic<'_, R, C> {
+    fn drop(&mut self) {
+        if std::thread::panicking()
+            && let Ok(mut out) = self.0.lock()
+        {
+            out.outcome = Err(Error::Interrupted);
+        }
+    }
+}
+
+/// Runs two jobs, side by side if there is `enough` work to repay a thread.
+pub fn both<A: Send, B>(
+    enough: bool,
+    first: impl Fn() -> A + Sync,
+    second: impl FnOnce() -> B,
+) -> (A, B) {
+    if !enough || default_threads() == 1 {
+        return (first(), second());
+    }
+    std::thread::scope(|scope| {
+        let helper = std::thread::Builder::new().spawn_scoped(scope, &first);
+        let second = second();
+        let joined = helper
+            .map(|helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        (joined.unwrap_or_else(|_| first()), second)
+    })
+}

@@ -1,0 +1,124 @@
+//! How many threads a job may use. The answer follows the process's surroundings as they change.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use crate::base::lazy::Once;
+use crate::{Error, Result};
+
+/// Gives the value of an environment variable.
+pub type Variables = fn(&str) -> Option<String>;
+
+static VARIABLES: Once<Variables> = Once::new();
+
+/// For a host that changes the environment under a lock of its own, as Python does. Reading it
+/// during such a change can crash the process.
+pub fn read_variables_with(variables: Variables) {
+    VARIABLES.get_or_init(|| variables);
+}
+
+/// The threads for a job: the number `asked` for or else the default, within `HUOZI_THREADS`.
+pub fn allowed(asked: Option<usize>) -> Result<usize> {
+    let from_process: Variables = |name| Some(std::env::var_os(name)?.to_string_lossy().into());
+    choose(asked, *VARIABLES.get().unwrap_or(&from_process), cores)
+}
+
+fn choose(
+    asked: Option<usize>,
+    variable: impl Fn(&str) -> Option<String>,
+    cores: impl Fn() -> usize,
+) -> Result<usize> {
+    let count = |value: &str| value.trim().parse().ok().filter(|&count: &usize| count > 0);
+    if let Some(value) = variable("HUOZI_THREADS").filter(|value| !value.is_empty()) {
+        let cap = count(&value).ok_or_else(|| {
+            Error::Invalid(format!("HUOZI_THREADS must be a whole number from 1 up, not {value:?}"))
+        })?;
+        return Ok(asked.unwrap_or_else(cores).min(cap));
+    }
+    if let Some(asked) = asked {
+        return Ok(asked);
+    }
+    // These two belong to other libraries, which ignore a value that they do not understand.
+    let is_off = |value: String| {
+        matches!(&*value.to_ascii_lowercase(), "" | "0" | "f" | "false" | "n" | "no" | "off")
+    };
+    if variable("TOKENIZERS_PARALLELISM").is_some_and(is_off) {
+        return Ok(1);
+    }
+    let cap = variable("RAYON_NUM_THREADS").and_then(|value| count(&value));
+    Ok(cores().min(cap.unwrap_or(usize::MAX)))
+}
+
+/// The cores that this thread's affinity and the cgroup's quota allow.
+pub fn cores() -> usize {
+    /// Finding the quota means reading several files, so an answer is kept for this long.
+    const FRESH: Duration = Duration::from_millis(100);
+    struct Answer {
+        cores: usize,
+        affinity: usize,
+        at: Instant,
+    }
+    static LAST: Mutex<Option<Answer>> = Mutex::new(None);
+
+    let affinity = affinity();
+    // Never waits: a lock that was held at a `fork` stays held for ever in the child.
+    if let Ok(Some(last)) = LAST.try_lock().as_deref()
+        && last.affinity == affinity
+        && last.at.elapsed() < FRESH
+    {
+        return last.cores;
+    }
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    if let Ok(mut last) = LAST.try_lock() {
+        *last = Some(Answer { cores, affinity, at: Instant::now() });
+    }
+    cores
+}
+
+/// The number of cores that this thread may run on, or 0 if that is unknown.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+fn affinity() -> usize {
+    // SAFETY: zeros are an empty set, and the call writes no more than the size it is given.
+    unsafe {
+        let mut set: libc::cpu_set_t = std::mem::zeroed();
+        libc::sched_getaffinity(0, size_of_val(&set), &mut set);
+        libc::CPU_COUNT(&set) as usize
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn affinity() -> usize {
+    0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// On eight cores, with settings such as `A=1 B=2`.
+    fn threads(asked: Option<usize>, settings: &str) -> Option<usize> {
+        let variable = |name: &str| {
+            let mut settings = settings.split(' ').filter_map(|setting| setting.split_once('='));
+            settings.find(|setting| setting.0 == name).map(|setting| setting.1.to_owned())
+        };
+        choose(asked, variable, || 8).ok()
+    }
+
+    #[test]
+    fn our_variable_caps_every_job() {
+        assert_eq!(threads(None, "HUOZI_THREADS=3 TOKENIZERS_PARALLELISM=false"), Some(3));
+        assert_eq!(threads(Some(20), "HUOZI_THREADS=12"), Some(12));
+        assert_eq!(threads(None, "HUOZI_THREADS=12"), Some(8));
+        assert_eq!(threads(None, "HUOZI_THREADS="), Some(8));
+        assert_eq!(threads(None, "HUOZI_THREADS=0"), None);
+    }
+
+    #[test]
+    fn the_variables_of_other_libraries_set_the_default() {
+        assert_eq!(threads(None, "TOKENIZERS_PARALLELISM=Off RAYON_NUM_THREADS=3"), Some(1));
+        assert_eq!(threads(None, "TOKENIZERS_PARALLELISM=true RAYON_NUM_THREADS=3"), Some(3));
+        assert_eq!(threads(None, "RAYON_NUM_THREADS=0"), Some(8));
+        assert_eq!(threads(Some(4), "TOKENIZERS_PARALLELISM=false"), Some(4));
+    }
+}

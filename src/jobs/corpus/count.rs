@@ -1,0 +1,42 @@
+//! Counts the tokens of corpus files, on all cores and in bounded memory.
+
+use std::sync::Arc;
+
+use super::{Block, Corpus};
+use crate::base::parallel::{self, Control};
+use crate::engine::{Order, Progress};
+use crate::{Encoder, Options, Result, Tokenizer};
+
+#[derive(Default)]
+struct Counted {
+    span: usize,
+    tokens: u64,
+}
+
+impl Corpus {
+    /// For each span, the number of ids in all its documents.
+    pub fn count(
+        self: &Arc<Self>,
+        tokenizer: &Tokenizer,
+        options: &Options,
+        control: Control,
+    ) -> Result<Vec<u64>> {
+        let cut = |text: &str| tokenizer.last_cut(text.into(), 0, Order::Any);
+        let state = || (tokenizer.encoder().under(control), Vec::new());
+        let count = |(encoder, scratch): &mut (Encoder, _), block: Block, out: &mut Counted| {
+            *out = Counted { span: block.start.span, tokens: 0 };
+            block.documents(scratch, |text| {
+                let progress = &mut Progress::default();
+                out.tokens += encoder.count_part(block.part(text), progress, options)? as u64;
+                Ok(())
+            })
+        };
+        let mut totals = vec![0; self.spans.len()];
+        let add = |counted: &mut Counted| {
+            totals[counted.span] += counted.tokens;
+            Ok(())
+        };
+        parallel::ordered(control, self.blocks(Some(&cut)), state, count, add)?;
+        Ok(totals)
+    }
+}

@@ -1,0 +1,209 @@
+//! Takes one string field from a line of JSON.
+//!
+//! Unescaping the text is most of the cost of reading a corpus, so that is done here; `serde_json`
+//! checks the other fields.
+
+use std::borrow::Cow;
+
+use serde::de::{Deserialize, IgnoredAny};
+
+use crate::base::simd::{Backend, Block, Job};
+
+/// The bytes of the field `name`, unescaped into `scratch`. They may not be UTF-8.
+pub fn field<'s>(
+    line: &[u8],
+    name: &str,
+    scratch: &'s mut Vec<u8>,
+) -> Result<&'s [u8], Cow<'static, str>> {
+    let mut rest = line;
+    match object(&mut rest, name, scratch) {
+        Some(Field::Text(len)) => Ok(&scratch[..len]),
+        Some(Field::Missing) => {
+            Err(format!("the record has no field {name:?} (field=, --field)").into())
+        }
+        Some(Field::Other) => Err(format!("the field {name:?} is not a string").into()),
+        Some(Field::Repeated) => Err(format!("the record has the field {name:?} twice").into()),
+        None => {
+            let at = line.len() - rest.len() + 1;
+            let cause = if line.trim_ascii_start().starts_with(b"[") {
+                ": it starts an array, where JSON Lines has an object on each line"
+            } else if line.contains(&b'\r') {
+                ": it holds a CR, and only LF or CRLF ends a line"
+            } else {
+                ""
+            };
+            Err(format!("the line is not one JSON object (near byte {at}){cause}").into())
+        }
+    }
+}
+
+enum Field {
+    Missing,
+    /// This many bytes at the start of the scratch space.
+    Text(usize),
+    Other,
+    Repeated,
+}
+
+fn eat(rest: &mut &[u8], token: &[u8]) -> Option<()> {
+    *rest = rest.trim_ascii_start().strip_prefix(token)?;
+    Some(())
+}
+
+fn object(rest: &mut &[u8], name: &str, scratch: &mut Vec<u8>) -> Option<Field> {
+    // Unescaping never lengthens a string.
+    if scratch.len() < rest.len() + WINDOW {
+        scratch.resize(rest.len() + WINDOW, 0);
+    }
+    let (mut field, mut kept) = (Field::Missing, 0);
+    eat(rest, b"{")?;
+    let mut closed = eat(rest, b"}");
+    while closed.is_none() {
+        let spare = &mut scratch[kept..];
+        eat(rest, b"\"")?;
+        let len = string(rest, spare)?;
+        let wanted = &spare[..len] == name.as_bytes();
+        eat(rest, b":")?;
+        let len = match eat(rest, b"\"") {
+            Some(()) => Some(string(rest, spare)?),
+            None => skip_value(rest).map(|()| None)?,
+        };
+        field = match (field, len) {
+            (field, _) if !wanted => field,
+            (Field::Missing, Some(len)) => {
+                kept = len;
+                Field::Text(len)
+            }
+            (Field::Missing, None) => Field::Other,
+            _ => Field::Repeated,
+        };
+        if eat(rest, b",").is_none() {
+            closed = Some(eat(rest, b"}")?);
+        }
+    }
+    rest.trim_ascii_start().is_empty().then_some(field)
+}
+
+fn skip_value(rest: &mut &[u8]) -> Option<()> {
+    // Python's `json` writes these, though they are not JSON.
+    let mut floats = ["NaN", "Infinity", "-Infinity"].iter();
+    if floats.any(|float| eat(rest, float.as_bytes()).is_some()) {
+        return Some(());
+    }
+    let mut parser = serde_json::Deserializer::from_slice(rest);
+    IgnoredAny::deserialize(&mut parser).ok()?;
+    *rest = &rest[parser.into_iter::<IgnoredAny>().byte_offset()..];
+    Some(())
+}
+
+/// A vector of input, and room to copy a whole vector from any place in it.
+const WINDOW: usize = 128;
+
+/// The byte that a backslash and this character stand for, or 0.
+static SIMPLE: [u8; 256] = table(br#"ntrbf"\/"#, b"\n\t\r\x08\x0c\"\\/", 0);
+static HEX: [u8; 256] = table(
+    b"0123456789abcdefABCDEF",
+    &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 10, 11, 12, 13, 14, 15],
+    u8::MAX,
+);
+
+const fn table(keys: &[u8], values: &[u8], otherwise: u8) -> [u8; 256] {
+    let (mut table, mut i) = ([otherwise; 256], 0);
+    while i < keys.len() {
+        table[keys[i] as usize] = values[i];
+        i += 1;
+    }
+    table
+}
+
+/// Unescapes from after a string's opening quote through its closing one, and returns the length.
+fn string(rest: &mut &[u8], out: &mut [u8]) -> Option<usize> {
+    Backend::chosen().run(Unescape { rest, out })
+}
+
+struct Unescape<'a, 'b> {
+    rest: &'a mut &'b [u8],
+    out: &'a mut [u8],
+}
+
+impl Job for Unescape<'_, '_> {
+    type Output = Option<usize>;
+
+    /// One mask finds a vector's escapes. Each run between them is copied as a whole vector, whose
+    /// excess the next copy overwrites.
+    #[inline(always)]
+    fn run<B: Block>(self) -> Option<usize> {
+        let Self { rest, out } = self;
+        let mut len = 0;
+        loop {
+            // Zeros are control characters, so an unclosed string fails where the line ends.
+            let mut padded;
+            let window = match rest.first_chunk::<WINDOW>() {
+                Some(window) => window,
+                None => {
+                    padded = [0; WINDOW];
+                    padded[..rest.len()].copy_from_slice(rest);
+                    &padded
+                }
+            };
+            let target = out[len..].first_chunk_mut::<WINDOW>()?;
+            let block = B::load(window.first_chunk()?);
+            let mut special = block.equal(b'"') | block.equal(b'\\') | block.within(0, 0x1f);
+            let (mut from, mut written) = (0, 0);
+            let stopped = loop {
+                target[written & 63..][..64].copy_from_slice(&window[from & 63..][..64]);
+                let at = special.trailing_zeros() as usize;
+                written += at - from;
+                from = at;
+                let simple = SIMPLE[usize::from(window[at + 1])];
+                if special == 0 || window[at] != b'\\' || simple == 0 {
+                    break special != 0;
+                }
+                target[written] = simple;
+                (from, written) = (at + 2, written + 1);
+                special &= !(3 << at);
+                if from >= 64 {
+                    break false;
+                }
+            };
+            len += written;
+            *rest = &rest[from..];
+            if !stopped {
+                continue;
+            }
+            if let Some(after) = rest.strip_prefix(b"\"") {
+                *rest = after;
+                return Some(len);
+            }
+            // Text outside ASCII is often nothing but such escapes.
+            let mut next = Some(character(rest)?);
+            while let Some(found) = next {
+                len += found.encode_utf8(&mut out[len..]).len();
+                next = character(rest);
+            }
+        }
+    }
+}
+
+/// Takes a `\u` escape, or the two that make a surrogate pair.
+#[inline(always)]
+fn character(rest: &mut &[u8]) -> Option<char> {
+    let mut point = code_unit(rest)?;
+    *rest = &rest[6..];
+    if (0xd800..0xdc00).contains(&point)
+        && let Some(low @ 0xdc00..0xe000) = code_unit(rest)
+    {
+        point = 0x10000 + ((point - 0xd800) << 10) + (low - 0xdc00);
+        *rest = &rest[6..];
+    }
+    // A lone surrogate is U+FFFD here as in any other text.
+    Some(char::from_u32(point).unwrap_or('\u{fffd}'))
+}
+
+#[inline(always)]
+fn code_unit(text: &[u8]) -> Option<u32> {
+    let digits: &[u8; 4] = text.strip_prefix(b"\\u")?.first_chunk()?;
+    let value = |at: usize| u32::from(HEX[usize::from(digits[at])]);
+    let [a, b, c, d] = [value(0), value(1), value(2), value(3)];
+    (a | b | c | d < 16).then_some(a << 12 | b << 8 | c << 4 | d)
+}

@@ -1,0 +1,8 @@
+//! The jobs that drive the engine: batches, streams, model inputs, chunks and shards.
+
+pub mod batch;
+pub mod chunk;
+pub mod corpus;
+pub mod model_inputs;
+pub mod shard;
+pub mod stream;

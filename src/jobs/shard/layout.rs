@@ -1,0 +1,147 @@
+//! The bytes of a shard in each format. `docs/shards.md` describes them for users.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::output::{Output, Written};
+use super::{Settings, Shard};
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    Npy,
+    Bin,
+    Megatron,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Dtype {
+    Uint8,
+    Int8,
+    Uint16,
+    Int16,
+    Uint32,
+    Int32,
+}
+
+impl Dtype {
+    pub fn width(self) -> usize {
+        match self {
+            Self::Uint8 | Self::Int8 => 1,
+            Self::Uint16 | Self::Int16 => 2,
+            Self::Uint32 | Self::Int32 => 4,
+        }
+    }
+
+    fn numpy_name(self) -> &'static str {
+        ["|u1", "|i1", "<u2", "<i2", "<u4", "<i4"][self as usize]
+    }
+
+    /// Keeps the low bytes of each id, which is right for negative ids too.
+    pub fn append(self, ids: &[u32], out: &mut Vec<u8>) {
+        let start = out.len();
+        out.resize(start + ids.len() * self.width(), 0);
+        match self.width() {
+            1 => narrow(ids, &mut out[start..], |id| [id as u8]),
+            2 => narrow(ids, &mut out[start..], |id| (id as u16).to_le_bytes()),
+            _ => narrow(ids, &mut out[start..], u32::to_le_bytes),
+        }
+    }
+}
+
+fn narrow<const WIDTH: usize>(ids: &[u32], out: &mut [u8], bytes: impl Fn(u32) -> [u8; WIDTH]) {
+    crate::base::simd::widened(
+        #[inline(always)]
+        || {
+            for (slot, &id) in out.as_chunks_mut().0.iter_mut().zip(ids) {
+                *slot = bytes(id);
+            }
+        },
+    )
+}
+
+const NPY_HEADER: usize = 128;
+
+fn npy_header(dtype: &str, len: u64) -> Vec<u8> {
+    const ROOM: usize = NPY_HEADER - 11;
+    let fields = format!("{{'descr': '{dtype}', 'fortran_order': False, 'shape': ({len},), }}");
+    let length = (ROOM as u16 + 1).to_le_bytes();
+    [b"\x93NUMPY\x01\x00", &length[..], format!("{fields:ROOM$}\n").as_bytes()].concat()
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct OpenShard {
+    pub documents: u64,
+    pub tokens: u64,
+    pub data: Output,
+    /// Where each document ends. The 0 at which the first starts is written with the header.
+    pub index: Output,
+}
+
+impl OpenShard {
+    pub fn new(stem: &str, settings: &Settings) -> Self {
+        let data = match settings.format {
+            Format::Npy => Output::new(format!("{stem}.npy"), NPY_HEADER as u64),
+            _ => Output::new(format!("{stem}.bin"), 0),
+        };
+        let index = Output::new(format!("{stem}.index"), NPY_HEADER as u64 + 8);
+        Self { documents: 0, tokens: 0, data, index }
+    }
+
+    /// Adds `count` stored ids. `ends` counts from the first of them.
+    pub fn append(
+        &mut self,
+        folder: &Path,
+        ids: &[u8],
+        count: u64,
+        ends: impl Iterator<Item = u64>,
+    ) -> Result<()> {
+        let ends: Vec<_> = ends.map(|end| (self.tokens + end).to_le_bytes()).collect();
+        self.data.append(folder, ids)?;
+        self.index.append(folder, ends.as_flattened())?;
+        self.documents += ends.len() as u64;
+        self.tokens += count;
+        Ok(())
+    }
+
+    pub fn close(self, folder: &Path, settings: &Settings) -> Result<Shard> {
+        let Self { documents, tokens, .. } = self;
+        let header = match settings.format {
+            Format::Npy => npy_header(settings.dtype.numpy_name(), tokens),
+            _ => Vec::new(),
+        };
+        let data = self.data.finish(folder, &header)?;
+        let header = [npy_header("<i8", documents + 1), vec![0; 8]].concat();
+        let mut index = self.index.finish(folder, &header)?;
+        if settings.format == Format::Megatron {
+            index = megatron_index(folder, &index, settings.dtype)?;
+        }
+        Ok(Shard { documents, tokens, data, index })
+    }
+}
+
+/// Version 1 of the index that Megatron-LM's `IndexedDataset` reads, with one sequence a document.
+fn megatron_index(folder: &Path, ours: &Written, dtype: Dtype) -> Result<Written> {
+    let path = folder.join(&ours.file);
+    let stored = std::fs::read(&path).map_err(Error::io(&path))?;
+    let bounds = stored.get(NPY_HEADER..).unwrap_or_default().as_chunks().0;
+    let documents =
+        bounds.windows(2).map(|pair| (u64::from_le_bytes(pair[0]), u64::from_le_bytes(pair[1])));
+    let count = documents.len() as u64;
+    let mut bytes = b"MMIDIDX\0\0".to_vec();
+    bytes.extend(1u64.to_le_bytes());
+    bytes.push(if dtype == Dtype::Uint16 { 8 } else { 4 });
+    bytes.extend([count, count + 1].into_iter().flat_map(u64::to_le_bytes));
+    for (start, end) in documents.clone() {
+        let too_long = |_| Error::limit("a document in Megatron's format", "2^31 - 1 tokens");
+        bytes.extend(i32::try_from(end - start).map_err(too_long)?.to_le_bytes());
+    }
+    let pointers = documents.map(|(start, _)| start * dtype.width() as u64);
+    bytes.extend(pointers.chain(0..=count).flat_map(u64::to_le_bytes));
+    let mut index = Output::new(ours.file.replace(".index", ".idx"), 0);
+    index.append(folder, &bytes)?;
+    index.finish(folder, &[])
+}

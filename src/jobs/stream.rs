@@ -1,0 +1,212 @@
+//! Encoding a text that arrives in feeds. Only what follows the last safe cut is held back.
+
+use crate::base::memory::reserve;
+use crate::base::parallel::Control;
+use crate::base::unicode::is_continuation;
+use crate::engine::{Cut, Order, Progress};
+use crate::spec::Model;
+use crate::text::origins::Edges;
+use crate::vocab::dictionary::{Dictionary, SHORT, Scan, Strategy, Tally};
+use crate::{Options, Part, Result, Text, Tokenizer};
+
+/// The state of one stream. It is used with one tokenizer throughout, and is cheap to copy.
+#[derive(Clone, Debug, Default)]
+pub struct EncodeStream {
+    options: Options,
+    held: Held,
+    /// A feed of a Python string ended in the first half of a surrogate pair.
+    half: Option<u16>,
+    /// No cut follows a character that starts before this in `held`.
+    searched: usize,
+    continues: u8,
+    progress: Progress,
+    emitted: usize,
+    last_id: Option<u32>,
+    /// What a dictionary has learned of `held`, for cutting it and for counting it.
+    scan: Scan,
+    tally: Tally,
+}
+
+impl EncodeStream {
+    /// `options.max_length` does not apply to a stream.
+    pub fn new(options: Options) -> Self {
+        let options = Options { max_length: None, ..options };
+        Self { options, ..Self::default() }
+    }
+
+    /// Appends the ids that `feed` decides. After an error the stream is as it was.
+    pub fn feed(
+        &mut self,
+        tokenizer: &Tokenizer,
+        feed: Text,
+        control: Control,
+        out: &mut Vec<u32>,
+    ) -> Result<()> {
+        // A cut is judged by three characters, of up to four bytes each.
+        const JUDGED: usize = 12;
+        let before = (self.held.len(), self.half);
+        self.hold(feed)?;
+        let mut scan = self.scan;
+        let cut = match &tokenizer.spec().model {
+            Model::Dictionary(dictionary) => self.settle(dictionary, &mut scan),
+            _ => tokenizer.last_cut(Text::Bytes(self.held.bytes()), self.searched, Order::InTurn),
+        };
+        if let Some(cut) = cut {
+            let head = self.part(self.held.bytes()).split_at(cut).0;
+            let (mut encoder, first) = (tokenizer.encoder().under(control), out.len());
+            let mut progress = self.progress.clone();
+            if let Err(error) = encoder.encode_part(head, &mut progress, &self.options, out) {
+                self.held.truncate(before.0);
+                self.half = before.1;
+                return Err(error);
+            }
+            (self.progress, self.continues) = (progress, cut.continues);
+            self.emitted += out.len() - first;
+            self.last_id = out[first..].last().copied().or(self.last_id);
+            self.held.advance(cut.at);
+            self.tally = Tally::default();
+        }
+        self.scan = scan;
+        self.searched = self.held.len().saturating_sub(JUDGED);
+        Ok(())
+    }
+
+    fn settle(&mut self, dictionary: &Dictionary, scan: &mut Scan) -> Option<Cut> {
+        let at = match self.held.characters() {
+            Some(text) => dictionary.settle(text, scan),
+            // Encoding it all reports the bytes that are not UTF-8.
+            None => self.held.len(),
+        };
+        (at > 0).then_some(Cut { at, continues: Edges::IN_PIECE })
+    }
+
+    /// Appends the ids that are still to come if the text ends here. The stream does not change.
+    pub fn rest(&self, tokenizer: &Tokenizer, control: Control, out: &mut Vec<u32>) -> Result<()> {
+        let mut held = Vec::new();
+        reserve(&mut held, self.held.len() + '\u{FFFD}'.len_utf8())?;
+        held.extend_from_slice(self.held.bytes());
+        held.extend(self.half.map_or("", |_| "\u{FFFD}").bytes());
+        let mut encoder = tokenizer.encoder().under(control);
+        encoder.encode_part(self.part(&held), &mut self.progress.clone(), &self.options, out)
+    }
+
+    /// The number of ids in all, if the text ends here.
+    pub fn count(&mut self, tokenizer: &Tokenizer, control: Control) -> Result<usize> {
+        let pending = self.held.len();
+        if let Model::Dictionary(dictionary) = &tokenizer.spec().model
+            && dictionary.rules().strategy != Strategy::Longest
+            && pending > SHORT
+            && self.half.is_none()
+            && let Some(text) = self.held.characters().filter(|text| text.len() == pending)
+        {
+            let in_unk = self.last_id == Some(dictionary.unk());
+            let rest = dictionary.count_best(text, in_unk, &mut self.tally);
+            return Ok(self.emitted + rest);
+        }
+        let mut rest = Vec::new();
+        self.rest(tokenizer, control, &mut rest)?;
+        Ok(self.emitted + rest.len())
+    }
+
+    /// The number of ids that `feed` has given.
+    pub fn emitted(&self) -> usize {
+        self.emitted
+    }
+
+    /// The number of bytes that are held back.
+    pub fn pending(&self) -> usize {
+        self.held.len()
+    }
+
+    pub fn reset(&mut self) {
+        *self = Self::new(std::mem::take(&mut self.options));
+    }
+
+    fn part<'a>(&self, bytes: &'a [u8]) -> Part<'a> {
+        let edges = Edges { continues: self.continues, open_end: false };
+        Part { text: Text::Bytes(bytes), edges }
+    }
+
+    fn hold(&mut self, mut feed: Text) -> Result<()> {
+        // All the room comes first, so that a failure changes nothing.
+        let mut utf8 = Vec::new();
+        feed.reserve_utf8(&mut utf8)?;
+        reserve(&mut self.held.buffer, utf8.capacity().max(feed.len()) + char::MAX.len_utf8())?;
+        let surrogate = |text: Text, at: usize, first: u32| {
+            let unit = match text {
+                Text::Ucs2(units) => *units.get(at)? as u32,
+                Text::Ucs4(units) => *units.get(at)?,
+                _ => return None,
+            };
+            (unit & !0x3FF == first).then_some(unit as u16)
+        };
+        if let Some(high) = self.half.take_if(|_| !feed.is_empty()) {
+            let low = surrogate(feed, 0, 0xDC00);
+            let pair: Vec<_> = [high].into_iter().chain(low).collect();
+            self.held.push(String::from_utf16_lossy(&pair).as_bytes());
+            feed = feed.slice(pair.len() - 1..feed.len());
+        }
+        if let Some(high) = surrogate(feed, feed.len().wrapping_sub(1), 0xD800) {
+            self.half = Some(high);
+            feed = feed.slice(0..feed.len() - 1);
+        }
+        match feed {
+            Text::Bytes(bytes) => self.held.push(bytes),
+            text => {
+                self.held.push(text.to_str(&mut utf8).map_or_else(|bytes| bytes, str::as_bytes))
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A queue of bytes, each of which is moved and checked as UTF-8 only a few times.
+#[derive(Clone, Debug, Default)]
+struct Held {
+    buffer: Vec<u8>,
+    start: usize,
+    /// The first this many of `bytes()` are known to be UTF-8.
+    valid: usize,
+}
+
+impl Held {
+    fn bytes(&self) -> &[u8] {
+        &self.buffer[self.start..]
+    }
+
+    fn len(&self) -> usize {
+        self.bytes().len()
+    }
+
+    fn push(&mut self, bytes: &[u8]) {
+        self.buffer.extend_from_slice(bytes);
+    }
+
+    fn truncate(&mut self, len: usize) {
+        self.buffer.truncate(self.start + len);
+        self.valid = 0;
+    }
+
+    /// Drops the first `len` bytes.
+    fn advance(&mut self, len: usize) {
+        let known = &self.bytes()[..self.valid];
+        let is_boundary = known.get(len).is_some_and(|&byte| !is_continuation(byte));
+        self.valid = if is_boundary { self.valid - len } else { 0 };
+        self.start += len;
+        if self.start >= self.len() {
+            self.buffer.drain(..std::mem::take(&mut self.start));
+        }
+    }
+
+    /// The bytes without an unfinished last character, or `None` if they can never be UTF-8.
+    #[allow(unsafe_code)]
+    fn characters(&mut self) -> Option<&str> {
+        self.valid += match simdutf8::compat::from_utf8(&self.bytes()[self.valid..]) {
+            Ok(text) => text.len(),
+            Err(error) if error.error_len().is_none() => error.valid_up_to(),
+            Err(_) => return None,
+        };
+        // SAFETY: `valid` grows only here, by checked text, and shrinks only by whole characters.
+        Some(unsafe { str::from_utf8_unchecked(&self.bytes()[..self.valid]) })
+    }
+}

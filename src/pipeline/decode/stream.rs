@@ -1,0 +1,228 @@
+//! Text from ids that arrive a few at a time.
+
+use foldhash::HashMap;
+
+use super::stops::Stops;
+use super::{Decoder, Options, Source, State};
+use crate::base::memory::reserve_text;
+use crate::vocab::Kind;
+use crate::{Result, Spec};
+
+/// The text that it returns, joined, is that of one call on the same ids.
+#[derive(Clone)]
+pub struct DecodeStream {
+    state: State,
+    /// The bytes last returned, then bytes that are not yet a whole character.
+    bytes: Vec<u8>,
+    sent: usize,
+    /// Text that the decoder still holds and that is not to come again, last character first.
+    owed: Vec<char>,
+    stops: Option<Stops>,
+    /// For each unshown token met so far: its spelling, if a stop string holds that.
+    stop_tokens: HashMap<u32, Option<String>>,
+    /// Text that was returned, then text that may be the start of a stop string.
+    text: String,
+    returned: usize,
+    stopped: bool,
+}
+
+impl DecodeStream {
+    /// A stream that goes on from `prompt`, and ends before the first of `stops` to be completed.
+    /// A stop may spell special tokens, whether or not their text is shown.
+    pub fn new(
+        decoder: &Decoder,
+        spec: &Spec,
+        prompt: &[i64],
+        stops: Vec<String>,
+        options: Options,
+    ) -> Result<Self> {
+        let mut stream = Self {
+            state: decoder.start(options),
+            bytes: Vec::new(),
+            sent: 0,
+            owed: Vec::new(),
+            stops: (!stops.is_empty()).then(|| Stops::new(stops)).transpose()?,
+            stop_tokens: HashMap::default(),
+            text: String::new(),
+            returned: 0,
+            stopped: false,
+        };
+        decoder.feed(spec, &mut stream.state, prompt, &mut stream.bytes)?;
+        stream.bytes.drain(..whole_len(&stream.bytes));
+        stream.owed = stream.held(decoder)?.chars().rev().collect();
+        Ok(stream)
+    }
+
+    /// Whether a stop string has come. Nothing is returned after that.
+    pub fn stopped(&self) -> bool {
+        self.stopped
+    }
+
+    /// The text that `ids` complete, to be read as UTF-8 with U+FFFD for each broken sequence.
+    /// After an error, the text of the ids before it is still to come.
+    #[inline(always)]
+    pub fn feed(&mut self, decoder: &Decoder, spec: &Spec, ids: &[i64]) -> Result<&[u8]> {
+        if self.stops.is_some() {
+            return Ok(self.feed_until_stop(decoder, spec, ids)?.as_bytes());
+        }
+        self.drop_sent();
+        match *ids {
+            [id] => decoder.feed_one(spec, &mut self.state, id, &mut self.bytes)?,
+            _ => decoder.feed(spec, &mut self.state, ids, &mut self.bytes)?,
+        }
+        if !self.owed.is_empty() {
+            self.take_bytes(whole_len(&self.bytes));
+            return Ok(self.release().as_bytes());
+        }
+        self.sent = whole_len(&self.bytes);
+        Ok(&self.bytes[..self.sent])
+    }
+
+    /// Takes one id at a time, so that it does not matter how they were grouped.
+    fn feed_until_stop(&mut self, decoder: &Decoder, spec: &Spec, ids: &[i64]) -> Result<&str> {
+        for &id in ids {
+            if !self.stopped
+                && let Some(spelling) = self.stop_token(decoder, spec, id)
+            {
+                self.take_stop_token(decoder, &spelling)?;
+            }
+            if self.stopped {
+                break;
+            }
+            decoder.feed_one(spec, &mut self.state, id, &mut self.bytes)?;
+            reserve_text(&mut self.text, 3 * self.bytes.len())?;
+            self.take_bytes(whole_len(&self.bytes));
+        }
+        Ok(self.release())
+    }
+
+    #[inline(always)]
+    fn drop_sent(&mut self) {
+        match std::mem::take(&mut self.sent) {
+            0 => {}
+            sent if sent == self.bytes.len() => self.bytes.clear(),
+            sent => drop(self.bytes.drain(..sent)),
+        }
+    }
+
+    /// All that was held back. The next id starts a new text.
+    pub fn finish(&mut self, decoder: &Decoder) -> Result<&str> {
+        if !self.stopped {
+            self.drop_sent();
+            let fresh = decoder.start(self.state.options);
+            decoder.finish(std::mem::replace(&mut self.state, fresh), &mut self.bytes)?;
+            self.take_bytes(self.bytes.len());
+            self.owed.clear();
+            self.stops.iter_mut().for_each(Stops::reset);
+        }
+        Ok(self.release())
+    }
+
+    /// The whole characters that the decoder would add if the text ended here.
+    fn held(&self, decoder: &Decoder) -> Result<String> {
+        let mut state = self.state.clone();
+        state.options.raw = true;
+        let mut held = self.bytes.clone();
+        decoder.finish(state, &mut held)?;
+        Ok(String::from_utf8_lossy(&held[..whole_len(&held)]).into_owned())
+    }
+
+    /// The spelling of `id`, if a stop string holds it and the decoded text will not.
+    fn stop_token(&mut self, decoder: &Decoder, spec: &Spec, id: i64) -> Option<String> {
+        let id = u32::try_from(id).ok()?;
+        let added = decoder.tables.get()?.as_ref().ok()?.added.get(&id);
+        let is_replaced = matches!(decoder.source, Source::SentencePiece(_))
+            && matches!(spec.vocab.kind(id), Some(Kind::Control | Kind::Unknown));
+        if !is_replaced && !added.is_some_and(|added| added.special) {
+            return None;
+        }
+        let look_up = || {
+            let spelling = match spec.added.iter().find(|token| token.id == id) {
+                Some(token) => token.content.clone(),
+                None => spec.vocab.spelled(id)?.into_owned(),
+            };
+            let is_shown = !is_replaced
+                && !self.state.options.skip_special_tokens
+                && added.is_some_and(|added| added.text == spelling);
+            (!is_shown && self.stops.as_ref()?.mention(&spelling)).then_some(spelling)
+        };
+        self.stop_tokens.entry(id).or_insert_with(look_up).clone()
+    }
+
+    /// Shows the stops a token's spelling, after the text that the decoder holds from before it.
+    fn take_stop_token(&mut self, decoder: &Decoder, spelling: &str) -> Result<()> {
+        let held = self.held(decoder)?;
+        self.take_text(&held);
+        self.owed = held.chars().rev().collect();
+        if self.stopped {
+            return Ok(());
+        }
+        match self.stops.as_mut().and_then(|stops| stops.read_token(spelling)) {
+            // The text ends just here, so an unfinished character is part of it.
+            Some(0) => {
+                decoder.finish(self.state.clone(), &mut self.bytes)?;
+                self.take_bytes(self.bytes.len());
+                self.stopped = true;
+            }
+            Some(dropped) => self.stop(dropped),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Moves the first `len` of `bytes` to `text`.
+    fn take_bytes(&mut self, len: usize) {
+        let mut bytes = std::mem::take(&mut self.bytes);
+        self.take_text(&String::from_utf8_lossy(&bytes[..len]));
+        bytes.drain(..len);
+        self.bytes = bytes;
+    }
+
+    fn take_text(&mut self, mut fresh: &str) {
+        while !fresh.is_empty()
+            && let Some(owed) = self.owed.pop()
+        {
+            match fresh.strip_prefix(owed) {
+                Some(rest) => fresh = rest,
+                None => self.owed.clear(),
+            }
+        }
+        // Waiting until half of the text can go keeps the cost of moving the rest linear.
+        if 2 * self.returned >= self.text.len() {
+            self.text.drain(..std::mem::take(&mut self.returned));
+        }
+        self.text.push_str(fresh);
+        if let Some(dropped) = self.stops.as_mut().and_then(|stops| stops.read(fresh)) {
+            self.stop(dropped);
+        }
+    }
+
+    fn stop(&mut self, dropped: usize) {
+        self.text.truncate(self.text.len() - dropped);
+        self.stopped = true;
+    }
+
+    /// The text that is not yet returned and is no part of a stop string.
+    fn release(&mut self) -> &str {
+        let begun = self.stops.as_ref().filter(|_| !self.stopped).map_or(0, Stops::begun);
+        let start = std::mem::replace(&mut self.returned, self.text.len() - begun);
+        &self.text[start..self.returned]
+    }
+}
+
+/// The length of `bytes` without an end that more bytes could make a character.
+#[inline(always)]
+fn whole_len(bytes: &[u8]) -> usize {
+    let unfinished = match bytes {
+        [.., 0..0x80] => 0,
+        [.., 0xC2..=0xF4] => 1,
+        // The pairs that UTF-8 forbids: overlong forms, surrogates, and what is past U+10FFFF.
+        [.., 0xE0, 0x80..0xA0] | [.., 0xED, 0xA0..0xC0] => 0,
+        [.., 0xF0, 0x80..0x90] | [.., 0xF0, 0x80..0x90, _] => 0,
+        [.., 0xF4, 0x90..0xC0] | [.., 0xF4, 0x90..0xC0, _] => 0,
+        [.., 0xE0..=0xF4, 0x80..0xC0] => 2,
+        [.., 0xF0..=0xF4, 0x80..0xC0, 0x80..0xC0] => 3,
+        _ => 0,
+    };
+    bytes.len() - unfinished
+}

@@ -1,0 +1,66 @@
+//! Which single bytes a BPE model has tokens for, and what follows from that.
+
+use super::NONE;
+use crate::spec::{Bpe, Merges};
+use crate::vocab::adjacency::DENSE_LEADS;
+use crate::vocab::{Kind, Vocab};
+
+#[derive(Clone)]
+pub struct Alphabet {
+    /// The token that is this one byte.
+    pub(super) singles: Box<[u32; 256]>,
+    /// The `<0x..>` tokens, if the model falls back on them.
+    pub(super) fallback: Option<Box<[u32; 256]>>,
+}
+
+impl Alphabet {
+    pub fn new(vocab: &Vocab, spec: &Bpe) -> Self {
+        let mut singles = Box::new([NONE; 256]);
+        for (id, token, kind) in vocab.iter() {
+            if let (&[byte], Kind::Normal | Kind::Unused) = (token, kind) {
+                singles[byte as usize] = id;
+            }
+        }
+        let fallback = |byte| vocab.id(format!("<0x{byte:02X}>").as_bytes()).unwrap_or(NONE);
+        Self {
+            singles,
+            fallback: spec.byte_fallback.then(|| Box::new(std::array::from_fn(fallback))),
+        }
+    }
+
+    fn covers_every_byte(&self) -> bool {
+        self.fallback.as_ref().is_some_and(|ids| !ids.contains(&NONE))
+    }
+
+    /// Whether what an unknown character becomes can depend on its neighbours.
+    pub fn may_fuse(&self, spec: &Bpe) -> bool {
+        !self.covers_every_byte() && (spec.fuse_unk || self.fallback.is_some())
+    }
+
+    /// Whether only the tokens' own text decides where a piece can be cut. A dropped character
+    /// lets its neighbours meet, and a merge of UNK or of fallback bytes joins text that it does
+    /// not spell.
+    pub fn can_be_cut(&self, vocab: &Vocab, spec: &Bpe) -> bool {
+        let plain = spec.prefix.is_empty() && spec.suffix.is_empty() && spec.end_of_word.is_none();
+        if vocab.is_byte_level() {
+            return plain
+                && (0x80..=0xBF)
+                    .chain(DENSE_LEADS)
+                    .all(|byte| self.singles[byte as usize] != NONE);
+        }
+        let is_fallback = |id| {
+            self.fallback.is_some() && vocab.get(id).is_some_and(|token| token.starts_with(b"<0x"))
+        };
+        let merges_stand_ins = match &spec.merges {
+            Merges::Listed(merges) => merges
+                .iter()
+                .flat_map(|merge| &merge[..2])
+                .any(|&id| Some(id) == spec.unk || is_fallback(id)),
+            _ => false,
+        };
+        plain
+            && !spec.ignore_merges
+            && !merges_stand_ins
+            && (spec.unk.is_some() || self.covers_every_byte())
+    }
+}

@@ -1,0 +1,170 @@
+//! Tables that save a model its first lookups and, if it is byte-level, its first merges.
+//!
+//! A character of two or three bytes is *solid* if its bytes are sure to merge into its own token
+//! before anything else uses them: no token takes part of it together with a neighbour, and every
+//! merge that uses the whole comes later than its own. Starting from that token then changes
+//! nothing, and saves most of the merges of Chinese, Russian or Hindi.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use super::ranks::{NEVER, Ranks, Rules};
+use super::{Job, NONE};
+use crate::base::simd::Block;
+use crate::base::unicode::is_continuation;
+use crate::pipeline::model::Token;
+use crate::spec::Merges;
+use crate::vocab::adjacency::Bits;
+use crate::vocab::{Kind, Vocab};
+
+const PARTIAL_BITS: u32 = 17;
+
+pub struct Shortcuts {
+    /// The complement of the rank, by two bytes. Zero pages cost nothing until they are used.
+    pairs: Box<[u32; 1 << 16]>,
+    /// By character: the complement of the lowest rank of a merge that makes a longer token with it
+    /// inside.
+    first_use: Box<[u32; 1 << 16]>,
+    /// By [`partial_key`]: a token goes across a boundary like this, with only part of a character.
+    partial: Bits<{ (1 << PARTIAL_BITS) / 64 }>,
+    /// By character, filled as they are met: its token plus two, or 1 if it cannot start as one.
+    solid: Box<[AtomicU32]>,
+}
+
+/// Which character, at a boundary between two, is the partial one.
+#[derive(Clone, Copy)]
+enum Side {
+    Before,
+    After,
+}
+
+/// For the byte before a boundary and the two after it.
+#[inline(always)]
+fn partial_key(side: Side, [last, first, second]: [u8; 3]) -> usize {
+    let second = if first.is_ascii() { 0 } else { second };
+    (u32::from_le_bytes([last, first, second, side as u8]).wrapping_mul(0x9E37_79B1)
+        >> (32 - PARTIAL_BITS)) as usize
+}
+
+/// The code point and the length of the character of two or three bytes that `bytes` starts with.
+#[inline(always)]
+fn character(bytes: &[u8]) -> Option<(usize, usize)> {
+    let bits = |byte: u8| byte as usize & 0x3F;
+    match *bytes {
+        [lead @ 0xC2..=0xDF, last, ..] => Some((bits(lead) << 6 | bits(last), 2)),
+        [lead @ 0xE0..=0xEF, middle, last, ..] => {
+            Some(((lead as usize & 0xF) << 12 | bits(middle) << 6 | bits(last), 3))
+        }
+        _ => None,
+    }
+}
+
+impl Shortcuts {
+    pub(super) fn new(vocab: &Vocab, merges: &Merges, ranks: &Ranks) -> Self {
+        let mut tables = Self {
+            pairs: bytemuck::zeroed_box(),
+            first_use: bytemuck::zeroed_box(),
+            partial: Bits::new(false),
+            solid: bytemuck::zeroed_slice_box(1 << 16),
+        };
+        ranks.each(vocab, merges, |rank, id| {
+            if let Some(token) = vocab.get(id).filter(|_| vocab.kind(id) != Some(Kind::Literal)) {
+                tables.note(rank, token, vocab.is_byte_level());
+            }
+        });
+        tables
+    }
+
+    #[inline(always)]
+    pub fn pair(&self, bytes: [u8; 2]) -> u32 {
+        !self.pairs[u16::from_le_bytes(bytes) as usize]
+    }
+
+    #[inline(always)]
+    fn remembered(&self, code: usize, token: impl FnOnce() -> Option<u32>) -> Option<u32> {
+        let memo = &self.solid[code];
+        if memo.load(Relaxed) == 0 {
+            memo.store(token().map_or(1, |id| id + 2), Relaxed);
+        }
+        memo.load(Relaxed).checked_sub(2)
+    }
+
+    fn note(&mut self, rank: u32, token: &[u8], byte_level: bool) {
+        if let Ok(pair) = token.try_into() {
+            self.pairs[u16::from_le_bytes(pair) as usize] = !rank;
+        }
+        if !byte_level || token.is_ascii() {
+            return;
+        }
+        let first_lead = token.iter().position(|&byte| !is_continuation(byte));
+        for (at, &lead) in token.iter().enumerate().filter(|(_, byte)| !is_continuation(**byte)) {
+            if let Some((code, _)) = character(&token[at..]).filter(|found| found.1 < token.len()) {
+                self.first_use[code] = self.first_use[code].max(!rank);
+            }
+            let is_cut_short = at + lead.leading_ones() as usize > token.len();
+            for (side, is_partial) in
+                [(Side::Before, Some(at) == first_lead), (Side::After, is_cut_short)]
+            {
+                if at > 0 && is_partial {
+                    for second in token.get(at + 1).map_or(0x80..=0xBF, |&byte| byte..=byte) {
+                        self.partial.put(partial_key(side, [token[at - 1], lead, second]), true);
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Job<'_> {
+    /// The token and the length of the character at `at` in `start..end`, if it is solid there.
+    #[inline(always)]
+    pub(super) fn solid<B: Block>(
+        &self,
+        rules: impl Rules,
+        shortcuts: &Shortcuts,
+        at: usize,
+        (start, end): (usize, usize),
+    ) -> Option<(u32, usize)> {
+        let (code, len) = character(&self.padded[at..end])?;
+        let is_partial = |side, boundary: usize| {
+            let bytes = self.padded.get(boundary.wrapping_sub(1)..).and_then(<[u8]>::first_chunk);
+            bytes.is_none_or(|&bytes| shortcuts.partial.get(partial_key(side, bytes)))
+        };
+        if (at > start) & is_partial(Side::After, at)
+            | (at + len < end) & is_partial(Side::Before, at + len)
+        {
+            return None;
+        }
+        let id = shortcuts.remembered(code, || {
+            let (rank, id) = self.own_merges::<B>(rules, at..at + len)?;
+            (rank < !shortcuts.first_use[code]).then_some(id)
+        });
+        Some((id?, len))
+    }
+
+    /// The token of a character that is not ASCII, in a vocabulary of characters.
+    #[inline(always)]
+    pub(super) fn char_id(&self, shortcuts: &Shortcuts, bytes: Range<usize>) -> u32 {
+        let look_up = || self.vocab.index().id(self.padded, bytes.clone());
+        let code = character(&self.padded[bytes.clone()]);
+        code.map_or_else(look_up, |(code, _)| shortcuts.remembered(code, look_up)).unwrap_or(NONE)
+    }
+
+    /// The latest rank that it takes to merge a character's bytes, and the token that they make.
+    #[cold]
+    fn own_merges<B: Block>(&self, rules: impl Rules, bytes: Range<usize>) -> Option<(u32, u32)> {
+        let symbol = |at: usize| {
+            let id = self.bpe.alphabet.singles[self.padded[at] as usize];
+            (id != NONE).then_some(Token { id, start: at as u32, end: at as u32 + 1 })
+        };
+        let (mut symbols, mut latest) = (bytes.map(symbol).collect::<Option<Vec<_>>>()?, 0);
+        while symbols.len() > 1 {
+            let ranks = symbols.windows(2).map(|pair| rules.rank_now::<B>(&pair[0], &pair[1]));
+            let (rank, at) = ranks.zip(0..).min().filter(|best| best.0 != NEVER)?;
+            let right = symbols.remove(at + 1);
+            let id = rules.id(rank, &symbols[at], &right);
+            (symbols[at], latest) = (Token { id, end: right.end, ..symbols[at] }, rank.max(latest));
+        }
+        Some((latest, symbols[0].id))
+    }
+}

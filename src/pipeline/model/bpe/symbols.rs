@@ -1,0 +1,202 @@
+//! From text to the first symbols, and from the last symbols to tokens. What has no token is
+//! resolved before merging where merges are listed, as in tokenizers; otherwise it may yet merge by
+//! its text, and is resolved afterwards.
+
+use std::ops::Range;
+
+use super::ranks::Rules;
+use super::shortcuts::Shortcuts;
+use super::{Job, NONE};
+
+use crate::base::simd::Block;
+use crate::pipeline::model::Token;
+use crate::vocab::Kind;
+use crate::{Error, Result};
+
+/// The bytes of a run of unknown characters, whose UNK is still to be emitted.
+type Unknown = Option<(usize, usize)>;
+
+fn char_len(lead: u8) -> usize {
+    (lead.leading_ones() as usize).max(1)
+}
+
+fn appender(out: &mut Vec<Token>) -> impl FnMut(u32, usize, usize) {
+    |id, start, end| out.push(Token { id, start: start as u32, end: end as u32 })
+}
+
+impl Job<'_> {
+    /// Pushes the first symbols of the bytes `range`. Gives `shortcuts` back if each symbol is the
+    /// bytes that it covers.
+    #[inline(always)]
+    pub(super) fn start<'s, B: Block>(
+        &self,
+        rules: impl Rules,
+        range: Range<usize>,
+        shortcuts: Option<&'s Shortcuts>,
+        out: &mut Vec<Token>,
+    ) -> Result<Option<&'s Shortcuts>> {
+        let Some(shortcuts) = shortcuts else {
+            return self.start_in_full(range, out).map(|()| None);
+        };
+        let (bytes, first, mut at) = (&self.padded[..range.end], out.len(), range.start);
+        while let Some(&byte) = bytes.get(at) {
+            let (mut id, mut len) = (self.bpe.alphabet.singles[byte as usize], 1);
+            if !byte.is_ascii() {
+                (id, len) = match self.vocab.is_byte_level() {
+                    true => self
+                        .solid::<B>(rules, shortcuts, at, (range.start, range.end))
+                        .unwrap_or((id, len)),
+                    false => (self.char_id(shortcuts, at..at + char_len(byte)), char_len(byte)),
+                };
+            }
+            if id == NONE && self.bpe.ranks.pairs.is_some() {
+                out.truncate(first);
+                return self.start_in_full(range, out).map(|()| None);
+            }
+            out.push(Token { id, start: at as u32, end: (at + len) as u32 });
+            at += len;
+        }
+        Ok(Some(shortcuts))
+    }
+
+    #[inline(never)]
+    fn start_in_full(&self, range: Range<usize>, out: &mut Vec<Token>) -> Result<()> {
+        let (options, listed) = (&self.bpe.options, self.bpe.ranks.pairs.is_some());
+        let frozen = self
+            .bpe
+            .frozen
+            .as_ref()
+            .and_then(|trie| Some((trie, str::from_utf8(&self.padded[range.clone()]).ok()?)));
+        let (mut unknown, mut spelled, mut at) = (None, Vec::new(), range.start);
+        let emit = &mut appender(out);
+        while at < range.end {
+            let mut end =
+                at + if self.vocab.is_byte_level() { 1 } else { char_len(self.padded[at]) };
+            let prefix = if at > range.start { options.prefix.as_bytes() } else { &[] };
+            let suffix = if end == range.end { options.suffix.as_bytes() } else { &[] };
+            let mut symbol = &self.padded[at..end];
+            let id = if let Some((len, id)) = frozen.and_then(|(trie, text)| {
+                trie.prefixes(&text[at - range.start..]).filter(|piece| !self.bans(piece.1)).last()
+            }) {
+                end = at + len;
+                Some(id)
+            } else if !prefix.is_empty() || !suffix.is_empty() {
+                spelled.clear();
+                spelled.extend(prefix.iter().chain(symbol).chain(suffix));
+                symbol = &spelled;
+                self.vocab.id(symbol)
+            } else if let [byte] = *symbol {
+                Some(self.bpe.alphabet.singles[byte as usize]).filter(|&id| id != NONE)
+            } else {
+                self.vocab.index().id(self.padded, at..end)
+            };
+            match id {
+                None if listed => _ = self.resolve(symbol, (at, end), &mut unknown, emit),
+                id => {
+                    self.flush(&mut unknown, emit);
+                    emit(id.unwrap_or(NONE), at, end);
+                }
+            }
+            at = end;
+        }
+        self.flush(&mut unknown, emit);
+        if let Some(id) = options.end_of_word {
+            emit(id, range.end, range.end);
+        }
+        Ok(())
+    }
+
+    /// Emits fallback bytes for a symbol that has no token, or notes it in `unknown`. False if the
+    /// model has neither those nor UNK.
+    fn resolve(
+        &self,
+        symbol: &[u8],
+        (start, end): (usize, usize),
+        unknown: &mut Unknown,
+        emit: &mut impl FnMut(u32, usize, usize),
+    ) -> bool {
+        let fallback = self.bpe.alphabet.fallback.as_ref();
+        if let Some(ids) =
+            fallback.filter(|ids| symbol.iter().all(|&byte| ids[byte as usize] != NONE))
+        {
+            symbol.iter().for_each(|&byte| emit(ids[byte as usize], start, end));
+            return true;
+        }
+        if !self.bpe.options.fuse_unk {
+            self.flush(unknown, emit);
+        }
+        *unknown = Some((unknown.map_or(start, |run| run.0), end));
+        self.bpe.options.unk.is_some()
+    }
+
+    #[inline(always)]
+    fn flush(&self, unknown: &mut Unknown, emit: &mut impl FnMut(u32, usize, usize)) {
+        if let (Some((start, end)), Some(unk)) = (unknown.take(), self.bpe.options.unk) {
+            emit(unk, start, end);
+        }
+    }
+
+    /// Appends the tokens of a word's merged symbols.
+    #[inline(always)]
+    pub(super) fn emit<'s>(
+        &self,
+        symbols: impl Iterator<Item = &'s Token>,
+        out: &mut Vec<Token>,
+    ) -> Result<()> {
+        let mut unknown = None;
+
+        for &Token { id, start, end } in symbols {
+            if id == NONE
+                || unknown.is_some()
+                || self.bans(id)
+                || self.bpe.has_irregular_kinds && self.vocab.kind(id) != Some(Kind::Normal)
+            {
+                self.emit_irregular(Token { id, start, end }, &mut unknown, out, 0)?;
+            } else {
+                out.push(Token { id, start, end });
+            }
+        }
+        self.flush(&mut unknown, &mut appender(out));
+        Ok(())
+    }
+
+    /// Emits a symbol that has no token, a banned character that no merge took, or one of
+    /// SentencePiece's unused pieces. Those take part in merging, and are then taken apart again.
+    fn emit_irregular(
+        &self,
+        token: Token,
+        unknown: &mut Unknown,
+        out: &mut Vec<Token>,
+        depth: u32,
+    ) -> Result<()> {
+        const DEEPEST: u32 = 100;
+        let (start, end) = (token.start as usize, token.end as usize);
+        let (bytes, kind) = (&self.padded[start..end], self.vocab.kind(token.id));
+        let is_usable =
+            matches!(kind, Some(Kind::Normal | Kind::UserDefined)) && !self.bans(token.id);
+        if is_usable || depth > DEEPEST {
+            self.flush(unknown, &mut appender(out));
+            out.push(token);
+        } else if kind == Some(Kind::Unused) && bytes.len() > char_len(bytes[0]) {
+            let banned = &|id| id == token.id || self.bans(id);
+            let (inner, mut parts) = (Job { banned: Some(banned), ..*self }, Vec::new());
+            inner.start_in_full(start..end, &mut parts)?;
+            let mut kept = 0..parts.len();
+            inner.merge_long(
+                &mut parts,
+                std::slice::from_mut(&mut kept),
+                self.by_text(),
+                None,
+                &mut Vec::new(),
+            )?;
+            for &part in &parts[kept] {
+                self.emit_irregular(part, unknown, out, depth + 1)?;
+            }
+        } else if !self.resolve(bytes, (start, end), unknown, &mut appender(out)) {
+            return Err(Error::Invalid(format!(
+                "the vocabulary has no token for the bytes {bytes:02x?}"
+            )));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,77 @@
+//! WordPiece: the longest token again and again, or one UNK for the whole word.
+
+use super::{Policy, Token};
+use crate::base::memory::reserve;
+use crate::vocab::Vocab;
+use crate::vocab::trie::{State, Trie, Walk};
+use crate::{Error, Result, spec};
+
+pub struct WordPiece {
+    trie: Trie,
+    /// The node of the prefix, from which every token but the first is matched.
+    continuation: State,
+    unk: Option<u32>,
+    max_chars: usize,
+}
+
+impl WordPiece {
+    pub fn new(vocab: &Vocab, spec: &spec::WordPiece) -> Result<Self> {
+        let tokens = vocab.iter();
+        let tokens = tokens.filter_map(|(id, token, _)| Some((str::from_utf8(token).ok()?, id)));
+        let trie = Trie::new(tokens)?;
+        Ok(Self {
+            continuation: trie.walker().descend(&spec.prefix).unwrap_or(State::DEAD),
+            trie,
+            unk: spec.unk,
+            max_chars: spec.max_chars,
+        })
+    }
+
+    /// Appends the tokens of `piece`.
+    pub fn encode(&self, piece: &str, policy: &Policy, out: &mut Vec<Token>) -> Result<()> {
+        let first = out.len();
+        let fits = piece.len() <= self.max_chars || piece.chars().count() <= self.max_chars;
+        reserve(out, if fits { piece.len() } else { 1 })?;
+        if fits && self.cover(piece, policy, out).is_some() {
+            return Ok(());
+        }
+        out.truncate(first);
+        let id = self.unk.ok_or_else(|| Error::missing_unk(piece))?;
+        let end = piece.len() as u32;
+        out.push(Token { id, start: 0, end });
+        Ok(())
+    }
+
+    /// `None` if some part of `piece` starts no token.
+    #[inline(always)]
+    fn cover(&self, piece: &str, policy: &Policy, out: &mut Vec<Token>) -> Option<()> {
+        let trie = self.trie.walker();
+        let (mut from, mut start) = (State::ROOT, 0);
+        while start < piece.len() {
+            let matches = || trie.matches(from, &piece[start..]);
+            let (mut len, mut id) = matches().last()?;
+            if policy.bans(id, self.unk) {
+                (len, id) = matches().filter(|m| !policy.bans(m.1, self.unk)).last()?;
+            }
+            out.push(Token { id, start: start as u32, end: (start + len) as u32 });
+            (from, start) = (self.continuation, start + len);
+        }
+        Some(())
+    }
+}
+
+impl Policy<'_> {
+    /// UNK is never banned.
+    #[inline(always)]
+    pub(super) fn bans(&self, id: u32, unk: Option<u32>) -> bool {
+        self.banned.is_some_and(|banned| banned(id)) && Some(id) != unk
+    }
+}
+
+impl Error {
+    #[cold]
+    pub(super) fn missing_unk(text: &str) -> Self {
+        let text: String = text.chars().take(40).collect();
+        Self::Invalid(format!("{text:?} needs the UNK token, which the vocabulary lacks"))
+    }
+}

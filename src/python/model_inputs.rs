@@ -1,0 +1,201 @@
+//! Model inputs, as arrays or as lists.
+
+use numpy::{PyArray1, PyArrayMethods};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyList};
+
+use super::convert::{self, Texts, size, type_error};
+use super::encode::KEEP_GIL;
+use super::objects;
+use super::{PyTokenizer, detached};
+use crate::base::memory;
+use crate::jobs::batch::weight;
+use crate::jobs::chunk::Side;
+use crate::jobs::model_inputs::{Field, Inputs, Padding, Request, Truncation};
+use crate::{Error, Result, Text};
+
+const FIELDS: [(&str, Field); 7] = [
+    ("input_ids", Field::Ids),
+    ("token_type_ids", Field::TypeIds),
+    ("attention_mask", Field::AttentionMask),
+    ("special_tokens_mask", Field::SpecialTokensMask),
+    ("sequence_ids", Field::SequenceIds),
+    ("word_ids", Field::WordIds),
+    ("offsets", Field::Offsets),
+];
+pub const SIDES: [(&str, Side); 2] = [("left", Side::Left), ("right", Side::Right)];
+const TRUNCATIONS: [(&str, Truncation); 3] = [
+    ("longest_first", Truncation::LongestFirst),
+    ("only_first", Truncation::Only(0)),
+    ("only_second", Truncation::Only(1)),
+];
+
+pub fn choose<T: Copy>(keyword: &str, given: &str, choices: &[(&str, T)]) -> Result<T> {
+    let found = choices.iter().find(|choice| choice.0 == given);
+    found.map(|choice| choice.1).ok_or_else(|| {
+        let names: Vec<_> = choices.iter().map(|choice| choice.0).collect();
+        Error::Invalid(format!("{keyword} must be one of {names:?}, not {given:?}"))
+    })
+}
+
+/// Keeps a batch alive: its texts, or each row's words.
+fn hold<'py>(texts: &Bound<'py, PyAny>, split_words: bool) -> PyResult<Vec<Texts<'py>>> {
+    if !split_words {
+        return Ok(vec![Texts::new(texts)?]);
+    }
+    let rows = texts.try_iter();
+    let rows = rows.map_err(|_| type_error(texts, "lists of words"))?;
+    memory::collect(rows.map(|words| Texts::new(&words?)))
+}
+
+fn borrow<'a>(held: &'a [Texts]) -> PyResult<Vec<Vec<Text<'a>>>> {
+    memory::collect(held.iter().map(Texts::borrow))
+}
+
+fn rows<'a>(texts: &'a [Vec<Text<'a>>], split_words: bool) -> Result<Vec<&'a [Text<'a>]>> {
+    match split_words {
+        true => memory::collect(texts.iter().map(Vec::as_slice).map(Ok)),
+        false => memory::collect(texts.iter().flat_map(|texts| texts.chunks(1)).map(Ok)),
+    }
+}
+
+/// `Tokenizer.__call__`, which documents the keywords. `pad_to` is None for the longest window.
+/// Only lists may differ in length.
+#[pyfunction]
+#[pyo3(signature = (
+    tokenizer, texts, pairs, fields, *, lists, add_special_tokens, special, split_words,
+    threads=None, max_length=None, truncation="longest_first", truncation_side="right", stride=None,
+    pad_to=Some(0), pad_to_multiple_of=None, side="right", pad_id=None, pad_type_id=0,
+))]
+#[allow(clippy::too_many_arguments)] // They are Python's keywords.
+fn model_inputs<'py>(
+    tokenizer: &PyTokenizer,
+    texts: &Bound<'py, PyAny>,
+    pairs: Option<&Bound<'py, PyAny>>,
+    fields: Vec<String>,
+    lists: bool,
+    add_special_tokens: bool,
+    special: &Bound<PyAny>,
+    split_words: bool,
+    threads: Option<i64>,
+    max_length: Option<i64>,
+    truncation: &str,
+    truncation_side: &str,
+    stride: Option<i64>,
+    pad_to: Option<i64>,
+    pad_to_multiple_of: Option<i64>,
+    side: &str,
+    pad_id: Option<i32>,
+    pad_type_id: u32,
+) -> PyResult<Bound<'py, PyDict>> {
+    let (py, inner, names) = (texts.py(), &*tokenizer.inner, fields);
+    let fields = names.iter().map(|name| choose("a field", name, &FIELDS));
+    let fields = fields.collect::<Result<Vec<_>>>()?;
+    let request = Request {
+        options: convert::options(inner, add_special_tokens, Some(special), max_length)?,
+        truncation: choose("truncation", truncation, &TRUNCATIONS)?,
+        truncation_side: choose("truncation_side", truncation_side, &SIDES)?,
+        stride: stride.map(|value| size("stride", value)).transpose()?,
+        split_words,
+        places: fields.contains(&Field::WordIds) || fields.contains(&Field::Offsets),
+    };
+    let side = choose("side", side, &SIDES)?;
+    let pad_to = pad_to.map(|value| size("padding", value)).transpose()?;
+    let multiple = size("pad_to_multiple_of", pad_to_multiple_of.unwrap_or(1))?.max(1);
+    let pad_id = pad_id.map(|id| id as u32).or_else(|| inner.pad_id());
+
+    let held = (
+        hold(texts, split_words)?,
+        pairs.map_or(Ok(Vec::new()), |pairs| hold(pairs, split_words))?,
+    );
+    let (firsts, seconds) = (borrow(&held.0)?, borrow(&held.1)?);
+    let seconds = pairs.map(|_| rows(&seconds, split_words)).transpose()?;
+    let firsts = rows(&firsts, split_words)?;
+    if !lists {
+        super::arrays::import_numpy(py)?;
+    }
+    // A small batch starts no thread, so it need not ask how many it may.
+    let texts = firsts.iter().chain(seconds.iter().flatten());
+    let is_small = texts.map(|row| weight(row)).sum::<usize>() < KEEP_GIL;
+    let threads = threads.or(is_small.then_some(1));
+    let (inputs, padding, columns) = detached(py, threads, |control| {
+        let inputs = inner.inputs(&firsts, seconds.as_deref(), &request, control)?;
+        let longest = inputs.lengths().max().unwrap_or(0);
+        let length = match pad_to.unwrap_or(longest).next_multiple_of(multiple) {
+            0 if !lists && inputs.lengths().all(|len| len == longest) => longest,
+            length => length,
+        };
+        check_lengths(&inputs, length, lists, pad_id.is_some())?;
+        let padding =
+            Padding { length, side, id: pad_id.unwrap_or_default(), type_id: pad_type_id };
+        let columns = inputs.columns(if lists { &[] } else { &fields }, padding, control)?;
+        Ok((inputs, padding, columns))
+    })?;
+
+    let (out, count) = (PyDict::new(py), inputs.rows().count());
+    let mut columns = columns.into_iter();
+    for (name, field) in names.iter().zip(fields) {
+        if let Some(column) = columns.next() {
+            let shape = &[count, padding.length, 2][..2 + usize::from(field == Field::Offsets)];
+            out.set_item(name, PyArray1::from_vec(py, column).reshape(shape)?)?;
+        } else {
+            out.set_item(name, to_lists(py, &inputs, field, padding)?)?;
+        }
+    }
+    let sources = inputs.rows().map(|row| row as i64);
+    match stride {
+        Some(_) if lists => out.set_item("rows", objects::list(py, sources.map(Ok))?)?,
+        Some(_) => out.set_item(
+            "rows",
+            PyArray1::from_vec(py, memory::collect(sources.map(PyResult::Ok))?),
+        )?,
+        None => {}
+    }
+    Ok(out)
+}
+
+fn check_lengths(inputs: &Inputs, length: usize, lists: bool, can_pad: bool) -> Result<()> {
+    for (row, len) in inputs.rows().zip(inputs.lengths()) {
+        let problem = match len {
+            _ if len > length && !lists => "to cut it, give max_length",
+            _ if len < length && !can_pad => "the tokenizer declares no pad token, so give pad_id",
+            _ => continue,
+        };
+        return Err(Error::Invalid(format!(
+            "row {row} has {len} tokens, and the padded length is {length}: {problem}"
+        )));
+    }
+    Ok(())
+}
+
+fn to_lists<'py>(
+    py: Python<'py>,
+    inputs: &Inputs,
+    field: Field,
+    padding: Padding,
+) -> PyResult<Bound<'py, PyList>> {
+    let (mut values, mut ids) = (Vec::new(), Vec::new());
+    let list = |nth| {
+        py.check_signals()?;
+        values.clear();
+        inputs.write(nth, field, padding, &mut values)?;
+        match field {
+            Field::Offsets => {
+                objects::list(py, values.chunks(2).map(|span| Ok((span[0], span[1]))))
+            }
+            Field::WordIds | Field::SequenceIds => {
+                objects::list(py, values.iter().map(|&id| Ok((id >= 0).then_some(id))))
+            }
+            _ => {
+                ids.clear();
+                memory::extend(&mut ids, values.iter().map(|&id| id as u32))?;
+                super::ints::list(py, &ids)
+            }
+        }
+    };
+    objects::list(py, (0..inputs.rows().count()).map(list))
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(model_inputs, module)?)
+}

@@ -1,0 +1,8 @@
+//! Text: how callers hold it, where its bytes came from, and the patterns that match it.
+
+pub mod byte_spelling;
+mod input;
+pub mod origins;
+pub mod regex;
+
+pub use input::Text;

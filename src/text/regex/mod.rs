@@ -1,0 +1,255 @@
+//! Patterns, each matched as its own format's library would.
+//!
+//! A regex runs on that library's engine, unless [`Shape`] shows that an automaton, which is faster
+//! and never backtracks, must find the same matches.
+
+mod automaton;
+pub mod known;
+mod shape;
+
+use std::fmt::Display;
+use std::ops::Range;
+
+use memchr::memmem::Finder;
+
+use crate::base::lazy::{Lazy, Once, without_fork};
+use crate::base::unicode::CharMemo;
+use crate::{Error, Result};
+use automaton::Automaton;
+use shape::Shape;
+
+/// The longest regex, in bytes.
+const MAX_REGEX_LEN: usize = 1 << 16;
+
+/// The words of the `Whitespace` pre-tokenizer.
+pub const WORDS: &str = r"\w+|[^\w\s]+";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Pattern {
+    Literal(String),
+    /// A regex in `tokenizer.json`.
+    Oniguruma(String),
+    /// A regex that goes with a rank file.
+    Tiktoken(String),
+}
+
+impl Pattern {
+    /// Whether it needs a backtracking engine, which can be slow on a text of any length.
+    pub fn backtracks(&self) -> bool {
+        let (source, oniguruma) = match self {
+            Self::Literal(_) => return false,
+            Self::Oniguruma(source) => (source.as_str(), true),
+            Self::Tiktoken(source) => (known::plain(source), false),
+        };
+        !is_known(source) && Regex::new(source, oniguruma).regular().is_none()
+    }
+}
+
+/// These read the same in both dialects.
+fn is_known(regex: &str) -> bool {
+    known::MATCHING_ALL.contains(&regex) || known::DEEPSEEK.contains(&regex)
+}
+
+/// A compiled [`Pattern`], or a class of characters that match one at a time.
+pub enum Matcher {
+    Literal(String, Box<Finder<'static>>),
+    Class(fn(char) -> bool, CharMemo),
+    Regex(Box<Regex>),
+}
+
+impl Matcher {
+    pub fn new(pattern: &Pattern) -> Result<Self> {
+        let (source, oniguruma) = match pattern {
+            Pattern::Literal(text) if !text.is_empty() => return Ok(Self::literal(text)),
+            Pattern::Literal(source) | Pattern::Oniguruma(source) => (source.as_str(), true),
+            // An automaton has no possessive repeats.
+            Pattern::Tiktoken(source) => (known::plain(source), false),
+        };
+        if source.len() > MAX_REGEX_LEN {
+            let what = format!("a regex of {} bytes", source.len());
+            return Err(Error::limit(what, MAX_REGEX_LEN));
+        }
+        let portable = is_known(source);
+        let regex = Regex::new(source, oniguruma && !portable);
+        if !portable && source != WORDS {
+            regex.engine()?;
+        }
+        Ok(Self::Regex(Box::new(regex)))
+    }
+
+    /// `text` is not empty.
+    pub fn literal(text: &str) -> Self {
+        Self::Literal(text.to_owned(), Box::new(Finder::new(text).into_owned()))
+    }
+
+    /// Reports each match, from left to right. Empty text has none, as in tokenizers.
+    #[inline]
+    pub fn each(
+        &self,
+        text: &str,
+        mut found: impl FnMut(Range<usize>) -> Result<()>,
+    ) -> Result<()> {
+        match self {
+            Self::Literal(literal, finder) => {
+                finder.find_iter(text.as_bytes()).try_for_each(|at| found(at..at + literal.len()))
+            }
+            Self::Class(holds, memo) => text
+                .match_indices(|c| memo.get(c as u32, |c| 1 + holds(c) as u8) == 2)
+                .try_for_each(|(at, c)| found(at..at + c.len())),
+            Self::Regex(_) if text.is_empty() => Ok(()),
+            Self::Regex(regex) => match regex.engine()? {
+                Engine::Automaton(automaton) => automaton.each(text, found),
+                Engine::Oniguruma(engine) => regex.each(text, &mut found, &|from| {
+                    let (mut region, options) =
+                        (onig::Region::new(), onig::SearchOptions::SEARCH_OPTION_NONE);
+                    let (to, limits) = (text.len(), onig::MatchParam::default());
+                    let at = engine.search_with_param(
+                        text,
+                        from,
+                        to,
+                        options,
+                        Some(&mut region),
+                        limits,
+                    )?;
+                    Ok(at.and_then(|_| region.pos(0)).map(|(start, end)| start..end))
+                }),
+                Engine::Fancy(engine) => regex.each(text, &mut found, &|from| {
+                    Ok(engine.find_from_pos(text, from)?.map(|found| found.range()))
+                }),
+            },
+        }
+    }
+
+    /// Whether any text with `a` before `b` has the same matches when it is cut between them.
+    pub fn separates(&self, a: char, b: char) -> bool {
+        match self {
+            Self::Literal(text, _) => !text.chars().zip(text.chars().skip(1)).any(|p| p == (a, b)),
+            Self::Class(..) => true,
+            Self::Regex(regex) => regex.shape().is_some_and(|shape| shape.separates(a, b)),
+        }
+    }
+
+    /// The answers that "is this `c` inside a match?" can have, whatever stands around it.
+    pub fn covers(&self, c: char) -> &'static [bool] {
+        let (may, must) = match self {
+            Self::Literal(text, _) => (text.contains(c), text.chars().eq([c])),
+            Self::Class(holds, _) => (holds(c), holds(c)),
+            Self::Regex(regex) => regex.shape().map_or((true, false), |shape| shape.covers(c)),
+        };
+        match (may, must) {
+            (_, true) => &[true],
+            (true, _) => &[false, true],
+            _ => &[false],
+        }
+    }
+}
+
+pub struct Regex {
+    source: String,
+    oniguruma: bool,
+    shape: Once<Option<Shape>>,
+    engine: Once<Result<Engine, String>>,
+}
+
+/// The regexes that mean the same to Oniguruma as to the Rust crates, but for a few characters in
+/// `\w`. Left out are line anchors, flags, nested classes, stacked repeats, three named classes,
+/// and caseless letters that Oniguruma also finds in a ligature or in `ß`.
+static SHARED_SYNTAX: Lazy<onig::Regex> = Lazy::new(|| {
+    let grammar = r"(?x)
+        (?<escape> \\ (?: [sSdDwWrntf] | x\{\h+\} | u\h{4} | [!-/:;=?@\[-^`{-~]
+            | [pP]\{ (?! Graph|Print|Word ) [A-Z][a-z]* \} ) ){0}
+        \A (?> \g<escape> | \\[Az] | [^\\\[\](){}*+?^$] | \(\?(?:[:>]|<?[=!]) | \((?![?*]) | \)
+            | \[ \^?+ (?> \g<escape> | (?!&&|--|~~) [^\[\]\\] )+ \]
+            | (?> [*+?][?+]? | \{\d+(?:,\d*)?\} ) (?![*+?{])
+            | \(\?i: (?> (?!s[st]|f[fil]) [a-z'|] | \[[a-z]+\](?<!\[.\]) )+ \) )*+ \z";
+    compile_oniguruma(grammar).expect("the grammar is valid")
+});
+
+/// The crate compiles under a global lock, which the child of a `fork` must not inherit.
+fn compile_oniguruma(source: &str) -> Result<onig::Regex, onig::Error> {
+    without_fork(|| onig::Regex::new(source))
+}
+
+fn has_words(regex: &str) -> bool {
+    regex.contains(r"\w") || regex.contains(r"\W")
+}
+
+/// Whether Oniguruma and tiktoken are sure to read a regex alike.
+pub fn is_portable(regex: &str) -> bool {
+    !has_words(regex) && SHARED_SYNTAX.is_match(regex)
+}
+
+impl Regex {
+    fn new(source: &str, oniguruma: bool) -> Self {
+        Self { source: source.to_owned(), oniguruma, shape: Once::new(), engine: Once::new() }
+    }
+
+    /// The patterns for an automaton, if one gives the same matches.
+    fn regular(&self) -> Option<&[String]> {
+        if self.oniguruma && has_words(&self.source) {
+            return None;
+        }
+        self.shape()?.regular()
+    }
+
+    fn shape(&self) -> Option<&Shape> {
+        let readable = || !self.oniguruma || SHARED_SYNTAX.is_match(&self.source);
+        let parse = || readable().then(|| Shape::new(&self.source))?;
+        self.shape.get_or_init(parse).as_ref()
+    }
+
+    fn engine(&self) -> Result<&Engine> {
+        let engine = self.engine.get_or_init(|| self.compile()).as_ref();
+        engine.map_err(|problem| Error::format(format!("regex {:?}", self.source), problem))
+    }
+
+    fn compile(&self) -> Result<Engine, String> {
+        if let Some(patterns) = self.regular()
+            && let Some(automaton) = Automaton::new(patterns)
+        {
+            Ok(Engine::Automaton(Box::new(automaton)))
+        } else if self.oniguruma {
+            let regex = compile_oniguruma(&self.source);
+            regex.map(Engine::Oniguruma).map_err(|e| e.to_string())
+        } else {
+            let regex = fancy_regex::Regex::new(&self.source);
+            regex.map(Engine::Fancy).map_err(|e| e.to_string())
+        }
+    }
+
+    /// Reports what a backtracking engine finds, but no empty match where the last one ended.
+    fn each(
+        &self,
+        text: &str,
+        found: &mut dyn FnMut(Range<usize>) -> Result<()>,
+        find: &dyn Fn(usize) -> Search,
+    ) -> Result<()> {
+        let gave_up = |cause: &dyn Display| {
+            let what = format!("matching the regex {:?}", self.source);
+            Error::limit(what, format!("its engine ({cause})"))
+        };
+        let (mut from, mut last_end) = (0, None);
+        while from <= text.len()
+            && let Some(range) = find(from).map_err(|cause| gave_up(&cause))?
+        {
+            // `\K` in a look-behind can move a match's start back over the last match.
+            if range.start < from || text.get(range.clone()).is_none() {
+                return Err(gave_up(&"a match is not a slice of the remaining text"));
+            } else if range.is_empty() && last_end == Some(range.end) {
+                from += text[from..].chars().next().map_or(1, char::len_utf8);
+            } else {
+                (from, last_end) = (range.end, Some(range.end));
+                found(range)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+type Search = Result<Option<Range<usize>>, Box<dyn std::error::Error>>;
+
+enum Engine {
+    Automaton(Box<Automaton>),
+    Oniguruma(onig::Regex),
+    Fancy(fancy_regex::Regex),
+}

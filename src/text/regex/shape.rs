@@ -1,0 +1,266 @@
+//! What a regex can do at a pair of characters, read from its parse tree.
+
+use fancy_regex::{Assertion, Expr, LookAround};
+use regex_syntax::hir::{Class, ClassUnicodeRange, HirKind};
+
+use crate::base::lazy::Once;
+use crate::base::unicode::{CharMemo, CharSet};
+
+/// How many kinds of character are told apart. One more stands for all the rest.
+const KINDS: usize = 62;
+
+/// Characters that `\w` holds in one dialect only.
+const DISPUTED: [char; 8] = ['²', '³', '¹', '¼', '½', '¾', '\u{200C}', '\u{200D}'];
+
+/// A regex that never looks back and never matches the empty string.
+pub struct Shape {
+    root: Node,
+    regular: Option<Vec<String>>,
+    /// Characters of one kind are in the same classes, so a pair of kinds is worked out only once.
+    kinds: CharMemo,
+    classes_of_kind: Box<[Once<Vec<bool>>]>,
+    facts_of_kinds: Box<[Once<(Facts, bool)>]>,
+}
+
+enum Node {
+    Char(CharSet),
+    Sequence(Vec<Node>),
+    Choice(Vec<Node>),
+    Repeat { child: Box<Node>, min: usize, max: usize },
+    Atomic(Box<Node>),
+    LookAhead(Box<Node>),
+    End,
+}
+
+/// What a node does in a text that has `a` and then `b`. The first four fields may err towards
+/// true and the others towards false, so that no unsafe cut is ever allowed.
+#[derive(Clone, Copy, Default)]
+struct Facts {
+    /// It can match nothing.
+    nullable: bool,
+    /// It can end by consuming `a`.
+    ends_a: bool,
+    /// Its first test can tell `b` from the end of the text.
+    sees_b: bool,
+    /// It can consume `a` and then make such a test.
+    crosses: bool,
+    /// It matches at any place.
+    always: bool,
+    /// Before `b`, it can surely match nothing.
+    skips_b: bool,
+    /// Before `b`, it can surely consume `b`, whatever follows.
+    takes_b: bool,
+}
+
+impl Shape {
+    pub fn new(source: &str) -> Option<Self> {
+        let expr = Expr::parse_tree(source).ok()?.expr;
+        let root = Node::new(&expr)?;
+        let regular = regular(expr);
+        (!root.nullable()).then(|| Self {
+            root,
+            regular,
+            kinds: CharMemo::default(),
+            classes_of_kind: vec![Once::new(); KINDS].into(),
+            facts_of_kinds: vec![Once::new(); KINDS * KINDS].into(),
+        })
+    }
+
+    fn kind(&self, c: char) -> Option<usize> {
+        let kind = self.kinds.get(c as u32, |c| {
+            let mut classes = Vec::new();
+            self.root.classes(c, &mut classes);
+            let mut known = self.classes_of_kind.iter();
+            let kind = known.position(|known| *known.get_or_init(|| classes.clone()) == classes);
+            kind.unwrap_or(KINDS) as u8 + 1
+        });
+        Some(kind as usize - 1).filter(|&kind| kind < KINDS)
+    }
+
+    /// The root's facts, and whether it consumes `a`.
+    fn facts(&self, a: char, b: char) -> (Facts, bool) {
+        let compute = || (self.root.facts(a, b), self.root.consumes(a));
+        match self.kind(a).zip(self.kind(b)) {
+            Some((a, b)) => *self.facts_of_kinds[a * KINDS + b].get_or_init(compute),
+            None => compute(),
+        }
+    }
+
+    /// The regex as an automaton can run it: one pattern, and `\s+` as a second if the regex ends
+    /// with the usual `\s+(?!\S)|\s+`.
+    pub fn regular(&self) -> Option<&[String]> {
+        self.regular.as_deref()
+    }
+
+    pub fn separates(&self, a: char, b: char) -> bool {
+        !DISPUTED.contains(&a) && !DISPUTED.contains(&b) && !self.facts(a, b).0.crosses
+    }
+
+    /// Whether `c` may be inside a match, and whether it must be.
+    pub fn covers(&self, c: char) -> (bool, bool) {
+        if DISPUTED.contains(&c) {
+            return (true, false);
+        }
+        let (facts, consumes) = self.facts(c, c);
+        (consumes, facts.takes_b)
+    }
+}
+
+fn regular(mut expr: Expr) -> Option<Vec<String>> {
+    let mut patterns = vec![String::new()];
+    for tail in [r"\s+(?!\S)|\s+", r"\s+(?!\S)|\s"] {
+        if let (Expr::Alt(choices), Expr::Alt(tail)) =
+            (&mut expr, Expr::parse_tree(tail).ok()?.expr)
+            && choices.len() > tail.len()
+            && choices.ends_with(&tail)
+        {
+            choices.truncate(choices.len() - tail.len());
+            patterns.push(r"\s+".to_owned());
+            break;
+        }
+    }
+    if expr.has_descendant_or_self(|e| matches!(e, Expr::LookAround(..) | Expr::AtomicGroup(_))) {
+        return None;
+    }
+    expr.to_str(&mut patterns[0], 0);
+    Some(patterns)
+}
+
+impl Node {
+    fn new(expr: &Expr) -> Option<Self> {
+        let all = |children: &[Expr]| children.iter().map(Self::new).collect::<Option<_>>();
+        Some(match expr {
+            Expr::Empty => Self::Sequence(Vec::new()),
+            Expr::Any { .. } | Expr::Literal { .. } | Expr::Delegate { .. } => {
+                let mut source = String::new();
+                expr.to_str(&mut source, 0);
+                let one = |c| Self::Char(CharSet(vec![ClassUnicodeRange::new(c, c)]));
+                match regex_syntax::parse(&source).ok()?.into_kind() {
+                    HirKind::Class(Class::Unicode(class)) => {
+                        Self::Char(CharSet(class.ranges().into()))
+                    }
+                    HirKind::Literal(text) => {
+                        Self::Sequence(str::from_utf8(&text.0).ok()?.chars().map(one).collect())
+                    }
+                    _ => return None,
+                }
+            }
+            Expr::Concat(children) => Self::Sequence(all(children)?),
+            Expr::Alt(children) => Self::Choice(all(children)?),
+            Expr::Group(child) => Self::new(child)?,
+            Expr::Repeat { child, lo, hi, .. } => {
+                let (child, min, max) = (Box::new(Self::new(child)?), *lo, *hi);
+                // Engines disagree on repeats of what can be empty, and rewrite repeats of repeats.
+                if min > max || child.nullable() || matches!(*child, Self::Repeat { .. }) {
+                    return None;
+                }
+                Self::Repeat { child, min, max }
+            }
+            Expr::AtomicGroup(child) => Self::Atomic(Box::new(Self::new(child)?)),
+            Expr::LookAround(child, LookAround::LookAhead | LookAround::LookAheadNeg) => {
+                Self::LookAhead(Box::new(Self::new(child)?))
+            }
+            Expr::Assertion(Assertion::EndText) => Self::End,
+            _ => return None,
+        })
+    }
+
+    fn nullable(&self) -> bool {
+        self.facts('\0', '\0').nullable
+    }
+
+    /// Whether each class in the tree holds `c`.
+    fn classes(&self, c: char, out: &mut Vec<bool>) {
+        match self {
+            Self::Char(class) => out.push(class.contains(c)),
+            Self::Sequence(nodes) | Self::Choice(nodes) => {
+                nodes.iter().for_each(|node| node.classes(c, out));
+            }
+            Self::Repeat { child, .. } | Self::Atomic(child) | Self::LookAhead(child) => {
+                child.classes(c, out);
+            }
+            Self::End => {}
+        }
+    }
+
+    fn consumes(&self, c: char) -> bool {
+        match self {
+            Self::Char(class) => class.contains(c),
+            Self::Sequence(nodes) | Self::Choice(nodes) => nodes.iter().any(|n| n.consumes(c)),
+            Self::Repeat { child, .. } | Self::Atomic(child) => child.consumes(c),
+            Self::LookAhead(_) | Self::End => false,
+        }
+    }
+
+    fn facts(&self, a: char, b: char) -> Facts {
+        let none = Facts::default();
+        match self {
+            Self::Char(class) => {
+                let sees_b = class.contains(b);
+                Facts { ends_a: class.contains(a), sees_b, takes_b: sees_b, ..none }
+            }
+            Self::Sequence(nodes) => (nodes.iter().map(|n| n.facts(a, b))).fold(EMPTY, Facts::then),
+            Self::Choice(nodes) => nodes.iter().map(|n| n.facts(a, b)).fold(none, Facts::or),
+            Self::Repeat { child, min, max } => {
+                let once = child.facts(a, b);
+                let repeated = match (min, max) {
+                    (_, 0) => none,
+                    (_, 1) => once,
+                    (0 | 1, _) => once.or(once.then(once)),
+                    _ => once.then(once),
+                };
+                repeated.or(if *min == 0 { EMPTY } else { none })
+            }
+            // It keeps its first way to match, which need not be the one that we count on.
+            Self::Atomic(child) => {
+                let inner = child.facts(a, b);
+                Facts {
+                    skips_b: inner.skips_b && !inner.sees_b,
+                    takes_b: inner.takes_b && !inner.nullable,
+                    ..inner
+                }
+            }
+            Self::LookAhead(child) => {
+                let inner = child.facts(a, b);
+                Facts { nullable: true, sees_b: inner.sees_b, crosses: inner.crosses, ..none }
+            }
+            Self::End => Facts { nullable: true, sees_b: true, ..none },
+        }
+    }
+}
+
+const EMPTY: Facts = Facts {
+    nullable: true,
+    ends_a: false,
+    sees_b: false,
+    crosses: false,
+    always: true,
+    skips_b: true,
+    takes_b: false,
+};
+
+impl Facts {
+    fn then(self, next: Self) -> Self {
+        Self {
+            nullable: self.nullable && next.nullable,
+            ends_a: next.ends_a || self.ends_a && next.nullable,
+            sees_b: self.sees_b || self.nullable && next.sees_b,
+            crosses: self.crosses || next.crosses || self.ends_a && next.sees_b,
+            always: self.always && next.always,
+            skips_b: self.skips_b && next.skips_b,
+            takes_b: self.takes_b && next.always || self.skips_b && next.takes_b,
+        }
+    }
+
+    fn or(self, other: Self) -> Self {
+        Self {
+            nullable: self.nullable || other.nullable,
+            ends_a: self.ends_a || other.ends_a,
+            sees_b: self.sees_b || other.sees_b,
+            crosses: self.crosses || other.crosses,
+            always: self.always || other.always,
+            skips_b: self.skips_b || other.skips_b,
+            takes_b: self.takes_b || other.takes_b,
+        }
+    }
+}

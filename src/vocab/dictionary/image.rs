@@ -1,0 +1,88 @@
+//! A dictionary as flat bytes that can be used where they lie. `docs/dictionaries.md` has the layout.
+
+use bytemuck::{Pod, Zeroable, bytes_of, cast_slice};
+
+use super::filter::Filter;
+use super::{Base, Dictionary, Rules, Strategy, Totals};
+use crate::base::lazy::Once;
+use crate::vocab::trie::{Array, SharedBytes, Trie};
+use crate::{Error, Result};
+
+const VERSION: u16 = 1;
+const STRATEGIES: [Strategy; 3] = [Strategy::Longest, Strategy::Fewest, Strategy::Likeliest];
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Header {
+    version: u16,
+    strategy: u8,
+    fold_unk: u8,
+    unk_id: u32,
+    totals: Totals,
+    /// In bytes: frequencies, pairs, nodes, alphabet, UNK key. In this order they need no padding.
+    sections: [u64; 5],
+}
+
+impl Dictionary {
+    /// The same bytes each time.
+    pub fn image(&self) -> Result<Vec<u8>> {
+        if !self.patch.is_empty() {
+            return self.rebuilt()?.image();
+        }
+        let sections = [
+            cast_slice(&self.base.frequencies),
+            cast_slice(&self.base.pairs.0),
+            cast_slice(self.base.trie.nodes()),
+            cast_slice(self.base.trie.alphabet()),
+            self.rules.unk.as_bytes(),
+        ];
+        let header = Header {
+            version: VERSION,
+            strategy: self.rules.strategy as u8,
+            fold_unk: self.rules.fold_unk as u8,
+            unk_id: self.rules.unk_id,
+            totals: self.totals,
+            sections: sections.map(|section| section.len() as u64),
+        };
+        Ok([&[bytes_of(&header)], &sections[..]].concat().concat())
+    }
+
+    /// The dictionary whose image is `bytes[range]`, which it shares if the range is aligned to 8.
+    ///
+    /// Only sizes are checked. Any content is safe to walk, but the caller's checksum must vouch
+    /// for the ids.
+    pub fn from_image(bytes: &SharedBytes, range: std::ops::Range<usize>) -> Result<Self> {
+        let damaged = || Error::format("dictionary", "its header does not match its content");
+        let image = (**bytes).as_ref().get(range.clone()).ok_or_else(damaged)?;
+        let header = image.get(..size_of::<Header>()).ok_or_else(damaged)?;
+        let header: Header = bytemuck::pod_read_unaligned(header);
+        // A big-endian machine reads this as another version, and so refuses what it would misread.
+        if header.version != VERSION {
+            let problem = format!("dictionary image version {}", header.version);
+            return Err(Error::Unsupported(problem + " needs a later huozi"));
+        }
+        let mut end = range.start + size_of::<Header>();
+        let [frequencies, pairs, nodes, alphabet, unk] = header.sections.map(|len| {
+            let start = end;
+            end = end.saturating_add(len.try_into().unwrap_or(usize::MAX));
+            start..end
+        });
+        let open = || {
+            let rules = Rules {
+                strategy: *STRATEGIES.get(header.strategy as usize)?,
+                unk: str::from_utf8((**bytes).as_ref().get(unk)?).ok()?.into(),
+                unk_id: header.unk_id,
+                fold_unk: header.fold_unk != 0,
+            };
+            let alphabet = Array::<u32>::within(bytes, alphabet)?.to_vec();
+            let base = Base {
+                trie: Trie::from_parts(alphabet, Array::within(bytes, nodes)?)?,
+                frequencies: Array::within(bytes, frequencies)?,
+                pairs: Filter(Array::within(bytes, pairs)?),
+                words: Once::new(),
+            };
+            (end == range.end).then(|| Self::of(rules, header.totals, base))
+        };
+        open().ok_or_else(damaged)
+    }
+}

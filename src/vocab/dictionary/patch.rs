@@ -1,0 +1,199 @@
+//! Changes to a trie that is shared and read-only: edges that replace or extend its own.
+//!
+//! A patch is small enough to copy for each new version, so that old versions need no lock.
+
+use hashbrown::HashMap;
+
+use super::Base;
+use super::filter::Filter;
+use super::words::Words;
+use crate::vocab::trie::{NONE, State, Walk, Walker};
+
+/// Past this many edges, copying a patch costs more than its share of a rebuild.
+const MAX_EDGES: usize = 7000;
+/// Marks the symbol of a character that the trie lacks.
+const FOREIGN: u32 = 1 << 31;
+
+/// The kinds of key in the filter, marked by bits that the keys themselves hardly use.
+const EDGE: u64 = 0;
+const PAIR: u64 = 1 << 62;
+const WEIGHT: u64 = 1 << 30;
+
+#[derive(Clone, Debug, Default)]
+pub struct Patch {
+    /// By parent and symbol. New nodes are numbered on from the end of the array.
+    edges: HashMap<(u32, u32), State>,
+    new_nodes: u32,
+    /// By slot.
+    frequencies: HashMap<u32, f64>,
+    /// Some may have been removed again.
+    pub added: Words,
+    /// Spares nearly all steps a look in the maps.
+    filter: Filter,
+    starts: Option<Box<Starts>>,
+}
+
+/// How the changed words start, in code points. It is asked once a token, so it is a
+/// plainer filter than `Filter`.
+#[derive(Clone, Debug)]
+pub struct Starts([u64; 4096]);
+
+impl Starts {
+    /// The second of a word of one character is `NONE`.
+    #[inline(always)]
+    fn place(first: u32, second: u32) -> (usize, u32) {
+        let bit = first.wrapping_mul(162_013).wrapping_add(second);
+        (bit as usize / 64 % 4096, bit % 64)
+    }
+
+    fn insert(&mut self, first: u32, second: u32) {
+        let (word, bit) = Self::place(first, second);
+        self.0[word] |= 1 << bit;
+    }
+
+    /// Whether a changed word may start a text that starts with these two.
+    #[inline(always)]
+    pub fn holds(&self, first: u32, second: u32) -> bool {
+        let (long, short) = (Self::place(first, second), Self::place(first, NONE));
+        (self.0[long.0] >> long.1 | self.0[short.0] >> short.1) & 1 != 0
+    }
+}
+
+impl Patch {
+    #[inline(always)]
+    pub(super) fn over<'a>(&'a self, base: &'a Base) -> Patched<'a> {
+        Patched { walker: base.trie.walker(), base, patch: self }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.edges.is_empty()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.edges.len().max(self.added.len()) > MAX_EDGES
+    }
+
+    /// Whether a changed word may hold `a` and then `b`.
+    pub fn has_pair(&self, a: char, b: char) -> bool {
+        self.filter.holds(PAIR | Filter::pair(a as u32, b as u32))
+    }
+
+    #[inline]
+    pub fn starts(&self) -> Option<&Starts> {
+        self.starts.as_deref()
+    }
+
+    pub(super) fn set(&mut self, base: &Base, word: &str, value: u32, frequency: Option<f64>) {
+        if self.is_empty() {
+            self.filter = Filter::new(1 << 15);
+        }
+        let mut head = word.chars().map(u32::from);
+        let starts = self.starts.get_or_insert_with(|| Box::new(Starts([0; _])));
+        starts.insert(head.next().unwrap_or(0), head.next().unwrap_or(NONE));
+        let (mut parent, mut rest) = (State::ROOT, word.chars().peekable());
+        while let Some(c) = rest.next() {
+            let trie = self.over(base);
+            let symbol = trie.symbol(c);
+            let old = trie.step(parent, symbol);
+            let mut node = old.unwrap_or_else(|| {
+                self.new_nodes += 1;
+                State::leaf(base.trie.nodes().len() as u32 + self.new_nodes)
+            });
+            if let Some(&next) = rest.peek() {
+                self.filter.insert(PAIR | Filter::pair(c as u32, next as u32));
+                // No longer a leaf. Any base will do, as no slot of the array names it as parent.
+                node.base = node.base.max(1);
+            } else {
+                node.value = value;
+            }
+            if rest.peek().is_none() || old.is_none_or(|old| old.base != node.base) {
+                self.filter.insert(EDGE | Filter::pair(parent.slot, symbol));
+                self.edges.insert((parent.slot, symbol), node);
+            }
+            parent = node;
+        }
+        if let Some(frequency) = frequency {
+            self.filter.insert(WEIGHT | parent.slot as u64);
+            self.frequencies.insert(parent.slot, frequency);
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Patched<'a> {
+    walker: Walker<'a>,
+    base: &'a Base,
+    patch: &'a Patch,
+}
+
+impl Walk for Patched<'_> {
+    #[inline(always)]
+    fn symbol(self, c: char) -> u32 {
+        match self.walker.symbol(c) {
+            0 => FOREIGN | c as u32,
+            symbol => symbol,
+        }
+    }
+
+    #[inline(always)]
+    fn step(self, from: State, symbol: u32) -> Option<State> {
+        let Patch { filter, edges, .. } = self.patch;
+        if filter.holds(EDGE | Filter::pair(from.slot, symbol))
+            && let Some(&node) = edges.get(&(from.slot, symbol))
+        {
+            return Some(node);
+        }
+        self.walker.step(from, symbol).filter(|_| symbol < FOREIGN)
+    }
+}
+
+impl Patched<'_> {
+    /// One more than the highest slot.
+    pub fn slots(self) -> usize {
+        self.base.trie.nodes().len() + self.patch.new_nodes as usize + 1
+    }
+
+    /// That of the word at `slot`, or 1 if the dictionary keeps none.
+    #[inline(always)]
+    pub fn frequency(self, slot: u32) -> f64 {
+        if self.patch.filter.holds(WEIGHT | slot as u64)
+            && let Some(&frequency) = self.patch.frequencies.get(&slot)
+        {
+            return frequency;
+        }
+        *self.base.frequencies.get(slot as usize).unwrap_or(&1.0)
+    }
+
+    /// Calls `see(spelling, parent's slot, node)` for each node, depth first and in a fixed order.
+    pub fn visit(self, mut see: impl FnMut(&str, u32, State)) {
+        let trie = &self.base.trie;
+        // For each slot: its parent (later its next sibling), its character and its node.
+        let mut edges = vec![(NONE, '\0', State::DEAD); self.slots()];
+        for (slot, node) in (0..).zip(trie.nodes()) {
+            if let Some(c) = trie.label(slot) {
+                edges[slot as usize] = (node.parent, c, node.at(slot));
+            }
+        }
+        for (&(parent, symbol), &node) in &self.patch.edges {
+            let c = char::from_u32(symbol ^ FOREIGN).or_else(|| trie.character(symbol));
+            edges[node.slot as usize] = (parent, c.unwrap_or_default(), node);
+        }
+        let root = edges.len();
+        let mut first_child = vec![NONE; root + 1];
+        for (slot, edge) in (0..).zip(&mut edges).filter(|(_, edge)| edge.0 != NONE) {
+            edge.0 = std::mem::replace(&mut first_child[root.min(edge.0 as usize)], slot);
+        }
+        let mut spelling = String::new();
+        let mut pending = vec![(first_child[root], State::ROOT.slot, 0)];
+        while let Some((slot, parent, len)) = pending.pop() {
+            if let Some(&(sibling, c, node)) = edges.get(slot as usize) {
+                spelling.truncate(len);
+                spelling.push(c);
+                see(&spelling, parent, node);
+                pending.push((sibling, parent, len));
+                pending.push((first_child[slot as usize], slot, spelling.len()));
+            }
+        }
+    }
+}
