@@ -20,7 +20,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         ids.clear();
         encoder.encode(Text::Utf8(&line?), &options, &mut ids)?;
         let text =
-            tokenizer.decoder().decode(tokenizer.spec(), &ids, decode::Options::default())?;
+            tokenizer.decoder().decode(tokenizer.spec(), &ids, decode::DecodeOptions::default())?;
         println!("{ids:?} {text:?}");
     }
     Ok(())

@@ -12,8 +12,8 @@ use super::symbols::only_spellings;
 use crate::base::lazy::{Lazy, Once};
 use crate::base::unicode::CharSet;
 use crate::pipeline::normalize::Normalizers;
-use crate::spec::{AddedToken, Model, Spec};
-use crate::text::origins::{Edges, View};
+use crate::spec::{AddedToken, ModelSpec, Spec};
+use crate::text::origins::{Edges, TrackedStr};
 use crate::vocab::MAX_IDS;
 use crate::vocab::trie::Trie;
 use crate::{Error, Result};
@@ -52,7 +52,7 @@ impl Special {
         matches!(self, Self::Guarded(ids) if ids.binary_search(&id).is_ok())
     }
 
-    fn matches(&self, token: &AddedToken, found: View) -> bool {
+    fn matches(&self, token: &AddedToken, found: TrackedStr) -> bool {
         match (self, found.origins.first().zip(found.origins.last())) {
             _ if !token.special => !self.guards(token.id),
             (Self::Raise, _) => true,
@@ -88,7 +88,7 @@ impl Added {
         let mut needed = only_spellings(spec);
         needed.extend(spec.model.unk());
         // sentencepiece's running score goes on across an inline token, as within one piece.
-        let sums = matches!(&spec.model, Model::Unigram(model) if model.sentencepiece);
+        let sums = matches!(&spec.model, ModelSpec::Unigram(model) if model.sentencepiece);
         let after_inline = if sums { Edges::IN_PIECE } else { 1 };
         let (mut raw, mut normalized) = (Vec::new(), Vec::new());
         for token in tokens {
@@ -153,8 +153,8 @@ struct Neighbours {
 
 pub(super) enum Found<'a> {
     /// Text between tokens, not empty.
-    Text(View<'a>, Edges),
-    Token(&'a AddedToken, View<'a>),
+    Text(TrackedStr<'a>, Edges),
+    Token(&'a AddedToken, TrackedStr<'a>),
 }
 
 impl Matcher {
@@ -192,7 +192,7 @@ impl Matcher {
     #[inline(always)]
     pub fn split<'a>(
         &'a self,
-        view: View<'a>,
+        view: TrackedStr<'a>,
         edges: Edges,
         special: &Special,
         mut visit: impl FnMut(Found<'a>) -> Result<()>,
@@ -223,7 +223,7 @@ impl Matcher {
         if self.tokens.is_empty() {
             return Ok(None);
         }
-        Ok(self.next(&mut Search::new(View::untracked(text), special))?.map(|found| found.0))
+        Ok(self.next(&mut Search::new(TrackedStr::untracked(text), special))?.map(|found| found.0))
     }
 
     /// Moves on to where a token may start. False if none can.
@@ -321,7 +321,7 @@ impl Matcher {
 }
 
 struct Search<'a> {
-    view: View<'a>,
+    view: TrackedStr<'a>,
     special: &'a Special,
     /// Where the next token may start.
     from: usize,
@@ -335,7 +335,7 @@ struct Search<'a> {
 
 impl<'a> Search<'a> {
     #[inline(always)]
-    fn new(view: View<'a>, special: &'a Special) -> Self {
+    fn new(view: TrackedStr<'a>, special: &'a Special) -> Self {
         Self { view, special, from: 0, done: 0, space_end: 0, long_states: None }
     }
 }

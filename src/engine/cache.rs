@@ -9,7 +9,7 @@ use bytemuck::{Pod, Zeroable};
 use super::packed::{Packed, Reference};
 use crate::base::hash::key::Hasher;
 use crate::base::memory::{Zeroed, check_room, reserve_large};
-use crate::base::simd::{self, Block, GROUP, Lane};
+use crate::base::simd::{self, GROUP, Lane, Vector};
 
 const FIRST_SETS: usize = 1 << 12;
 const MAX_SETS: usize = 1 << 19;
@@ -18,7 +18,7 @@ const MAX_ARENA: usize = 1 << 22;
 /// A longer span is unlikely to come again.
 pub const MAX_SPAN: usize = 255;
 
-/// A span of up to 16 bytes, as [`Block::cut`] makes it: no byte of UTF-8 has a complement of zero,
+/// A span of up to 16 bytes, as [`Vector::cut`] makes it: no byte of UTF-8 has a complement of zero,
 /// so the padding tells the length. A longer span is its hash, and then [`HASHED`].
 pub type Key = Lane;
 /// It has a zero before a byte that is not zero, as no span has.
@@ -94,7 +94,7 @@ impl Cache {
     }
 
     #[inline(always)]
-    pub fn sets<B: Block>(&self, keys: &[Key; GROUP], out: &mut [u32; GROUP]) {
+    pub fn sets<B: Vector>(&self, keys: &[Key; GROUP], out: &mut [u32; GROUP]) {
         B::hash(keys, self.hasher.seeds.0, self.shift, out);
     }
 
@@ -106,7 +106,7 @@ impl Cache {
     /// Copies the ids of each set's first entry, and returns a bit for each that is not its key's.
     /// It is all that most spans need, and has no branch.
     #[inline(always)]
-    pub fn fetch<B: Block>(
+    pub fn fetch<B: Vector>(
         &self,
         sets: &[u32; GROUP],
         keys: &[Key; GROUP],

@@ -1,10 +1,10 @@
 //! Adding tokens to a tokenizer, so that each can come out of text or is refused.
 
 use super::{Options, Special, Tokenizer};
-use crate::pipeline::normalize::{Normalizers, Scratch};
-use crate::spec::{AddedToken, Model, Normalizer, PreTokenizer};
+use crate::pipeline::normalize::{NormalizeScratch, Normalizers};
+use crate::spec::{AddedToken, ModelSpec, NormalizerSpec, PreTokenizerSpec};
 use crate::text::byte_spelling;
-use crate::text::origins::{Edges, View};
+use crate::text::origins::{Edges, TrackedStr};
 use crate::{Error, Result, format};
 
 impl Tokenizer {
@@ -59,8 +59,8 @@ impl Tokenizer {
     /// The text that `piece` stands for, if it has one of this vocabulary's word marks.
     fn marked_word(&self, piece: &str) -> Option<String> {
         let (prefix, suffix) = match &self.spec.model {
-            Model::Bpe(model) => (&*model.prefix, &*model.suffix),
-            Model::WordPiece(model) => (&*model.prefix, ""),
+            ModelSpec::Bpe(model) => (&*model.prefix, &*model.suffix),
+            ModelSpec::WordPiece(model) => (&*model.prefix, ""),
             _ => ("", ""),
         };
         let bare = piece.strip_prefix(prefix).unwrap_or(piece);
@@ -81,11 +81,11 @@ impl Tokenizer {
     /// The character, such as `▁`, that the model sees in place of a space.
     fn space_mark(&self) -> Option<char> {
         let by_splitter = self.spec.pre_tokenizers.iter().find_map(|step| match step {
-            PreTokenizer::Metaspace { replacement, .. } => Some(*replacement),
+            PreTokenizerSpec::Metaspace { replacement, .. } => Some(*replacement),
             _ => None,
         });
         let replaces =
-            |step: &_| matches!(step, Normalizer::Replace { content, .. } if content == "▁");
+            |step: &_| matches!(step, NormalizerSpec::Replace { content, .. } if content == "▁");
         by_splitter.or(self.spec.normalizers.iter().any(replaces).then_some('▁'))
     }
 
@@ -97,13 +97,14 @@ impl Tokenizer {
             let unmarked = text.chars().map(|c| if Some(c) == mark { ' ' } else { c });
             unmarked.filter(|c| c.is_whitespace()).collect()
         };
-        let (content, scratch) = (View::untracked(&token.content), &mut Scratch::default());
+        let (content, scratch) =
+            (TrackedStr::untracked(&token.content), &mut NormalizeScratch::default());
         let inside = Edges { continues: 1, open_end: true };
         let normalized = normalizers.apply(content, inside, scratch)?.text;
         if normalized.is_empty() || spaces(normalized) != spaces(content.text) {
             return Ok(false);
         }
-        let is_stripped = |step: &_| matches!(step, Normalizer::Strip { .. });
+        let is_stripped = |step: &_| matches!(step, NormalizerSpec::Strip { .. });
         Ok(content.text.trim() == content.text || !self.spec.normalizers.iter().any(is_stripped))
     }
 

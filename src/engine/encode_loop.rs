@@ -1,13 +1,13 @@
 //! The one loop: it walks a text window by window, through the front and then the back.
 
-use super::lookup::Back;
+use super::lookup::Lookup;
 use super::miss::{Context, Run};
-use super::prepare::{Event, Front, Request, check_positions};
+use super::prepare::{Event, Preparer, Request, check_positions};
 use super::sink::Sink;
 use super::{Options, Order, Part, Special};
 use crate::base::memory;
 use crate::pipeline::model::Sampler;
-use crate::spec::Model;
+use crate::spec::ModelSpec;
 use crate::text::Text;
 use crate::text::origins::Edges;
 use crate::{Error, Result};
@@ -19,7 +19,7 @@ const HUGE: usize = 1 << 20;
 
 /// What passes from one part of a text to the next. After a cut for any order, the default will do.
 #[derive(Clone, Debug, Default)]
-pub struct Progress {
+pub struct CarryOver {
     /// Characters so far, while origins are tracked.
     position: u32,
     /// Unigram's running score.
@@ -30,17 +30,17 @@ pub struct Progress {
 }
 
 #[derive(Default)]
-pub struct Walker {
-    pub front: Front,
-    back: Back,
+pub struct EncodeLoop {
+    pub front: Preparer,
+    back: Lookup,
 }
 
-impl Walker {
+impl EncodeLoop {
     /// Frees the buffers that a long window or a long word has grown. The cache stays.
     #[inline(always)]
     pub fn shed(&mut self) {
         if self.front.swollen || self.back.is_swollen() {
-            self.front = Front::default();
+            self.front = Preparer::default();
             self.back.shed();
         }
     }
@@ -51,7 +51,7 @@ impl Walker {
         &mut self,
         context: Context,
         part: Part,
-        progress: &mut Progress,
+        progress: &mut CarryOver,
         out: &mut Vec<u32>,
     ) -> Result<()> {
         let (room, [before, after]) = (
@@ -79,7 +79,7 @@ impl Walker {
         for (row, &text) in texts.iter().enumerate() {
             self.back.upcoming.0 = texts.get(row + 1).map_or(0..0, |next| next.addresses());
             self.back.push(before, out)?;
-            let (part, progress) = (Part::whole(text), &mut Progress::default());
+            let (part, progress) = (Part::whole(text), &mut CarryOver::default());
             self.take(context, part, progress, WINDOW, out, |_, _| Ok(true))?;
             self.back.push(after, out)?;
             self.back.end_row(out);
@@ -96,7 +96,7 @@ impl Walker {
         &mut self,
         context: Context,
         part: Part,
-        progress: &mut Progress,
+        progress: &mut CarryOver,
         wanted: usize,
         sink: &mut S,
         mut more: impl FnMut(&mut S) -> bool,
@@ -119,10 +119,10 @@ impl Walker {
         &mut self,
         context: Context,
         part: Part,
-        progress: &mut Progress,
+        progress: &mut CarryOver,
         size: usize,
         sink: &mut S,
-        mut more: impl FnMut(&mut Back, &mut S) -> Result<bool>,
+        mut more: impl FnMut(&mut Lookup, &mut S) -> Result<bool>,
     ) -> Result<()> {
         let Context {
             tokenizer, options: options @ Options { special, .. }, interrupted, gap, ..
@@ -134,11 +134,11 @@ impl Walker {
             }
             let sampler =
                 options.sampling.map(|sampling| tokenizer.sampler(sampling)).transpose()?;
-            *progress = Progress { sampler, ..Progress::default() };
+            *progress = CarryOver { sampler, ..CarryOver::default() };
         }
-        let Progress { position, score, in_unk, sampler } = progress;
-        let joints = tokenizer.model.joints.as_ref().filter(|_| !context.is_uncached());
-        let request = Request { tokenizer, special, joints, gap, offsets: S::OFFSETS };
+        let CarryOver { position, score, in_unk, sampler } = progress;
+        let adjacency = tokenizer.model.adjacency.as_ref().filter(|_| !context.is_uncached());
+        let request = Request { tokenizer, special, adjacency, gap, offsets: S::OFFSETS };
         let order = if sampler.is_some() { Order::Sampling } else { Order::InTurn };
         for window in tokenizer.parts(part, size, order) {
             if window.edges.open_end {
@@ -175,7 +175,7 @@ impl Walker {
                             false => back.push(&[token.id], sink)?,
                         }
                     }
-                    (Event::Unsplit(view), Model::Dictionary(dictionary)) => {
+                    (Event::Unsplit(view), ModelSpec::Dictionary(dictionary)) => {
                         let (unk, mut open) = (dictionary.folded_unk(), *in_unk);
                         sink.reserve(window.text.len())?;
                         dictionary.encode(view.text, interrupted, |id, start, end| {

@@ -2,7 +2,7 @@
 
 use std::sync::MutexGuard;
 
-use super::encode_loop::{Progress, WINDOW, Walker};
+use super::encode_loop::{CarryOver, EncodeLoop, WINDOW};
 use super::miss::Context;
 use super::prepare::{Event, Request, check_positions};
 use super::sink::{Encoding, Offsets};
@@ -17,7 +17,7 @@ const KEPT_IDS: usize = 1 << 18;
 
 #[derive(Default)]
 pub(super) struct Worker {
-    walker: Walker,
+    encode_loop: EncodeLoop,
     /// For ids that the caller does not keep.
     ids: Vec<u32>,
 }
@@ -43,7 +43,7 @@ impl Drop for Encoder<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         if let Some(Some(worker)) = self.pooled.as_deref_mut() {
-            worker.walker.shed();
+            worker.encode_loop.shed();
             if worker.ids.capacity() > KEPT_IDS {
                 worker.ids = Vec::new();
             }
@@ -60,15 +60,15 @@ impl<'t> Encoder<'t> {
 
     /// Appends the ids of `text`.
     pub fn encode(&mut self, text: Text, options: &Options, out: &mut Vec<u32>) -> Result<()> {
-        self.encode_part(Part::whole(text), &mut Progress::default(), options, out)
+        self.encode_part(Part::whole(text), &mut CarryOver::default(), options, out)
     }
 
     /// The ids of `text`, in a buffer that is kept for the next call.
     #[inline(always)]
     pub fn ids(&mut self, text: Text, options: &Options) -> Result<&[u32]> {
-        let (context, Worker { walker, ids }) = (self.context(options), self.worker());
+        let (context, Worker { encode_loop, ids }) = (self.context(options), self.worker());
         ids.clear();
-        walker.encode(context, Part::whole(text), &mut Progress::default(), ids)?;
+        encode_loop.encode(context, Part::whole(text), &mut CarryOver::default(), ids)?;
         Ok(ids)
     }
 
@@ -76,12 +76,12 @@ impl<'t> Encoder<'t> {
     pub fn encode_part(
         &mut self,
         part: Part,
-        progress: &mut Progress,
+        progress: &mut CarryOver,
         options: &Options,
         out: &mut Vec<u32>,
     ) -> Result<()> {
         let context = self.context(options);
-        self.worker().walker.encode(context, part, progress, out)
+        self.worker().encode_loop.encode(context, part, progress, out)
     }
 
     /// Appends the ids of `text`, in which each of `marks` is its token, whatever stands beside it.
@@ -93,7 +93,7 @@ impl<'t> Encoder<'t> {
         out: &mut Vec<u32>,
     ) -> Result<()> {
         let context = self.context(options);
-        self.worker().walker.encode_marked(context, text, marks, out)
+        self.worker().encode_loop.encode_marked(context, text, marks, out)
     }
 
     /// Appends the ids of each text, and sets `ends` to where each text's end. Quicker than one call
@@ -112,27 +112,27 @@ impl<'t> Encoder<'t> {
             });
         }
         let context = self.context(options);
-        self.worker().walker.encode_rows(context, texts, out, ends)
+        self.worker().encode_loop.encode_rows(context, texts, out, ends)
     }
 
     /// The number of ids that `encode` gives. With `max_length`, it too stops early.
     pub fn count(&mut self, text: Text, options: &Options) -> Result<usize> {
-        self.count_part(Part::whole(text), &mut Progress::default(), options)
+        self.count_part(Part::whole(text), &mut CarryOver::default(), options)
     }
 
     pub fn count_part(
         &mut self,
         part: Part,
-        progress: &mut Progress,
+        progress: &mut CarryOver,
         options: &Options,
     ) -> Result<usize> {
         let (room, [before, after]) =
             (self.tokenizer.room(options)?, self.tokenizer.frame_of(part, options));
-        let (context, Worker { walker, ids }, mut count) =
+        let (context, Worker { encode_loop, ids }, mut count) =
             (self.context(options), self.worker(), 0);
         let context = Context { counted_to: (room < usize::MAX).then_some(room), ..context };
         ids.clear();
-        walker.walk(context, part, progress, room, ids, |ids| {
+        encode_loop.walk(context, part, progress, room, ids, |ids| {
             count += ids.drain(..).len();
             count < room
         })?;
@@ -157,10 +157,17 @@ impl<'t> Encoder<'t> {
             check_positions(text.len())?;
         }
         let mut sink = Offsets::new(self.tokenizer, most.min(text.len().min(1 << 20) * 2 + 8));
-        let (context, progress) = (self.context(options), &mut Progress::default());
+        let (context, progress) = (self.context(options), &mut CarryOver::default());
         // One token more, since an UNK at the end of a window may yet grow.
         let more = |sink: &mut Offsets| sink.out.ids.len() <= most;
-        self.worker().walker.walk(context, Part::whole(text), progress, most, &mut sink, more)?;
+        self.worker().encode_loop.walk(
+            context,
+            Part::whole(text),
+            progress,
+            most,
+            &mut sink,
+            more,
+        )?;
         sink.out.truncate(most);
         Ok(sink.out)
     }
@@ -174,9 +181,9 @@ impl<'t> Encoder<'t> {
         mut visit: impl FnMut(&[u8], usize) -> Result<()>,
     ) -> Result<()> {
         let tokenizer = self.tokenizer;
-        let request = Request { tokenizer, special, joints: None, gap: None, offsets: false };
+        let request = Request { tokenizer, special, adjacency: None, gap: None, offsets: false };
         let markers = tokenizer.spaces_are_markers();
-        let (front, mut marked) = (&mut self.worker().walker.front, Vec::new());
+        let (front, mut marked) = (&mut self.worker().encode_loop.front, Vec::new());
         for window in tokenizer.parts(part, WINDOW, Order::Any) {
             front.run(request, window, &mut 0, &mut |event| {
                 match event {

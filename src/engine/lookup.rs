@@ -14,9 +14,9 @@ use super::packed::{self, BLOCK, Packed, Reference, Width};
 use super::sink::Sink;
 use crate::Result;
 use crate::base::memory::{append, reserve};
-use crate::base::simd::{Backend, Block, GROUP, Job, ones, prefetch};
+use crate::base::simd::{Backend, GROUP, Kernel, Vector, ones, prefetch};
 use crate::pipeline::pretokenize::fast::Spans;
-use crate::spec::Model;
+use crate::spec::ModelSpec;
 
 /// How many spans go through a pass together.
 const BATCH: usize = 512;
@@ -27,7 +27,7 @@ const CHUNK: usize = 2 * BATCH;
 /// The stage is emptied at this many slots, or when enough misses have gathered.
 const STAGE: usize = 8 << 10;
 
-pub struct Back {
+pub struct Lookup {
     cache: Cache,
     batch: Batch,
     /// A group is written whole, so slots past `staged` hold anything.
@@ -51,7 +51,7 @@ struct Batch {
     absent: [u64; BATCH / 64],
 }
 
-impl Default for Back {
+impl Default for Lookup {
     fn default() -> Self {
         Self {
             cache: Cache::default(),
@@ -85,19 +85,19 @@ impl Upcoming {
 
 /// Stages a chunk of spans.
 struct Probe<'a> {
-    back: &'a mut Back,
+    back: &'a mut Lookup,
     tokenizer: &'a Tokenizer,
     spans: &'a Spans,
     chunk: Range<usize>,
 }
 
-impl Job for Probe<'_> {
+impl Kernel for Probe<'_> {
     type Output = ();
 
     #[inline(always)]
-    fn run<B: Block>(self) {
+    fn run<B: Vector>(self) {
         let Self { back, tokenizer, spans, chunk } = self;
-        let Back { cache, batch, stage, staged, long, holes, misses, upcoming, .. } = back;
+        let Lookup { cache, batch, stage, staged, long, holes, misses, upcoming, .. } = back;
         let (first_slot, slots) = (*staged, &mut stage[*staged..]);
         let mut miss = |span: usize, key, set| {
             let answer = misses.add(tokenizer, spans, span, key, set);
@@ -160,18 +160,18 @@ impl Job for Probe<'_> {
 
 /// Moves the stage, whose holes are filled, to the sink.
 struct Drain<'a, 'r, S> {
-    back: &'a mut Back,
+    back: &'a mut Lookup,
     run: Option<&'a mut Run<'r>>,
     first_span: usize,
     width: Width,
     sink: &'a mut S,
 }
 
-impl<S: Sink> Job for Drain<'_, '_, S> {
+impl<S: Sink> Kernel for Drain<'_, '_, S> {
     type Output = Result<()>;
 
     #[inline(always)]
-    fn run<B: Block>(self) -> Result<()> {
+    fn run<B: Vector>(self) -> Result<()> {
         let Self { back, run, first_span, width, sink } = self;
         match (run, width) {
             (Some(run), _) if S::OFFSETS || run.context.tokenizer.model.summing().is_some() => {
@@ -183,7 +183,7 @@ impl<S: Sink> Job for Drain<'_, '_, S> {
     }
 }
 
-impl Back {
+impl Lookup {
     /// Forgets what an earlier call left when it failed.
     #[inline(always)]
     pub fn clear(&mut self) {
@@ -238,7 +238,7 @@ impl Back {
         }
     }
 
-    /// Takes the spans of a run. Their tokens are in the sink by the next [`Back::flush`].
+    /// Takes the spans of a run. Their tokens are in the sink by the next [`Lookup::flush`].
     #[inline(always)]
     pub fn run<S: Sink>(&mut self, run: &mut Run, sink: &mut S) -> Result<()> {
         let (tokenizer, spans) = (run.context.tokenizer, run.spans);
@@ -248,7 +248,7 @@ impl Back {
             }
             return Ok(());
         }
-        let needs_spans = S::OFFSETS || matches!(tokenizer.spec.model, Model::Unigram(_));
+        let needs_spans = S::OFFSETS || matches!(tokenizer.spec.model, ModelSpec::Unigram(_));
         for first in (0..spans.len()).step_by(CHUNK) {
             let chunk = first..spans.len().min(first + CHUNK);
             let end = chunk.end;
@@ -296,7 +296,7 @@ impl Back {
     }
 
     #[inline(always)]
-    fn unpack<B: Block>(
+    fn unpack<B: Vector>(
         &mut self,
         width: Width,
         mut run: Option<&mut Run>,
@@ -321,7 +321,7 @@ impl Back {
 
     /// Hands the sink one span at a time.
     #[inline(always)]
-    fn place<B: Block>(
+    fn place<B: Vector>(
         &mut self,
         run: &mut Run,
         first_span: usize,

@@ -5,14 +5,14 @@
 
 use std::ops::Range;
 
-use super::encode_loop::{Progress, Walker};
+use super::encode_loop::{CarryOver, EncodeLoop};
 use super::miss::Context;
 use super::{Options, Part, Special, Tokenizer};
 use crate::pipeline::model::unigram::past_user_defined;
-use crate::pipeline::normalize::Scratch;
+use crate::pipeline::normalize::NormalizeScratch;
 use crate::spec::AddedToken;
 use crate::text::Text;
-use crate::text::origins::{Edges, View};
+use crate::text::origins::{Edges, TrackedStr};
 use crate::{Error, Result};
 
 /// The units `range` of a text stand for the added token `id`.
@@ -45,7 +45,7 @@ struct Neighbour<'a> {
 }
 
 impl<'a> Neighbour<'a> {
-    fn new(tokenizer: &'a Tokenizer, id: u32, scratch: &mut Scratch) -> Result<Self> {
+    fn new(tokenizer: &'a Tokenizer, id: u32, scratch: &mut NormalizeScratch) -> Result<Self> {
         let token = tokenizer.added_token(id);
         let token = token.ok_or_else(|| Error::Invalid(format!("id {id} is no added token")))?;
         let is_normalized = token.normalized && !tokenizer.spec.normalizers.is_empty();
@@ -54,7 +54,7 @@ impl<'a> Neighbour<'a> {
         let mut neighbour =
             Self { token, is_normalized, continues, lead: "".into(), trail: "".into() };
         if is_normalized {
-            let content = View::untracked(&token.content);
+            let content = TrackedStr::untracked(&token.content);
             let inside = Edges { continues: 1, open_end: true };
             let core = tokenizer.normalizers.apply(content, inside, scratch)?.text.to_owned();
             let alone = tokenizer.normalizers.apply(content, Edges::default(), scratch)?.text;
@@ -109,7 +109,7 @@ impl<'a> Gap<'a> {
     /// `view`, the normalized form of `source`, less what normalized tokens beside it take: the
     /// spaces that they strip, and the `▁` that a `Prepend` makes a part of their spelling.
     #[cold]
-    pub fn trim<'v>(&self, source: &str, view: View<'v>) -> View<'v> {
+    pub fn trim<'v>(&self, source: &str, view: TrackedStr<'v>) -> TrackedStr<'v> {
         let (source, whole) =
             (source.as_bytes().as_ptr_range(), self.text.as_bytes().as_ptr_range());
         let mut rest = view.text;
@@ -137,7 +137,7 @@ impl<'a> Gap<'a> {
     }
 }
 
-impl Walker {
+impl EncodeLoop {
     /// Appends the ids of `text`, in which each of `marks` is its token.
     pub fn encode_marked(
         &mut self,
@@ -154,8 +154,8 @@ impl Walker {
         out.extend(opening);
         let limit = out.len().saturating_add(tokenizer.room(options)?);
         let mut utf8 = Vec::new();
-        let mut scratch = Scratch::default();
-        let mut progress = Progress::default();
+        let mut scratch = NormalizeScratch::default();
+        let mut progress = CarryOver::default();
         let (mut before, mut start) = (None, 0);
         for nth in 0..=marks.len() {
             let range = marks.get(nth).map_or(text.len()..text.len(), |mark| mark.range.clone());
@@ -191,7 +191,7 @@ impl Walker {
         &mut self,
         context: Context,
         gap: Gap,
-        progress: &mut Progress,
+        progress: &mut CarryOver,
         limit: usize,
         out: &mut Vec<u32>,
     ) -> Result<()> {

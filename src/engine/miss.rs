@@ -9,10 +9,10 @@ use super::{Options, Tokenizer};
 use crate::Result;
 use crate::base::memory::{self, append, reserve};
 use crate::base::unicode::is_continuation;
-use crate::pipeline::model::{self, Call, Input, Output, Policy, Sampler, Token};
+use crate::pipeline::model::{self, ModelCall, ModelOutput, Policy, Sampler, SpanInput, Token};
 use crate::pipeline::pretokenize::fast::{self, Spans};
-use crate::spec::Model;
-use crate::vocab::Kind;
+use crate::spec::ModelSpec;
+use crate::vocab::TokenKind;
 
 /// More text than ordinary spans give the model at once, in bytes. The memory for it is asked for
 /// in ways that can fail, and is not kept.
@@ -73,8 +73,8 @@ pub struct Misses {
     recent: Vec<u16>,
     /// For one span alone.
     single: Texts,
-    output: Output,
-    scratch: model::Scratch,
+    output: ModelOutput,
+    scratch: model::ModelScratch,
 }
 
 struct Answer {
@@ -100,7 +100,7 @@ enum Scope {
 #[derive(Default)]
 struct Texts {
     text: Vec<u8>,
-    inputs: Vec<Input>,
+    inputs: Vec<SpanInput>,
 }
 
 impl Texts {
@@ -128,7 +128,7 @@ impl Texts {
             true => fast::push_with_markers(padded, range, &mut self.text),
             false => append::<_, 32>(&mut self.text, padded, range),
         }
-        self.inputs.push(Input { start, end: self.text.len() as u32, is_whole_piece });
+        self.inputs.push(SpanInput { start, end: self.text.len() as u32, is_whole_piece });
     }
 }
 
@@ -213,8 +213,8 @@ impl Misses {
         let Self { waiting: Texts { text, inputs }, answers, ids, output, scratch, .. } = self;
         text.extend_from_slice(&[0; 32]);
         let (vocab, is_unigram) =
-            (&tokenizer.spec.vocab, matches!(tokenizer.spec.model, Model::Unigram(_)));
-        let call = Call { vocab, text, score: &mut 0.0, policy: context.policy(None) };
+            (&tokenizer.spec.vocab, matches!(tokenizer.spec.model, ModelSpec::Unigram(_)));
+        let call = ModelCall { vocab, text, score: &mut 0.0, policy: context.policy(None) };
         tokenizer.model.encode(call, inputs, scratch, output)?;
         let (first, width) = (ids.len(), tokenizer.width());
         reserve(ids, output.tokens.len() + 2 * BLOCK)?;
@@ -243,7 +243,7 @@ impl Misses {
         for (input, answer) in inputs.iter().zip(answers).filter(|_| any_control) {
             if answer.scope == Scope::Here && ids[answer.ids.clone()].iter().any(|&id| banned(id)) {
                 let policy = context.policy(Some(&banned));
-                let call = Call { vocab, text, score: &mut 0.0, policy };
+                let call = ModelCall { vocab, text, score: &mut 0.0, policy };
                 tokenizer.model.encode(call, &[*input], scratch, output)?;
                 answer.packed = Reference::Aside(ids.len()..ids.len() + output.tokens.len()).into();
                 memory::extend(ids, output.tokens.iter().map(|token| token.id))?;
@@ -273,7 +273,7 @@ impl Misses {
     pub fn in_context(&mut self, run: &mut Run, index: usize) -> Result<&[Token]> {
         let (context, tokenizer, spans) = (run.context, run.context.tokenizer, run.spans);
         let mut from = index;
-        if matches!(tokenizer.spec.model, Model::Unigram(_)) {
+        if matches!(tokenizer.spec.model, ModelSpec::Unigram(_)) {
             if index < run.scored {
                 (run.score, run.scored) = (run.first_score, 0);
             }
@@ -293,7 +293,7 @@ impl Misses {
                 let policy =
                     Policy { sampler: run.sampler.as_deref_mut(), ..context.policy(banned) };
                 let call =
-                    Call { vocab: &tokenizer.spec.vocab, text, score: &mut run.score, policy };
+                    ModelCall { vocab: &tokenizer.spec.vocab, text, score: &mut run.score, policy };
                 tokenizer.model.encode(call, inputs, &mut self.scratch, &mut self.output)?;
                 if !self.output.tokens.iter().any(|token| context.bans(token.id)) {
                     break;
@@ -323,7 +323,7 @@ impl Misses {
     /// Unigram's running score after the last span.
     pub fn final_score(&mut self, run: &mut Run) -> Result<f64> {
         let count = run.spans.len();
-        if matches!(run.context.tokenizer.spec.model, Model::Unigram(_)) && run.scored < count {
+        if matches!(run.context.tokenizer.spec.model, ModelSpec::Unigram(_)) && run.scored < count {
             self.in_context(run, count - 1)?;
         }
         Ok(run.score)
@@ -343,14 +343,15 @@ impl Tokenizer {
         let vocab = &self.spec.vocab;
         let spells_unk = |unk| memchr::memmem::find(spans.padded().as_bytes(), unk).is_some();
         match &self.spec.model {
-            Model::Bpe(bpe) if bpe.prefix.is_empty() && bpe.suffix.is_empty() => {}
-            Model::Unigram(_) => {}
+            ModelSpec::Bpe(bpe) if bpe.prefix.is_empty() && bpe.suffix.is_empty() => {}
+            ModelSpec::Unigram(_) => {}
             _ => return false,
         }
         if self.unk().and_then(|id| vocab.get(id)).is_some_and(spells_unk) {
             return false;
         }
-        let is_plain = |id| vocab.kind(id) == Some(Kind::Normal) && self.added_token(id).is_none();
+        let is_plain =
+            |id| vocab.kind(id) == Some(TokenKind::Normal) && self.added_token(id).is_none();
         let is_token = |symbol: &&[u8]| {
             let symbol = if *symbol == b" " && self.spaces_are_markers() {
                 "▁".as_bytes()

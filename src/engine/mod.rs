@@ -1,6 +1,6 @@
 //! The compiled tokenizer and its one encode loop.
 //!
-//! A `walker` cuts a text into windows (`cut`). `front` turns a window into added tokens and spans; `probe`
+//! A `encode_loop` cuts a text into windows (`cut`). `front` turns a window into added tokens and spans; `probe`
 //! finds each span in the `cache` or hands it to the model (`miss`); a `sink` takes what comes out.
 
 mod added;
@@ -24,7 +24,7 @@ use std::borrow::Cow;
 use std::sync::Mutex;
 
 pub use added::Special;
-pub use encode_loop::Progress;
+pub use encode_loop::CarryOver;
 pub use encoder::Encoder;
 pub use marked::Mark;
 pub use options::{Options, Sampling};
@@ -37,7 +37,9 @@ use crate::pipeline::model;
 use crate::pipeline::normalize::Normalizers;
 use crate::pipeline::pretokenize::PreTokenizers;
 use crate::pipeline::pretokenize::fast::Scanner;
-use crate::spec::{AddedToken, Model, Normalizer, PreTokenizer, Prepend, Slot, Spec};
+use crate::spec::{
+    AddedToken, ModelSpec, NormalizerSpec, PreTokenizerSpec, Prepend, Spec, TemplateSlot,
+};
 use crate::{Error, Result};
 
 /// Immutable, and shared by any number of threads.
@@ -65,17 +67,17 @@ impl Tokenizer {
         let mut scanner = Scanner::new(&spec.pre_tokenizers, raw_bytes);
         let mut steps = Cow::from(&spec.normalizers[..]);
         // The scanner can set ideographs apart without the copy that padding them with spaces takes.
-        if let ([Normalizer::Bert { handle_chinese_chars: true, .. }], Model::WordPiece(_)) =
+        if let ([NormalizerSpec::Bert { handle_chinese_chars: true, .. }], ModelSpec::WordPiece(_)) =
             (&*steps, &spec.model)
             && !spec.added.iter().any(|token| token.normalized)
             && scanner.as_mut().is_some_and(Scanner::isolate_ideographs)
-            && let [Normalizer::Bert { handle_chinese_chars, .. }] = &mut steps.to_mut()[..]
+            && let [NormalizerSpec::Bert { handle_chinese_chars, .. }] = &mut steps.to_mut()[..]
         {
             *handle_chinese_chars = false;
         }
         let mut normalizers = Normalizers::new(&steps)?;
         let prepends_first =
-            |step: &_| matches!(step, PreTokenizer::Metaspace { prepend: Prepend::First, .. });
+            |step: &_| matches!(step, PreTokenizerSpec::Metaspace { prepend: Prepend::First, .. });
         let prepends_first = spec.pre_tokenizers.iter().any(prepends_first);
         if prepends_first {
             normalizers = normalizers.before_first_metaspace();
@@ -108,7 +110,7 @@ impl Tokenizer {
     /// The id that stands for unknown text, if the model has one.
     pub fn unk(&self) -> Option<u32> {
         match &self.spec.model {
-            Model::Dictionary(dictionary) => Some(dictionary.unk()),
+            ModelSpec::Dictionary(dictionary) => Some(dictionary.unk()),
             model => model.unk(),
         }
     }
@@ -127,14 +129,14 @@ impl Tokenizer {
     pub fn token(&self, id: u32) -> Option<Cow<'_, str>> {
         match (&self.spec.model, self.added_token(id)) {
             (_, Some(added)) => Some(added.content.as_str().into()),
-            (Model::Dictionary(dictionary), None) => dictionary.word(id),
+            (ModelSpec::Dictionary(dictionary), None) => dictionary.word(id),
             _ => self.spec.vocab.spelled(id),
         }
     }
 
     pub fn id(&self, token: &str) -> Option<u32> {
         self.added_by_content(token).map(|added| added.id).or_else(|| match &self.spec.model {
-            Model::Dictionary(dictionary) => dictionary.id(token),
+            ModelSpec::Dictionary(dictionary) => dictionary.id(token),
             _ => self.spec.vocab.id_of_spelled(token),
         })
     }
@@ -142,16 +144,16 @@ impl Tokenizer {
     /// One past the highest id; for a dictionary, whose ids need not be dense, its size.
     pub fn vocab_size(&self) -> usize {
         match &self.spec.model {
-            Model::Dictionary(dictionary) => dictionary.size(),
+            ModelSpec::Dictionary(dictionary) => dictionary.size(),
             _ => self.spec.id_bound() as usize,
         }
     }
 }
 
-fn frame(template: &[Slot]) -> Result<[Vec<u32>; 2]> {
-    let id = |slot: &Slot| match slot {
-        Slot::Token { id, .. } => Some(*id),
-        Slot::Text { .. } => None,
+fn frame(template: &[TemplateSlot]) -> Result<[Vec<u32>; 2]> {
+    let id = |slot: &TemplateSlot| match slot {
+        TemplateSlot::Token { id, .. } => Some(*id),
+        TemplateSlot::Text { .. } => None,
     };
     let sides =
         template.split(|slot| id(slot).is_none()).map(|side| side.iter().filter_map(id).collect());

@@ -2,7 +2,7 @@
 
 use super::{Part, Special, Tokenizer};
 use crate::pipeline::model::Sampler;
-use crate::spec::Model;
+use crate::spec::ModelSpec;
 use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -61,11 +61,13 @@ impl Tokenizer {
 
     pub(super) fn sampler(&self, Sampling { alpha, seed }: Sampling) -> Result<Sampler> {
         let problem = match self.spec.model {
-            Model::Bpe(_) if !(0.0..=1.0).contains(&alpha) => "for BPE, sample is a probability",
-            Model::Unigram(_) if !(0.0..=f64::MAX).contains(&alpha) => {
+            ModelSpec::Bpe(_) if !(0.0..=1.0).contains(&alpha) => {
+                "for BPE, sample is a probability"
+            }
+            ModelSpec::Unigram(_) if !(0.0..=f64::MAX).contains(&alpha) => {
                 "sample must be finite and not negative"
             }
-            Model::Bpe(_) | Model::Unigram(_) => {
+            ModelSpec::Bpe(_) | ModelSpec::Unigram(_) => {
                 return Ok(Sampler { alpha, rng: fastrand::Rng::with_seed(seed) });
             }
             _ => "only BPE and Unigram can sample",

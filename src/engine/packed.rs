@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::base::simd::Block;
+use crate::base::simd::Vector;
 
 /// Ids are read and written in blocks of this many, so that their number is no branch.
 pub const BLOCK: usize = 8;
@@ -72,7 +72,7 @@ impl Packed {
 
     /// A block that starts with the ids, and their number, unless this is a reference.
     #[inline(always)]
-    pub fn ids<B: Block>(&self, width: Width) -> Option<([u32; BLOCK], usize)> {
+    pub fn ids<B: Vector>(&self, width: Width) -> Option<([u32; BLOCK], usize)> {
         let block = match width {
             Width::Narrow => B::widen(bytemuck::cast_ref(self)),
             Width::Wide => {
@@ -101,7 +101,7 @@ impl Packed {
 /// `out` must have room for a block for each item.
 #[inline(always)]
 #[allow(unsafe_code)]
-pub fn unpack<B: Block>(width: Width, items: &[Packed], out: &mut Vec<u32>) -> usize {
+pub fn unpack<B: Vector>(width: Width, items: &[Packed], out: &mut Vec<u32>) -> usize {
     let room = out.spare_capacity_mut()[..items.len() * BLOCK].as_mut_ptr();
     let (mut taken, mut written) = (0, 0);
     while let Some((block, count)) = items.get(taken).and_then(|item| item.ids::<B>(width)) {

@@ -7,9 +7,9 @@ use crate::base::memory::reserve;
 use crate::pipeline::normalize;
 use crate::pipeline::pretokenize::Pieces;
 use crate::pipeline::pretokenize::fast::Spans;
-use crate::spec::{AddedToken, Model};
-use crate::text::origins::{Edges, Origin, View};
-use crate::vocab::adjacency::Joints;
+use crate::spec::{AddedToken, ModelSpec};
+use crate::text::origins::{Edges, Origin, TrackedStr};
+use crate::vocab::adjacency::Adjacency;
 use crate::{Error, Result};
 
 /// Positions in a window are 32-bit, with room for normalizing to lengthen it.
@@ -29,10 +29,10 @@ pub fn check_positions(characters: usize) -> Result<()> {
 }
 
 #[derive(Default)]
-pub struct Front {
+pub struct Preparer {
     utf8: Vec<u8>,
     origins: Vec<Origin>,
-    normalized: normalize::Scratch,
+    normalized: normalize::NormalizeScratch,
     pieces: Pieces,
     spans: Spans,
     /// A long window has grown these buffers.
@@ -40,10 +40,10 @@ pub struct Front {
 }
 
 pub enum Event<'a> {
-    Added(&'a AddedToken, View<'a>),
+    Added(&'a AddedToken, TrackedStr<'a>),
     Spans(&'a Spans, Edges),
     /// All of the window, for a dictionary.
-    Unsplit(View<'a>),
+    Unsplit(TrackedStr<'a>),
     /// Bytes that are not UTF-8, which are a piece of their own.
     Invalid(&'a [u8]),
 }
@@ -53,12 +53,12 @@ pub struct Request<'a> {
     pub tokenizer: &'a Tokenizer,
     pub special: &'a Special,
     /// Where pieces may be cut into spans.
-    pub joints: Option<&'a Joints>,
+    pub adjacency: Option<&'a Adjacency>,
     pub gap: Option<&'a Gap<'a>>,
     pub offsets: bool,
 }
 
-impl Front {
+impl Preparer {
     /// `position` counts the characters before the window, while origins are tracked.
     #[inline(always)]
     pub fn run(
@@ -86,8 +86,8 @@ impl Front {
             reserve(&mut self.origins, text.len())?;
             *position = window.text.origins(text, *position, &mut self.origins);
         }
-        let whole = View { text, origins: &self.origins };
-        if let Model::Dictionary(_) = tokenizer.spec.model {
+        let whole = TrackedStr { text, origins: &self.origins };
+        if let ModelSpec::Dictionary(_) = tokenizer.spec.model {
             return visit(Event::Unsplit(whole));
         }
         let Self { pieces, spans, swollen, .. } = self;
@@ -131,7 +131,7 @@ impl Front {
                         }
                         if !tokenizer.scanner.as_ref().is_some_and(
                             #[inline(always)]
-                            |scanner| scanner.scan(view, edges, is_first, request.joints, spans),
+                            |scanner| scanner.scan(view, edges, is_first, request.adjacency, spans),
                         ) {
                             tokenizer.pre_tokenizers.split(view, edges, pieces)?;
                             spans.adopt(pieces, edges)?;

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Tokenizer;
 use crate::base::lazy::Once;
-use crate::pipeline::pretokenize::Seam;
-use crate::spec::Model;
+use crate::pipeline::pretokenize::CutVerdict;
+use crate::spec::ModelSpec;
 use crate::text::Text;
 use crate::text::origins::Edges;
 
@@ -131,11 +131,11 @@ impl Tokenizer {
     }
 
     fn judge(&self, a: char, b: char, c: char, order: Order) -> Option<u8> {
-        if let Model::Dictionary(dictionary) = &self.spec.model {
+        if let ModelSpec::Dictionary(dictionary) = &self.spec.model {
             let safe = if order == Order::Any {
-                dictionary.seam(a, b)
+                dictionary.is_safe_cut(a, b)
             } else {
-                !dictionary.crossable(a, b)
+                !dictionary.may_join(a, b)
             };
             return safe.then_some(Edges::IN_PIECE);
         }
@@ -143,21 +143,24 @@ impl Tokenizer {
             return None;
         }
         let c_normalized = self.spec.normalizers.is_empty().then_some(c);
-        let mut verdicts = self.normalizers.seam(a, b, c)?.into_iter().map(|[a, b]| {
-            match self.pre_tokenizers.seam(a, b) {
-                _ if self.added.normalized.disturbed_by_cut(a, b, c_normalized) => None,
-                Seam::Unsafe => None,
-                Seam::Between(continues) => Some(continues),
-                Seam::Inside([a, b])
-                    if self
-                        .scanner
-                        .is_some_and(|scanner| scanner.isolates(a) || scanner.isolates(b)) =>
-                {
-                    Some(1)
+        let mut verdicts =
+            self.normalizers.judge_cut(a, b, c)?.into_iter().map(|[a, b]| {
+                match self.pre_tokenizers.judge_cut(a, b) {
+                    _ if self.added.normalized.disturbed_by_cut(a, b, c_normalized) => None,
+                    CutVerdict::Unsafe => None,
+                    CutVerdict::Between(continues) => Some(continues),
+                    CutVerdict::Inside([a, b])
+                        if self
+                            .scanner
+                            .is_some_and(|scanner| scanner.isolates(a) || scanner.isolates(b)) =>
+                    {
+                        Some(1)
+                    }
+                    CutVerdict::Inside([a, b]) => {
+                        self.can_cut_piece(a, b, order).then_some(Edges::IN_PIECE)
+                    }
                 }
-                Seam::Inside([a, b]) => self.can_cut_piece(a, b, order).then_some(Edges::IN_PIECE),
-            }
-        });
+            });
         let first = verdicts.next()?;
         verdicts.all(|verdict| verdict == first).then_some(first?)
     }
@@ -165,10 +168,11 @@ impl Tokenizer {
     fn can_cut_piece(&self, a: char, b: char, order: Order) -> bool {
         let halves_stand_alone = match &self.spec.model {
             // A half that happens to be a token would be looked up whole.
-            Model::Bpe(bpe) => !bpe.ignore_merges,
+            ModelSpec::Bpe(bpe) => !bpe.ignore_merges,
             // Rounding in Unigram's running score can decide a tie.
             _ => order == Order::InTurn,
         };
-        halves_stand_alone && self.model.joints.as_ref().is_some_and(|joints| !joints.joins(a, b))
+        halves_stand_alone
+            && self.model.adjacency.as_ref().is_some_and(|adjacency| !adjacency.may_join(a, b))
     }
 }

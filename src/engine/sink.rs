@@ -9,8 +9,8 @@ use crate::Result;
 use crate::base::memory::{self, append, check_room, reserve};
 use crate::pipeline::model::Token;
 use crate::pipeline::pretokenize::fast::Spans;
-use crate::spec::{AddedToken, Model};
-use crate::text::origins::{Origin, View};
+use crate::spec::{AddedToken, ModelSpec};
+use crate::text::origins::{Origin, TrackedStr};
 
 pub trait Sink {
     const OFFSETS: bool;
@@ -21,13 +21,13 @@ pub trait Sink {
     fn reserve(&mut self, tokens: usize) -> Result<()>;
 
     /// An added token and the text that it matched. Only for `OFFSETS`.
-    fn added(&mut self, _token: &AddedToken, _matched: View) -> Result<()> {
+    fn added(&mut self, _token: &AddedToken, _matched: TrackedStr) -> Result<()> {
         Ok(())
     }
 
     /// A dictionary's token, for the bytes `range` of `view`. If `joins`, it only lengthens the
     /// UNK before it.
-    fn word(&mut self, id: u32, joins: bool, view: View, range: Range<usize>);
+    fn word(&mut self, id: u32, joins: bool, view: TrackedStr, range: Range<usize>);
 
     /// What the model made of the span `index`.
     fn tokens(&mut self, spans: &Spans, index: usize, tokens: &[Token]) -> Result<()>;
@@ -50,7 +50,7 @@ impl Sink for Vec<u32> {
     }
 
     #[inline(always)]
-    fn word(&mut self, id: u32, joins: bool, _: View, _: Range<usize>) {
+    fn word(&mut self, id: u32, joins: bool, _: TrackedStr, _: Range<usize>) {
         if !joins {
             self.push(id);
         }
@@ -193,9 +193,9 @@ fn widths(tokenizer: &Tokenizer) -> Widths {
     let (vocab, unk, markers) =
         (&tokenizer.spec.vocab, tokenizer.unk(), tokenizer.spaces_are_markers());
     let (prefix, byte_fallback) = match &tokenizer.spec.model {
-        Model::WordPiece(model) => (model.prefix.len(), false),
-        Model::Bpe(model) => (model.prefix.len(), model.byte_fallback),
-        Model::Unigram(model) => (0, model.byte_fallback),
+        ModelSpec::WordPiece(model) => (model.prefix.len(), false),
+        ModelSpec::Bpe(model) => (model.prefix.len(), model.byte_fallback),
+        ModelSpec::Unigram(model) => (0, model.byte_fallback),
         _ => (0, false),
     };
     let width = |id| {
@@ -258,7 +258,7 @@ impl Sink for Offsets<'_> {
         self.out.reserve(tokens)
     }
 
-    fn added(&mut self, token: &AddedToken, matched: View) -> Result<()> {
+    fn added(&mut self, token: &AddedToken, matched: TrackedStr) -> Result<()> {
         self.reserve(1)?;
         if matched.text != token.content {
             self.out.push_surface(matched.text, " ")?;
@@ -267,7 +267,7 @@ impl Sink for Offsets<'_> {
         Ok(())
     }
 
-    fn word(&mut self, id: u32, joins: bool, view: View, range: Range<usize>) {
+    fn word(&mut self, id: u32, joins: bool, view: TrackedStr, range: Range<usize>) {
         if let (true, Some(last)) = (joins, self.out.offsets.last_mut()) {
             last[1] = view.origins[range.end - 1][1];
         } else {
@@ -282,7 +282,7 @@ impl Sink for Offsets<'_> {
         for token in tokens {
             let (start, end) = (token.start as usize, token.end as usize);
             if Some(token.id) == self.tokenizer.unk()
-                && matches!(self.tokenizer.spec.model, Model::Unigram(_))
+                && matches!(self.tokenizer.spec.model, ModelSpec::Unigram(_))
             {
                 let space = if self.tokenizer.spaces_are_markers() { "▁" } else { " " };
                 self.out.push_surface(&spans.padded()[start..end], space)?;
@@ -300,7 +300,7 @@ impl Sink for Offsets<'_> {
         let origins = &spans.origins[range.clone()];
         self.words += spans.starts_piece(range.start) as u32;
         // WordPiece drops nothing, so one token is the whole word, even if it is UNK.
-        if let (&[id], Model::WordPiece(_)) = (ids, &self.tokenizer.spec.model) {
+        if let (&[id], ModelSpec::WordPiece(_)) = (ids, &self.tokenizer.spec.model) {
             self.push(id, origins, 0, origins.len());
             return true;
         }

@@ -5,9 +5,9 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::spec::{Model, Spec};
+use crate::spec::{ModelSpec, Spec};
 use crate::text::byte_spelling::fallback_byte;
-use crate::vocab::Kind;
+use crate::vocab::TokenKind;
 
 /// The added tokens that are the model's only spelling of a byte or of one of its characters.
 ///
@@ -16,14 +16,15 @@ use crate::vocab::Kind;
 pub fn only_spellings(spec: &Spec) -> HashSet<u32> {
     let (vocab, model) = (&spec.vocab, &spec.model);
     let (prefix, suffix) = match model {
-        Model::Bpe(model) => (model.prefix.as_bytes(), model.suffix.as_bytes()),
-        Model::WordPiece(model) => (model.prefix.as_bytes(), &[][..]),
+        ModelSpec::Bpe(model) => (model.prefix.as_bytes(), model.suffix.as_bytes()),
+        ModelSpec::WordPiece(model) => (model.prefix.as_bytes(), &[][..]),
         _ => Default::default(),
     };
     let mut needed = HashSet::default();
     let mut characters = HashMap::<char, Vec<u32>>::default();
     for id in spec.added.iter().map(|token| token.id) {
-        let Some(token) = vocab.get(id).filter(|_| vocab.kind(id) != Some(Kind::Control)) else {
+        let Some(token) = vocab.get(id).filter(|_| vocab.kind(id) != Some(TokenKind::Control))
+        else {
             continue;
         };
         let bare = token.strip_prefix(prefix).unwrap_or(token);
@@ -38,7 +39,7 @@ pub fn only_spellings(spec: &Spec) -> HashSet<u32> {
             characters.entry(character).or_default().push(id);
         }
     }
-    if model.unk().is_none() || matches!(model, Model::WordLevel { .. }) {
+    if model.unk().is_none() || matches!(model, ModelSpec::WordLevel { .. }) {
         needed.extend(characters.drain().flat_map(|(_, ids)| ids));
     }
     if !characters.is_empty() {

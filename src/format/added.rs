@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use super::node::Node;
 use super::tables::Names;
-use crate::spec::{AddedToken, Bpe, Merges, Model, Normalizer, Unigram};
+use crate::spec::{AddedToken, BpeSpec, Merges, ModelSpec, NormalizerSpec, UnigramSpec};
 use crate::text::byte_spelling::fallback_byte;
-use crate::vocab::{Kind, Vocab};
+use crate::vocab::{TokenKind, Vocab};
 use crate::{Error, Result, Spec};
 
 pub fn special(content: impl Into<String>, id: u32) -> AddedToken {
@@ -63,8 +63,8 @@ fn add(
     let mut taken: HashSet<u32> = spec.added.iter().map(|token| token.id).collect();
     // sentencepiece puts control pieces between texts, and any other piece inside one.
     let edits_ends =
-        matches!(&spec.normalizers[..], [Normalizer::SentencePiece(step)] if step.edits_ends());
-    let inline = |id| edits_ends && spec.vocab.kind(id) != Some(Kind::Control);
+        matches!(&spec.normalizers[..], [NormalizerSpec::SentencePiece(step)] if step.edits_ends());
+    let inline = |id| edits_ends && spec.vocab.kind(id) != Some(TokenKind::Control);
     for token in tokens.into_iter().filter(|token| !token.content.is_empty()) {
         if let Some(&place) = places.get(&token.content) {
             let old = &mut spec.added[place];
@@ -117,10 +117,11 @@ pub fn with_tokens(spec: &Spec, tokens: Vec<AddedToken>) -> Result<Spec> {
 fn adopt_marked_pieces(spec: &mut Spec, first_new: usize) -> Result<()> {
     let has_pieces = matches!(
         spec.model,
-        Model::Bpe(Bpe { merges: Merges::ByScore(_), .. })
-            | Model::Unigram(Unigram { sentencepiece: true, .. })
+        ModelSpec::Bpe(BpeSpec { merges: Merges::ByScore(_), .. })
+            | ModelSpec::Unigram(UnigramSpec { sentencepiece: true, .. })
     );
-    let (true, [Normalizer::SentencePiece(step)]) = (has_pieces, &mut spec.normalizers[..]) else {
+    let (true, [NormalizerSpec::SentencePiece(step)]) = (has_pieces, &mut spec.normalizers[..])
+    else {
         return Ok(());
     };
     let is_piece = |token: &mut AddedToken| {
@@ -129,14 +130,16 @@ fn adopt_marked_pieces(spec: &mut Spec, first_new: usize) -> Result<()> {
     };
     for token in spec.added.extract_if(first_new.., is_piece) {
         if spec.vocab.get(token.id).is_none() {
-            spec.vocab.insert(token.id, token.content.as_bytes(), Kind::UserDefined)?;
+            spec.vocab.insert(token.id, token.content.as_bytes(), TokenKind::UserDefined)?;
             step.verbatim.push(token.content);
         }
     }
     let bound = spec.vocab.id_bound() as usize;
     match &mut spec.model {
-        Model::Bpe(Bpe { merges: Merges::ByScore(scores), .. }) => scores.resize(bound, 0.0),
-        Model::Unigram(model) => model.scores.resize(bound, 0.0),
+        ModelSpec::Bpe(BpeSpec { merges: Merges::ByScore(scores), .. }) => {
+            scores.resize(bound, 0.0)
+        }
+        ModelSpec::Unigram(model) => model.scores.resize(bound, 0.0),
         _ => {}
     }
     Ok(())
@@ -167,8 +170,8 @@ pub fn without_tokens(old: &Spec, tokens: &[String]) -> Result<Spec> {
     }
     let bound = spec.vocab.id_bound() as usize;
     match &mut spec.model {
-        Model::Unigram(model) => model.scores.truncate(bound),
-        Model::Bpe(model) => match &mut model.merges {
+        ModelSpec::Unigram(model) => model.scores.truncate(bound),
+        ModelSpec::Bpe(model) => match &mut model.merges {
             Merges::Listed(merges) => {
                 merges.retain(|merge| !merge.iter().any(|id| gone.contains(id)))
             }
@@ -178,7 +181,7 @@ pub fn without_tokens(old: &Spec, tokens: &[String]) -> Result<Spec> {
         _ => {}
     }
     for step in &mut spec.normalizers {
-        if let Normalizer::SentencePiece(step) = step {
+        if let NormalizerSpec::SentencePiece(step) = step {
             step.verbatim.retain(|piece| !tokens.contains(piece));
         }
     }
@@ -192,7 +195,7 @@ fn is_needed(spec: &Spec, id: u32) -> bool {
     };
     let is_byte = fallback_byte(token.as_bytes()).is_some();
     let is_symbol = match &spec.model {
-        Model::Bpe(bpe) => {
+        ModelSpec::Bpe(bpe) => {
             let bare = token.strip_prefix(&bpe.prefix).unwrap_or(&token);
             let bare = bare.strip_suffix(&bpe.suffix).unwrap_or(bare);
             bare.chars().count() == 1 || bpe.end_of_word == Some(id)

@@ -8,8 +8,8 @@ use super::folder::{BERT_ROLES, BERTS, Config, ROBERTA_ROLES, needs_tokenizer_js
 use super::node;
 use super::tables::{Entries, Pairs, check_distinct};
 use crate::spec::{
-    AddedToken, Behavior, Bpe, Decoder, Merges, Model, Normalizer, PreTokenizer, Template,
-    WordPiece,
+    AddedToken, Behavior, BpeSpec, DecoderSpec, Merges, ModelSpec, NormalizerSpec,
+    PreTokenizerSpec, Template, WordPieceSpec,
 };
 use crate::text::regex::{Pattern, known};
 use crate::vocab::Vocab;
@@ -64,15 +64,15 @@ pub fn read_vocab_txt(text: &str, lowercase: Option<bool>, config: &Config) -> R
     }
     let prefix = String::from("##");
     let mut spec = Spec {
-        normalizers: vec![Normalizer::Bert {
+        normalizers: vec![NormalizerSpec::Bert {
             clean_text: true,
             handle_chinese_chars: options.get_or("tokenize_chinese_chars", true)?,
             strip_accents: options.get("strip_accents")?,
             lowercase: lowercase.or(options.get("do_lower_case")?).unwrap_or(!cased),
         }],
-        pre_tokenizers: vec![PreTokenizer::Bert],
-        decoders: Some(vec![Decoder::WordPiece { prefix: prefix.clone(), cleanup: true }]),
-        ..Spec::new(vocab, Model::WordPiece(WordPiece { unk, prefix, max_chars: 100 }))
+        pre_tokenizers: vec![PreTokenizerSpec::Bert],
+        decoders: Some(vec![DecoderSpec::WordPiece { prefix: prefix.clone(), cleanup: true }]),
+        ..Spec::new(vocab, ModelSpec::WordPiece(WordPieceSpec { unk, prefix, max_chars: 100 }))
     };
     usual_tokens(&mut spec, &BERT_ROLES)?;
     frame(&mut spec, false);
@@ -102,9 +102,9 @@ pub fn read_vocab_json(text: &str, path: &Path, config: &Config) -> Result<Spec>
     let merges = Merges::Listed(pairs.resolve(&vocab, "")?);
     let add_prefix_space = config.node().get_or("add_prefix_space", false)?;
     let mut spec = Spec {
-        pre_tokenizers: vec![PreTokenizer::ByteLevel { add_prefix_space, use_regex: true }],
-        decoders: Some(vec![Decoder::ByteLevel]),
-        ..Spec::new(vocab, Model::Bpe(Bpe { merges, ..Bpe::default() }))
+        pre_tokenizers: vec![PreTokenizerSpec::ByteLevel { add_prefix_space, use_regex: true }],
+        decoders: Some(vec![DecoderSpec::ByteLevel]),
+        ..Spec::new(vocab, ModelSpec::Bpe(BpeSpec { merges, ..BpeSpec::default() }))
     };
     usual_tokens(&mut spec, &[("eos", "<|endoftext|>")])?;
     usual_tokens(&mut spec, &ROBERTA_ROLES)?;
@@ -115,14 +115,14 @@ pub fn read_vocab_json(text: &str, path: &Path, config: &Config) -> Result<Spec>
             spec.template.trims.push(add_prefix_space);
         }
         Some("qwen2") => {
-            spec.normalizers.push(Normalizer::Nfc);
+            spec.normalizers.push(NormalizerSpec::Nfc);
             spec.pre_tokenizers = vec![
-                PreTokenizer::Split {
+                PreTokenizerSpec::Split {
                     pattern: Pattern::Oniguruma(known::QWEN.into()),
                     behavior: Behavior::Isolated,
                     invert: false,
                 },
-                PreTokenizer::ByteLevel { add_prefix_space, use_regex: false },
+                PreTokenizerSpec::ByteLevel { add_prefix_space, use_regex: false },
             ];
         }
         Some(family) => return needs_tokenizer_json(format!("the tokenizer class {family:?}")),

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::tables::missing_bytes;
-use crate::spec::{AddedToken, Slot, Template};
+use crate::spec::{AddedToken, Template, TemplateSlot};
 use crate::{Result, Spec};
 
 /// The header of huozi's format, with the bytes that have no token.
@@ -83,11 +83,11 @@ fn post_processor(spec: &Spec) -> Value {
     let trim = |space| with_all_fields(json!({"type": "ByteLevel", "add_prefix_space": space}));
     let mut steps: Vec<_> = trims.iter().map(trim).collect();
     let mut tokens = json!({});
-    let mut piece = |slot: &Slot| match *slot {
-        Slot::Text { index, type_id } => {
+    let mut piece = |slot: &TemplateSlot| match *slot {
+        TemplateSlot::Text { index, type_id } => {
             json!({"Sequence": {"id": if index == 0 { "A" } else { "B" }, "type_id": type_id}})
         }
-        Slot::Token { id, type_id } => {
+        TemplateSlot::Token { id, type_id } => {
             let name = spec.name_of(id);
             tokens[&*name] = json!({"id": name, "ids": [id], "tokens": [name]});
             json!({"SpecialToken": {"id": name, "type_id": type_id}})

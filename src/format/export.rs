@@ -9,9 +9,11 @@ use serde_json::{Value, json};
 use super::sentencepiece::{self, ESCAPE_SPACES};
 use super::tables::Names;
 use super::{describe, merges};
-use crate::spec::{AddedToken, Behavior, Decoder, Merges, Model, Normalizer, PreTokenizer};
+use crate::spec::{
+    AddedToken, Behavior, DecoderSpec, Merges, ModelSpec, NormalizerSpec, PreTokenizerSpec,
+};
 use crate::text::regex::{Pattern, is_portable, known};
-use crate::vocab::Kind;
+use crate::vocab::TokenKind;
 use crate::{Result, Spec};
 
 #[derive(Serialize)]
@@ -38,13 +40,13 @@ pub fn write(spec: &Spec) -> Result<Vec<u8>> {
     lower_patterns(&mut spec)?;
     let quoted = |id| json!(spec.vocab.spelled(id));
     let merges = merges::listed(&spec)?;
-    if let Model::Bpe(model) = &spec.model
+    if let ModelSpec::Bpe(model) = &spec.model
         && let Merges::ByScore(scores) = &model.merges
     {
         merges::refuse_ties(&spec.vocab, &merges, scores)?;
     }
     let merges = merges.iter().map(|merge| format!("[{}, {}]", quoted(merge[0]), quoted(merge[1])));
-    let merges = matches!(spec.model, Model::Bpe(_)).then(|| table('[', merges, ']'));
+    let merges = matches!(spec.model, ModelSpec::Bpe(_)).then(|| table('[', merges, ']'));
     spec.added.sort_by_key(|token| token.id);
     let model = ModelFile { options, vocab: vocab(&spec)?, merges };
     let file = File { version: "1.0", around: describe::around(&spec), model };
@@ -57,10 +59,10 @@ fn model_options(spec: &Spec) -> Result<Value> {
     let named_unk = unk.as_deref().unwrap_or("");
     let text = |text: &str| json!((!text.is_empty()).then_some(text));
     Ok(match &spec.model {
-        Model::Bpe(model) if model.end_of_word.is_some() => {
+        ModelSpec::Bpe(model) if model.end_of_word.is_some() => {
             refuse!("classic BPE's separate end-of-word symbol")
         }
-        Model::Bpe(model) => json!({
+        ModelSpec::Bpe(model) => json!({
             "type": "BPE",
             "dropout": model.dropout,
             "unk_token": unk,
@@ -70,17 +72,17 @@ fn model_options(spec: &Spec) -> Result<Value> {
             "byte_fallback": model.byte_fallback,
             "ignore_merges": model.ignore_merges,
         }),
-        Model::WordPiece(model) => json!({
+        ModelSpec::WordPiece(model) => json!({
             "type": "WordPiece",
             "unk_token": named_unk,
             "continuing_subword_prefix": model.prefix,
             "max_input_chars_per_word": model.max_chars,
         }),
-        Model::WordLevel { .. } => json!({"type": "WordLevel", "unk_token": named_unk}),
-        Model::Unigram(model) => {
+        ModelSpec::WordLevel { .. } => json!({"type": "WordLevel", "unk_token": named_unk}),
+        ModelSpec::Unigram(model) => {
             json!({"type": "Unigram", "unk_id": model.unk, "byte_fallback": model.byte_fallback})
         }
-        Model::Dictionary(_) => refuse!("a dictionary"),
+        ModelSpec::Dictionary(_) => refuse!("a dictionary"),
     })
 }
 
@@ -108,7 +110,7 @@ fn vocab(spec: &Spec) -> Result<Box<RawValue>> {
     }
     let in_turn = (spec.vocab.len() as u32..).zip(&outside).all(|(next, token)| next == token.0);
     let tokens = spec.vocab.iter().map(|(id, ..)| (id, json!(spec.vocab.spelled(id))));
-    if let Model::Unigram(model) = &spec.model {
+    if let ModelSpec::Unigram(model) = &spec.model {
         if !in_turn || spec.vocab.len() != model.scores.len() {
             refuse!("a gap between the ids of a Unigram model");
         }
@@ -135,15 +137,15 @@ fn decimal(score: f64) -> Result<String> {
 
 /// Rewrites sentencepiece's steps as those of tokenizers.
 fn lower_sentencepiece(spec: &mut Spec) -> Result<()> {
-    let regex = |regex: &str| Normalizer::Replace {
+    let regex = |regex: &str| NormalizerSpec::Replace {
         pattern: Pattern::Oniguruma(regex.into()),
         content: String::new(),
     };
     let escaped = spec.pre_tokenizers == [ESCAPE_SPACES];
     let space = if escaped { "▁" } else { " " };
     // tokenizers matches added tokens before it normalizes, and normalizes each side apart.
-    let mut may_add_tokens = matches!(spec.model, Model::Bpe(_));
-    if let [Normalizer::SentencePiece(step)] = &spec.normalizers[..] {
+    let mut may_add_tokens = matches!(spec.model, ModelSpec::Bpe(_));
+    if let [NormalizerSpec::SentencePiece(step)] = &spec.normalizers[..] {
         if !step.charsmap.is_empty() {
             refuse!("a SentencePiece character map, which tokenizers applies differently");
         }
@@ -160,7 +162,7 @@ fn lower_sentencepiece(spec: &mut Spec) -> Result<()> {
         }
         let steps = [
             squeeze.then(|| regex(r"\A +|(?<= ) +")),
-            prefix.then(|| Normalizer::Prepend { prepend: space.into() }),
+            prefix.then(|| NormalizerSpec::Prepend { prepend: space.into() }),
             escaped.then(sentencepiece::escape_spaces),
             squeeze.then(|| regex(&format!(r"(?<!{space}){space}+\z"))),
         ];
@@ -171,33 +173,36 @@ fn lower_sentencepiece(spec: &mut Spec) -> Result<()> {
     for (id, piece, kind) in spec.vocab.iter() {
         let content = String::from_utf8_lossy(piece);
         match kind {
-            Kind::UserDefined if added.contains(&id) => {}
-            Kind::UserDefined if may_add_tokens => {
+            TokenKind::UserDefined if added.contains(&id) => {}
+            TokenKind::UserDefined if may_add_tokens => {
                 let plain = AddedToken { content: content.into(), id, ..AddedToken::default() };
                 spec.added.push(AddedToken { normalized: true, ..plain });
             }
-            Kind::UserDefined => refuse!("the user-defined piece {content:?} in this model"),
-            Kind::Unused => refuse!("the unused piece {content:?}"),
+            TokenKind::UserDefined => refuse!("the user-defined piece {content:?} in this model"),
+            TokenKind::Unused => refuse!("the unused piece {content:?}"),
             _ => {}
         }
     }
-    if let Model::Unigram(model) = &spec.model
+    if let ModelSpec::Unigram(model) = &spec.model
         && model.sentencepiece
     {
         sentencepiece::refuse_other_search(&spec.vocab, &model.scores, |id| {
-            spec.vocab.kind(id) == Some(Kind::Normal)
+            spec.vocab.kind(id) == Some(TokenKind::Normal)
         })?;
     }
-    if let Some([Decoder::SentencePiece(step)]) = spec.decoders.as_deref() {
+    if let Some([DecoderSpec::SentencePiece(step)]) = spec.decoders.as_deref() {
         if step.denormalizer.is_some() {
             refuse!("a denormalizer");
         }
         let unescape =
-            Decoder::Replace { pattern: Pattern::Literal("▁".into()), content: " ".into() };
+            DecoderSpec::Replace { pattern: Pattern::Literal("▁".into()), content: " ".into() };
         let strip =
-            step.add_dummy_prefix.then_some(Decoder::Strip { content: ' ', start: 1, stop: 0 });
+            step.add_dummy_prefix.then_some(DecoderSpec::Strip { content: ' ', start: 1, stop: 0 });
         spec.decoders = Some(
-            [unescape, Decoder::ByteFallback, Decoder::Fuse].into_iter().chain(strip).collect(),
+            [unescape, DecoderSpec::ByteFallback, DecoderSpec::Fuse]
+                .into_iter()
+                .chain(strip)
+                .collect(),
         );
     }
     Ok(())
@@ -216,7 +221,7 @@ fn lower_patterns(spec: &mut Spec) -> Result<()> {
         Ok(())
     };
     for step in &mut spec.pre_tokenizers {
-        if let PreTokenizer::Split { pattern, behavior, invert } = step {
+        if let PreTokenizerSpec::Split { pattern, behavior, invert } = step {
             lower(pattern)?;
             // The usual form, which other libraries recognise.
             let keeps_all = matches!(pattern, Pattern::Oniguruma(regex) if known::MATCHING_ALL.contains(&&**regex));
@@ -226,12 +231,12 @@ fn lower_patterns(spec: &mut Spec) -> Result<()> {
         }
     }
     for step in &mut spec.normalizers {
-        if let Normalizer::Replace { pattern, .. } = step {
+        if let NormalizerSpec::Replace { pattern, .. } = step {
             lower(pattern)?;
         }
     }
     for step in spec.decoders.iter_mut().flatten() {
-        if let Decoder::Replace { pattern, .. } = step {
+        if let DecoderSpec::Replace { pattern, .. } = step {
             lower(pattern)?;
         }
     }

@@ -3,7 +3,9 @@
 use serde_json::Value;
 
 use crate::Spec;
-use crate::spec::{Bpe, Model, Normalizer, PreTokenizer, Prepend, Slot, Template};
+use crate::spec::{
+    BpeSpec, ModelSpec, NormalizerSpec, PreTokenizerSpec, Prepend, Template, TemplateSlot,
+};
 use crate::text::regex::{Pattern, known};
 
 /// The class that takes its whole pipeline from `tokenizer.json`.
@@ -50,7 +52,7 @@ const FAMILIES: &[Family] = &[
     family("Bart", is_gpt2),
     family("Longformer", is_gpt2),
     family("Qwen2", is_qwen2),
-    family("CLIP", |spec| matches!(&spec.model, Model::Bpe(bpe) if bpe.suffix == "</w>")),
+    family("CLIP", |spec| matches!(&spec.model, ModelSpec::Bpe(bpe) if bpe.suffix == "</w>")),
     family("T5", is_t5),
     family("XLMRoberta", is_unigram),
     family("Camembert", is_unigram),
@@ -130,8 +132,8 @@ impl InputDefaults {
 /// text type 1, but they join the texts directly or repeat the frame of a single text.
 fn marks_segments(template: &Template) -> bool {
     let pair = &template.pair;
-    let is_text = |slot: &Slot| slot.id().is_none();
-    pair.iter().any(|slot| matches!(slot, Slot::Text { type_id: 1.., .. }))
+    let is_text = |slot: &TemplateSlot| slot.id().is_none();
+    pair.iter().any(|slot| matches!(slot, TemplateSlot::Text { type_id: 1.., .. }))
         && !pair.windows(2).any(|slots| slots.iter().all(is_text))
         && pair.len() != 2 * template.single.len()
 }
@@ -141,15 +143,15 @@ fn flag(spec: &Spec, key: &str) -> Option<bool> {
 }
 
 fn has_berts_steps(spec: &Spec) -> bool {
-    let normalizer = Normalizer::Bert {
+    let normalizer = NormalizerSpec::Bert {
         clean_text: true,
         handle_chinese_chars: flag(spec, "tokenize_chinese_chars").unwrap_or(true),
         strip_accents: flag(spec, "strip_accents"),
         lowercase: flag(spec, "do_lower_case").unwrap_or(true),
     };
-    matches!(&spec.model, Model::WordPiece(model) if model.prefix == "##" && model.max_chars == 100)
+    matches!(&spec.model, ModelSpec::WordPiece(model) if model.prefix == "##" && model.max_chars == 100)
         && spec.normalizers == [normalizer]
-        && spec.pre_tokenizers == [PreTokenizer::Bert]
+        && spec.pre_tokenizers == [PreTokenizerSpec::Bert]
 }
 
 fn is_bert(spec: &Spec) -> bool {
@@ -158,9 +160,9 @@ fn is_bert(spec: &Spec) -> bool {
     has_berts_steps(spec) && frame.as_ref() == Some(&spec.template)
 }
 
-fn plain_bpe(spec: &Spec) -> Option<&Bpe> {
+fn plain_bpe(spec: &Spec) -> Option<&BpeSpec> {
     match &spec.model {
-        Model::Bpe(bpe) if !bpe.ignore_merges && bpe.dropout.is_none() => Some(bpe),
+        ModelSpec::Bpe(bpe) if !bpe.ignore_merges && bpe.dropout.is_none() => Some(bpe),
         _ => None,
     }
 }
@@ -169,17 +171,20 @@ fn is_gpt2(spec: &Spec) -> bool {
     let add_prefix_space = flag(spec, "add_prefix_space").unwrap_or(false);
     plain_bpe(spec).is_some()
         && spec.normalizers.is_empty()
-        && spec.pre_tokenizers == [PreTokenizer::ByteLevel { add_prefix_space, use_regex: true }]
+        && spec.pre_tokenizers
+            == [PreTokenizerSpec::ByteLevel { add_prefix_space, use_regex: true }]
 }
 
 fn is_qwen2(spec: &Spec) -> bool {
-    let [PreTokenizer::Split { pattern, .. }, PreTokenizer::ByteLevel { add_prefix_space, .. }] =
-        &spec.pre_tokenizers[..]
+    let [
+        PreTokenizerSpec::Split { pattern, .. },
+        PreTokenizerSpec::ByteLevel { add_prefix_space, .. },
+    ] = &spec.pre_tokenizers[..]
     else {
         return false;
     };
     plain_bpe(spec).is_some()
-        && spec.normalizers == [Normalizer::Nfc]
+        && spec.normalizers == [NormalizerSpec::Nfc]
         && matches!(pattern, Pattern::Oniguruma(regex) if regex == known::QWEN)
         && *add_prefix_space == flag(spec, "add_prefix_space").unwrap_or(false)
 }
@@ -192,7 +197,7 @@ fn reads_tokenizer_json(spec: &Spec) -> bool {
 
 fn is_llama(spec: &Spec) -> bool {
     let prepend = if flag(spec, "legacy") == Some(true) { Prepend::Always } else { Prepend::First };
-    let split = PreTokenizer::Metaspace { replacement: '▁', prepend, split: false };
+    let split = PreTokenizerSpec::Metaspace { replacement: '▁', prepend, split: false };
     plain_bpe(spec).is_some_and(|bpe| bpe.byte_fallback)
         && spec.normalizers.is_empty()
         && spec.pre_tokenizers == [split]
@@ -201,8 +206,8 @@ fn is_llama(spec: &Spec) -> bool {
 
 /// These classes drop whitespace first, which not every file of theirs does.
 fn is_unigram(spec: &Spec) -> bool {
-    matches!(&spec.model, Model::Unigram(model) if !model.sentencepiece)
-        && spec.pre_tokenizers.first() == Some(&PreTokenizer::WhitespaceSplit)
+    matches!(&spec.model, ModelSpec::Unigram(model) if !model.sentencepiece)
+        && spec.pre_tokenizers.first() == Some(&PreTokenizerSpec::WhitespaceSplit)
 }
 
 fn is_t5(spec: &Spec) -> bool {

@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::added::{self, special};
 use super::node::{self, Node};
 use super::{Format, in_file, read_file, settings, utf8, without_bom};
-use crate::spec::{AddedToken, Settings, Slot};
-use crate::vocab::Kind;
+use crate::spec::{AddedToken, Settings, TemplateSlot};
+use crate::vocab::TokenKind;
 use crate::{Error, Result, Spec};
 
 /// Where a folder keeps its vocabulary, in order of preference.
@@ -181,8 +181,8 @@ impl Config {
             spec.added.iter().map(|token| (token.content.clone(), token.id)).collect();
         tokens.retain(|token| match spec.vocab.kind(token.id) {
             _ if format == Format::TokenizerJson && known.contains_key(&token.content) => false,
-            Some(Kind::Unknown) => false,
-            Some(Kind::UserDefined) => token.special,
+            Some(TokenKind::Unknown) => false,
+            Some(TokenKind::UserDefined) => token.special,
             _ => true,
         });
         for AddedToken { content, id, .. } in &tokens {
@@ -263,7 +263,7 @@ fn mark_special(spec: &mut Spec, mut named: Vec<(Option<&str>, Node)>) -> Result
         let kind = spec.vocab.id(token.content.as_bytes()).and_then(|id| spec.vocab.kind(id));
         match places.get(&token.content) {
             Some::<&usize>(&place) => spec.added[place].special = true,
-            None if kind == Some(Kind::Unknown) => {}
+            None if kind == Some(TokenKind::Unknown) => {}
             None => new.push(token),
         }
     }
@@ -283,8 +283,10 @@ fn add_bos_and_eos(spec: &mut Spec, config: &Node) -> Result<()> {
     let (bos, eos) = (asked("bos")?, asked("eos")?);
     let framed = |index: u8| {
         let type_id = index.into();
-        let token = |id| Slot::Token { id, type_id };
-        [bos.map(token), Some(Slot::Text { index, type_id }), eos.map(token)].into_iter().flatten()
+        let token = |id| TemplateSlot::Token { id, type_id };
+        [bos.map(token), Some(TemplateSlot::Text { index, type_id }), eos.map(token)]
+            .into_iter()
+            .flatten()
     };
     if bos.or(eos).is_some() && spec.template.ids().next().is_none() {
         spec.template.single = framed(0).collect();

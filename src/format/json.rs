@@ -10,7 +10,9 @@ use serde_json::value::RawValue;
 use super::node::{self, Node};
 use super::tables::{Entries, Pairs, check_distinct, missing_bytes};
 use super::{added, steps};
-use crate::spec::{Behavior, Bpe, Merges, Model, PreTokenizer, Prepend, Unigram, WordPiece};
+use crate::spec::{
+    Behavior, BpeSpec, Merges, ModelSpec, PreTokenizerSpec, Prepend, UnigramSpec, WordPieceSpec,
+};
 use crate::text::regex::{Pattern, known};
 use crate::{Result, Spec};
 
@@ -66,7 +68,7 @@ pub fn read(text: &str) -> Result<Spec> {
 pub fn read_printed(text: &str) -> Result<Spec> {
     type Object<'a> = BTreeMap<String, &'a RawValue>;
     let mut spec = read(text)?;
-    if let Model::Unigram(model) = &mut spec.model {
+    if let ModelSpec::Unigram(model) = &mut spec.model {
         let fields: Object = node::parse(node::parse::<Object>(text)?["model"].get())?;
         let entries: Vec<(IgnoredAny, &RawValue)> = node::parse(fields["vocab"].get())?;
         for (score, (_, digits)) in model.scores.iter_mut().zip(entries) {
@@ -89,8 +91,9 @@ pub fn read_around(root: &Node, spec: &mut Spec) -> Result<()> {
 
 /// tokenizers 1.0 takes `ByteLevel` and `Metaspace` apart, into a piece normalizer that runs first,
 /// a split and a flag on the model. This puts them together again.
-fn fold_version_2(steps: &mut Vec<PreTokenizer>, piece: Node, byte_level: bool) -> Result<()> {
-    let isolating = |pattern, behavior| PreTokenizer::Split { pattern, behavior, invert: false };
+fn fold_version_2(steps: &mut Vec<PreTokenizerSpec>, piece: Node, byte_level: bool) -> Result<()> {
+    let isolating =
+        |pattern, behavior| PreTokenizerSpec::Split { pattern, behavior, invert: false };
     let gpt2 = isolating(Pattern::Tiktoken(known::GPT2.into()), Behavior::Isolated);
     let use_regex = byte_level && steps.pop_if(|step| *step == gpt2).is_some();
     let kind = piece.get("type")?;
@@ -104,12 +107,12 @@ fn fold_version_2(steps: &mut Vec<PreTokenizer>, piece: Node, byte_level: bool) 
             let split = steps.first() == Some(&marks);
             steps.splice(
                 ..split as usize,
-                [PreTokenizer::Metaspace { replacement, prepend, split }],
+                [PreTokenizerSpec::Metaspace { replacement, prepend, split }],
             );
             match piece.get("whitespace_match")? {
                 "only_space" => {}
                 "any_unicode" if split && prepend == Prepend::Always => {
-                    steps.insert(0, PreTokenizer::WhitespaceSplit)
+                    steps.insert(0, PreTokenizerSpec::WhitespaceSplit)
                 }
                 other => return Err(piece.unsupported(format!("{other} with these steps"))),
             }
@@ -117,13 +120,13 @@ fn fold_version_2(steps: &mut Vec<PreTokenizer>, piece: Node, byte_level: bool) 
         _ => return Err(piece.unsupported(format!("{} with these steps", piece.value))),
     }
     let add_prefix_space = kind == Some("PrefixSpace");
-    steps.extend(byte_level.then_some(PreTokenizer::ByteLevel { add_prefix_space, use_regex }));
+    steps.extend(byte_level.then_some(PreTokenizerSpec::ByteLevel { add_prefix_space, use_regex }));
     Ok(())
 }
 
 /// Whether the last step is the only `ByteLevel`.
-pub fn ends_in_bytes(steps: &[PreTokenizer]) -> bool {
-    let byte_level = |step: &PreTokenizer| matches!(step, PreTokenizer::ByteLevel { .. });
+pub fn ends_in_bytes(steps: &[PreTokenizerSpec]) -> bool {
+    let byte_level = |step: &PreTokenizerSpec| matches!(step, PreTokenizerSpec::ByteLevel { .. });
     steps.iter().position(byte_level).map(|at| at + 1) == Some(steps.len())
 }
 
@@ -148,7 +151,7 @@ fn model(file: ModelFile, ends_in_bytes: bool) -> Result<Spec> {
     let vocab = file.vocab.vocab(false)?;
     let model = if let Some(scores) = file.vocab.scores {
         let unk = node.get("unk_id")?;
-        Model::Unigram(Unigram {
+        ModelSpec::Unigram(UnigramSpec {
             scores,
             unk,
             byte_fallback: node.get_or("byte_fallback", false)?,
@@ -158,8 +161,8 @@ fn model(file: ModelFile, ends_in_bytes: bool) -> Result<Spec> {
         check_distinct(&vocab)?;
         let unk = vocab.id_of_spelled(node.get("unk_token")?);
         match kind {
-            "WordLevel" => Model::WordLevel { unk },
-            _ => Model::WordPiece(WordPiece {
+            "WordLevel" => ModelSpec::WordLevel { unk },
+            _ => ModelSpec::WordPiece(WordPieceSpec {
                 unk,
                 prefix: node.get("continuing_subword_prefix")?,
                 // tokenizers 1.0 writes null for no limit.
@@ -171,14 +174,14 @@ fn model(file: ModelFile, ends_in_bytes: bool) -> Result<Spec> {
 }
 
 fn bpe(node: &Node, file: &ModelFile, ends_in_bytes: bool) -> Result<Spec> {
-    let mut bpe = Bpe {
+    let mut bpe = BpeSpec {
         fuse_unk: node.get_or("fuse_unk", false)?,
         byte_fallback: node.get_or("byte_fallback", false)?,
         prefix: node.get_or("continuing_subword_prefix", String::new())?,
         suffix: node.get_or("end_of_word_suffix", String::new())?,
         ignore_merges: node.get_or("ignore_merges", false)?,
         dropout: node.get("dropout")?,
-        ..Bpe::default()
+        ..BpeSpec::default()
     };
     let bare = bpe.prefix.is_empty() && bpe.suffix.is_empty();
     let vocab = file.vocab.vocab(ends_in_bytes && bare && !bpe.byte_fallback)?;
@@ -194,5 +197,5 @@ fn bpe(node: &Node, file: &ModelFile, ends_in_bytes: bool) -> Result<Spec> {
             return Err(node.at("unk_token").error(format!("{unk:?} is not in the vocabulary")));
         }
     }
-    Ok(Spec::new(vocab, Model::Bpe(bpe)))
+    Ok(Spec::new(vocab, ModelSpec::Bpe(bpe)))
 }

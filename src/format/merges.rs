@@ -8,8 +8,8 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use crate::base::unicode::is_continuation;
-use crate::spec::{Merges, Model};
-use crate::vocab::{Kind, Vocab};
+use crate::spec::{Merges, ModelSpec};
+use crate::vocab::{TokenKind, Vocab};
 use crate::{Error, Result, Spec};
 
 /// Merging a token alone is quadratic.
@@ -18,7 +18,7 @@ const MAX_TOKEN_BYTES: usize = 1 << 14;
 /// A tokenizer's `[left, right, merged]` rules, as it lists them or as its ranks imply them.
 pub fn listed(spec: &Spec) -> Result<Cow<'_, [[u32; 3]]>> {
     Ok(match &spec.model {
-        Model::Bpe(model) => match &model.merges {
+        ModelSpec::Bpe(model) => match &model.merges {
             Merges::Listed(merges) => merges.into(),
             ranked => effective(&spec.vocab, ranked)?.into(),
         },
@@ -35,7 +35,7 @@ pub fn effective(vocab: &Vocab, merges: &Merges) -> Result<Vec<[u32; 3]>> {
         _ => HashMap::default(),
     };
     let rank = |text: &[u8], cut: usize| {
-        let id = || vocab.id(text).filter(|&id| vocab.kind(id) == Some(Kind::Normal));
+        let id = || vocab.id(text).filter(|&id| vocab.kind(id) == Some(TokenKind::Normal));
         Some(match merges {
             Merges::Listed(_) => {
                 f64::from(*pairs.get(&(vocab.id(&text[..cut])?, vocab.id(&text[cut..])?))?)
@@ -45,7 +45,7 @@ pub fn effective(vocab: &Vocab, merges: &Merges) -> Result<Vec<[u32; 3]>> {
         })
     };
     let mut found = Vec::new();
-    for (id, token, _) in vocab.iter().filter(|entry| entry.2 == Kind::Normal) {
+    for (id, token, _) in vocab.iter().filter(|entry| entry.2 == TokenKind::Normal) {
         if token.len() > MAX_TOKEN_BYTES {
             return Err(Error::limit(format!("the length of token {id}"), "16 KiB for conversion"));
         }

@@ -40,7 +40,7 @@ pub use ranks::{ENCODINGS, split_regex};
 pub use save::save;
 
 use crate::base::memory::{check_room, reserve, reserve_large};
-use crate::spec::{Merges, Model};
+use crate::spec::{Merges, ModelSpec};
 use crate::vocab::trie::SharedBytes;
 use crate::vocab::{MAX_IDS, Vocab};
 use crate::{Error, Result, Spec};
@@ -184,8 +184,8 @@ fn checked(spec: Spec) -> Result<Spec> {
     all_in("post_processor", |id| in_vocab(id) || added.contains(&id), spec.template.ids())?;
     all_in("model.unk_id", in_vocab, spec.model.unk())?;
     let scores = match &spec.model {
-        Model::Unigram(model) => Some(model.scores.len()),
-        Model::Bpe(model) => {
+        ModelSpec::Unigram(model) => Some(model.scores.len()),
+        ModelSpec::Bpe(model) => {
             if model.dropout.is_some_and(|chance| !(0.0..=1.0).contains(&chance)) {
                 return Err(Error::format("model.dropout", "it must be from 0 to 1"));
             }

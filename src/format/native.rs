@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::node::{self, Node};
 use super::{added, describe, json, steps, utf8};
-use crate::spec::{Bpe, Merges, Model, Settings};
+use crate::spec::{BpeSpec, Merges, ModelSpec, Settings};
 use crate::vocab::dictionary::Dictionary;
 use crate::vocab::trie::SharedBytes;
-use crate::vocab::{Kind, Vocab};
+use crate::vocab::{TokenKind, Vocab};
 use crate::{Error, Result, Spec};
 
 pub const MAGIC: &[u8; 8] = b"\x89HUOZI\r\n";
@@ -19,15 +19,15 @@ const VERSION: u32 = 1;
 const PREAMBLE: usize = 16;
 
 /// By their stored numbers.
-const KINDS: [Option<Kind>; 8] = [
+const KINDS: [Option<TokenKind>; 8] = [
     None,
-    Some(Kind::Normal),
-    Some(Kind::Unknown),
-    Some(Kind::Control),
-    Some(Kind::UserDefined),
-    Some(Kind::Unused),
-    Some(Kind::Byte),
-    Some(Kind::Literal),
+    Some(TokenKind::Normal),
+    Some(TokenKind::Unknown),
+    Some(TokenKind::Control),
+    Some(TokenKind::UserDefined),
+    Some(TokenKind::Unused),
+    Some(TokenKind::Byte),
+    Some(TokenKind::Literal),
 ];
 
 pub fn write(spec: &Spec) -> Result<Vec<u8>> {
@@ -55,16 +55,16 @@ fn assemble(spec: &Spec, header: &Value) -> Result<Vec<u8>> {
         (b"TEXT", ids().flat_map(token).copied().collect()),
     ];
     sections.extend(match &spec.model {
-        Model::Bpe(Bpe { merges: Merges::Listed(merges), .. }) => {
+        ModelSpec::Bpe(BpeSpec { merges: Merges::Listed(merges), .. }) => {
             Some((b"MERG", merges.iter().flatten().flat_map(|id| id.to_le_bytes()).collect()))
         }
-        Model::Bpe(Bpe { merges: Merges::ByScore(scores), .. }) => {
+        ModelSpec::Bpe(BpeSpec { merges: Merges::ByScore(scores), .. }) => {
             Some((b"SCOR", scores.iter().flat_map(|&s| f64::from(s).to_le_bytes()).collect()))
         }
-        Model::Unigram(model) => {
+        ModelSpec::Unigram(model) => {
             Some((b"SCOR", model.scores.iter().flat_map(|score| score.to_le_bytes()).collect()))
         }
-        Model::Dictionary(dictionary) => Some((b"DICT", dictionary.image()?)),
+        ModelSpec::Dictionary(dictionary) => Some((b"DICT", dictionary.image()?)),
         _ => None,
     });
     let mut data = [&MAGIC[..], &VERSION.to_le_bytes(), &[0; 4]].concat();
@@ -155,22 +155,26 @@ pub fn read(shared: &SharedBytes) -> Result<Spec> {
     let node = root.at("model");
     let vocab = sections.vocab(node.get("byte_level")?)?;
     let mut model = match node.get("type")? {
-        "Dictionary" => Model::Dictionary(Dictionary::from_image(shared, sections.range("DICT")?)?),
+        "Dictionary" => {
+            ModelSpec::Dictionary(Dictionary::from_image(shared, sections.range("DICT")?)?)
+        }
         kind => node.variant(kind)?,
     };
     let stored_scores = || sections.numbers("SCOR", f64::from_le_bytes);
     match &mut model {
-        Model::Bpe(Bpe { merges: Merges::Listed(list), .. }) => *list = sections.merges(&vocab)?,
-        Model::Bpe(Bpe { merges: Merges::ByScore(scores), .. }) => {
+        ModelSpec::Bpe(BpeSpec { merges: Merges::Listed(list), .. }) => {
+            *list = sections.merges(&vocab)?
+        }
+        ModelSpec::Bpe(BpeSpec { merges: Merges::ByScore(scores), .. }) => {
             scores.extend(stored_scores()?.into_iter().map(|score| score as f32))
         }
-        Model::Unigram(model) => model.scores = stored_scores()?,
+        ModelSpec::Unigram(model) => model.scores = stored_scores()?,
         _ => {}
     }
     let mut spec = Spec::new(vocab, model);
     spec.pre_tokenizers = steps::pre_tokenizers(root.at("pre_tokenizer"))?;
     let takes_bytes =
-        matches!(spec.model, Model::Bpe(_)) && json::ends_in_bytes(&spec.pre_tokenizers);
+        matches!(spec.model, ModelSpec::Bpe(_)) && json::ends_in_bytes(&spec.pre_tokenizers);
     if spec.vocab.is_byte_level() && !takes_bytes {
         return Err(node.at("byte_level").error("it needs BPE after a ByteLevel step"));
     }

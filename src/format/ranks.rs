@@ -11,9 +11,11 @@ use sha2::{Digest, Sha256};
 use super::added::special;
 use super::tables::{check_distinct, missing_bytes};
 use super::{LoadOptions, describe, merges, node};
-use crate::spec::{AddedToken, Behavior, Bpe, Decoder, Merges, Metadata, Model, PreTokenizer};
+use crate::spec::{
+    AddedToken, Behavior, BpeSpec, DecoderSpec, Merges, Metadata, ModelSpec, PreTokenizerSpec,
+};
 use crate::text::regex::{Pattern, is_portable, known};
-use crate::vocab::{Kind, Vocab};
+use crate::vocab::{TokenKind, Vocab};
 use crate::{Error, Result, Spec};
 
 pub struct Encoding {
@@ -142,7 +144,7 @@ fn parse(data: &[u8]) -> Result<Vocab> {
         let fail = |problem: &str| Error::format(format!("line {number}"), problem);
         let id = entry(line, &mut token)
             .ok_or_else(|| fail("a base64 token and a rank are expected"))?;
-        vocab.insert(id, &token, Kind::Normal).map_err(|error| fail(&error.to_string()))?;
+        vocab.insert(id, &token, TokenKind::Normal).map_err(|error| fail(&error.to_string()))?;
     }
     Ok(vocab)
 }
@@ -158,7 +160,7 @@ fn entry(line: &[u8], token: &mut Vec<u8>) -> Option<u32> {
     str::from_utf8(&rank[1..]).ok()?.parse().ok()
 }
 
-fn lines<'a>(tokens: impl Iterator<Item = (u32, &'a [u8], Kind)>) -> Vec<u8> {
+fn lines<'a>(tokens: impl Iterator<Item = (u32, &'a [u8], TokenKind)>) -> Vec<u8> {
     let line = |(id, token, _)| format!("{} {id}\n", BASE64_STANDARD.encode(token));
     tokens.map(line).collect::<String>().into()
 }
@@ -188,20 +190,20 @@ pub fn assemble(
     };
     let metadata =
         Metadata { roles: roles.iter().filter_map(role).collect(), ..Metadata::default() };
-    let bpe = Bpe { ignore_merges: true, ..Bpe::default() };
+    let bpe = BpeSpec { ignore_merges: true, ..BpeSpec::default() };
     Ok(Spec {
         added: specials,
         metadata,
         pre_tokenizers: vec![
-            PreTokenizer::Split {
+            PreTokenizerSpec::Split {
                 pattern: Pattern::Tiktoken(split.into()),
                 behavior: Behavior::Removed,
                 invert: true,
             },
-            PreTokenizer::ByteLevel { add_prefix_space: false, use_regex: false },
+            PreTokenizerSpec::ByteLevel { add_prefix_space: false, use_regex: false },
         ],
-        decoders: Some(vec![Decoder::ByteLevel]),
-        ..Spec::new(vocab, Model::Bpe(bpe))
+        decoders: Some(vec![DecoderSpec::ByteLevel]),
+        ..Spec::new(vocab, ModelSpec::Bpe(bpe))
     })
 }
 
@@ -250,7 +252,7 @@ pub fn read_tekken(text: &str) -> Result<Spec> {
     for (token, rank) in tokens.iter().zip(0..) {
         let bytes = BASE64_STANDARD.decode(&*token.token_bytes).ok().filter(|_| token.rank == rank);
         let fail = || Error::format(format!("vocab[{rank}]"), "its rank or token_bytes is wrong");
-        vocab.insert(first + rank, &bytes.ok_or_else(fail)?, Kind::Normal)?;
+        vocab.insert(first + rank, &bytes.ok_or_else(fail)?, TokenKind::Normal)?;
     }
     check_distinct(&vocab)?;
     let mut specials: Vec<_> = match special_tokens {
@@ -274,7 +276,7 @@ pub fn read_tekken(text: &str) -> Result<Spec> {
 
 /// The regex with which tiktoken splits text as `spec` does.
 pub fn split_regex(spec: &Spec) -> Option<&str> {
-    let (&PreTokenizer::ByteLevel { add_prefix_space: false, use_regex }, before) =
+    let (&PreTokenizerSpec::ByteLevel { add_prefix_space: false, use_regex }, before) =
         spec.pre_tokenizers.split_last()?
     else {
         return None;
@@ -282,7 +284,7 @@ pub fn split_regex(spec: &Spec) -> Option<&str> {
     match (before, use_regex) {
         ([], true) => Some(known::R50K),
         ([], false) => Some(r"[\s\S]+"),
-        ([PreTokenizer::Split { pattern, behavior, invert }], false) => {
+        ([PreTokenizerSpec::Split { pattern, behavior, invert }], false) => {
             let regex = match pattern {
                 Pattern::Tiktoken(regex) => regex,
                 Pattern::Oniguruma(regex) if is_portable(regex) => regex,
@@ -301,7 +303,7 @@ pub fn split_regex(spec: &Spec) -> Option<&str> {
 
 /// The ranks alone: tiktoken takes the regex and the special tokens as arguments.
 pub fn write(spec: &Spec) -> Result<Vec<u8>> {
-    let (Model::Bpe(bpe), true) = (&spec.model, spec.vocab.is_byte_level()) else {
+    let (ModelSpec::Bpe(bpe), true) = (&spec.model, spec.vocab.is_byte_level()) else {
         refuse!("{} that is not byte-level", spec.model.name());
     };
     describe::refuse_extras(spec)?;
@@ -315,7 +317,7 @@ pub fn write(spec: &Spec) -> Result<Vec<u8>> {
     let specials: HashSet<u32> = spec.added.iter().map(|token| token.id).collect();
     let mut ranks = Vocab::new(true);
     for (id, token, kind) in spec.vocab.iter().filter(|entry| !specials.contains(&entry.0)) {
-        if kind != Kind::Normal {
+        if kind != TokenKind::Normal {
             refuse!("the token {:?}, which is not bytes", String::from_utf8_lossy(token));
         }
         ranks.insert(id, token, kind)?;

@@ -7,10 +7,13 @@ use prost::Message;
 use super::added::special;
 use super::tables::{check_distinct, missing_bytes};
 use super::{describe, merges};
-use crate::spec::{self, Bpe, Decoder, Merges, Model, Normalizer, PreTokenizer, Prepend, Unigram};
+use crate::spec::{
+    self, BpeSpec, DecoderSpec, Merges, ModelSpec, NormalizerSpec, PreTokenizerSpec, Prepend,
+    UnigramSpec,
+};
 use crate::text::byte_spelling::fallback_byte;
 use crate::text::regex::Pattern;
-use crate::vocab::{Kind, Vocab};
+use crate::vocab::{TokenKind, Vocab};
 use crate::{Error, Result, Spec};
 
 #[derive(Message)]
@@ -20,9 +23,9 @@ struct ModelProto {
     #[prost(message, optional, tag = "2")]
     trainer_spec: Option<TrainerSpec>,
     #[prost(message, optional, tag = "3")]
-    normalizer_spec: Option<NormalizerSpec>,
+    normalizer_spec: Option<NormalizerProto>,
     #[prost(message, optional, tag = "5")]
-    denormalizer_spec: Option<NormalizerSpec>,
+    denormalizer_spec: Option<NormalizerProto>,
 }
 
 #[derive(Message)]
@@ -36,8 +39,14 @@ struct Piece {
     kind: Option<u32>,
 }
 
-const KINDS: [Kind; 6] =
-    [Kind::Normal, Kind::Unknown, Kind::Control, Kind::UserDefined, Kind::Unused, Kind::Byte];
+const KINDS: [TokenKind; 6] = [
+    TokenKind::Normal,
+    TokenKind::Unknown,
+    TokenKind::Control,
+    TokenKind::UserDefined,
+    TokenKind::Unused,
+    TokenKind::Byte,
+];
 const UNIGRAM: u32 = 1;
 const BPE: u32 = 2;
 const WORD: u32 = 3;
@@ -66,7 +75,7 @@ struct TrainerSpec {
 }
 
 #[derive(Message)]
-struct NormalizerSpec {
+struct NormalizerProto {
     #[prost(bytes, tag = "2")]
     precompiled_charsmap: Vec<u8>,
     #[prost(bool, optional, tag = "3", default = "true")]
@@ -77,7 +86,7 @@ struct NormalizerSpec {
     escape_whitespaces: Option<bool>,
 }
 
-impl NormalizerSpec {
+impl NormalizerProto {
     fn new(step: &spec::SentencePieceNormalizer, escape_whitespaces: bool) -> Self {
         Self {
             precompiled_charsmap: step.charsmap.clone(),
@@ -97,8 +106,8 @@ impl NormalizerSpec {
     }
 }
 
-pub const ESCAPE_SPACES: PreTokenizer =
-    PreTokenizer::Metaspace { replacement: '▁', prepend: Prepend::Never, split: false };
+pub const ESCAPE_SPACES: PreTokenizerSpec =
+    PreTokenizerSpec::Metaspace { replacement: '▁', prepend: Prepend::Never, split: false };
 
 /// A model starts with its first piece. The tags are newlines, but the lengths are not text.
 pub fn recognises(data: &[u8]) -> bool {
@@ -121,7 +130,7 @@ pub fn read(data: &[u8]) -> Result<Spec> {
         let pieces = vocab.iter().filter(move |entry| entry.2 == kind);
         pieces.map(|(id, ..)| (id, proto.pieces[id as usize].piece.clone()))
     };
-    let unk = match of_kind(Kind::Unknown).collect::<Vec<_>>()[..] {
+    let unk = match of_kind(TokenKind::Unknown).collect::<Vec<_>>()[..] {
         [(id, _)] => Some(id),
         [] if trainer.byte_fallback => None,
         _ => {
@@ -129,7 +138,7 @@ pub fn read(data: &[u8]) -> Result<Spec> {
         }
     };
     let mut spec = Spec::new(Vocab::default(), model(&proto.pieces, &trainer, unk)?);
-    spec.added = of_kind(Kind::Control).map(|(id, piece)| special(piece, id)).collect();
+    spec.added = of_kind(TokenKind::Control).map(|(id, piece)| special(piece, id)).collect();
     let roles =
         [("bos", trainer.bos_piece()), ("eos", trainer.eos_piece()), ("pad", trainer.pad_piece())];
     for (role, piece) in roles {
@@ -140,19 +149,19 @@ pub fn read(data: &[u8]) -> Result<Spec> {
 
     let denormalizer =
         proto.denormalizer_spec.filter(|rules| !rules.precompiled_charsmap.is_empty());
-    if denormalizer.as_ref().is_some_and(NormalizerSpec::escape_whitespaces) {
+    if denormalizer.as_ref().is_some_and(NormalizerProto::escape_whitespaces) {
         refuse!("denormalizer_spec.escape_whitespaces is not supported");
     }
-    spec.decoders = Some(vec![Decoder::SentencePiece(spec::SentencePieceDecoder {
+    spec.decoders = Some(vec![DecoderSpec::SentencePiece(spec::SentencePieceDecoder {
         unk_surface: trainer.unk_surface().into(),
         add_dummy_prefix: normalizer.add_dummy_prefix(),
         remove_extra_whitespaces: normalizer.remove_extra_whitespaces(),
-        denormalizer: denormalizer.map(NormalizerSpec::step),
+        denormalizer: denormalizer.map(NormalizerProto::step),
     })]);
     spec.pre_tokenizers.extend(normalizer.escape_whitespaces().then_some(ESCAPE_SPACES));
-    spec.normalizers.push(Normalizer::SentencePiece(spec::SentencePieceNormalizer {
+    spec.normalizers.push(NormalizerSpec::SentencePiece(spec::SentencePieceNormalizer {
         whitespace_as_suffix: trainer.treat_whitespace_as_suffix,
-        verbatim: of_kind(Kind::UserDefined).map(|entry| entry.1).collect(),
+        verbatim: of_kind(TokenKind::UserDefined).map(|entry| entry.1).collect(),
         ..normalizer.step()
     }));
     Ok(Spec { vocab, ..spec })
@@ -171,7 +180,7 @@ fn vocab(pieces: &[Piece], byte_fallback: bool) -> Result<Vocab> {
         vocab.insert(id, piece.piece.as_bytes(), kind)?;
     }
     check_distinct(&vocab)?;
-    let bytes = vocab.iter().filter(|entry| entry.2 == Kind::Byte).count();
+    let bytes = vocab.iter().filter(|entry| entry.2 == TokenKind::Byte).count();
     if bytes != 256 * byte_fallback as usize
         || missing_bytes(&vocab, byte_fallback).is_some_and(|bytes| !bytes.is_empty())
     {
@@ -181,21 +190,21 @@ fn vocab(pieces: &[Piece], byte_fallback: bool) -> Result<Vocab> {
     Ok(vocab)
 }
 
-fn model(pieces: &[Piece], trainer: &TrainerSpec, unk: Option<u32>) -> Result<Model> {
+fn model(pieces: &[Piece], trainer: &TrainerSpec, unk: Option<u32>) -> Result<ModelSpec> {
     let (scores, byte_fallback) = (pieces.iter().map(Piece::score), trainer.byte_fallback);
     let bpe = || {
-        Model::Bpe(Bpe {
+        ModelSpec::Bpe(BpeSpec {
             merges: Merges::ByScore(scores.clone().collect()),
             unk,
             fuse_unk: true,
             byte_fallback,
-            ..Bpe::default()
+            ..BpeSpec::default()
         })
     };
     let unmergeable = |piece: &Piece| piece.kind() != 1 || piece.piece.chars().count() == 1;
     let refuse = |name: &str| refuse!("trainer_spec.model_type: {name} is not supported");
     match trainer.model_type() {
-        UNIGRAM => Ok(Model::Unigram(Unigram {
+        UNIGRAM => Ok(ModelSpec::Unigram(UnigramSpec {
             scores: scores.map(f64::from).collect(),
             unk,
             byte_fallback,
@@ -210,8 +219,8 @@ fn model(pieces: &[Piece], trainer: &TrainerSpec, unk: Option<u32>) -> Result<Mo
 }
 
 /// How `tokenizer.json` writes spaces as `▁`.
-pub fn escape_spaces() -> Normalizer {
-    Normalizer::Replace { pattern: Pattern::Literal(" ".into()), content: "▁".into() }
+pub fn escape_spaces() -> NormalizerSpec {
+    NormalizerSpec::Replace { pattern: Pattern::Literal(" ".into()), content: "▁".into() }
 }
 
 /// Refuses a Unigram model that tokenizers and sentencepiece would search differently. One adds
@@ -227,7 +236,7 @@ pub fn refuse_other_search(
         refuse!("these Unigram scores, whose sums tokenizers and sentencepiece round differently");
     }
     let lowest = text_scores.fold(0.0, f64::min);
-    let could_win = |&(id, piece, _): &(u32, &[u8], Kind)| {
+    let could_win = |&(id, piece, _): &(u32, &[u8], TokenKind)| {
         !is_text(id) && scores[id as usize] >= lowest * piece.len() as f64
     };
     if let Some((id, ..)) = vocab.iter().find(could_win) {
@@ -244,13 +253,13 @@ pub fn write(spec: &Spec) -> Result<Vec<u8>> {
     let mut pieces = pieces(spec)?;
     let is_text = |id: u32| pieces[id as usize].kind() == 1;
     let (model_type, scores): (_, Vec<f32>) = match &spec.model {
-        Model::Unigram(model) => {
+        ModelSpec::Unigram(model) => {
             if !model.sentencepiece {
                 refuse_other_search(&spec.vocab, &model.scores, is_text)?;
             }
             (UNIGRAM, model.scores.iter().map(|&score| score as f32).collect())
         }
-        Model::Bpe(model) => (BPE, bpe_scores(&spec.vocab, model)?),
+        ModelSpec::Bpe(model) => (BPE, bpe_scores(&spec.vocab, model)?),
         other => refuse!("a {} model", other.name()),
     };
     describe::refuse_extras(spec)?;
@@ -260,9 +269,9 @@ pub fn write(spec: &Spec) -> Result<Vec<u8>> {
     let bare = spec::SentencePieceNormalizer::default();
     let (step, escaped) = match &spec.normalizers[..] {
         [] => (bare, false),
-        [Normalizer::SentencePiece(step)] => (step.clone(), false),
+        [NormalizerSpec::SentencePiece(step)] => (step.clone(), false),
         [escape] if *escape == escape_spaces() => (bare, true),
-        [Normalizer::Prepend { prepend }, escape]
+        [NormalizerSpec::Prepend { prepend }, escape]
             if prepend == "▁" && *escape == escape_spaces() =>
         {
             (spec::SentencePieceNormalizer { add_dummy_prefix: true, ..bare }, true)
@@ -275,7 +284,7 @@ pub fn write(spec: &Spec) -> Result<Vec<u8>> {
         steps => refuse!("the pre-tokenizer {}", describe::kinds(steps)),
     };
     let (unk_surface, denormalizer) = match spec.decoders.as_deref() {
-        Some([Decoder::SentencePiece(step)]) => {
+        Some([DecoderSpec::SentencePiece(step)]) => {
             (Some(step.unk_surface.clone()), step.denormalizer.as_ref())
         }
         _ => (None, None),
@@ -296,8 +305,8 @@ pub fn write(spec: &Spec) -> Result<Vec<u8>> {
     let data = ModelProto {
         pieces,
         trainer_spec: Some(trainer),
-        normalizer_spec: Some(NormalizerSpec::new(&step, escaped)),
-        denormalizer_spec: denormalizer.map(|step| NormalizerSpec::new(step, false)),
+        normalizer_spec: Some(NormalizerProto::new(&step, escaped)),
+        denormalizer_spec: denormalizer.map(|step| NormalizerProto::new(step, false)),
     }
     .encode_to_vec();
     // The reader holds sentencepiece's rules about pieces.
@@ -318,10 +327,10 @@ fn pieces(spec: &Spec) -> Result<Vec<Piece>> {
         }
         let is_byte = fallback_byte(piece.as_bytes()).is_some();
         let kind = match spec.vocab.kind(id) {
-            _ if spec.model.unk() == Some(id) => Kind::Unknown,
-            _ if added.contains_key(&id) => Kind::Control,
-            Some(Kind::Normal) if is_byte && spec.model.byte_fallback() => Kind::Byte,
-            kind => kind.unwrap_or(Kind::Normal),
+            _ if spec.model.unk() == Some(id) => TokenKind::Unknown,
+            _ if added.contains_key(&id) => TokenKind::Control,
+            Some(TokenKind::Normal) if is_byte && spec.model.byte_fallback() => TokenKind::Byte,
+            kind => kind.unwrap_or(TokenKind::Normal),
         };
         let kind = KINDS.iter().zip(1..).find(|known| *known.0 == kind).map(|known| known.1);
         Ok(Piece { piece, score: Some(0.0), kind: kind.filter(|&kind| kind != 1) })
@@ -330,7 +339,7 @@ fn pieces(spec: &Spec) -> Result<Vec<Piece>> {
 }
 
 /// Scores by which sentencepiece merges as `model` does.
-fn bpe_scores(vocab: &Vocab, model: &Bpe) -> Result<Vec<f32>> {
+fn bpe_scores(vocab: &Vocab, model: &BpeSpec) -> Result<Vec<f32>> {
     let features = [
         (!model.prefix.is_empty(), "continuing_subword_prefix"),
         (!model.suffix.is_empty() || model.end_of_word.is_some(), "an end-of-word mark"),

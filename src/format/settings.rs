@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::family::{self, GENERIC_CLASS, InputDefaults};
 use super::node;
-use crate::spec::{AddedToken, PreTokenizer, Settings};
+use crate::spec::{AddedToken, PreTokenizerSpec, Settings};
 use crate::{Result, Spec};
 
 const CLASS: &str = "tokenizer_class";
@@ -194,7 +194,7 @@ fn choose_class(spec: &Spec, defaults: InputDefaults, settings: &mut Settings) {
         settings.set("padding_side", "left");
     }
     // transformers 4 overwrites the file's value with this one.
-    if let [PreTokenizer::ByteLevel { add_prefix_space, .. }] = spec.pre_tokenizers[..]
+    if let [PreTokenizerSpec::ByteLevel { add_prefix_space, .. }] = spec.pre_tokenizers[..]
         && settings.get("add_prefix_space").as_bool().unwrap_or(false) != add_prefix_space
     {
         settings.set("add_prefix_space", add_prefix_space);

@@ -3,7 +3,7 @@
 
 use super::node::Node;
 use crate::Result;
-use crate::spec::{Decoder, Normalizer, PreTokenizer, Prepend, Slot, Template};
+use crate::spec::{DecoderSpec, NormalizerSpec, PreTokenizerSpec, Prepend, Template, TemplateSlot};
 
 /// Old files leave out `type`; a step is then told by a field that only it has.
 type Telltales = &'static [(&'static str, &'static str)];
@@ -28,7 +28,7 @@ fn flatten<'a>(node: Node<'a>, list: &str, old: Telltales) -> Result<Vec<(&'a st
     Ok(steps)
 }
 
-pub fn normalizers(node: Node) -> Result<Vec<Normalizer>> {
+pub fn normalizers(node: Node) -> Result<Vec<NormalizerSpec>> {
     let old = &[
         ("clean_text", "BertNormalizer"),
         ("strip_left", "Strip"),
@@ -39,20 +39,20 @@ pub fn normalizers(node: Node) -> Result<Vec<Normalizer>> {
     flatten(node, "normalizers", old)?.iter().map(|(kind, node)| node.variant(kind)).collect()
 }
 
-pub fn pre_tokenizers(node: Node) -> Result<Vec<PreTokenizer>> {
+pub fn pre_tokenizers(node: Node) -> Result<Vec<PreTokenizerSpec>> {
     let read = |(kind, node): (_, Node)| match node.variant(kind)? {
-        PreTokenizer::Metaspace { replacement, split, .. } => {
-            Ok(PreTokenizer::Metaspace { replacement, prepend: prepend(&node)?, split })
+        PreTokenizerSpec::Metaspace { replacement, split, .. } => {
+            Ok(PreTokenizerSpec::Metaspace { replacement, prepend: prepend(&node)?, split })
         }
         step => Ok(step),
     };
     flatten(node, "pretokenizers", &[])?.into_iter().map(read).collect()
 }
 
-pub fn decoders(node: Node) -> Result<Vec<Decoder>> {
+pub fn decoders(node: Node) -> Result<Vec<DecoderSpec>> {
     let read = |(kind, node): (_, Node)| match node.variant(kind)? {
-        Decoder::Metaspace { replacement, .. } => {
-            Ok(Decoder::Metaspace { replacement, prepend: prepend(&node)? })
+        DecoderSpec::Metaspace { replacement, .. } => {
+            Ok(DecoderSpec::Metaspace { replacement, prepend: prepend(&node)? })
         }
         step => Ok(step),
     };
@@ -95,7 +95,7 @@ pub fn template(node: Node) -> Result<Template> {
     Ok(template)
 }
 
-fn slots(processor: &Node, form: &str) -> Result<Vec<Slot>> {
+fn slots(processor: &Node, form: &str) -> Result<Vec<TemplateSlot>> {
     let mut slots = Vec::new();
     for piece in processor.at(form).items()? {
         // Version 1.0 wraps each piece and names its tokens; 2.0 gives their ids in place.
@@ -113,9 +113,9 @@ fn slots(processor: &Node, form: &str) -> Result<Vec<Slot>> {
             None => (None, piece.get::<Vec<u32>>("ids")?),
         };
         match text {
-            None => slots.extend(ids.into_iter().map(|id| Slot::Token { id, type_id })),
-            Some("A") => slots.push(Slot::Text { index: 0, type_id }),
-            Some("B") if form == "pair" => slots.push(Slot::Text { index: 1, type_id }),
+            None => slots.extend(ids.into_iter().map(|id| TemplateSlot::Token { id, type_id })),
+            Some("A") => slots.push(TemplateSlot::Text { index: 0, type_id }),
+            Some("B") if form == "pair" => slots.push(TemplateSlot::Text { index: 1, type_id }),
             Some(other) => return Err(piece.error(format!("there is no text {other:?}"))),
         }
     }

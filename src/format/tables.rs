@@ -6,7 +6,7 @@ use std::fmt;
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use crate::text::byte_spelling;
-use crate::vocab::{Kind, Vocab};
+use crate::vocab::{TokenKind, Vocab};
 use crate::{Error, Result};
 
 /// Strings, end to end.
@@ -240,8 +240,9 @@ impl<'a> Names<'a> {
     pub fn id(&mut self, token: &str, likely: Option<u32>) -> Option<u32> {
         let vocab = self.vocab;
         let find = |bytes: &[u8]| {
-            let fits =
-                |&id: &u32| vocab.get(id) == Some(bytes) && vocab.kind(id) == Some(Kind::Normal);
+            let fits = |&id: &u32| {
+                vocab.get(id) == Some(bytes) && vocab.kind(id) == Some(TokenKind::Normal)
+            };
             likely.filter(fits).or_else(|| vocab.id(bytes))
         };
         self.bytes.clear();
@@ -251,7 +252,7 @@ impl<'a> Names<'a> {
             find(&self.bytes)
         } else {
             let literals = self.literals.get_or_insert_with(|| {
-                let literals = self.vocab.iter().filter(|entry| entry.2 == Kind::Literal);
+                let literals = self.vocab.iter().filter(|entry| entry.2 == TokenKind::Literal);
                 literals.map(|(id, token, _)| (token, id)).collect()
             });
             literals.get(token.as_bytes()).copied()

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::base::memory::{reserve, reserve_large};
 use crate::base::parallel::{Control, ordered};
-use crate::engine::{Order, Progress, Sampling};
+use crate::engine::{CarryOver, Order, Sampling};
 use crate::{Encoder, Options, Part, Result, Text, Tokenizer};
 
 /// Units of text in a task: enough to dwarf handing it over, and few enough that its ids are still
@@ -101,7 +101,7 @@ impl Tokenizer {
             done.ends.clear();
             (done.count, done.weight) = (0, 0);
             let mut add = |part: Part, options: &Options| {
-                let progress = &mut Progress::default();
+                let progress = &mut CarryOver::default();
                 if keep_ids {
                     encoder.encode_part(part, progress, options, &mut done.ids)?;
                     done.count = done.ids.len();

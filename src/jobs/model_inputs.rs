@@ -8,9 +8,9 @@ use std::ops::Range;
 
 use crate::base::memory::{self, reserve, reserve_large};
 use crate::base::parallel::{Control, ordered};
-use crate::engine::{Order, Progress};
+use crate::engine::{CarryOver, Order};
 use crate::jobs::chunk::Side;
-use crate::spec::Slot;
+use crate::spec::TemplateSlot;
 use crate::text::origins::Origin;
 use crate::{Encoder, Error, Options, Part, Result, Text, Tokenizer};
 
@@ -32,7 +32,7 @@ pub enum Truncation {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Request {
+pub struct InputOptions {
     /// Its `max_length` bounds a whole window.
     pub options: Options,
     pub truncation: Truncation,
@@ -74,8 +74,8 @@ impl Field {
 }
 
 #[derive(Default)]
-pub struct Inputs {
-    template: Vec<Slot>,
+pub struct ModelInputs {
+    template: Vec<TemplateSlot>,
     ids: Vec<u32>,
     places: Vec<Place>,
     windows: Vec<Window>,
@@ -102,13 +102,13 @@ impl Tokenizer {
         &self,
         texts: Rows,
         pairs: Option<Rows>,
-        request: &Request,
+        request: &InputOptions,
         control: Control,
-    ) -> Result<Inputs> {
+    ) -> Result<ModelInputs> {
         let job = Job::new(self, texts, pairs, request)?;
         let tasks = job.tasks();
-        let mut all = Inputs { template: job.template.clone(), ..Inputs::default() };
-        let work = |encoder: &mut Encoder, mut rows: Range<usize>, done: &mut Inputs| {
+        let mut all = ModelInputs { template: job.template.clone(), ..ModelInputs::default() };
+        let work = |encoder: &mut Encoder, mut rows: Range<usize>, done: &mut ModelInputs| {
             rows.try_for_each(|row| job.add_row(encoder, row, done))
         };
         ordered(
@@ -135,9 +135,9 @@ impl Tokenizer {
 
 struct Job<'a> {
     tokenizer: &'a Tokenizer,
-    request: &'a Request,
+    request: &'a InputOptions,
     texts: [Option<Rows<'a>>; 2],
-    template: Vec<Slot>,
+    template: Vec<TemplateSlot>,
     /// How many tokens the texts of a window may have together.
     room: usize,
     /// No more tokens of one text are needed: one past the room shows that it does not fit.
@@ -149,7 +149,7 @@ impl<'a> Job<'a> {
         tokenizer: &'a Tokenizer,
         texts: Rows<'a>,
         pairs: Option<Rows<'a>>,
-        request: &'a Request,
+        request: &'a InputOptions,
     ) -> Result<Self> {
         let template = &tokenizer.spec().template;
         let mut template = match pairs.map(<[_]>::len) {
@@ -160,7 +160,7 @@ impl<'a> Job<'a> {
             }
         };
         template.retain(|slot| request.options.add_special_tokens || slot.id().is_none());
-        let frame = template.iter().filter_map(Slot::id).count();
+        let frame = template.iter().filter_map(TemplateSlot::id).count();
         let room = match (request.options.max_length, request.stride) {
             (None, None) => usize::MAX,
             (None, Some(_)) => Err(Error::Invalid("stride needs a max_length".into()))?,
@@ -199,7 +199,7 @@ impl<'a> Job<'a> {
         tasks
     }
 
-    fn add_row(&self, encoder: &mut Encoder, row: usize, out: &mut Inputs) -> Result<()> {
+    fn add_row(&self, encoder: &mut Encoder, row: usize, out: &mut ModelInputs) -> Result<()> {
         let (items, side) = (self.items(row), self.request.truncation_side);
         let mut texts = [0..0, 0..0];
         for (text, items) in texts.iter_mut().zip(items) {
@@ -299,7 +299,7 @@ impl<'a> Job<'a> {
     }
 
     /// Appends the first `most` tokens of a text or, to truncate on the left, at least its last.
-    fn encode(&self, encoder: &mut Encoder, items: &[Text], out: &mut Inputs) -> Result<()> {
+    fn encode(&self, encoder: &mut Encoder, items: &[Text], out: &mut ModelInputs) -> Result<()> {
         let (start, from_end) = (out.ids.len(), self.request.truncation_side == Side::Left);
         let mut options = self.bare(None);
         for (number, &item) in items.iter().enumerate() {
@@ -348,7 +348,7 @@ impl<'a> Job<'a> {
                 break;
             };
 
-            encoder.encode_part(whole.split_at(cut).1, &mut Progress::default(), options, ids)?;
+            encoder.encode_part(whole.split_at(cut).1, &mut CarryOver::default(), options, ids)?;
             if ids.len() - start >= self.most {
                 return Ok(());
             }
@@ -359,7 +359,7 @@ impl<'a> Job<'a> {
     }
 }
 
-impl Inputs {
+impl ModelInputs {
     /// The row that each window came from.
     pub fn rows(&self) -> impl Iterator<Item = usize> {
         self.windows.iter().map(|window| window.row)
@@ -426,8 +426,8 @@ impl Inputs {
         outside(out, before, pad.id, pad.type_id, false);
         for &slot in &self.template {
             let (index, type_id) = match slot {
-                Slot::Text { index, type_id } => (index, type_id),
-                Slot::Token { id, type_id } => {
+                TemplateSlot::Text { index, type_id } => (index, type_id),
+                TemplateSlot::Token { id, type_id } => {
                     outside(out, 1, id, type_id, true);
                     continue;
                 }
@@ -472,10 +472,10 @@ impl Inputs {
     }
 }
 
-fn text_index(slot: &Slot) -> Option<usize> {
+fn text_index(slot: &TemplateSlot) -> Option<usize> {
     match *slot {
-        Slot::Text { index, .. } => Some(index.into()),
-        Slot::Token { .. } => None,
+        TemplateSlot::Text { index, .. } => Some(index.into()),
+        TemplateSlot::Token { .. } => None,
     }
 }
 

@@ -3,8 +3,8 @@
 use crate::base::memory::reserve;
 use crate::base::parallel::Control;
 use crate::base::unicode::is_continuation;
-use crate::engine::{Cut, Order, Progress};
-use crate::spec::Model;
+use crate::engine::{CarryOver, Cut, Order};
+use crate::spec::ModelSpec;
 use crate::text::origins::Edges;
 use crate::vocab::dictionary::{Dictionary, SHORT, Scan, Strategy, Tally};
 use crate::{Options, Part, Result, Text, Tokenizer};
@@ -19,7 +19,7 @@ pub struct EncodeStream {
     /// No cut follows a character that starts before this in `held`.
     searched: usize,
     continues: u8,
-    progress: Progress,
+    progress: CarryOver,
     emitted: usize,
     last_id: Option<u32>,
     /// What a dictionary has learned of `held`, for cutting it and for counting it.
@@ -48,7 +48,7 @@ impl EncodeStream {
         self.hold(feed)?;
         let mut scan = self.scan;
         let cut = match &tokenizer.spec().model {
-            Model::Dictionary(dictionary) => self.settle(dictionary, &mut scan),
+            ModelSpec::Dictionary(dictionary) => self.settle(dictionary, &mut scan),
             _ => tokenizer.last_cut(Text::Bytes(self.held.bytes()), self.searched, Order::InTurn),
         };
         if let Some(cut) = cut {
@@ -93,7 +93,7 @@ impl EncodeStream {
     /// The number of ids in all, if the text ends here.
     pub fn count(&mut self, tokenizer: &Tokenizer, control: Control) -> Result<usize> {
         let pending = self.held.len();
-        if let Model::Dictionary(dictionary) = &tokenizer.spec().model
+        if let ModelSpec::Dictionary(dictionary) = &tokenizer.spec().model
             && dictionary.rules().strategy != Strategy::Longest
             && pending > SHORT
             && self.half.is_none()

@@ -9,7 +9,7 @@ use pyo3::types::PyString;
 
 use super::gil::attached;
 use super::{PyTokenizer, arrow, convert, detached};
-use crate::jobs::corpus::{Blocks, Column, Columns, Corpus, Kind, Span};
+use crate::jobs::corpus::{BlockReader, Column, Columns, Corpus, FileKind, FileRange};
 use crate::{Error, Result};
 
 #[pyclass(name = "Corpus", module = "huozi._core", frozen)]
@@ -32,13 +32,13 @@ impl PyCorpus {
     fn new(spans: Vec<PySpan>, field: String) -> Result<Self> {
         let span = |PySpan { path, kind, guessed, size, start, end }| {
             let kind = match kind.as_str() {
-                "text" => Kind::Text,
-                "lines" => Kind::Lines,
-                "jsonl" => Kind::Jsonl,
-                "parquet" => Kind::Parquet,
+                "text" => FileKind::Text,
+                "lines" => FileKind::Lines,
+                "jsonl" => FileKind::Jsonl,
+                "parquet" => FileKind::Parquet,
                 _ => return Err(Error::Invalid(format!("files cannot be read as {kind:?}"))),
             };
-            Ok(Span { path, kind, guessed, start, end, size })
+            Ok(FileRange { path, kind, guessed, start, end, size })
         };
         let spans = spans.into_iter().map(span).collect::<Result<_>>()?;
         Ok(Self(Arc::new(Corpus { spans, field, open_parquet })))
@@ -75,7 +75,7 @@ impl PyCorpus {
 }
 
 #[pyclass(module = "huozi._core", frozen)]
-struct Batches(Mutex<Blocks<'static>>);
+struct Batches(Mutex<BlockReader<'static>>);
 
 #[pymethods]
 impl Batches {
@@ -99,7 +99,7 @@ impl Batches {
 }
 
 /// Reads through PyArrow, taking the GIL once for each batch.
-fn open_parquet(span: &Span, field: &str) -> Result<Columns> {
+fn open_parquet(span: &FileRange, field: &str) -> Result<Columns> {
     let place = span.path.display().to_string();
     let failed =
         move |py: Python, error: PyErr| match error.is_instance_of::<PyKeyboardInterrupt>(py) {

@@ -15,7 +15,7 @@ use super::exiting::guard_thread;
 use super::{PyTokenizer, arrays, detached, exception, objects};
 use crate::base::memory;
 use crate::base::simd::prefetch;
-use crate::pipeline::decode::{DecodeStream, Options};
+use crate::pipeline::decode::{DecodeOptions, DecodeStream};
 use crate::{Error, Tokenizer};
 
 /// From this many ids, a call releases the GIL; it answers Ctrl-C after each such share.
@@ -72,7 +72,8 @@ impl PyTokenizer {
                 batch.try_iter().map_err(|_| type_error(batch, "a Batch or a sequence of rows"))?;
             return objects::list(py, rows.map(|row| decode(&read_ids(&row?, options)?)));
         };
-        let (ids, bounds) = (read_ids(&ids, options)?, read_ids(&offsets, Options::default())?);
+        let (ids, bounds) =
+            (read_ids(&ids, options)?, read_ids(&offsets, DecodeOptions::default())?);
         let row = |bounds: &[i64]| {
             let row = ids.get(bounds[0] as usize..bounds[1] as usize).ok_or_else(|| {
                 Error::Invalid(format!("the offsets {bounds:?} are not a row of the batch's ids"))
@@ -107,7 +108,7 @@ impl PyTokenizer {
 }
 
 impl PyTokenizer {
-    fn bytes_of(&self, py: Python, ids: &[i64], options: Options) -> PyResult<Vec<u8>> {
+    fn bytes_of(&self, py: Python, ids: &[i64], options: DecodeOptions) -> PyResult<Vec<u8>> {
         let (decoder, spec) = (self.inner.decoder(), self.inner.spec());
         let mut bytes = Vec::new();
         // Only a guess, so it may fail.
@@ -134,7 +135,7 @@ impl PyTokenizer {
 struct PyDecodeStream {
     tokenizer: Arc<Tokenizer>,
     stream: Exclusive<DecodeStream>,
-    options: Options,
+    options: DecodeOptions,
 }
 
 #[pymethods]
@@ -165,13 +166,13 @@ impl PyDecodeStream {
     }
 }
 
-fn options(skip_special_tokens: bool, raw: bool, unknown: &str) -> PyResult<Options> {
+fn options(skip_special_tokens: bool, raw: bool, unknown: &str) -> PyResult<DecodeOptions> {
     guard_thread();
     if !matches!(unknown, "raise" | "skip") {
         let problem = format!(r#"unknown must be "raise" or "skip", not {unknown:?}"#);
         return Err(Error::Invalid(problem).into());
     }
-    Ok(Options { skip_special_tokens, skip_unknown: unknown == "skip", raw })
+    Ok(DecodeOptions { skip_special_tokens, skip_unknown: unknown == "skip", raw })
 }
 
 #[inline]
@@ -186,7 +187,7 @@ fn text<'py>(py: Python<'py>, bytes: &[u8], errors: &CStr) -> PyResult<Bound<'py
 }
 
 #[inline]
-fn read_id(id: &Bound<PyAny>, options: Options) -> PyResult<i64> {
+fn read_id(id: &Bound<PyAny>, options: DecodeOptions) -> PyResult<i64> {
     id.extract().or_else(|error: PyErr| {
         if !error.is_instance_of::<PyOverflowError>(id.py()) {
             Err(type_error(id, "an id to be an int"))
@@ -202,7 +203,7 @@ fn read_id(id: &Bound<PyAny>, options: Options) -> PyResult<i64> {
     })
 }
 
-fn read_ids(ids: &Bound<PyAny>, options: Options) -> PyResult<Vec<i64>> {
+fn read_ids(ids: &Bound<PyAny>, options: DecodeOptions) -> PyResult<Vec<i64>> {
     if let Some(ids) = ids.cast_exact::<PyList>().ok().and_then(read_plain_list) {
         return Ok(ids);
     }

@@ -7,9 +7,9 @@ use super::PyTokenizer;
 use super::model_inputs::choose;
 use super::objects;
 use crate::base::memory;
-use crate::spec::Model;
+use crate::spec::ModelSpec;
 use crate::vocab::Vocab;
-use crate::vocab::dictionary::{Dictionary, Entry, Rules, Strategy};
+use crate::vocab::dictionary::{Dictionary, DictionaryOptions, Strategy, WordEntry};
 use crate::vocab::trie::Trie;
 use crate::{Error, Result, Spec};
 
@@ -46,9 +46,9 @@ impl Columns {
         Ok(Self { text, bounds, ids, frequencies })
     }
 
-    fn entries(&self) -> impl Iterator<Item = Entry<'_>> + Clone {
+    fn entries(&self) -> impl Iterator<Item = WordEntry<'_>> + Clone {
         let rows = self.bounds.windows(2).zip(&self.ids).enumerate();
-        rows.map(|(index, (bounds, &id))| Entry {
+        rows.map(|(index, (bounds, &id))| WordEntry {
             word: &self.text[bounds[0]..bounds[1]],
             id: id as u32,
             frequency: *self.frequencies.get(index).unwrap_or(&1.0),
@@ -57,12 +57,12 @@ impl Columns {
 }
 
 fn compile(dictionary: Dictionary) -> Result<PyTokenizer> {
-    PyTokenizer::compile(Spec::new(Vocab::default(), Model::Dictionary(dictionary)))
+    PyTokenizer::compile(Spec::new(Vocab::default(), ModelSpec::Dictionary(dictionary)))
 }
 
 fn dictionary_of(tokenizer: &PyTokenizer) -> Result<&Dictionary> {
     match &tokenizer.inner.spec().model {
-        Model::Dictionary(dictionary) => Ok(dictionary),
+        ModelSpec::Dictionary(dictionary) => Ok(dictionary),
         _ => Err(Error::Unsupported("only a dictionary has words".into())),
     }
 }
@@ -76,7 +76,7 @@ fn build_dictionary(
     fold_unk: bool,
 ) -> PyResult<PyTokenizer> {
     let strategy = choose("strategy", strategy, &STRATEGIES)?;
-    let rules = Rules { strategy, unk: unk.into(), unk_id: unk_id as u32, fold_unk };
+    let rules = DictionaryOptions { strategy, unk: unk.into(), unk_id: unk_id as u32, fold_unk };
     let (py, columns) = (columns.py(), Columns::read(columns)?);
     Ok(py.detach(|| compile(Dictionary::new(rules, columns.entries())?))?)
 }

@@ -10,7 +10,7 @@ use super::PyTokenizer;
 use crate::Result;
 use crate::format::{self, InputDefaults, LoadOptions};
 use crate::spec::AddedToken;
-use crate::vocab::{Kind, Vocab};
+use crate::vocab::{TokenKind, Vocab};
 
 #[pyfunction]
 #[pyo3(signature = (path, split=None, special_tokens=None, encoding=None, lowercase=None, mmap=false))]
@@ -78,7 +78,7 @@ fn from_ranks(
 ) -> PyResult<PyTokenizer> {
     let mut vocab = Vocab::new(true);
     for (token, id) in ranks {
-        vocab.insert(id.extract()?, token.extract()?, Kind::Normal)?;
+        vocab.insert(id.extract()?, token.extract()?, TokenKind::Normal)?;
     }
     Ok(ranks
         .py()

@@ -31,7 +31,7 @@ use pyo3::prelude::*;
 
 use self::gil::detached;
 use self::reread::Reread;
-use crate::spec::{Normalizer, PreTokenizer};
+use crate::spec::{NormalizerSpec, PreTokenizerSpec};
 use crate::{Error, Result, Spec, Tokenizer};
 
 /// The native half of `huozi.Tokenizer`, which subclasses it.
@@ -66,9 +66,9 @@ impl PyTokenizer {
 
 fn backtracks(spec: &Spec) -> bool {
     let replaces =
-        |step: &_| matches!(step, Normalizer::Replace { pattern, .. } if pattern.backtracks());
+        |step: &_| matches!(step, NormalizerSpec::Replace { pattern, .. } if pattern.backtracks());
     let splits =
-        |step: &_| matches!(step, PreTokenizer::Split { pattern, .. } if pattern.backtracks());
+        |step: &_| matches!(step, PreTokenizerSpec::Split { pattern, .. } if pattern.backtracks());
     spec.normalizers.iter().any(replaces) || spec.pre_tokenizers.iter().any(splits)
 }
 

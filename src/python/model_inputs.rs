@@ -11,7 +11,7 @@ use super::{PyTokenizer, detached};
 use crate::base::memory;
 use crate::jobs::batch::weight;
 use crate::jobs::chunk::Side;
-use crate::jobs::model_inputs::{Field, Inputs, Padding, Request, Truncation};
+use crate::jobs::model_inputs::{Field, InputOptions, ModelInputs, Padding, Truncation};
 use crate::{Error, Result, Text};
 
 const FIELDS: [(&str, Field); 7] = [
@@ -91,7 +91,7 @@ fn model_inputs<'py>(
     let (py, inner, names) = (texts.py(), &*tokenizer.inner, fields);
     let fields = names.iter().map(|name| choose("a field", name, &FIELDS));
     let fields = fields.collect::<Result<Vec<_>>>()?;
-    let request = Request {
+    let request = InputOptions {
         options: convert::options(inner, add_special_tokens, Some(special), max_length)?,
         truncation: choose("truncation", truncation, &TRUNCATIONS)?,
         truncation_side: choose("truncation_side", truncation_side, &SIDES)?,
@@ -154,7 +154,7 @@ fn model_inputs<'py>(
     Ok(out)
 }
 
-fn check_lengths(inputs: &Inputs, length: usize, lists: bool, can_pad: bool) -> Result<()> {
+fn check_lengths(inputs: &ModelInputs, length: usize, lists: bool, can_pad: bool) -> Result<()> {
     for (row, len) in inputs.rows().zip(inputs.lengths()) {
         let problem = match len {
             _ if len > length && !lists => "to cut it, give max_length",
@@ -170,7 +170,7 @@ fn check_lengths(inputs: &Inputs, length: usize, lists: bool, can_pad: bool) -> 
 
 fn to_lists<'py>(
     py: Python<'py>,
-    inputs: &Inputs,
+    inputs: &ModelInputs,
     field: Field,
     padding: Padding,
 ) -> PyResult<Bound<'py, PyList>> {

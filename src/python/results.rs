@@ -15,7 +15,7 @@ use super::{PyTokenizer, arrays, arrow, exception, ints, objects};
 use crate::base::lazy::Once;
 use crate::base::memory;
 use crate::jobs::batch::Batch;
-use crate::spec::Model;
+use crate::spec::ModelSpec;
 use crate::{Encoding, Error};
 
 /// The ids of many texts in one flat array. Row `i` is `ids[offsets[i]:offsets[i + 1]]`.
@@ -191,7 +191,7 @@ impl PyEncoding {
                 return objects::list(py, tokens.iter().map(Ok));
             }
         };
-        let is_dictionary = matches!(tokenizer.spec().model, Model::Dictionary(_));
+        let is_dictionary = matches!(tokenizer.spec().model, ModelSpec::Dictionary(_));
         let token = |index: usize| {
             let (id, [start, end]) = (self.encoding.ids[index], self.encoding.offsets[index]);
             // Words of a dictionary may share an id, so only the text says which one it was.

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 
 use super::gil::attached;
 use super::{PyTokenizer, corpus, detached};
-use crate::jobs::shard::Task;
+use crate::jobs::shard::ShardTask;
 use crate::{Error, Result};
 
 /// Runs or resumes one task. Settings and result are JSON.
@@ -23,7 +23,7 @@ fn shard_task(
     threads: Option<i64>,
     progress: Py<PyAny>,
 ) -> PyResult<String> {
-    let task = Task {
+    let task = ShardTask {
         tokenizer: &tokenizer.inner,
         corpus: corpus.0.clone(),
         settings: serde_json::from_str(settings).map_err(|e| Error::Invalid(e.to_string()))?,

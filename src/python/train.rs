@@ -12,7 +12,7 @@ use super::corpus::PyCorpus;
 use super::objects;
 use super::{PyTokenizer, convert, detached};
 use crate::base::memory;
-use crate::train::{self, Algorithm, Job, Measure, Options, Trainer, Words};
+use crate::train::{self, Algorithm, Measure, TrainControl, TrainOptions, Trainer, WordCounts};
 use crate::{Error, Result, Tokenizer};
 
 /// `huozi.training.Plan`.
@@ -53,7 +53,7 @@ impl Plan<'_> {
 struct PyTraining {
     trainer: Trainer,
     splitter: Tokenizer,
-    words: Mutex<Words>,
+    words: Mutex<WordCounts>,
     threads: Option<i64>,
     done: AtomicU64,
     total: AtomicU64,
@@ -63,11 +63,11 @@ impl PyTraining {
     fn run<T: Send>(
         &self,
         py: Python,
-        step: impl FnOnce(&mut Words, Job) -> Result<T> + Send,
+        step: impl FnOnce(&mut WordCounts, TrainControl) -> Result<T> + Send,
     ) -> PyResult<T> {
         detached(py, self.threads, |control| {
             let mut words = self.words.lock().unwrap_or_else(PoisonError::into_inner);
-            step(&mut words, Job { control, done: &self.done, total: &self.total })
+            step(&mut words, TrainControl { control, done: &self.done, total: &self.total })
         })
     }
 }
@@ -76,7 +76,7 @@ impl PyTraining {
 impl PyTraining {
     #[new]
     fn new(plan: Plan) -> Result<Self> {
-        let trainer = Trainer::new(Options {
+        let trainer = Trainer::new(TrainOptions {
             algorithm: plan.algorithm()?,
             vocab_size: plan.vocab_size,
             split: plan.split,
@@ -88,7 +88,7 @@ impl PyTraining {
         Ok(Self {
             splitter: trainer.splitter()?,
             trainer,
-            words: Words::new(plan.max_words).into(),
+            words: WordCounts::new(plan.max_words).into(),
             threads: plan.threads,
             done: 0.into(),
             total: 0.into(),

@@ -9,12 +9,12 @@ use pyo3::types::{IntoPyDict, PyDict, PyString};
 use super::PyTokenizer;
 use super::convert::type_error;
 use super::exiting::guard_thread;
-use crate::spec::Model;
+use crate::spec::ModelSpec;
 
 impl PyTokenizer {
     fn all_tokens<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         let (spec, all) = (self.inner.spec(), PyDict::new(py));
-        if let Model::Dictionary(dictionary) = &spec.model {
+        if let ModelSpec::Dictionary(dictionary) = &spec.model {
             dictionary
                 .entries()
                 .into_iter()

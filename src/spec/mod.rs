@@ -23,19 +23,19 @@ pub struct Spec {
     /// Byte-level (raw bytes) only where the model is BPE without prefix, suffix or byte fallback,
     /// and the last pre-tokenizer is the only `ByteLevel`. Empty for a dictionary.
     pub vocab: Vocab,
-    pub model: Model,
+    pub model: ModelSpec,
     pub added: Vec<AddedToken>,
-    pub normalizers: Vec<Normalizer>,
-    pub pre_tokenizers: Vec<PreTokenizer>,
+    pub normalizers: Vec<NormalizerSpec>,
+    pub pre_tokenizers: Vec<PreTokenizerSpec>,
     pub template: Template,
     /// `None` joins tokens with spaces, as tokenizers does when a file has no decoder.
-    pub decoders: Option<Vec<Decoder>>,
+    pub decoders: Option<Vec<DecoderSpec>>,
     pub metadata: Metadata,
 }
 
 impl Spec {
     /// A bare model, with no step before or after it.
-    pub fn new(vocab: Vocab, model: Model) -> Self {
+    pub fn new(vocab: Vocab, model: ModelSpec) -> Self {
         Self {
             vocab,
             model,
@@ -62,11 +62,11 @@ impl Spec {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Model {
+pub enum ModelSpec {
     #[serde(rename = "BPE")]
-    Bpe(Bpe),
-    WordPiece(WordPiece),
-    Unigram(Unigram),
+    Bpe(BpeSpec),
+    WordPiece(WordPieceSpec),
+    Unigram(UnigramSpec),
     WordLevel {
         #[serde(rename = "unk_id")]
         unk: Option<u32>,
@@ -75,13 +75,13 @@ pub enum Model {
     Dictionary(#[serde(skip_serializing)] Dictionary),
 }
 
-impl Model {
+impl ModelSpec {
     /// The id of unknown text. A dictionary keeps its own.
     pub fn unk(&self) -> Option<u32> {
         match self {
-            Self::Bpe(Bpe { unk, .. })
-            | Self::WordPiece(WordPiece { unk, .. })
-            | Self::Unigram(Unigram { unk, .. })
+            Self::Bpe(BpeSpec { unk, .. })
+            | Self::WordPiece(WordPieceSpec { unk, .. })
+            | Self::Unigram(UnigramSpec { unk, .. })
             | Self::WordLevel { unk } => *unk,
             Self::Dictionary(_) => None,
         }
@@ -90,8 +90,8 @@ impl Model {
     pub fn byte_fallback(&self) -> bool {
         matches!(
             self,
-            Self::Bpe(Bpe { byte_fallback: true, .. })
-                | Self::Unigram(Unigram { byte_fallback: true, .. })
+            Self::Bpe(BpeSpec { byte_fallback: true, .. })
+                | Self::Unigram(UnigramSpec { byte_fallback: true, .. })
         )
     }
 
@@ -107,7 +107,7 @@ impl Model {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Bpe {
+pub struct BpeSpec {
     #[serde(rename = "merge_order")]
     pub merges: Merges,
     /// Without it, a character that has no token is dropped.
@@ -142,7 +142,7 @@ pub enum Merges {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct WordPiece {
+pub struct WordPieceSpec {
     #[serde(rename = "unk_id")]
     pub unk: Option<u32>,
     pub prefix: String,
@@ -151,7 +151,7 @@ pub struct WordPiece {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Unigram {
+pub struct UnigramSpec {
     /// By id.
     #[serde(skip)]
     pub scores: Vec<f64>,
@@ -180,7 +180,7 @@ pub struct AddedToken {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Normalizer {
+pub enum NormalizerSpec {
     #[serde(rename = "BertNormalizer", alias = "Bert")]
     Bert {
         clean_text: bool,
@@ -242,7 +242,7 @@ impl SentencePieceNormalizer {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum PreTokenizer {
+pub enum PreTokenizerSpec {
     #[serde(rename = "BertPreTokenizer")]
     Bert,
     ByteLevel {
@@ -308,14 +308,14 @@ pub enum Prepend {
 /// Every post-processor comes down to this.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Template {
-    pub single: Vec<Slot>,
-    pub pair: Vec<Slot>,
+    pub single: Vec<TemplateSlot>,
+    pub pair: Vec<TemplateSlot>,
     /// One entry for each post-processor that trims spaces from offsets: its `add_prefix_space`.
     pub trims: Vec<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Slot {
+pub enum TemplateSlot {
     Token {
         id: u32,
         type_id: u32,
@@ -327,7 +327,7 @@ pub enum Slot {
     },
 }
 
-impl Slot {
+impl TemplateSlot {
     pub fn id(&self) -> Option<u32> {
         match *self {
             Self::Token { id, .. } => Some(id),
@@ -339,8 +339,8 @@ impl Slot {
 impl Template {
     /// BERT's template, or RoBERTa's.
     pub fn framed(cls: u32, sep: u32, roberta: bool) -> Self {
-        let token = |id, type_id| Slot::Token { id, type_id };
-        let text = |index, type_id| Slot::Text { index, type_id };
+        let token = |id, type_id| TemplateSlot::Token { id, type_id };
+        let text = |index, type_id| TemplateSlot::Text { index, type_id };
         let single = vec![token(cls, 0), text(0, 0), token(sep, 0)];
         let second = match roberta {
             true => vec![token(sep, 0), text(1, 0), token(sep, 0)],
@@ -351,19 +351,19 @@ impl Template {
 
     /// The ids of the tokens that it adds.
     pub fn ids(&self) -> impl Iterator<Item = u32> {
-        self.single.iter().chain(&self.pair).filter_map(Slot::id)
+        self.single.iter().chain(&self.pair).filter_map(TemplateSlot::id)
     }
 }
 
 impl Default for Template {
     fn default() -> Self {
-        let text = |index| Slot::Text { index, type_id: index as u32 };
+        let text = |index| TemplateSlot::Text { index, type_id: index as u32 };
         Self { single: vec![text(0)], pair: vec![text(0), text(1)], trims: Vec::new() }
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Decoder {
+pub enum DecoderSpec {
     #[serde(rename = "BPEDecoder")]
     Bpe {
         suffix: String,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::base::memory;
-use crate::base::simd::{Backend, Block, Job};
+use crate::base::simd::{Backend, Kernel, Vector};
 use crate::text::origins::Origin;
 
 /// Positions in a text count its units.
@@ -147,11 +147,11 @@ fn utf8_room<U>(units: &[U]) -> usize {
 
 struct Transcode<'a, 'b, U>(&'a [U], &'b mut Vec<u8>);
 
-impl<'b, U: Copy + Default + Into<u32>> Job for Transcode<'_, 'b, U> {
+impl<'b, U: Copy + Default + Into<u32>> Kernel for Transcode<'_, 'b, U> {
     type Output = &'b [u8];
 
     #[inline(always)]
-    fn run<B: Block>(self) -> &'b [u8] {
+    fn run<B: Vector>(self) -> &'b [u8] {
         let Self(units, out) = self;
         let room = utf8_room(units);
         if out.len() < room {
@@ -176,7 +176,7 @@ impl<'b, U: Copy + Default + Into<u32>> Job for Transcode<'_, 'b, U> {
 
 /// Written without branches on single units, so that the compiler makes vector code of it.
 #[inline(always)]
-fn transcode_group<B: Block, U: Copy + Into<u32>>(
+fn transcode_group<B: Vector, U: Copy + Into<u32>>(
     units: &[U; 16],
     out: &mut [u8],
     irregular: &mut bool,

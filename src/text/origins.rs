@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::base::memory;
-use crate::base::simd::{Backend, Block, Job};
+use crate::base::simd::{Backend, Kernel, Vector};
 use crate::text::byte_spelling;
 use crate::{Error, Result};
 
@@ -12,12 +12,12 @@ pub type Origin = [u32; 2];
 
 /// `origins` has one entry for each byte of `text`, or none when no offsets are wanted.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct View<'a> {
+pub struct TrackedStr<'a> {
     pub text: &'a str,
     pub origins: &'a [Origin],
 }
 
-impl<'a> View<'a> {
+impl<'a> TrackedStr<'a> {
     pub fn untracked(text: &'a str) -> Self {
         Self { text, origins: &[] }
     }
@@ -43,17 +43,17 @@ impl<'a> View<'a> {
     }
 }
 
-/// The owned form of a [`View`].
+/// The owned form of a [`TrackedStr`].
 #[derive(Clone, Debug, Default)]
-pub struct Aligned {
+pub struct TrackedString {
     pub text: String,
     pub origins: Vec<Origin>,
 }
 
-impl Aligned {
+impl TrackedString {
     #[inline]
-    pub fn view(&self) -> View<'_> {
-        View { text: &self.text, origins: &self.origins }
+    pub fn view(&self) -> TrackedStr<'_> {
+        TrackedStr { text: &self.text, origins: &self.origins }
     }
 
     #[inline]
@@ -69,7 +69,7 @@ impl Aligned {
 
     /// Makes room for `bytes` more that come from `source`, with origins if that has them.
     #[inline(always)]
-    pub fn reserve(&mut self, bytes: usize, source: View) -> Result<()> {
+    pub fn reserve(&mut self, bytes: usize, source: TrackedStr) -> Result<()> {
         // Some writers store a whole block before they cut it to length.
         const BLOCK: usize = 128;
         memory::reserve_text(&mut self.text, bytes + BLOCK)?;
@@ -80,7 +80,7 @@ impl Aligned {
     }
 
     #[inline(always)]
-    pub fn push(&mut self, view: View) {
+    pub fn push(&mut self, view: TrackedStr) {
         self.text.push_str(view.text);
         if !view.origins.is_empty() {
             self.origins.extend_from_slice(view.origins);
@@ -108,14 +108,14 @@ impl Aligned {
     }
 
     /// Appends `view` with each byte written in the byte-level alphabet.
-    pub fn push_spelled(&mut self, view: View) {
+    pub fn push_spelled(&mut self, view: TrackedStr) {
         for (at, byte) in view.text.bytes().enumerate() {
             self.push_char(byte_spelling::CHARS[byte as usize], view.origin(at..at + 1));
         }
     }
 
     /// Appends `view` with the character `to` in place of each space.
-    pub fn push_with_spaces_as(&mut self, view: View, to: char) {
+    pub fn push_with_spaces_as(&mut self, view: TrackedStr, to: char) {
         let mut word = [0; 4];
         to.encode_utf8(&mut word);
         let (bytes, space) = (view.text.as_bytes(), u32::from_le_bytes(word));
@@ -136,11 +136,11 @@ struct Respace<'a> {
     out: &'a mut Vec<u8>,
 }
 
-impl Job for Respace<'_> {
+impl Kernel for Respace<'_> {
     type Output = ();
 
     #[inline(always)]
-    fn run<B: Block>(self) {
+    fn run<B: Vector>(self) {
         let (mut words, mut packed) = ([0; 16], [0; 68]);
         let (groups, rest) = self.bytes.as_chunks::<16>();
         let mut last = [b'.'; 16];

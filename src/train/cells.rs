@@ -1,6 +1,6 @@
 //! The distinct words laid end to end, four bytes a symbol, with their counts folded in.
 
-use super::Words;
+use super::WordCounts;
 use crate::Result;
 use crate::base::memory;
 use crate::base::parallel::Control;
@@ -27,7 +27,7 @@ pub struct Cells {
 impl Cells {
     /// `spell` appends a word's symbols: at most one for each byte, and one more.
     pub fn new(
-        words: Words,
+        words: WordCounts,
         control: Control,
         mut spell: impl FnMut(&[u8], &mut Vec<u32>) -> Result<()>,
     ) -> Result<Self> {

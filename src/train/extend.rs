@@ -10,21 +10,21 @@ use foldhash::{HashMap, HashSet};
 use super::cells::Cells;
 use super::merger::Order;
 use super::merges::{Learner, char_count};
-use super::{BYTES_ONLY, Job, Trainer, Words, split_step};
+use super::{BYTES_ONLY, TrainControl, Trainer, WordCounts, split_step};
 use crate::base::unicode::is_continuation;
-use crate::spec::{Behavior, Bpe, Decoder, Merges, Model, PreTokenizer};
-use crate::vocab::{Kind, Vocab};
+use crate::spec::{Behavior, BpeSpec, DecoderSpec, Merges, ModelSpec, PreTokenizerSpec};
+use crate::vocab::{TokenKind, Vocab};
 use crate::{Error, Options, Result, Spec, Text, Tokenizer};
 
-fn bpe(spec: &Spec) -> Result<&Bpe> {
+fn bpe(spec: &Spec) -> Result<&BpeSpec> {
     match &spec.model {
-        Model::Bpe(bpe) => Ok(bpe),
+        ModelSpec::Bpe(bpe) => Ok(bpe),
         _ => Err(Error::Unsupported("only a BPE tokenizer can be extended".into())),
     }
 }
 
 /// A SentencePiece model has no splitter, yet none of its tokens spans two words. Nor may new ones.
-pub(super) fn pre_tokenizers(base: &Spec) -> Result<Vec<PreTokenizer>> {
+pub(super) fn pre_tokenizers(base: &Spec) -> Result<Vec<PreTokenizerSpec>> {
     let mut steps = base.pre_tokenizers.clone();
     if !base.vocab.is_byte_level() && bpe(base)?.suffix.is_empty() {
         steps.push(split_step("[▁ ]+", Behavior::MergedWithNext));
@@ -35,7 +35,7 @@ pub(super) fn pre_tokenizers(base: &Spec) -> Result<Vec<PreTokenizer>> {
 /// A BPE model that gains tokens.
 struct Growing {
     vocab: Vocab,
-    bpe: Bpe,
+    bpe: BpeSpec,
     /// For a model that merges by score: the last one given.
     lowest: f32,
 }
@@ -59,19 +59,23 @@ impl Growing {
                 scores.resize(id as usize + 1, self.lowest);
             }
         }
-        self.vocab.insert(id, token, Kind::Normal)
+        self.vocab.insert(id, token, TokenKind::Normal)
     }
 
     /// The model alone, which takes each text as one piece.
     fn compile(self) -> Result<Tokenizer> {
-        let mut spec = Spec::new(self.vocab, Model::Bpe(self.bpe));
+        let mut spec = Spec::new(self.vocab, ModelSpec::Bpe(self.bpe));
         spec.pre_tokenizers.extend(spec.vocab.is_byte_level().then_some(BYTES_ONLY));
         Tokenizer::new(spec)
     }
 }
 
 /// The starting symbols that have no token, each with the tokens that having one would save.
-fn missing_symbols(vocab: &Vocab, bpe: &Bpe, words: &Words) -> Vec<(Reverse<u64>, Vec<u8>)> {
+fn missing_symbols(
+    vocab: &Vocab,
+    bpe: &BpeSpec,
+    words: &WordCounts,
+) -> Vec<(Reverse<u64>, Vec<u8>)> {
     let (mut missing, mut symbol) = (HashMap::<Vec<u8>, u64>::default(), Vec::new());
     for (word, count) in words.iter() {
         let mut at = 0;
@@ -94,7 +98,12 @@ fn missing_symbols(vocab: &Vocab, bpe: &Bpe, words: &Words) -> Vec<(Reverse<u64>
 }
 
 impl Trainer {
-    pub(super) fn extend(&self, tokenizer: &Tokenizer, words: Words, job: Job) -> Result<Spec> {
+    pub(super) fn extend(
+        &self,
+        tokenizer: &Tokenizer,
+        words: WordCounts,
+        job: TrainControl,
+    ) -> Result<Spec> {
         let (base, room) = (tokenizer.spec(), self.options.vocab_size);
         let (old, old_bound) = (bpe(base)?, base.vocab.id_bound());
 
@@ -114,7 +123,7 @@ impl Trainer {
         let mut learned = HashSet::default();
         let plain = |id| {
             let is_added = id < old_bound && tokenizer.added_token(id).is_some();
-            base.vocab.kind(id).is_none_or(|kind| kind == Kind::Normal) && !is_added
+            base.vocab.kind(id).is_none_or(|kind| kind == TokenKind::Normal) && !is_added
         };
         let mut learner = self.learner(vocab, cells, Order::Count, room, job)?;
         learner.learn(room, |(left_id, left), (right_id, right)| {
@@ -151,12 +160,12 @@ impl Trainer {
             ids[symbol as usize] = id;
             let halves = halves.map(|halves| halves.map(|half| ids[half as usize]));
             grown.push(id, vocab.get(symbol).unwrap_or_default(), halves)?;
-            if let Some([Decoder::EndOfWord(ends), ..]) = spec.decoders.as_deref_mut() {
+            if let Some([DecoderSpec::EndOfWord(ends), ..]) = spec.decoders.as_deref_mut() {
                 ends.resize(id as usize, false);
                 ends.push(halves.is_some_and(|[_, right]| ends[right as usize]));
             }
         }
-        (spec.vocab, spec.model) = (grown.vocab, Model::Bpe(grown.bpe));
+        (spec.vocab, spec.model) = (grown.vocab, ModelSpec::Bpe(grown.bpe));
         Ok(spec)
     }
 }

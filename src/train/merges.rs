@@ -7,11 +7,11 @@ use foldhash::HashSet;
 use super::cells::{BOUNDARY, Cells};
 use super::likelihood::Measure;
 use super::merger::{Merger, Order};
-use super::{Job, Trainer, Words, chars};
+use super::{TrainControl, Trainer, WordCounts, chars};
 use crate::base::unicode::is_continuation;
-use crate::spec::{Bpe, Decoder, Merges, Model, Template, WordPiece};
+use crate::spec::{BpeSpec, DecoderSpec, Merges, ModelSpec, Template, WordPieceSpec};
 use crate::text::byte_spelling;
-use crate::vocab::{Kind, Vocab};
+use crate::vocab::{TokenKind, Vocab};
 use crate::{Result, Spec};
 
 const END_OF_WORD: &str = "</w>";
@@ -20,13 +20,13 @@ const CONTINUATION: &str = "##";
 const MAX_CHARS: usize = 100;
 
 impl Trainer {
-    pub(super) fn byte_level(&self, words: Words, job: Job) -> Result<Spec> {
+    pub(super) fn byte_level(&self, words: WordCounts, job: TrainControl) -> Result<Spec> {
         // In the order of their spellings, since ties are broken by id as tokenizers breaks them.
         let mut bytes: Vec<u8> = (0..=u8::MAX).collect();
         bytes.sort_by_key(|&byte| byte_spelling::CHARS[byte as usize]);
         let (mut vocab, mut ids) = (Vocab::new(true), [0; 256]);
         for byte in bytes {
-            ids[byte as usize] = self.push_symbol(&mut vocab, &[byte], Kind::Normal)?;
+            ids[byte as usize] = self.push_symbol(&mut vocab, &[byte], TokenKind::Normal)?;
         }
         let room = self.room(vocab.len() + self.options.specials.len())?;
         let cells = Cells::new(words, job.control, |word, out| {
@@ -40,15 +40,16 @@ impl Trainer {
         })?;
         let Learner { vocab, merges, .. } = learner;
         let first_special = vocab.id_bound();
-        let model = Bpe { merges: Merges::Listed(merges), ..Bpe::default() };
-        Ok(self.spec(vocab, Model::Bpe(model), vec![Decoder::ByteLevel], first_special))
+        let model = BpeSpec { merges: Merges::Listed(merges), ..BpeSpec::default() };
+        Ok(self.spec(vocab, ModelSpec::Bpe(model), vec![DecoderSpec::ByteLevel], first_special))
     }
 
-    pub(super) fn classic(&self, words: Words, job: Job) -> Result<Spec> {
-        let mut vocab = self.specials_vocab(|_| Kind::Normal)?;
+    pub(super) fn classic(&self, words: WordCounts, job: TrainControl) -> Result<Spec> {
+        let mut vocab = self.specials_vocab(|_| TokenKind::Normal)?;
         let ids =
             self.push_chars(&mut vocab, "", words.iter().flat_map(|(word, _)| chars(word)))?;
-        let end_of_word = self.push_symbol(&mut vocab, END_OF_WORD.as_bytes(), Kind::Normal)?;
+        let end_of_word =
+            self.push_symbol(&mut vocab, END_OF_WORD.as_bytes(), TokenKind::Normal)?;
         let room = self.room(vocab.len())?;
         let cells = Cells::new(words, job.control, |word, out| {
             out.extend(chars(word).map(|c| ids[c as usize]).chain([end_of_word]));
@@ -64,17 +65,22 @@ impl Trainer {
             allowed.then_some(token)
         })?;
         let Learner { vocab, merges, .. } = learner;
-        let model = Bpe {
+        let model = BpeSpec {
             merges: Merges::Listed(merges),
             unk: self.role("unk"),
             end_of_word: Some(end_of_word),
-            ..Bpe::default()
+            ..BpeSpec::default()
         };
-        Ok(self.spec(vocab, Model::Bpe(model), vec![Decoder::EndOfWord(ends_word)], 0))
+        Ok(self.spec(vocab, ModelSpec::Bpe(model), vec![DecoderSpec::EndOfWord(ends_word)], 0))
     }
 
-    pub(super) fn wordpiece(&self, words: Words, measure: Measure, job: Job) -> Result<Spec> {
-        let mut vocab = self.specials_vocab(|_| Kind::Normal)?;
+    pub(super) fn wordpiece(
+        &self,
+        words: WordCounts,
+        measure: Measure,
+        job: TrainControl,
+    ) -> Result<Spec> {
+        let mut vocab = self.specials_vocab(|_| TokenKind::Normal)?;
         let texts = || words.iter().map(|(word, _)| chars(word));
         let initial = self.push_chars(&mut vocab, "", texts().flatten())?;
         let later =
@@ -101,9 +107,9 @@ impl Trainer {
             learner.exchange_absorbed(join)?;
         }
         let prefix = CONTINUATION.to_owned();
-        let model = WordPiece { unk: self.role("unk"), prefix: prefix.clone(), max_chars };
-        let decoders = vec![Decoder::WordPiece { prefix, cleanup: false }];
-        let mut spec = self.spec(learner.vocab, Model::WordPiece(model), decoders, 0);
+        let model = WordPieceSpec { unk: self.role("unk"), prefix: prefix.clone(), max_chars };
+        let decoders = vec![DecoderSpec::WordPiece { prefix, cleanup: false }];
+        let mut spec = self.spec(learner.vocab, ModelSpec::WordPiece(model), decoders, 0);
         if let (Some(cls), Some(sep)) = (self.role("cls"), self.role("sep")) {
             spec.template = Template::framed(cls, sep, false);
         }
@@ -123,7 +129,7 @@ impl Trainer {
         distinct.sort_unstable();
         for c in distinct {
             ids[c as usize] =
-                self.push_symbol(vocab, format!("{prefix}{c}").as_bytes(), Kind::Normal)?;
+                self.push_symbol(vocab, format!("{prefix}{c}").as_bytes(), TokenKind::Normal)?;
         }
         Ok(ids)
     }
@@ -134,7 +140,7 @@ impl Trainer {
         cells: Cells,
         order: Order,
         room: usize,
-        job: Job<'a>,
+        job: TrainControl<'a>,
     ) -> Result<Learner<'a>> {
         let (symbols, min_count) = (vocab.id_bound() as usize, self.options.min_count.unwrap_or(1));
         let merger = Merger::new(cells, symbols, order, min_count, room, job.control)?;
@@ -150,7 +156,7 @@ pub struct Learner<'a> {
     pub merges: Vec<[u32; 3]>,
     /// How often each merge's pair stood when it was chosen.
     pub counts: Vec<u64>,
-    job: Job<'a>,
+    job: TrainControl<'a>,
 }
 
 /// One half of a pair: its id and its text.
@@ -173,7 +179,7 @@ impl Learner<'_> {
             if let Some(token) = join(left, right) {
                 self.merges.push([left.0, right.0, self.vocab.id_bound()]);
                 self.counts.push(count);
-                self.vocab.insert(self.vocab.id_bound(), &token, Kind::Normal)?;
+                self.vocab.insert(self.vocab.id_bound(), &token, TokenKind::Normal)?;
                 self.merger.merge(pair);
                 self.job.done.fetch_add(1, Relaxed);
             }

@@ -1,4 +1,4 @@
-//! Training: a corpus is reduced to counted [`Words`], and a [`Trainer`] makes a [`Spec`] of them.
+//! Training: a corpus is reduced to counted [`WordCounts`], and a [`Trainer`] makes a [`Spec`] of them.
 
 mod cells;
 mod em;
@@ -18,14 +18,16 @@ use foldhash::HashSet;
 
 pub use extend::old_ids;
 pub use likelihood::Measure;
-pub use words::Words;
+pub use words::WordCounts;
 
 use crate::base::memory::check_room;
 use crate::base::parallel::Control;
-use crate::spec::{AddedToken, Behavior, Bpe, Decoder, Merges, Model, PreTokenizer};
+use crate::spec::{
+    AddedToken, Behavior, BpeSpec, DecoderSpec, Merges, ModelSpec, PreTokenizerSpec,
+};
 use crate::text::byte_spelling;
 use crate::text::regex::{Pattern, known};
-use crate::vocab::{Kind, MAX_IDS, Vocab};
+use crate::vocab::{MAX_IDS, TokenKind, Vocab};
 use crate::{Error, Result, Spec, Tokenizer};
 
 /// The most characters in a token of classic BPE, WordPiece or Unigram. It bounds Unigram's search.
@@ -54,7 +56,7 @@ impl Algorithm {
     }
 }
 
-pub struct Options {
+pub struct TrainOptions {
     pub algorithm: Algorithm,
     /// All the tokens, special ones included; for `Extend`, the new ones.
     pub vocab_size: usize,
@@ -72,25 +74,25 @@ pub struct Options {
 
 /// How a step runs, and where it reports how far it is.
 #[derive(Clone, Copy)]
-pub struct Job<'a> {
+pub struct TrainControl<'a> {
     pub control: Control<'a>,
     pub done: &'a AtomicU64,
     pub total: &'a AtomicU64,
 }
 
 pub struct Trainer {
-    options: Options,
-    pre_tokenizers: Vec<PreTokenizer>,
+    options: TrainOptions,
+    pre_tokenizers: Vec<PreTokenizerSpec>,
     /// What no learned token may be, lest text yield a special token.
     reserved: HashSet<Vec<u8>>,
 }
 
-const BYTES_ONLY: PreTokenizer =
-    PreTokenizer::ByteLevel { add_prefix_space: false, use_regex: false };
+const BYTES_ONLY: PreTokenizerSpec =
+    PreTokenizerSpec::ByteLevel { add_prefix_space: false, use_regex: false };
 
 impl Trainer {
     /// Refuses at once what it can, rather than after the corpus has been read.
-    pub fn new(mut options: Options) -> Result<Self> {
+    pub fn new(mut options: TrainOptions) -> Result<Self> {
         let default_length = match options.algorithm {
             Algorithm::Bpe | Algorithm::Extend(_) => None,
             Algorithm::ClassicBpe | Algorithm::WordPiece(_) => Some(MAX_LENGTH),
@@ -126,18 +128,24 @@ impl Trainer {
         let reserved = reserved.iter().map(|&token| token.into()).chain(unspelled).collect();
         let trainer = Self { options, pre_tokenizers, reserved };
         let (control, unused) = (Control::default(), &AtomicU64::new(0));
-        trainer.learn_from(Words::default(), Job { control, done: unused, total: unused })?;
+        trainer.learn_from(
+            WordCounts::default(),
+            TrainControl { control, done: unused, total: unused },
+        )?;
         Ok(trainer)
     }
 
     /// A tokenizer without tokens, whose pieces are the words to count.
     pub fn splitter(&self) -> Result<Tokenizer> {
         // A model that looks pieces up whole is never given half of one.
-        let model =
-            Bpe { merges: Merges::Listed(Vec::new()), ignore_merges: true, ..Bpe::default() };
+        let model = BpeSpec {
+            merges: Merges::Listed(Vec::new()),
+            ignore_merges: true,
+            ..BpeSpec::default()
+        };
         let algorithm = &self.options.algorithm;
         let raw_bytes = algorithm.is_byte_level() || matches!(algorithm, Algorithm::Unigram { .. });
-        let mut spec = Spec::new(Vocab::new(raw_bytes), Model::Bpe(model));
+        let mut spec = Spec::new(Vocab::new(raw_bytes), ModelSpec::Bpe(model));
         if let Algorithm::Extend(base) = algorithm {
             spec.normalizers = base.spec().normalizers.clone();
             spec.added = base.spec().added.clone();
@@ -147,7 +155,7 @@ impl Trainer {
     }
 
     /// The result has fewer tokens than were asked for if the corpus cannot supply them.
-    pub fn train(&self, words: Words, job: Job) -> Result<Spec> {
+    pub fn train(&self, words: WordCounts, job: TrainControl) -> Result<Spec> {
         if words.bytes() == 0 {
             return Err(Error::Invalid("the corpus holds no words to train on".into()));
         }
@@ -163,7 +171,7 @@ impl Trainer {
     }
 
     /// About the bytes that learning from `words` takes. The trainers allocate unchecked.
-    fn working_memory(&self, words: &Words) -> usize {
+    fn working_memory(&self, words: &WordCounts) -> usize {
         let places = words.bytes() + 2 * words.iter().len();
         match self.options.algorithm {
             // A cell, a suffix and a longest seed for each place, and the runs of suffixes.
@@ -173,7 +181,7 @@ impl Trainer {
         }
     }
 
-    fn learn_from(&self, words: Words, job: Job) -> Result<Spec> {
+    fn learn_from(&self, words: WordCounts, job: TrainControl) -> Result<Spec> {
         match &self.options.algorithm {
             Algorithm::Bpe => self.byte_level(words, job),
             Algorithm::ClassicBpe => self.classic(words, job),
@@ -204,7 +212,7 @@ impl Trainer {
         Some(specials.position(|(_, roles)| roles.iter().any(|held| held == role))? as u32)
     }
 
-    fn specials_vocab(&self, kind: impl Fn(u32) -> Kind) -> Result<Vocab> {
+    fn specials_vocab(&self, kind: impl Fn(u32) -> TokenKind) -> Result<Vocab> {
         let mut vocab = Vocab::new(false);
         for (id, (token, _)) in (0..).zip(&self.options.specials) {
             vocab.insert(id, token.as_bytes(), kind(id))?;
@@ -213,7 +221,7 @@ impl Trainer {
     }
 
     /// Adds a token that the vocabulary cannot do without.
-    fn push_symbol(&self, vocab: &mut Vocab, token: &[u8], kind: Kind) -> Result<u32> {
+    fn push_symbol(&self, vocab: &mut Vocab, token: &[u8], kind: TokenKind) -> Result<u32> {
         let id = vocab.id_bound();
         vocab.insert(id, token, kind)?;
         if self.reserved.contains(token) {
@@ -225,7 +233,13 @@ impl Trainer {
         Ok(id)
     }
 
-    fn spec(&self, vocab: Vocab, model: Model, decoders: Vec<Decoder>, first_special: u32) -> Spec {
+    fn spec(
+        &self,
+        vocab: Vocab,
+        model: ModelSpec,
+        decoders: Vec<DecoderSpec>,
+        first_special: u32,
+    ) -> Spec {
         let mut spec = Spec::new(vocab, model);
         spec.pre_tokenizers = self.pre_tokenizers.clone();
         spec.decoders = Some(decoders);
@@ -242,12 +256,12 @@ impl Trainer {
     }
 }
 
-fn split_step(regex: &str, behavior: Behavior) -> PreTokenizer {
-    PreTokenizer::Split { pattern: Pattern::Oniguruma(regex.into()), behavior, invert: false }
+fn split_step(regex: &str, behavior: Behavior) -> PreTokenizerSpec {
+    PreTokenizerSpec::Split { pattern: Pattern::Oniguruma(regex.into()), behavior, invert: false }
 }
 
 /// BPE and Unigram keep whitespace. The others drop it, and their decoders put spaces back.
-fn pre_tokenizers(algorithm: &Algorithm, split: Option<&str>) -> Result<Vec<PreTokenizer>> {
+fn pre_tokenizers(algorithm: &Algorithm, split: Option<&str>) -> Result<Vec<PreTokenizerSpec>> {
     let lossless = matches!(algorithm, Algorithm::Bpe | Algorithm::Unigram { .. });
     let Some(split) = split else {
         return Ok(Vec::from_iter(lossless.then_some(BYTES_ONLY)));
@@ -255,13 +269,16 @@ fn pre_tokenizers(algorithm: &Algorithm, split: Option<&str>) -> Result<Vec<PreT
     let regex = match (split, algorithm) {
         ("default", Algorithm::Bpe) => known::QWEN,
         ("default", Algorithm::Unigram { .. }) => known::LLAMA3,
-        ("default", Algorithm::WordPiece(_)) => return Ok(vec![PreTokenizer::Bert]),
+        ("default", Algorithm::WordPiece(_)) => return Ok(vec![PreTokenizerSpec::Bert]),
         ("default" | "whitespace", _) if !lossless => {
-            return Ok(vec![PreTokenizer::WhitespaceSplit]);
+            return Ok(vec![PreTokenizerSpec::WhitespaceSplit]);
         }
         ("whitespace", _) => r" ?\S+|\s+(?!\S)|\s+",
         ("gpt2", _) if lossless => {
-            return Ok(vec![PreTokenizer::ByteLevel { add_prefix_space: false, use_regex: true }]);
+            return Ok(vec![PreTokenizerSpec::ByteLevel {
+                add_prefix_space: false,
+                use_regex: true,
+            }]);
         }
         ("gpt2", _) => known::GPT2,
         ("cl100k", _) => known::CL100K_PORTABLE,
@@ -276,7 +293,7 @@ fn pre_tokenizers(algorithm: &Algorithm, split: Option<&str>) -> Result<Vec<PreT
     let split = split_step(regex, Behavior::Isolated);
     Ok(match lossless {
         true => vec![split, BYTES_ONLY],
-        false => vec![PreTokenizer::WhitespaceSplit, split],
+        false => vec![PreTokenizerSpec::WhitespaceSplit, split],
     })
 }
 

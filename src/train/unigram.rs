@@ -10,9 +10,9 @@ use foldhash::HashSet;
 use super::cells::{BOUNDARY, Cells};
 use super::em::Lattice;
 use super::seeds::{Piece, Search};
-use super::{Job, Trainer, Words, chars};
-use crate::spec::{Decoder, Model, Unigram};
-use crate::vocab::Kind;
+use super::{TrainControl, Trainer, WordCounts, chars};
+use crate::spec::{DecoderSpec, ModelSpec, UnigramSpec};
+use crate::vocab::TokenKind;
 use crate::{Result, Spec};
 
 pub const DEFAULT_LENGTH: usize = 16;
@@ -35,13 +35,19 @@ const SPELL_BYTES: &str = "0123456789<>ABCDEFx";
 const NEVER_CHOSEN: f64 = -1000.0;
 
 impl Trainer {
-    pub(super) fn unigram(&self, words: Words, byte_fallback: bool, job: Job) -> Result<Spec> {
+    pub(super) fn unigram(
+        &self,
+        words: WordCounts,
+        byte_fallback: bool,
+        job: TrainControl,
+    ) -> Result<Spec> {
         let max_len = self.options.max_token_length.unwrap_or(DEFAULT_LENGTH);
         let unk = self.role("unk");
-        let mut vocab =
-            self.specials_vocab(|id| if Some(id) == unk { Kind::Unknown } else { Kind::Control })?;
+        let mut vocab = self.specials_vocab(|id| {
+            if Some(id) == unk { TokenKind::Unknown } else { TokenKind::Control }
+        })?;
         for byte in (0..=u8::MAX).filter(|_| byte_fallback) {
-            self.push_symbol(&mut vocab, format!("<0x{byte:02X}>").as_bytes(), Kind::Byte)?;
+            self.push_symbol(&mut vocab, format!("<0x{byte:02X}>").as_bytes(), TokenKind::Byte)?;
         }
         let cells = Cells::new(words, job.control, |word, out| {
             for (number, c) in chars(word).enumerate() {
@@ -97,13 +103,15 @@ impl Trainer {
         pieces.sort_by(|one, other| other.1.total_cmp(&one.1).then_with(|| one.0.cmp(&other.0)));
         let mut scores = vec![NEVER_CHOSEN; vocab.len()];
         for (text, score) in pieces {
-            self.push_symbol(&mut vocab, text.as_bytes(), Kind::Normal)?;
+            self.push_symbol(&mut vocab, text.as_bytes(), TokenKind::Normal)?;
             scores.push(score.into());
         }
-        let model = Unigram { scores, unk, byte_fallback, sentencepiece: true };
-        let decoders =
-            byte_fallback.then_some(Decoder::ByteFallback).into_iter().chain([Decoder::Fuse]);
-        let mut spec = self.spec(vocab, Model::Unigram(model), decoders.collect(), 0);
+        let model = UnigramSpec { scores, unk, byte_fallback, sentencepiece: true };
+        let decoders = byte_fallback
+            .then_some(DecoderSpec::ByteFallback)
+            .into_iter()
+            .chain([DecoderSpec::Fuse]);
+        let mut spec = self.spec(vocab, ModelSpec::Unigram(model), decoders.collect(), 0);
         spec.pre_tokenizers.clear();
         Ok(spec)
     }

@@ -4,14 +4,14 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Job;
-use crate::base::hash::key::{Hasher, INLINE, Key};
+use super::TrainControl;
+use crate::base::hash::key::{Hasher, INLINE, TableKey};
 use crate::base::memory::{self, check_room, reserve};
 use crate::base::parallel;
 use crate::base::simd;
 use crate::engine::{Cut, Order};
-use crate::jobs::corpus::{Block, Corpus, Kind};
-use crate::spec::PreTokenizer;
+use crate::jobs::corpus::{Corpus, FileKind, RecordBlock};
+use crate::spec::PreTokenizerSpec;
 use crate::{Encoder, Error, Part, Result, Special, Text, Tokenizer};
 
 /// The text that one task counts, in a table of its own that stays in the core's cache. It does not
@@ -21,7 +21,7 @@ const MIN_INDEX: usize = 1 << 8;
 
 /// Words in order of first appearance.
 #[derive(Default)]
-pub struct Words {
+pub struct WordCounts {
     hasher: Hasher,
     /// Open addressing: an entry's number plus one, or 0. Kept sparse, so that few probes collide.
     index: Vec<u32>,
@@ -38,7 +38,7 @@ pub struct Words {
 
 #[derive(Clone, Copy)]
 struct Entry {
-    key: Key,
+    key: TableKey,
     count: u64,
     start: u32,
     len: u32,
@@ -50,7 +50,7 @@ impl Entry {
     }
 }
 
-impl Words {
+impl WordCounts {
     /// Whenever there are more than `cap` words, the rarer ones are forgotten.
     pub fn new(cap: Option<usize>) -> Self {
         Self { cap, ..Self::default() }
@@ -71,7 +71,7 @@ impl Words {
         splitter: &Tokenizer,
         texts: &[(Text, u64)],
         weight: u64,
-        job: Job,
+        job: TrainControl,
     ) -> Result<()> {
         let texts = texts.iter().filter(|(_, times)| *times > 0);
         let mut parts = texts.flat_map(|&(text, times)| {
@@ -106,31 +106,32 @@ impl Words {
         corpus: &Arc<Corpus>,
         by_line: bool,
         weight: u64,
-        job: Job,
+        job: TrainControl,
     ) -> Result<()> {
         // Lines are slower, and give the same words if whitespace is dropped anyway.
         let steps = &splitter.spec().pre_tokenizers[..];
-        let singly =
-            by_line && !matches!(steps, [PreTokenizer::Bert | PreTokenizer::WhitespaceSplit]);
+        let singly = by_line
+            && !matches!(steps, [PreTokenizerSpec::Bert | PreTokenizerSpec::WhitespaceSplit]);
         let cut = |text: &str| match text.rfind('\n').filter(|_| by_line) {
             Some(at) => Some(Cut { at: at + 1, continues: 0 }),
             None => splitter.last_cut(text.into(), 0, Order::Any),
         };
         let hasher = self.hasher.clone();
-        let count = |(encoder, scratch): &mut (Encoder, _), block: Block, local: &mut Self| {
-            local.reset(&hasher);
-            let mut add = |part: Part| {
-                encoder.pieces(part, &Special::Text, |bytes, len| local.add(bytes, len, 1))
+        let count =
+            |(encoder, scratch): &mut (Encoder, _), block: RecordBlock, local: &mut Self| {
+                local.reset(&hasher);
+                let mut add = |part: Part| {
+                    encoder.pieces(part, &Special::Text, |bytes, len| local.add(bytes, len, 1))
+                };
+                block.documents(scratch, |text| match block.span().kind {
+                    FileKind::Text if singly => {
+                        lines(text).try_for_each(|line| add(Part::whole(line.into())))
+                    }
+                    _ => add(block.part(text)),
+                })?;
+                job.done.fetch_add(block.consumed, Relaxed);
+                Ok(())
             };
-            block.documents(scratch, |text| match block.span().kind {
-                Kind::Text if singly => {
-                    lines(text).try_for_each(|line| add(Part::whole(line.into())))
-                }
-                _ => add(block.part(text)),
-            })?;
-            job.done.fetch_add(block.consumed, Relaxed);
-            Ok(())
-        };
         let state = || (splitter.encoder(), Vec::new());
         let absorb = |local: &mut Self| self.absorb(local, weight);
         parallel::ordered(job.control, corpus.blocks(Some(&cut)), state, count, absorb)
@@ -178,11 +179,11 @@ impl Words {
     }
 
     #[inline(always)]
-    fn home(&self, key: Key) -> usize {
+    fn home(&self, key: TableKey) -> usize {
         self.hasher.seeds.hash(key) as usize & self.index.len().wrapping_sub(1)
     }
 
-    fn insert(&mut self, key: Key, word: &[u8], count: u64) -> Result<()> {
+    fn insert(&mut self, key: TableKey, word: &[u8], count: u64) -> Result<()> {
         let (start, len) = (self.arena.len() as u32, word.len() as u32);
         reserve(&mut self.arena, word.len())?;
         reserve(&mut self.entries, 1)?;

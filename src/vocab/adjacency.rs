@@ -59,7 +59,7 @@ impl Pairs {
     }
 }
 
-pub struct Joints {
+pub struct Adjacency {
     byte_level: bool,
     /// No token has a space after anything but a space.
     pub spaces_lead: bool,
@@ -85,10 +85,10 @@ fn word(bytes: &[u8]) -> u64 {
     bytes.iter().rev().fold(0, |sum, &byte| sum << 8 | byte as u64)
 }
 
-impl Joints {
+impl Adjacency {
     /// For a byte-level vocabulary, which is cut only between dense characters.
     pub fn of_bytes<'a>(tokens: impl Iterator<Item = &'a [u8]>) -> Self {
-        let mut joints = Self {
+        let mut adjacency = Self {
             byte_level: true,
             spaces_lead: false,
             bytes: Bits::new(true),
@@ -101,7 +101,7 @@ impl Joints {
             {
                 let last = token[cut - 1];
                 if cut >= 3 && cut + 3 <= token.len() {
-                    joints.pairs.insert(&token[cut - 3..cut + 3]);
+                    adjacency.pairs.insert(&token[cut - 3..cut + 3]);
                 } else if token[..cut]
                     .iter()
                     .rev()
@@ -111,19 +111,19 @@ impl Joints {
                 {
                     for second in token.get(cut + 1).map_or(0x80..=0xBF, |&byte| byte..=byte) {
                         let key = exception_key(word(&[last, token[cut], second]));
-                        joints.exceptions.put(key, true);
+                        adjacency.exceptions.put(key, true);
                     }
                 }
             }
         }
-        joints
+        adjacency
     }
 
     /// For a vocabulary of characters. A space stands for `▁` too, since the scanner leaves spaces
     /// as they are. `fused` is UNK's spelling, if neighbouring unknown characters become one UNK.
     pub fn of_chars<'a>(tokens: impl Iterator<Item = &'a [u8]>, fused: Option<&[u8]>) -> Self {
         const MARKER: &[u8] = "▁".as_bytes();
-        let mut joints = Self {
+        let mut adjacency = Self {
             byte_level: false,
             spaces_lead: false,
             bytes: Bits::new(false),
@@ -136,7 +136,7 @@ impl Joints {
                 [byte] if byte != b' ' => known[byte as usize] = true,
                 _ if token == MARKER => known[b' ' as usize] = true,
                 [lead, _, _] if is_dense(lead) => {
-                    joints.exceptions.put(exception_key(word(token)), false)
+                    adjacency.exceptions.put(exception_key(word(token)), false)
                 }
                 _ => {}
             }
@@ -151,10 +151,10 @@ impl Joints {
                     (last, first_alias),
                     (last_alias, first_alias),
                 ] {
-                    joints.bytes.put(byte_key(last, first), true);
+                    adjacency.bytes.put(byte_key(last, first), true);
                 }
                 if is_dense(first) && cut >= 3 && after.len() >= 3 {
-                    joints.pairs.insert(&token[cut - 3..cut + 3]);
+                    adjacency.pairs.insert(&token[cut - 3..cut + 3]);
                 }
             }
         }
@@ -167,34 +167,34 @@ impl Joints {
                 (0..=255).flat_map(|last| (0..=255).map(move |first| (last, first)))
             {
                 if !known[last as usize] && !known[first as usize] {
-                    joints.bytes.put(byte_key(last, first), true);
+                    adjacency.bytes.put(byte_key(last, first), true);
                 }
             }
         }
-        joints.spaces_lead = (0..=255)
-            .all(|last| last == b' ' || last == MARKER[2] || !joints.joins_bytes(last, b' '));
-        joints
+        adjacency.spaces_lead = (0..=255)
+            .all(|last| last == b' ' || last == MARKER[2] || !adjacency.may_join_bytes(last, b' '));
+        adjacency
     }
 
     /// For two dense characters: the six lowest bytes of `window`.
     #[inline(always)]
-    pub fn joins_dense(&self, window: u64) -> bool {
+    pub fn may_join_dense(&self, window: u64) -> bool {
         let three_bytes = window >> if self.byte_level { 16 } else { 24 };
         self.pairs.may_hold(window) | self.exceptions.get(exception_key(three_bytes))
     }
 
     /// For neighbours that are not both dense.
     #[inline(always)]
-    pub fn joins_bytes(&self, last: u8, first: u8) -> bool {
+    pub fn may_join_bytes(&self, last: u8, first: u8) -> bool {
         self.bytes.get(byte_key(last, first))
     }
 
-    pub fn joins(&self, a: char, b: char) -> bool {
+    pub fn may_join(&self, a: char, b: char) -> bool {
         let pair = String::from_iter([a, b].map(|c| if c == '▁' { ' ' } else { c }));
         let (bytes, cut) = (pair.as_bytes(), if a == '▁' { 1 } else { a.len_utf8() });
         if is_dense(bytes[0]) && is_dense(bytes[cut]) {
-            return self.joins_dense(word(bytes));
+            return self.may_join_dense(word(bytes));
         }
-        self.joins_bytes(bytes[cut - 1], bytes[cut])
+        self.may_join_bytes(bytes[cut - 1], bytes[cut])
     }
 }

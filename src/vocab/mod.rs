@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::base::hash::table::{Found, INLINE, Query, Table};
+use crate::base::hash::table::{BucketTable, INLINE, Query, TableValue};
 use crate::base::lazy::Once;
 use crate::base::memory::reserve_large;
 use crate::text::byte_spelling;
@@ -18,7 +18,7 @@ use crate::{Error, Result};
 pub const MAX_IDS: u32 = 1 << 22;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum TokenKind {
     Normal,
     /// In a byte-level vocabulary, a token not spelled in the byte alphabet. It is stored as its
     /// UTF-8, and the model never produces it.
@@ -36,7 +36,7 @@ struct Slot {
     start: u32,
     len: u32,
     /// `None` in a gap between ids.
-    kind: Option<Kind>,
+    kind: Option<TokenKind>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -46,7 +46,7 @@ pub struct Vocab {
     slots: Vec<Slot>,
     len: usize,
     /// The ids by their tokens' bytes, and two ids whose bytes are the same, if there are any.
-    index: Once<(Arc<Table>, Option<[u32; 2]>)>,
+    index: Once<(Arc<BucketTable>, Option<[u32; 2]>)>,
 }
 
 /// Finds tokens of any kind but `Literal` by their bytes: a range of a text, which is quickest when
@@ -54,7 +54,7 @@ pub struct Vocab {
 #[derive(Clone, Copy)]
 pub(crate) struct Index<'a> {
     vocab: &'a Vocab,
-    table: &'a Table,
+    table: &'a BucketTable,
 }
 
 impl Index<'_> {
@@ -66,12 +66,12 @@ impl Index<'_> {
 
     /// `text` is the one that was asked about.
     #[inline(always)]
-    pub fn answer(self, query: &Query, text: &[u8]) -> Found {
+    pub fn answer(self, query: &Query, text: &[u8]) -> TableValue {
         self.table.answer(*query).unwrap_or_else(|| self.search(query, text))
     }
 
     #[inline(never)]
-    fn search(self, query: &Query, text: &[u8]) -> Found {
+    fn search(self, query: &Query, text: &[u8]) -> TableValue {
         let string = || text[query.start as usize..].get(..query.key.0[1] as usize);
         self.table.search(*query, |id| self.vocab.get(id) == string())
     }
@@ -100,7 +100,7 @@ impl Vocab {
 
     /// Adds a token, in any order of ids. Of two equal tokens, lookups find the higher id.
     #[inline]
-    pub fn insert(&mut self, id: u32, token: &[u8], kind: Kind) -> Result<()> {
+    pub fn insert(&mut self, id: u32, token: &[u8], kind: TokenKind) -> Result<()> {
         let start = self.arena.len();
         self.arena.extend_from_slice(token);
         self.claim(id, start, kind)
@@ -111,16 +111,16 @@ impl Vocab {
     pub fn insert_spelled(&mut self, id: u32, token: &str) -> Result<()> {
         let start = self.arena.len();
         if !self.byte_level {
-            self.insert(id, token.as_bytes(), Kind::Normal)
+            self.insert(id, token.as_bytes(), TokenKind::Normal)
         } else if byte_spelling::unspell(token, &mut self.arena) {
-            self.claim(id, start, Kind::Normal)
+            self.claim(id, start, TokenKind::Normal)
         } else {
-            self.insert(id, token.as_bytes(), Kind::Literal)
+            self.insert(id, token.as_bytes(), TokenKind::Literal)
         }
     }
 
     #[inline]
-    fn claim(&mut self, id: u32, start: usize, kind: Kind) -> Result<()> {
+    fn claim(&mut self, id: u32, start: usize, kind: TokenKind) -> Result<()> {
         if id >= MAX_IDS {
             return Err(Error::limit(format!("token id {id}"), MAX_IDS - 1));
         }
@@ -156,7 +156,7 @@ impl Vocab {
     }
 
     #[inline]
-    pub fn kind(&self, id: u32) -> Option<Kind> {
+    pub fn kind(&self, id: u32) -> Option<TokenKind> {
         self.slots.get(id as usize)?.kind
     }
 
@@ -171,13 +171,13 @@ impl Vocab {
     pub fn spelled(&self, id: u32) -> Option<Cow<'_, str>> {
         let bytes = self.get(id)?;
         Some(match self.kind(id)? {
-            Kind::Normal if self.byte_level => byte_spelling::spell(bytes).into(),
+            TokenKind::Normal if self.byte_level => byte_spelling::spell(bytes).into(),
             _ => String::from_utf8_lossy(bytes),
         })
     }
 
     /// Every token, by rising id.
-    pub fn iter(&self) -> impl Iterator<Item = (u32, &[u8], Kind)> + Clone {
+    pub fn iter(&self) -> impl Iterator<Item = (u32, &[u8], TokenKind)> + Clone {
         (0..self.id_bound()).filter_map(|id| Some((id, self.get(id)?, self.kind(id)?)))
     }
 
@@ -206,20 +206,20 @@ impl Vocab {
         } else if byte_spelling::unspell(token, &mut bytes) {
             self.id(&bytes)
         } else {
-            let mut literals = self.iter().filter(|entry| entry.2 == Kind::Literal);
+            let mut literals = self.iter().filter(|entry| entry.2 == TokenKind::Literal);
             Some(literals.find(|entry| entry.1 == token.as_bytes())?.0)
         }
     }
 
     #[cold]
-    fn build_index(&self) -> (Arc<Table>, Option<[u32; 2]>) {
-        let mut table = Table::new(self.len);
+    fn build_index(&self) -> (Arc<BucketTable>, Option<[u32; 2]>) {
+        let mut table = BucketTable::new(self.len);
         let hasher = table.hasher.clone();
         let slots = self
             .slots
             .iter()
             .zip(0..)
-            .filter(|(slot, _)| !matches!(slot.kind, None | Some(Kind::Literal)));
+            .filter(|(slot, _)| !matches!(slot.kind, None | Some(TokenKind::Literal)));
         let key = |slot: &Slot| {
             hasher.key_within(
                 &self.arena,

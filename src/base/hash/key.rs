@@ -5,14 +5,14 @@ use std::ops::Range;
 
 use foldhash::fast::RandomState;
 
-/// The longest string that a [`Key`] holds in full.
+/// The longest string that a [`TableKey`] holds in full.
 pub const INLINE: usize = 15;
 
 /// Up to 15 bytes, zero-padded, and then their length. A longer string is its hash, its length in 32
 /// bits, and zeros.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-pub struct Key(pub [u64; 2]);
+pub struct TableKey(pub [u64; 2]);
 
 /// For each length, the bytes to keep.
 static MASKS: [[u64; 2]; INLINE + 1] = {
@@ -25,7 +25,7 @@ static MASKS: [[u64; 2]; INLINE + 1] = {
     masks
 };
 
-impl Key {
+impl TableKey {
     /// Whether this stands for a string that it does not hold.
     #[inline(always)]
     pub fn is_hash(self) -> bool {
@@ -37,16 +37,16 @@ impl Key {
 #[derive(Clone, Debug)]
 pub struct Hasher {
     long: RandomState,
-    pub seeds: Seeds,
+    pub seeds: HashSeeds,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Seeds(pub [u64; 2]);
+pub struct HashSeeds(pub [u64; 2]);
 
 impl Default for Hasher {
     fn default() -> Self {
         let long = RandomState::default();
-        let seeds = Seeds([long.hash_one(0u8), long.hash_one(1u8)]);
+        let seeds = HashSeeds([long.hash_one(0u8), long.hash_one(1u8)]);
         Self { long, seeds }
     }
 }
@@ -59,14 +59,14 @@ impl Hasher {
 
     /// The key of `bytes[..len]`.
     #[inline(always)]
-    pub fn key(&self, bytes: &[u8], len: usize) -> Key {
+    pub fn key(&self, bytes: &[u8], len: usize) -> TableKey {
         self.key_within(bytes, 0..len, INLINE)
     }
 
     /// The key of `bytes[range]`, hashed if it is longer than `most`. It is quickest when 16 bytes
     /// can be read.
     #[inline(always)]
-    pub fn key_within(&self, bytes: &[u8], range: Range<usize>, most: usize) -> Key {
+    pub fn key_within(&self, bytes: &[u8], range: Range<usize>, most: usize) -> TableKey {
         let len = range.end - range.start;
         let (low, high) = match bytes.get(range.start..range.start + 16) {
             Some(head) if len <= most => {
@@ -76,7 +76,7 @@ impl Hasher {
             }
             _ => self.unpadded_key(&bytes[range], most),
         };
-        Key([low, high])
+        TableKey([low, high])
     }
 
     /// A tuple comes back in registers, and so keeps the caller's other keys out of memory.
@@ -100,9 +100,9 @@ impl Hasher {
     }
 }
 
-impl Seeds {
+impl HashSeeds {
     #[inline(always)]
-    pub fn hash(self, key: Key) -> u64 {
+    pub fn hash(self, key: TableKey) -> u64 {
         let product = (key.0[0] ^ self.0[0]) as u128 * (key.0[1] ^ self.0[1]) as u128;
         product as u64 ^ (product >> 64) as u64
     }

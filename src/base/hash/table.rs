@@ -3,7 +3,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::base::hash::key::{Hasher, Key};
+use crate::base::hash::key::{Hasher, TableKey};
 use crate::base::memory::Zeroed;
 use crate::base::simd;
 
@@ -25,9 +25,9 @@ struct Bucket {
 
 /// What a table holds for a key: the second word of its entry, or 0.
 #[derive(Clone, Copy)]
-pub struct Found(u64);
+pub struct TableValue(u64);
 
-impl Found {
+impl TableValue {
     /// The value plus one, or 0. It stands in the three bytes after the longest key.
     #[inline(always)]
     pub fn successor(self) -> u32 {
@@ -41,7 +41,7 @@ impl Found {
 }
 
 #[derive(Debug)]
-pub struct Table {
+pub struct BucketTable {
     pub hasher: Hasher,
     /// The first stays empty, for queries that are not wanted.
     buckets: Zeroed<Bucket>,
@@ -50,7 +50,7 @@ pub struct Table {
 /// A lookup that has been started.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Query {
-    pub key: Key,
+    pub key: TableKey,
     pub bucket: u32,
     /// Where the key's string starts in the caller's text.
     pub start: u32,
@@ -59,7 +59,7 @@ pub struct Query {
 impl Query {
     /// Starts to fetch the key's bucket, which is the first only if the query is not `wanted`.
     #[inline(always)]
-    pub fn new<T>(key: Key, hash: u64, buckets: &[T], wanted: bool) -> Self {
+    pub fn new<T>(key: TableKey, hash: u64, buckets: &[T], wanted: bool) -> Self {
         let place = ((hash >> 32) * (buckets.len() as u64 - 1)) >> 32;
         let bucket = std::hint::select_unpredictable(wanted, place as u32 + 1, 0);
         simd::prefetch(buckets.as_ptr().wrapping_add(bucket as usize));
@@ -67,9 +67,9 @@ impl Query {
     }
 }
 
-impl Table {
+impl BucketTable {
     #[inline(always)]
-    fn held(bucket: &Bucket, slot: usize, key: Key) -> u64 {
+    fn held(bucket: &Bucket, slot: usize, key: TableKey) -> u64 {
         let differs = (bucket.lows[slot] ^ key.0[0]) | (bucket.highs[slot] ^ key.0[1]) & KEY_BITS;
         std::hint::select_unpredictable(differs == 0, bucket.highs[slot], 0)
     }
@@ -80,24 +80,24 @@ impl Table {
     }
 
     #[inline(always)]
-    pub fn ask(&self, key: Key, wanted: bool) -> Query {
+    pub fn ask(&self, key: TableKey, wanted: bool) -> Query {
         Query::new(key, self.hasher.seeds.hash(key), &self.buckets, wanted)
     }
 
-    /// `None` in the rare case that it takes a [`Table::search`].
+    /// `None` in the rare case that it takes a [`BucketTable::search`].
     #[inline(always)]
-    pub fn answer(&self, query: Query) -> Option<Found> {
+    pub fn answer(&self, query: Query) -> Option<TableValue> {
         let entries = &self.buckets[query.bucket as usize];
         let is_plain = entries.highs[0] & OVERFLOWED == 0 && !query.key.is_hash();
         is_plain.then(|| {
-            Found((0..4).fold(0, |found, slot| found | Self::held(entries, slot, query.key)))
+            TableValue((0..4).fold(0, |found, slot| found | Self::held(entries, slot, query.key)))
         })
     }
 
     /// A key that is a hash counts only if `is_same` says so of a value.
     #[inline(always)]
-    pub fn search(&self, query: Query, is_same: impl Fn(u32) -> bool) -> Found {
-        Found(
+    pub fn search(&self, query: Query, is_same: impl Fn(u32) -> bool) -> TableValue {
+        TableValue(
             self.place(query, is_same).map_or(0, |(bucket, slot)| self.buckets[bucket].highs[slot]),
         )
     }
@@ -108,7 +108,7 @@ impl Table {
         loop {
             let entries = &self.buckets[bucket];
             let matches = |&slot: &usize| {
-                Found(Self::held(entries, slot, key))
+                TableValue(Self::held(entries, slot, key))
                     .value()
                     .is_some_and(|value| !key.is_hash() || is_same(value))
             };
@@ -130,7 +130,7 @@ impl Table {
     #[inline(always)]
     pub fn fill(
         &mut self,
-        mut entries: impl Iterator<Item = (Key, u32)>,
+        mut entries: impl Iterator<Item = (TableKey, u32)>,
         is_same: impl Fn(u32, u32) -> bool,
     ) -> Option<[u32; 2]> {
         let (mut group, mut replaced) = (Vec::new(), None);

@@ -1,6 +1,6 @@
 //! Vector instructions, chosen at run time. No other module names an intrinsic.
 //!
-//! An algorithm is written once, as a [`Job`] over any [`Block`]. The back ends' types are private,
+//! An algorithm is written once, as a [`Kernel`] over any [`Vector`]. The back ends' types are private,
 //! so only [`Backend::run`] can reach one, and only after its instructions were detected.
 #![allow(unsafe_code)]
 
@@ -18,7 +18,7 @@ pub type Lane = [u64; 2];
 pub const GROUP: usize = 16;
 
 /// 64 bytes. In each mask, bit `i` describes byte `i`.
-pub trait Block: Copy {
+pub trait Vector: Copy {
     fn load(bytes: &[u8; 64]) -> Self;
 
     /// The bytes from `low` to `high`, inclusive.
@@ -140,19 +140,19 @@ pub fn hash(key: Lane, seeds: Lane, shift: u32) -> u32 {
     ((sum ^ sum >> 32) as u32).wrapping_mul(SCRAMBLE) >> shift
 }
 
-pub trait Job {
+pub trait Kernel {
     type Output;
 
     /// Must be `#[inline(always)]`, like all that it calls, to be compiled for `B`'s instructions.
-    fn run<B: Block>(self) -> Self::Output;
+    fn run<B: Vector>(self) -> Self::Output;
 }
 
 /// A set of instructions that this CPU has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Backend(Kind);
+pub struct Backend(InstructionSet);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Kind {
+enum InstructionSet {
     #[cfg(target_arch = "x86_64")]
     Avx512,
     #[cfg(target_arch = "x86_64")]
@@ -173,12 +173,12 @@ impl Backend {
     pub fn available() -> Vec<Self> {
         let kinds = [
             #[cfg(target_arch = "x86_64")]
-            x86::has_avx512().then_some(Kind::Avx512),
+            x86::has_avx512().then_some(InstructionSet::Avx512),
             #[cfg(target_arch = "x86_64")]
-            x86::has_avx2().then_some(Kind::Avx2),
+            x86::has_avx2().then_some(InstructionSet::Avx2),
             #[cfg(target_arch = "aarch64")]
             Some(Kind::Neon),
-            Some(Kind::Portable),
+            Some(InstructionSet::Portable),
         ];
         kinds.into_iter().flatten().map(Self).collect()
     }
@@ -194,17 +194,17 @@ impl Backend {
     }
 
     #[inline]
-    pub fn run<J: Job>(self, job: J) -> J::Output {
+    pub fn run<J: Kernel>(self, job: J) -> J::Output {
         match self.0 {
             // SAFETY: `available` made this value, having detected the features.
             #[cfg(target_arch = "x86_64")]
-            Kind::Avx512 => unsafe { x86::run_avx512(job) },
+            InstructionSet::Avx512 => unsafe { x86::run_avx512(job) },
             // SAFETY: as above.
             #[cfg(target_arch = "x86_64")]
-            Kind::Avx2 => unsafe { x86::run_avx2(job) },
+            InstructionSet::Avx2 => unsafe { x86::run_avx2(job) },
             #[cfg(target_arch = "aarch64")]
             Kind::Neon => job.run::<neon::Neon>(),
-            Kind::Portable => portable::run(job),
+            InstructionSet::Portable => portable::run(job),
         }
     }
 }
@@ -213,11 +213,11 @@ impl Backend {
 #[inline]
 pub fn widened<T>(code: impl FnOnce() -> T) -> T {
     struct Widened<F>(F);
-    impl<T, F: FnOnce() -> T> Job for Widened<F> {
+    impl<T, F: FnOnce() -> T> Kernel for Widened<F> {
         type Output = T;
 
         #[inline(always)]
-        fn run<B: Block>(self) -> T {
+        fn run<B: Vector>(self) -> T {
             (self.0)()
         }
     }
@@ -255,10 +255,10 @@ mod tests {
 
     struct Agrees(u64);
 
-    impl Job for Agrees {
+    impl Kernel for Agrees {
         type Output = ();
 
-        fn run<B: Block>(self) {
+        fn run<B: Vector>(self) {
             let mut rng = fastrand::Rng::with_seed(self.0);
             let bytes: [u8; 64] = std::array::from_fn(|_| rng.u8(..));
             let mask = |test: &dyn Fn(u8) -> bool| {

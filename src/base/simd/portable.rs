@@ -1,16 +1,16 @@
 //! Plain Rust, for any CPU.
 
-use super::{Block, Job};
+use super::{Kernel, Vector};
 
 #[derive(Clone, Copy)]
 struct Portable([u8; 64]);
 
 #[inline(never)]
-pub fn run<J: Job>(job: J) -> J::Output {
+pub fn run<J: Kernel>(job: J) -> J::Output {
     job.run::<Portable>()
 }
 
-impl Block for Portable {
+impl Vector for Portable {
     #[inline(always)]
     fn load(bytes: &[u8; 64]) -> Self {
         Self(*bytes)

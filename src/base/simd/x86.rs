@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::{Block, GROUP, Job, Lane, SCRAMBLE, in_memory};
+use super::{GROUP, Kernel, Lane, SCRAMBLE, Vector, in_memory};
 
 pub fn has_avx2() -> bool {
     is_x86_feature_detected!("avx2")
@@ -22,14 +22,14 @@ pub fn has_avx512() -> bool {
 }
 
 #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
-pub fn run_avx2<J: Job>(job: J) -> J::Output {
+pub fn run_avx2<J: Kernel>(job: J) -> J::Output {
     job.run::<Avx2>()
 }
 
 #[target_feature(
     enable = "avx2,bmi1,bmi2,lzcnt,popcnt,avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vbmi2"
 )]
-pub fn run_avx512<J: Job>(job: J) -> J::Output {
+pub fn run_avx512<J: Kernel>(job: J) -> J::Output {
     job.run::<Avx512>()
 }
 
@@ -54,7 +54,7 @@ impl Avx512 {
     }
 }
 
-impl Block for Avx512 {
+impl Vector for Avx512 {
     #[inline(always)]
     fn load(bytes: &[u8; 64]) -> Self {
         // SAFETY: only `run_avx512` names this type, and the array is as long as the load.
@@ -225,7 +225,7 @@ impl Avx2 {
     }
 }
 
-impl Block for Avx2 {
+impl Vector for Avx2 {
     #[inline(always)]
     fn load(bytes: &[u8; 64]) -> Self {
         Self(bytemuck::cast(*bytes))

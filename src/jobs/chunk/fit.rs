@@ -1,6 +1,6 @@
 //! Finds which slices fit a budget, among those that share one end.
 //!
-//! Counts add up across a safe cut, so a gauge leaves marks at cuts as it moves away from the shared
+//! Counts add up across a safe cut, so a fitter leaves marks at cuts as it moves away from the shared
 //! end. A slice then costs only the stretch past its last mark, and a mark that is over budget
 //! proves every longer slice to be so. Nothing else is certain: "marmalade" may take fewer tokens
 //! than "marmala".
@@ -9,8 +9,8 @@ use std::ops::Range;
 
 use super::chars::Chars;
 use crate::base::parallel::Control;
-use crate::engine::{Order, Progress};
-use crate::spec::Model;
+use crate::engine::{CarryOver, Order};
+use crate::spec::ModelSpec;
 use crate::text::origins::Edges;
 use crate::{Encoder, Options, Part, Result, Special, Tokenizer};
 
@@ -46,7 +46,7 @@ struct Point {
 struct Mark {
     at: Point,
     continues: u8,
-    progress: Progress,
+    progress: CarryOver,
 }
 
 #[derive(Default)]
@@ -92,7 +92,7 @@ impl Run {
     }
 }
 
-pub struct Gauge<'t> {
+pub struct Fitter<'t> {
     tokenizer: &'t Tokenizer,
     pub encoder: Encoder<'t>,
     control: Control<'t>,
@@ -108,7 +108,7 @@ pub struct Gauge<'t> {
     last_counted: Point,
 }
 
-impl<'t> Gauge<'t> {
+impl<'t> Fitter<'t> {
     pub fn new(tokenizer: &'t Tokenizer, special: Special, control: Control<'t>) -> Self {
         Self {
             tokenizer,
@@ -162,7 +162,7 @@ impl<'t> Gauge<'t> {
     /// many tokens over budget, which takes fewer steps.
     pub fn bound(&mut self, text: Chars, slack: usize) -> Result<usize> {
         let doubt = match self.tokenizer.spec().model {
-            Model::WordPiece(_) => UTMOST_DOUBT,
+            ModelSpec::WordPiece(_) => UTMOST_DOUBT,
             _ => DOUBT,
         };
         Ok((self.narrow(text, slack)? + doubt).min(self.proven - 1))
@@ -306,7 +306,7 @@ impl<'t> Gauge<'t> {
         };
         let (at, progress) =
             self.count_from(text, self.marks.len() - 1, length, Some(continues))?;
-        let progress = if order == Order::InTurn { progress } else { Progress::default() };
+        let progress = if order == Order::InTurn { progress } else { CarryOver::default() };
         Ok(Some(Mark { at, continues, progress }))
     }
 
@@ -317,7 +317,7 @@ impl<'t> Gauge<'t> {
         mark: usize,
         length: usize,
         continues: Option<u8>,
-    ) -> Result<(Point, Progress)> {
+    ) -> Result<(Point, CarryOver)> {
         let from = &self.marks[mark];
         let edges = match self.slices.side {
             Side::Right => Edges { continues: from.continues, open_end: continues.is_some() },

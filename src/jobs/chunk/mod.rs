@@ -12,7 +12,7 @@ use std::ops::Range;
 use boundary::{Level, gaps};
 use chars::Chars;
 pub use fit::Side;
-use fit::{Gauge, Slices};
+use fit::{Fitter, Slices};
 
 use crate::base::memory;
 use crate::base::parallel::{Control, ordered};
@@ -48,11 +48,11 @@ impl Tokenizer {
     ) -> Result<Range<usize>> {
         let (room, mut buffer) = (self.room_for(0, max_tokens, options)?, Vec::new());
         let text = Chars::new(text, &mut buffer)?;
-        let mut gauge = self.gauge(options, control);
-        gauge.reset(Slices { range: 0..text.len(), side, budget: room, guess: room })?;
-        let length = gauge.longest(text)?;
-        let kept = gauge.span(0..length);
-        refuse_special(&mut gauge, text.slice(kept.clone()), options)?;
+        let mut fitter = self.fitter(options, control);
+        fitter.reset(Slices { range: 0..text.len(), side, budget: room, guess: room })?;
+        let length = fitter.longest(text)?;
+        let kept = fitter.span(0..length);
+        refuse_special(&mut fitter, text.slice(kept.clone()), options)?;
         Ok(kept)
     }
 
@@ -65,7 +65,7 @@ impl Tokenizer {
         control: Control,
     ) -> Result<Vec<Chunk>> {
         let rules = self.rules(budget, options)?;
-        rules.chunk(&mut self.gauge(options, control), text)
+        rules.chunk(&mut self.fitter(options, control), text)
     }
 
     pub fn chunk_batch(
@@ -85,8 +85,8 @@ impl Tokenizer {
             }
             (first < next).then_some(Ok(first..next))
         });
-        let work = |gauge: &mut Gauge, rows: Range<usize>, done: &mut Vec<_>| {
-            let chunks = rows.map(|row| match rules.chunk(gauge, texts[row]) {
+        let work = |fitter: &mut Fitter, rows: Range<usize>, done: &mut Vec<_>| {
+            let chunks = rows.map(|row| match rules.chunk(fitter, texts[row]) {
                 Err(Error::Invalid(problem)) => {
                     Err(Error::Invalid(format!("row {row}: {problem}")))
                 }
@@ -102,8 +102,8 @@ impl Tokenizer {
             Ok(())
         };
         let total: usize = (0..texts.len()).map(weight).sum();
-        let gauge = || self.gauge(options, control);
-        ordered(control.at_most(total / TASK), tasks, gauge, work, consume)?;
+        let fitter = || self.fitter(options, control);
+        ordered(control.at_most(total / TASK), tasks, fitter, work, consume)?;
         Ok(all)
     }
 
@@ -130,19 +130,19 @@ impl Tokenizer {
         }))
     }
 
-    fn gauge<'t>(&'t self, options: &Options, control: Control<'t>) -> Gauge<'t> {
+    fn fitter<'t>(&'t self, options: &Options, control: Control<'t>) -> Fitter<'t> {
         let special = match &options.special {
             Special::Raise => Special::Text,
             special => special.clone(),
         };
-        Gauge::new(self, special, control)
+        Fitter::new(self, special, control)
     }
 }
 
 /// Done apart from measuring, so that the outcome does not hang on which slices were tried.
-fn refuse_special(gauge: &mut Gauge, text: Text, options: &Options) -> Result<()> {
+fn refuse_special(fitter: &mut Fitter, text: Text, options: &Options) -> Result<()> {
     if let Special::Raise = options.special {
-        gauge.encoder.count(text, options)?;
+        fitter.encoder.count(text, options)?;
     }
     Ok(())
 }
@@ -156,12 +156,12 @@ struct Rules<'a> {
 }
 
 impl Rules<'_> {
-    fn chunk(&self, gauge: &mut Gauge, text: Text) -> Result<Vec<Chunk>> {
-        refuse_special(gauge, text, self.options)?;
+    fn chunk(&self, fitter: &mut Fitter, text: Text) -> Result<Vec<Chunk>> {
+        refuse_special(fitter, text, self.options)?;
         let mut buffer = Vec::new();
         let text = Chars::new(text, &mut buffer)?;
         let mut chunker =
-            Chunker { rules: self, gauge, text, end: text.before_space(text.len()), rate: 2.0 };
+            Chunker { rules: self, fitter, text, end: text.before_space(text.len()), rate: 2.0 };
         let (mut chunks, mut last) = (Vec::new(), 0..0);
         while last.end < chunker.end {
             let mut chunk = chunker.after(last)?;
@@ -178,7 +178,7 @@ impl Rules<'_> {
 /// Its chunks are counted without the template's tokens.
 struct Chunker<'a, 't> {
     rules: &'a Rules<'a>,
-    gauge: &'a mut Gauge<'t>,
+    fitter: &'a mut Fitter<'t>,
     text: Chars<'a>,
     /// Only whitespace follows.
     end: usize,
@@ -198,7 +198,7 @@ impl Chunker<'_, '_> {
                 return Ok(chunk);
             }
             // Nothing new fits after this overlap, so it has to give way.
-            let needed = self.gauge.count(text, fresh + 1 - start)?;
+            let needed = self.fitter.count(text, fresh + 1 - start)?;
             cutback = needed.saturating_sub(room).max(2 * cutback + 1);
             allowed = overlap.tokens.saturating_sub(cutback);
         }
@@ -209,7 +209,7 @@ impl Chunker<'_, '_> {
             "max_tokens={} is too few: the character {:?} at position {fresh} alone takes {} tokens",
             room + frame,
             text.get(fresh).unwrap_or_default(),
-            self.gauge.count(text, 1)? + frame,
+            self.fitter.count(text, 1)? + frame,
         )))
     }
 
@@ -219,7 +219,7 @@ impl Chunker<'_, '_> {
         let expected = ((0.92 * self.rate * room as f64) as usize).min(rest.len());
         let mut levels = Level::Clause.and_better().iter().filter(|_| expected < rest.len());
         let end = levels.find_map(|&level| gaps(self.text, level, start..start + expected).next());
-        self.gauge.reset(Slices {
+        self.fitter.reset(Slices {
             range: rest.clone(),
             side: Side::Right,
             budget: room,
@@ -250,7 +250,7 @@ impl Chunker<'_, '_> {
                 if let Some(chunk) = self.fit(head.start..end)? {
                     return Ok(Some(chunk));
                 }
-                self.gauge.narrow(self.text, self.rules.room / 64)?;
+                self.fitter.narrow(self.text, self.rules.room / 64)?;
             }
         }
         Ok(None)
@@ -261,7 +261,7 @@ impl Chunker<'_, '_> {
         if allowed == 0 || last.is_empty() {
             return Ok(None);
         }
-        self.gauge.reset(Slices {
+        self.fitter.reset(Slices {
             range: last.clone(),
             side: Side::Left,
             budget: allowed,
@@ -277,26 +277,26 @@ impl Chunker<'_, '_> {
                 if let Some(tail) = self.fit(start..last.end)? {
                     return Ok(Some(tail));
                 }
-                self.gauge.narrow(self.text, allowed / 64)?;
+                self.fitter.narrow(self.text, allowed / 64)?;
             }
         }
         Ok(None)
     }
 
-    /// The longest of the gauge's slices that is worth trying at this level.
+    /// The longest of the fitter's slices that is worth trying at this level.
     fn bound(&mut self, level: Level, budget: usize) -> Result<usize> {
         match level {
             // Any grapheme is as good as the next, so none is worth a search.
-            Level::Grapheme | Level::Character => self.gauge.narrow(self.text, 0),
-            Level::Word => self.gauge.bound(self.text, 2),
+            Level::Grapheme | Level::Character => self.fitter.narrow(self.text, 0),
+            Level::Word => self.fitter.bound(self.text, 2),
             // These are few, so trying one too many costs less than a close bound.
-            _ => self.gauge.bound(self.text, budget / 8 + 4),
+            _ => self.fitter.bound(self.text, budget / 8 + 4),
         }
     }
 
-    /// One of the gauge's slices, if it fits.
+    /// One of the fitter's slices, if it fits.
     fn fit(&mut self, range: Range<usize>) -> Result<Option<Chunk>> {
-        let tokens = self.gauge.fit(self.text, range.len())?;
+        let tokens = self.fitter.fit(self.text, range.len())?;
         Ok(tokens.map(|tokens| Chunk { range, tokens }))
     }
 }

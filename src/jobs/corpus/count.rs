@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Block, Corpus};
+use super::{Corpus, RecordBlock};
 use crate::base::parallel::{self, Control};
-use crate::engine::{Order, Progress};
+use crate::engine::{CarryOver, Order};
 use crate::{Encoder, Options, Result, Tokenizer};
 
 #[derive(Default)]
@@ -23,14 +23,15 @@ impl Corpus {
     ) -> Result<Vec<u64>> {
         let cut = |text: &str| tokenizer.last_cut(text.into(), 0, Order::Any);
         let state = || (tokenizer.encoder().under(control), Vec::new());
-        let count = |(encoder, scratch): &mut (Encoder, _), block: Block, out: &mut Counted| {
-            *out = Counted { span: block.start.span, tokens: 0 };
-            block.documents(scratch, |text| {
-                let progress = &mut Progress::default();
-                out.tokens += encoder.count_part(block.part(text), progress, options)? as u64;
-                Ok(())
-            })
-        };
+        let count =
+            |(encoder, scratch): &mut (Encoder, _), block: RecordBlock, out: &mut Counted| {
+                *out = Counted { span: block.start.span, tokens: 0 };
+                block.documents(scratch, |text| {
+                    let progress = &mut CarryOver::default();
+                    out.tokens += encoder.count_part(block.part(text), progress, options)? as u64;
+                    Ok(())
+                })
+            };
         let mut totals = vec![0; self.spans.len()];
         let add = |counted: &mut Counted| {
             totals[counted.span] += counted.tokens;

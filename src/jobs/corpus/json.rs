@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use serde::de::{Deserialize, IgnoredAny};
 
-use crate::base::simd::{Backend, Block, Job};
+use crate::base::simd::{Backend, Kernel, Vector};
 
 /// The bytes of the field `name`, unescaped into `scratch`. They may not be UTF-8.
 pub fn field<'s>(
@@ -126,13 +126,13 @@ struct Unescape<'a, 'b> {
     out: &'a mut [u8],
 }
 
-impl Job for Unescape<'_, '_> {
+impl Kernel for Unescape<'_, '_> {
     type Output = Option<usize>;
 
     /// One mask finds a vector's escapes. Each run between them is copied as a whole vector, whose
     /// excess the next copy overwrites.
     #[inline(always)]
-    fn run<B: Block>(self) -> Option<usize> {
+    fn run<B: Vector>(self) -> Option<usize> {
         let Self { rest, out } = self;
         let mut len = 0;
         loop {

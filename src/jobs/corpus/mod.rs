@@ -1,6 +1,6 @@
 //! The one reader of corpus files, for sharding, training and the command line.
 //!
-//! Files are read in order into [`Block`]s of whole records, which threads then parse on their own.
+//! Files are read in order into [`RecordBlock`]s of whole records, which threads then parse on their own.
 
 mod content;
 mod count;
@@ -15,7 +15,7 @@ use crc32fast::Hasher;
 use serde::{Deserialize, Serialize};
 
 pub use content::container;
-pub use reader::Blocks;
+pub use reader::BlockReader;
 use reader::Buffer;
 
 use crate::base::parallel::Control;
@@ -25,7 +25,7 @@ use crate::{Error, Part, Result};
 
 /// What a document is in a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum FileKind {
     /// The whole file.
     Text,
     /// A line that is not blank, without its ending.
@@ -38,9 +38,9 @@ pub enum Kind {
 
 /// A file, or the records that start in part of one.
 #[derive(Clone, Debug)]
-pub struct Span {
+pub struct FileRange {
     pub path: PathBuf,
-    pub kind: Kind,
+    pub kind: FileKind,
     /// The kind comes from the file's name, so content that belies it is refused.
     pub guessed: bool,
     /// In bytes of an uncompressed file, or in Parquet's row groups.
@@ -61,11 +61,11 @@ pub trait Column: Send + Sync {
 pub type Columns = Box<dyn Iterator<Item = Result<(Arc<dyn Column>, u64)>> + Send>;
 
 pub struct Corpus {
-    pub spans: Vec<Span>,
+    pub spans: Vec<FileRange>,
     /// The JSON field or Parquet column that holds the text.
     pub field: String,
     /// Parquet is decoded by a library of the caller's.
-    pub open_parquet: fn(&Span, &str) -> Result<Columns>,
+    pub open_parquet: fn(&FileRange, &str) -> Result<Columns>,
 }
 
 /// The last place at which the start of a long text may be parted from what follows.
@@ -83,8 +83,8 @@ pub struct Position {
 
 impl Corpus {
     /// With `cut`, a long text file comes in several blocks rather than being held whole.
-    pub fn blocks<'a>(self: &Arc<Self>, cut: Option<Cutter<'a>>) -> Blocks<'a> {
-        Blocks::new(self.clone(), Position::default(), cut)
+    pub fn blocks<'a>(self: &Arc<Self>, cut: Option<Cutter<'a>>) -> BlockReader<'a> {
+        BlockReader::new(self.clone(), Position::default(), cut)
     }
 
     /// Fails unless the checksums of the blocks, or of those before `end`, combine to `crc32`.
@@ -125,7 +125,7 @@ enum Content {
     Cells(Arc<dyn Column>),
 }
 
-pub struct Block {
+pub struct RecordBlock {
     corpus: Arc<Corpus>,
     content: Content,
     pub start: Position,
@@ -142,7 +142,7 @@ pub struct Block {
 
 /// A record that holds no document.
 pub struct Bad<'a> {
-    pub span: &'a Span,
+    pub span: &'a FileRange,
     /// Counted from 1 at the span's start.
     pub line: u64,
     pub problem: Cow<'static, str>,
@@ -153,8 +153,10 @@ impl From<Bad<'_>> for Error {
     fn from(bad: Bad) -> Self {
         let path = bad.span.path.display();
         let place = match (bad.span.kind, bad.span.start) {
-            (Kind::Parquet, 0) => format!("{path}, row {}", bad.line),
-            (Kind::Parquet, group) => format!("{path}, row {} from row group {group}", bad.line),
+            (FileKind::Parquet, 0) => format!("{path}, row {}", bad.line),
+            (FileKind::Parquet, group) => {
+                format!("{path}, row {} from row group {group}", bad.line)
+            }
             _ => match reader::lines_before(bad.span) {
                 Ok(before) => format!("{path}, line {}", before + bad.line),
                 Err(error) => return error,
@@ -175,8 +177,8 @@ fn newlines(bytes: &[u8]) -> u64 {
     memchr::memchr_iter(b'\n', bytes).count() as u64
 }
 
-impl Block {
-    pub fn span(&self) -> &Span {
+impl RecordBlock {
+    pub fn span(&self) -> &FileRange {
         &self.corpus.spans[self.start.span]
     }
 
@@ -230,7 +232,7 @@ impl Block {
                 let text = cell.map_or(Err("the text is null".into()), utf8);
                 emit(row as u64, cell.unwrap_or_default(), text)
             }),
-            Content::Bytes(Buffer { bytes, .. }) if span.kind == Kind::Text => {
+            Content::Bytes(Buffer { bytes, .. }) if span.kind == FileKind::Text => {
                 let unmarked = bytes.strip_prefix(BOM).filter(|_| !self.continued);
                 let bytes = unmarked.unwrap_or(bytes);
                 if span.guessed
@@ -259,7 +261,7 @@ impl Block {
                     let line = line.strip_prefix(BOM).unwrap_or(line);
                     let line = line.strip_suffix(b"\r").unwrap_or(line);
                     let filled = |line: &&[u8]| !line.trim_ascii_start().is_empty();
-                    if span.kind == Kind::Lines {
+                    if span.kind == FileKind::Lines {
                         // A lone CR ends a line too, as in Python's text files.
                         for line in line.split(|&byte| byte == b'\r').filter(filled) {
                             emit(index, line, utf8(line))?;

@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use super::content::{Compression, container};
-use super::{Block, Columns, Content, Corpus, Cutter, Kind, Position, Span, newlines};
+use super::{
+    Columns, Content, Corpus, Cutter, FileKind, FileRange, Position, RecordBlock, newlines,
+};
 use crate::engine::Cut;
 use crate::{Error, Result};
 
@@ -17,7 +19,7 @@ const BLOCK: usize = 256 << 10;
 const WHOLE_TEXT: usize = 4 << 20;
 const MAX_RECORD: usize = 1 << 30;
 
-pub struct Blocks<'a> {
+pub struct BlockReader<'a> {
     corpus: Arc<Corpus>,
     cut: Option<Cutter<'a>>,
     position: Position,
@@ -44,14 +46,14 @@ enum Source {
     Table(Columns),
 }
 
-impl<'a> Blocks<'a> {
+impl<'a> BlockReader<'a> {
     /// The blocks from `position`, which must lie between documents.
     pub fn new(corpus: Arc<Corpus>, position: Position, cut: Option<Cutter<'a>>) -> Self {
         Self { corpus, cut, position, source: None, pool: Arc::default() }
     }
 
-    fn open(&self, span: &Span) -> Result<Source> {
-        if span.kind != Kind::Parquet {
+    fn open(&self, span: &FileRange) -> Result<Source> {
+        if span.kind != FileKind::Parquet {
             let stream = Stream::open(span, self.position.offset);
             return stream.map(Source::Stream).map_err(unreadable(span));
         }
@@ -65,7 +67,7 @@ impl<'a> Blocks<'a> {
         }))))
     }
 
-    fn read(&mut self) -> Result<Option<Block>> {
+    fn read(&mut self) -> Result<Option<RecordBlock>> {
         while let Some(span) = self.corpus.spans.get(self.position.span) {
             let mut source = match self.source.take() {
                 Some(source) => source,
@@ -95,7 +97,7 @@ impl<'a> Blocks<'a> {
                         (
                             Content::Bytes(buffer),
                             consumed,
-                            span.kind == Kind::Text && !stream.finished,
+                            span.kind == FileKind::Text && !stream.finished,
                         )
                     })
                 }
@@ -105,13 +107,13 @@ impl<'a> Blocks<'a> {
                 continue;
             };
             self.source = Some(source);
-            return Ok(Some(Block {
+            return Ok(Some(RecordBlock {
                 corpus: self.corpus.clone(),
                 content,
                 start,
                 end: self.position,
                 consumed,
-                continued: span.kind == Kind::Text && start.offset > 0,
+                continued: span.kind == FileKind::Text && start.offset > 0,
                 continues,
                 context,
             }));
@@ -120,8 +122,8 @@ impl<'a> Blocks<'a> {
     }
 }
 
-impl Iterator for Blocks<'_> {
-    type Item = Result<Block>;
+impl Iterator for BlockReader<'_> {
+    type Item = Result<RecordBlock>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let block = self.read();
@@ -133,7 +135,7 @@ impl Iterator for Blocks<'_> {
 }
 
 /// An error that is not the system's comes from a decompressor.
-fn unreadable(span: &Span) -> impl Fn(io::Error) -> Error + '_ {
+fn unreadable(span: &FileRange) -> impl Fn(io::Error) -> Error + '_ {
     |error| match error.raw_os_error() {
         Some(_) => Error::io(&span.path)(error),
         None => Error::format(span.path.display(), format!("damaged or cut short ({error})")),
@@ -159,11 +161,11 @@ fn line_start(file: &mut File, offset: u64) -> io::Result<u64> {
 }
 
 /// Counted only to report a bad record, since it means reading all that precedes the span.
-pub(super) fn lines_before(span: &Span) -> Result<u64> {
+pub(super) fn lines_before(span: &FileRange) -> Result<u64> {
     if span.start == 0 {
         return Ok(0);
     }
-    let before = Span { start: 0, end: Some(span.start), ..span.clone() };
+    let before = FileRange { start: 0, end: Some(span.start), ..span.clone() };
     let mut stream = Stream::open(&before, 0).map_err(unreadable(span))?;
     let (mut lines, mut bytes) = (0, Vec::new());
     while stream.next(&before, None, &mut bytes)? {
@@ -200,7 +202,7 @@ struct Stream {
 }
 
 impl Stream {
-    fn open(span: &Span, skip: u64) -> io::Result<Self> {
+    fn open(span: &FileRange, skip: u64) -> io::Result<Self> {
         let mut file = File::open(&span.path)?;
         let mut head = Vec::new();
         file.by_ref().take(Compression::HEAD).read_to_end(&mut head)?;
@@ -231,7 +233,7 @@ impl Stream {
             }
             None => Box::new(file),
         };
-        let text = span.kind == Kind::Text;
+        let text = span.kind == FileKind::Text;
         Ok(Self {
             reader,
             compressed: compressed.then_some(consumed),
@@ -245,7 +247,7 @@ impl Stream {
     }
 
     /// Replaces `bytes` by the next block's, if there is one.
-    fn next(&mut self, span: &Span, cut: Option<Cutter>, bytes: &mut Vec<u8>) -> Result<bool> {
+    fn next(&mut self, span: &FileRange, cut: Option<Cutter>, bytes: &mut Vec<u8>) -> Result<bool> {
         bytes.clear();
         if self.finished {
             return Ok(false);
@@ -273,8 +275,8 @@ impl Stream {
             }
             let end = match (span.kind, cut) {
                 _ if self.finished => return Ok(true),
-                (Kind::Text, None) => 0,
-                (Kind::Text, Some(cut)) => cut_text(bytes, cut).map_or(0, |cut| {
+                (FileKind::Text, None) => 0,
+                (FileKind::Text, Some(cut)) => cut_text(bytes, cut).map_or(0, |cut| {
                     self.context = cut.continues;
                     cut.at
                 }),
@@ -290,7 +292,7 @@ impl Stream {
                 return Err(Error::limit(what, "1 GiB"));
             }
             // A text is searched from its start each time, which growing by a share keeps linear.
-            if span.kind == Kind::Text {
+            if span.kind == FileKind::Text {
                 wanted = (bytes.len() / 2).min(MAX_RECORD + 1 - bytes.len());
             }
         }

@@ -7,8 +7,8 @@ use base64::prelude::*;
 use super::Settings;
 use crate::base::memory::{reserve, reserve_large};
 use crate::base::parallel::Control;
-use crate::engine::{Order, Progress};
-use crate::jobs::corpus::{Bad, Block, Position};
+use crate::engine::{CarryOver, Order};
+use crate::jobs::corpus::{Bad, Position, RecordBlock};
 use crate::{Encoder, Options, Result, Text, Tokenizer};
 
 /// Text is encoded about this many bytes at a time, so that its ids are narrowed while cached.
@@ -83,7 +83,7 @@ impl<'a> Worker<'a> {
     }
 
     /// `out` must be clear.
-    pub fn encode(&mut self, block: &Block, out: &mut Encoded) -> Result<()> {
+    pub fn encode(&mut self, block: &RecordBlock, out: &mut Encoded) -> Result<()> {
         (out.end, out.consumed, out.input) = (block.end, block.consumed, block.checksum(u64::MAX));
         (out.continued, out.continues) = (block.continued, block.continues);
         let whole = !block.continued && !block.continues;
@@ -134,13 +134,13 @@ impl<'a> Worker<'a> {
         Ok(())
     }
 
-    fn encode_long(&mut self, text: &str, block: &Block, out: &mut Documents) -> Result<()> {
+    fn encode_long(&mut self, text: &str, block: &RecordBlock, out: &mut Documents) -> Result<()> {
         let Settings { dtype, bod, eod, .. } = *self.settings;
         if text.len() > KEPT_BYTES {
             reserve_large(&mut out.bytes, text.len() * dtype.width());
         }
         dtype.append(bod.filter(|_| !block.continued).as_slice(), &mut out.bytes);
-        let progress = &mut Progress::default();
+        let progress = &mut CarryOver::default();
         for part in self.tokenizer.parts(block.part(text), PART, Order::InTurn) {
             self.ids.clear();
             self.encoder.encode_part(part, progress, &self.options, &mut self.ids)?;

@@ -10,7 +10,7 @@ use crate::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Format {
+pub enum ShardFormat {
     Npy,
     Bin,
     Megatron,
@@ -84,7 +84,7 @@ pub struct OpenShard {
 impl OpenShard {
     pub fn new(stem: &str, settings: &Settings) -> Self {
         let data = match settings.format {
-            Format::Npy => Output::new(format!("{stem}.npy"), NPY_HEADER as u64),
+            ShardFormat::Npy => Output::new(format!("{stem}.npy"), NPY_HEADER as u64),
             _ => Output::new(format!("{stem}.bin"), 0),
         };
         let index = Output::new(format!("{stem}.index"), NPY_HEADER as u64 + 8);
@@ -110,13 +110,13 @@ impl OpenShard {
     pub fn close(self, folder: &Path, settings: &Settings) -> Result<Shard> {
         let Self { documents, tokens, .. } = self;
         let header = match settings.format {
-            Format::Npy => npy_header(settings.dtype.numpy_name(), tokens),
+            ShardFormat::Npy => npy_header(settings.dtype.numpy_name(), tokens),
             _ => Vec::new(),
         };
         let data = self.data.finish(folder, &header)?;
         let header = [npy_header("<i8", documents + 1), vec![0; 8]].concat();
         let mut index = self.index.finish(folder, &header)?;
-        if settings.format == Format::Megatron {
+        if settings.format == ShardFormat::Megatron {
             index = megatron_index(folder, &index, settings.dtype)?;
         }
         Ok(Shard { documents, tokens, data, index })

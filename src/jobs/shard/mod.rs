@@ -14,13 +14,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use encode::{Encoded, Worker};
-pub use layout::{Dtype, Format};
+pub use layout::{Dtype, ShardFormat};
 use output::{Output, Written};
 
 use crate::base::parallel::{self, Control};
 use crate::engine::Order;
-use crate::jobs::corpus::{Blocks, Corpus, Position};
-use crate::spec::Model;
+use crate::jobs::corpus::{BlockReader, Corpus, Position};
+use crate::spec::ModelSpec;
 use crate::{Error, Result, Spec, Tokenizer};
 
 /// The most ids that a kill may undo, unless one document is longer.
@@ -28,7 +28,7 @@ const CHECKPOINT_IDS: u64 = 8 << 20;
 
 #[derive(Deserialize)]
 pub struct Settings {
-    pub format: Format,
+    pub format: ShardFormat,
     pub dtype: Dtype,
     pub shard_tokens: u64,
     /// The ids before and after each document, a negative one in two's complement.
@@ -41,7 +41,7 @@ pub struct Settings {
 
 /// A task's checkpoint, and in the end its result.
 #[derive(Default, Serialize, Deserialize)]
-pub struct State {
+pub struct Checkpoint {
     done: bool,
     position: Position,
     consumed: u64,
@@ -69,7 +69,7 @@ struct Shard {
     index: Written,
 }
 
-pub struct Task<'a> {
+pub struct ShardTask<'a> {
     pub tokenizer: &'a Tokenizer,
     pub corpus: Arc<Corpus>,
     pub settings: Settings,
@@ -77,13 +77,13 @@ pub struct Task<'a> {
     pub folder: PathBuf,
 }
 
-impl Task<'_> {
+impl ShardTask<'_> {
     /// Runs or resumes the task. `progress` is told the bytes of input done so far.
     pub fn run(
         &self,
         control: Control,
         mut progress: impl FnMut(u64) -> Result<()> + Send,
-    ) -> Result<State> {
+    ) -> Result<Checkpoint> {
         let mut state = self.restore(control)?;
         if state.done {
             return Ok(state);
@@ -92,7 +92,7 @@ impl Task<'_> {
         let (mut unsaved, mut last_split) = (0, 0);
         parallel::ordered(
             control,
-            Blocks::new(self.corpus.clone(), state.position, Some(&cut)),
+            BlockReader::new(self.corpus.clone(), state.position, Some(&cut)),
             || Worker::new(self.tokenizer, &self.settings, control),
             |worker, block, encoded| worker.encode(&block, encoded),
             |encoded: &mut Encoded| {
@@ -131,7 +131,7 @@ impl Task<'_> {
     fn write(
         &self,
         encoded: &mut Encoded,
-        state: &mut State,
+        state: &mut Checkpoint,
         last_split: &mut usize,
     ) -> Result<()> {
         // The rest of a long document goes where its start went.
@@ -184,7 +184,7 @@ impl Task<'_> {
     }
 
     /// Nothing is synced to disk for a checkpoint: `restore` checks what survived instead.
-    fn save(&self, state: &State) -> Result<()> {
+    fn save(&self, state: &Checkpoint) -> Result<()> {
         let (new, path) = (self.folder.join("state.new"), self.folder.join("state.json"));
         std::fs::write(&new, state.to_json()).map_err(Error::io(&new))?;
         std::fs::rename(new, &path).map_err(Error::io(&path))
@@ -192,26 +192,26 @@ impl Task<'_> {
 
     /// The last checkpoint if all that it lists is intact, or else the start. Input that has changed
     /// since is an error.
-    fn restore(&self, control: Control) -> Result<State> {
+    fn restore(&self, control: Control) -> Result<Checkpoint> {
         std::fs::create_dir_all(&self.folder).map_err(Error::io(&self.folder))?;
         let saved = std::fs::read(self.folder.join("state.json")).unwrap_or_default();
-        let Ok(state) = serde_json::from_slice::<State>(&saved) else {
-            return Ok(State::default());
+        let Ok(state) = serde_json::from_slice::<Checkpoint>(&saved) else {
+            return Ok(Checkpoint::default());
         };
         self.corpus.verify((!state.done).then_some(state.position), state.input_crc32, control)?;
         for file in state.files() {
             control.check()?;
             if !file.is_intact(&self.folder) {
-                return Ok(State::default());
+                return Ok(Checkpoint::default());
             }
         }
         // A run that may not skip records has to stop at those that an earlier run skipped.
         let usable = self.settings.skip_bad || state.rejected == 0;
-        Ok(if usable { state } else { State::default() })
+        Ok(if usable { state } else { Checkpoint::default() })
     }
 }
 
-impl State {
+impl Checkpoint {
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).expect("the state is plain data")
     }
@@ -231,7 +231,7 @@ impl State {
 pub fn id_range(spec: &Spec) -> (i32, i32) {
     let mut ids = vec![spec.vocab.id_bound().saturating_sub(1)];
     ids.extend(spec.added.iter().map(|token| token.id));
-    if let Model::Dictionary(dictionary) = &spec.model {
+    if let ModelSpec::Dictionary(dictionary) = &spec.model {
         ids.extend(dictionary.entries().into_iter().map(|(_, id)| id));
     }
     let widen = |(lowest, highest): (i32, i32), id| (lowest.min(id as i32), highest.max(id as i32));

@@ -4,10 +4,10 @@
 
 use memchr::memmem;
 
-use crate::pipeline::normalize::{Normalizers, Scratch};
-use crate::spec::{Decoder, Prepend};
+use crate::pipeline::normalize::{NormalizeScratch, Normalizers};
+use crate::spec::{DecoderSpec, Prepend};
 use crate::text::byte_spelling;
-use crate::text::origins::{Edges, View, check_growth};
+use crate::text::origins::{Edges, TrackedStr, check_growth};
 use crate::text::regex::{Matcher, Pattern};
 use crate::{Error, Result};
 
@@ -65,18 +65,18 @@ pub struct Output<'a> {
 }
 
 /// `joined`: the tokens count as one already, though they still arrive apart.
-pub fn lower(decoders: &[Decoder], mut joined: bool) -> Result<Vec<Stage>> {
+pub fn lower(decoders: &[DecoderSpec], mut joined: bool) -> Result<Vec<Stage>> {
     let mut stages = Vec::new();
     let literal = |text: &str| Matcher::new(&Pattern::Literal(text.to_owned()));
     // Joined bytes may be cut inside a character, so no stage can take them as they arrive.
     let mut whole_chars = !joined;
     for decoder in decoders {
         let takes_parts = match decoder {
-            Decoder::Strip { stop: 0, .. } | Decoder::Metaspace { .. } => whole_chars,
-            Decoder::Replace { pattern: Pattern::Literal(text), .. } => {
+            DecoderSpec::Strip { stop: 0, .. } | DecoderSpec::Metaspace { .. } => whole_chars,
+            DecoderSpec::Replace { pattern: Pattern::Literal(text), .. } => {
                 whole_chars && text.chars().count() == 1
             }
-            other => *other == Decoder::Fuse,
+            other => *other == DecoderSpec::Fuse,
         };
         if joined && !takes_parts {
             stages.push(Stage::Gather);
@@ -88,13 +88,13 @@ pub fn lower(decoders: &[Decoder], mut joined: bool) -> Result<Vec<Stage>> {
             scope: if joined { Scope::Text } else { scope },
         };
         match decoder {
-            Decoder::Bpe { suffix } => stages.push(Stage::Suffix(literal(suffix)?)),
-            Decoder::ByteFallback => stages.push(Stage::ByteFallback),
-            Decoder::ByteLevel => {
+            DecoderSpec::Bpe { suffix } => stages.push(Stage::Suffix(literal(suffix)?)),
+            DecoderSpec::ByteFallback => stages.push(Stage::ByteFallback),
+            DecoderSpec::ByteLevel => {
                 stages.push(Stage::Unspell);
                 (joined, whole_chars) = (true, false);
             }
-            Decoder::Ctc { pad_token: pad, word_delimiter_token: word_delimiter, cleanup } => {
+            DecoderSpec::Ctc { pad_token: pad, word_delimiter_token: word_delimiter, cleanup } => {
                 stages.extend([Stage::DropRepeats, Stage::Replace(literal(pad)?, "".into())]);
                 if *cleanup {
                     let spaces = Stage::Replace(literal(word_delimiter)?, " ".into());
@@ -102,25 +102,25 @@ pub fn lower(decoders: &[Decoder], mut joined: bool) -> Result<Vec<Stage>> {
                 }
                 stages.push(Stage::DropEmpty);
             }
-            Decoder::Fuse => joined = true,
-            &Decoder::Metaspace { replacement, prepend } => {
+            DecoderSpec::Fuse => joined = true,
+            &DecoderSpec::Metaspace { replacement, prepend } => {
                 if prepend != Prepend::Never {
                     stages.push(strip(replacement, usize::MAX, Scope::FirstToken));
                 }
                 stages.push(Stage::Replace(literal(&replacement.to_string())?, " ".into()));
             }
-            Decoder::Replace { pattern, content } => {
+            DecoderSpec::Replace { pattern, content } => {
                 stages.push(Stage::Replace(Matcher::new(pattern)?, content.clone()));
             }
-            &Decoder::Strip { content, start, stop } => {
+            &DecoderSpec::Strip { content, start, stop } => {
                 stages.push(strip(content, start, Scope::EachToken));
                 stages.extend((stop > 0).then(|| Stage::StripEnd(content.into(), stop)));
             }
-            Decoder::WordPiece { prefix, cleanup } => {
+            DecoderSpec::WordPiece { prefix, cleanup } => {
                 stages.push(Stage::Join(Some(prefix.clone())));
                 stages.extend(cleanup.then_some(Stage::Cleanup));
             }
-            Decoder::EndOfWord(_) | Decoder::SentencePiece(_) => {
+            DecoderSpec::EndOfWord(_) | DecoderSpec::SentencePiece(_) => {
                 let problem = "an end-of-word or SentencePiece decoder must be the first decoder";
                 return Err(Error::Unsupported(problem.into()));
             }
@@ -234,9 +234,9 @@ pub fn push(
             Ok(())
         }
         Stage::Denormalize(steps) => {
-            let mut scratch = Scratch::default();
+            let mut scratch = NormalizeScratch::default();
             token.utf8_chunks().try_for_each(|chunk| {
-                let view = View::untracked(chunk.valid());
+                let view = TrackedStr::untracked(chunk.valid());
                 pass(steps.apply(view, Edges::default(), &mut scratch)?.text.as_bytes())?;
                 pass(chunk.invalid())
             })

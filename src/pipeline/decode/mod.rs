@@ -15,16 +15,16 @@ use foldhash::HashMap;
 use crate::base::lazy::Once;
 use crate::base::memory::reserve;
 use crate::pipeline::normalize::Normalizers;
-use crate::spec::{self, Model, Normalizer, SentencePieceDecoder};
+use crate::spec::{self, ModelSpec, NormalizerSpec, SentencePieceDecoder};
 use crate::text::byte_spelling;
-use crate::vocab::Kind;
+use crate::vocab::TokenKind;
 use crate::{Error, Result, Spec};
 use chain::{Memory, Output, REPLACEMENT, Scope, Stage};
 pub use stream::DecodeStream;
 use table::Table;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Options {
+pub struct DecodeOptions {
     pub skip_special_tokens: bool,
     pub skip_unknown: bool,
     /// Leave bytes that are not UTF-8 as they are, even where the format has a rule for them.
@@ -60,8 +60,8 @@ struct Added {
 
 /// Where decoding stands, between two ids.
 #[derive(Clone)]
-pub struct State {
-    options: Options,
+pub struct DecodeState {
+    options: DecodeOptions,
     source: Memory,
     memories: Vec<Memory>,
     /// What the next token becomes depends on that token alone.
@@ -69,7 +69,7 @@ pub struct State {
     source_len: usize,
 }
 
-impl State {
+impl DecodeState {
     fn output<'a>(&self, bytes: &'a mut Vec<u8>) -> Output<'a> {
         Output { bytes, repair: !self.options.raw, source_len: self.source_len }
     }
@@ -79,23 +79,23 @@ impl Decoder {
     /// Checks the decoders. Tables are built on first use, so loading does not pay for them.
     pub fn new(spec: &Spec) -> Result<Self> {
         let (source, stages) = match (&spec.model, spec.decoders.as_deref()) {
-            (Model::Dictionary(_), _) => (Source::Text, Vec::new()),
+            (ModelSpec::Dictionary(_), _) => (Source::Text, Vec::new()),
             (_, None) => (Source::Text, vec![Stage::Join(None)]),
-            (_, Some([spec::Decoder::ByteLevel, rest @ ..])) => {
+            (_, Some([spec::DecoderSpec::ByteLevel, rest @ ..])) => {
                 (Source::Bytes, chain::lower(rest, true)?)
             }
-            (model, Some([spec::Decoder::EndOfWord(flags), rest @ ..])) => {
+            (model, Some([spec::DecoderSpec::EndOfWord(flags), rest @ ..])) => {
                 let symbol = match model {
-                    Model::Bpe(bpe) => bpe.end_of_word.and_then(|id| spec.vocab.get(id)),
+                    ModelSpec::Bpe(bpe) => bpe.end_of_word.and_then(|id| spec.vocab.get(id)),
                     _ => None,
                 };
                 let source = Source::EndOfWord(flags.clone(), symbol.unwrap_or_default().into());
                 (source, chain::lower(rest, true)?)
             }
-            (_, Some([spec::Decoder::SentencePiece(options), rest @ ..])) => {
+            (_, Some([spec::DecoderSpec::SentencePiece(options), rest @ ..])) => {
                 let mut stages = Vec::new();
                 if let Some(rules) = &options.denormalizer {
-                    let steps = Normalizers::new(&[Normalizer::SentencePiece(rules.clone())])?;
+                    let steps = Normalizers::new(&[NormalizerSpec::SentencePiece(rules.clone())])?;
                     stages.extend([Stage::Gather, Stage::Denormalize(steps)]);
                 }
                 stages.extend(chain::lower(rest, true)?);
@@ -115,7 +115,7 @@ impl Decoder {
         &self,
         spec: &Spec,
         ids: &[T],
-        options: Options,
+        options: DecodeOptions,
     ) -> Result<String> {
         let (mut state, mut bytes) = (self.start(options), Vec::new());
         self.feed(spec, &mut state, ids, &mut bytes)?;
@@ -123,8 +123,8 @@ impl Decoder {
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    pub fn start(&self, options: Options) -> State {
-        let mut state = State {
+    pub fn start(&self, options: DecodeOptions) -> DecodeState {
+        let mut state = DecodeState {
             options,
             source: Memory::default(),
             memories: vec![Memory::default(); self.stages.len()],
@@ -140,7 +140,7 @@ impl Decoder {
     pub fn feed<T: Copy + Into<i64>>(
         &self,
         spec: &Spec,
-        state: &mut State,
+        state: &mut DecodeState,
         mut ids: &[T],
         out: &mut Vec<u8>,
     ) -> Result<()> {
@@ -161,7 +161,13 @@ impl Decoder {
 
     /// As `feed`, with less to do for the usual token.
     #[inline(always)]
-    fn feed_one(&self, spec: &Spec, state: &mut State, id: i64, out: &mut Vec<u8>) -> Result<()> {
+    fn feed_one(
+        &self,
+        spec: &Spec,
+        state: &mut DecodeState,
+        id: i64,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
         match self.tables.get() {
             Some(Ok(tables)) if state.steady && tables.steady.copy_one(id, out) => Ok(()),
             _ => self.feed(spec, state, &[id], out),
@@ -169,7 +175,7 @@ impl Decoder {
     }
 
     /// Appends what is still held back.
-    pub fn finish(&self, mut state: State, bytes: &mut Vec<u8>) -> Result<()> {
+    pub fn finish(&self, mut state: DecodeState, bytes: &mut Vec<u8>) -> Result<()> {
         let out = &mut state.output(bytes);
         if let Source::SentencePiece(_) = self.source {
             self.release_bytes(&mut state, true, out)?;
@@ -177,7 +183,7 @@ impl Decoder {
         chain::finish(&self.stages, &mut state.memories, out)
     }
 
-    fn is_steady(&self, state: &State) -> bool {
+    fn is_steady(&self, state: &DecodeState) -> bool {
         let starts_apart = matches!(self.source, Source::SentencePiece(_));
         (state.source.started || !starts_apart)
             && state.source.held.is_empty()
@@ -188,7 +194,7 @@ impl Decoder {
         &self,
         spec: &Spec,
         added: &HashMap<u32, Added>,
-        state: &mut State,
+        state: &mut DecodeState,
         id: i64,
         bytes: &mut Vec<u8>,
     ) -> Result<()> {
@@ -214,7 +220,7 @@ impl Decoder {
                 self.pass(state, word.unwrap_or(&token), out)?;
                 state.source.held.extend(ends_word.then_some(b' '));
             }
-            Source::SentencePiece(_) if kind == Kind::Byte => {
+            Source::SentencePiece(_) if kind == TokenKind::Byte => {
                 state.source.started = true;
                 state.source.held.extend(byte_spelling::fallback_byte(&token));
                 self.release_bytes(state, false, out)?;
@@ -222,8 +228,8 @@ impl Decoder {
             Source::SentencePiece(options) => {
                 self.release_bytes(state, true, out)?;
                 let mut piece = match kind {
-                    Kind::Control => &[],
-                    Kind::Unknown => options.unk_surface.as_bytes(),
+                    TokenKind::Control => &[],
+                    TokenKind::Unknown => options.unk_surface.as_bytes(),
                     _ => &token[..],
                 };
                 const SPACE: &[u8] = "▁".as_bytes();
@@ -245,13 +251,13 @@ impl Decoder {
     }
 
     #[inline]
-    fn pass(&self, state: &mut State, token: &[u8], out: &mut Output) -> Result<()> {
+    fn pass(&self, state: &mut DecodeState, token: &[u8], out: &mut Output) -> Result<()> {
         chain::push(&self.stages, &mut state.memories, token, out)
     }
 
     /// Passes on SentencePiece's byte pieces once they spell a character, or cannot. Each byte that
     /// is in no character becomes U+FFFD.
-    fn release_bytes(&self, state: &mut State, all: bool, out: &mut Output) -> Result<()> {
+    fn release_bytes(&self, state: &mut DecodeState, all: bool, out: &mut Output) -> Result<()> {
         let mut held = std::mem::take(&mut state.source.held);
         while !held.is_empty() {
             let (len, valid) = match str::from_utf8(&held) {
@@ -274,15 +280,15 @@ impl Decoder {
         spec: &'a Spec,
         id: i64,
         added: Option<&'a Added>,
-    ) -> Option<(Cow<'a, [u8]>, Kind)> {
+    ) -> Option<(Cow<'a, [u8]>, TokenKind)> {
         let bytes = |text: Cow<'a, str>| match text {
             Cow::Borrowed(text) => Cow::Borrowed(text.as_bytes()),
             Cow::Owned(text) => Cow::Owned(text.into_bytes()),
         };
-        if let (Model::Dictionary(words), None) = (&spec.model, added) {
+        if let (ModelSpec::Dictionary(words), None) = (&spec.model, added) {
             let id = i32::try_from(id).ok()? as u32;
             let word = if id == words.unk() { REPLACEMENT.into() } else { bytes(words.word(id)?) };
-            return Some((word, Kind::Normal));
+            return Some((word, TokenKind::Normal));
         }
         let (vocab, id) = (&spec.vocab, u32::try_from(id).ok()?);
         let (kind, wants_bytes) = (vocab.kind(id), matches!(self.source, Source::Bytes));
@@ -297,13 +303,13 @@ impl Decoder {
         let mut raw = Vec::new();
         let unspelled =
             wants_bytes && spelled && byte_spelling::unspell(str::from_utf8(&text).ok()?, &mut raw);
-        Some((if unspelled { raw.into() } else { text }, kind.unwrap_or(Kind::Normal)))
+        Some((if unspelled { raw.into() } else { text }, kind.unwrap_or(TokenKind::Normal)))
     }
 
     #[cold]
     fn build_tables(&self, spec: &Spec) -> Result<Tables> {
         let added = added_tokens(spec)?;
-        let mut steady = self.start(Options { raw: true, ..Options::default() });
+        let mut steady = self.start(DecodeOptions { raw: true, ..DecodeOptions::default() });
         for memory in steady.memories.iter_mut().chain([&mut steady.source]) {
             memory.started = true;
         }
@@ -327,7 +333,7 @@ impl Decoder {
                 _ => break,
             }
             let special = added.get(&id).is_some_and(|added| added.special);
-            if state.steady && vocab.kind(id) != Some(Kind::Byte) {
+            if state.steady && vocab.kind(id) != Some(TokenKind::Byte) {
                 table.set(id, &text, if special { table::SPECIAL } else { table::PLAIN });
             } else if let holding = std::mem::replace(&mut state, steady.clone())
                 && bytes_pass
@@ -360,10 +366,10 @@ impl Decoder {
 fn added_tokens(spec: &Spec) -> Result<HashMap<u32, Added>> {
     let needed = spec.added.iter().any(|token| token.normalized);
     let normalizers = Normalizers::new(if needed { &spec.normalizers } else { &[] })?;
-    let spells = spec.normalizers.contains(&Normalizer::ByteLevel);
+    let spells = spec.normalizers.contains(&NormalizerSpec::ByteLevel);
     // Its normalizer writes real spaces, but its decoder knows the dummy prefix only as `▁`.
     let decoders = spec.decoders.as_deref();
-    let escapes = matches!(decoders, Some([spec::Decoder::SentencePiece(_), ..]));
+    let escapes = matches!(decoders, Some([spec::DecoderSpec::SentencePiece(_), ..]));
     let describe = |token: &spec::AddedToken| {
         let text = normalizers.spelling(token)?;
         let added = Added {

@@ -3,15 +3,15 @@
 use foldhash::HashMap;
 
 use super::stops::Stops;
-use super::{Decoder, Options, Source, State};
+use super::{DecodeOptions, DecodeState, Decoder, Source};
 use crate::base::memory::reserve_text;
-use crate::vocab::Kind;
+use crate::vocab::TokenKind;
 use crate::{Result, Spec};
 
 /// The text that it returns, joined, is that of one call on the same ids.
 #[derive(Clone)]
 pub struct DecodeStream {
-    state: State,
+    state: DecodeState,
     /// The bytes last returned, then bytes that are not yet a whole character.
     bytes: Vec<u8>,
     sent: usize,
@@ -34,7 +34,7 @@ impl DecodeStream {
         spec: &Spec,
         prompt: &[i64],
         stops: Vec<String>,
-        options: Options,
+        options: DecodeOptions,
     ) -> Result<Self> {
         let mut stream = Self {
             state: decoder.start(options),
@@ -132,7 +132,7 @@ impl DecodeStream {
         let id = u32::try_from(id).ok()?;
         let added = decoder.tables.get()?.as_ref().ok()?.added.get(&id);
         let is_replaced = matches!(decoder.source, Source::SentencePiece(_))
-            && matches!(spec.vocab.kind(id), Some(Kind::Control | Kind::Unknown));
+            && matches!(spec.vocab.kind(id), Some(TokenKind::Control | TokenKind::Unknown));
         if !is_replaced && !added.is_some_and(|added| added.special) {
             return None;
         }

@@ -15,8 +15,8 @@ use wordpiece::WordPiece;
 use crate::base::memory;
 use crate::base::parallel::both;
 use crate::spec::{self, Spec};
-use crate::vocab::adjacency::Joints;
-use crate::vocab::{Kind, Vocab};
+use crate::vocab::adjacency::Adjacency;
+use crate::vocab::{TokenKind, Vocab};
 use crate::{Error, Result};
 
 /// A token and the bytes of its piece that it covers.
@@ -48,7 +48,7 @@ pub struct Sampler {
 pub struct Model {
     kind: Algorithm,
     /// Present if pieces can be cut into fragments that are encoded apart.
-    pub joints: Option<Joints>,
+    pub adjacency: Option<Adjacency>,
 }
 
 enum Algorithm {
@@ -59,7 +59,7 @@ enum Algorithm {
 }
 
 #[derive(Default)]
-pub struct Scratch {
+pub struct ModelScratch {
     bpe: bpe::Scratch,
     unigram: unigram::Scratch,
     /// The longest text so far, in bytes. Every buffer here, and the output, follows it.
@@ -68,13 +68,13 @@ pub struct Scratch {
 
 /// A piece, or a fragment of one, as bytes of a text.
 #[derive(Clone, Copy)]
-pub struct Input {
+pub struct SpanInput {
     pub start: u32,
     pub end: u32,
     pub is_whole_piece: bool,
 }
 
-impl Input {
+impl SpanInput {
     #[inline(always)]
     pub fn range(&self) -> Range<usize> {
         self.start as usize..self.end as usize
@@ -82,21 +82,21 @@ impl Input {
 }
 
 #[derive(Default)]
-pub struct Output {
+pub struct ModelOutput {
     /// Their positions are in the whole text.
     pub tokens: Vec<Token>,
     /// For each input: where its tokens end, and whether they hold wherever its bytes are met.
     pub ends: Vec<(usize, bool)>,
 }
 
-impl Output {
+impl ModelOutput {
     #[inline(always)]
     fn close(&mut self, firm: bool) {
         self.ends.push((self.tokens.len(), firm));
     }
 }
 
-pub struct Call<'a> {
+pub struct ModelCall<'a> {
     pub vocab: &'a Vocab,
     /// Bytes to spare after the inputs make lookups quicker.
     pub text: &'a [u8],
@@ -117,40 +117,41 @@ impl Model {
             .filter(|token| token.special && is_one_char(token.content.as_bytes()));
         let controls: Vec<_> = controls.map(|token| token.id).collect();
         let matchable = vocab.iter().filter(|&(id, token, kind)| match kind {
-            Kind::Normal | Kind::UserDefined => !controls.contains(&id),
-            Kind::Unused => !is_one_char(token),
+            TokenKind::Normal | TokenKind::UserDefined => !controls.contains(&id),
+            TokenKind::Unused => !is_one_char(token),
             _ => false,
         });
         let tokens = matchable.map(|entry| entry.1);
         let is_large = vocab.len() > 10_000;
-        let (joints, kind) = match &spec.model {
-            spec::Model::Bpe(spec) => {
+        let (adjacency, kind) = match &spec.model {
+            spec::ModelSpec::Bpe(spec) => {
                 let alphabet = bpe::Alphabet::new(vocab, spec);
-                let joints = || {
+                let adjacency = || {
                     alphabet.can_be_cut(vocab, spec).then(|| match vocab.is_byte_level() {
-                        true => Joints::of_bytes(vocab.iter().map(|entry| entry.1)),
-                        false => {
-                            Joints::of_chars(tokens.clone(), alphabet.may_fuse(spec).then_some(b""))
-                        }
+                        true => Adjacency::of_bytes(vocab.iter().map(|entry| entry.1)),
+                        false => Adjacency::of_chars(
+                            tokens.clone(),
+                            alphabet.may_fuse(spec).then_some(b""),
+                        ),
                     })
                 };
-                both(is_large, joints, || {
+                both(is_large, adjacency, || {
                     Bpe::new(vocab, spec, alphabet.clone()).map(Algorithm::Bpe)
                 })
             }
-            spec::Model::Unigram(spec) => {
+            spec::ModelSpec::Unigram(spec) => {
                 let unk = spec.unk.and_then(|id| vocab.get(id)).unwrap_or_default();
-                let joints = || Some(Joints::of_chars(tokens.clone(), Some(unk)));
-                both(is_large, joints, || Unigram::new(vocab, spec).map(Algorithm::Unigram))
+                let adjacency = || Some(Adjacency::of_chars(tokens.clone(), Some(unk)));
+                both(is_large, adjacency, || Unigram::new(vocab, spec).map(Algorithm::Unigram))
             }
-            spec::Model::WordPiece(spec) => {
+            spec::ModelSpec::WordPiece(spec) => {
                 (None, WordPiece::new(vocab, spec).map(Algorithm::WordPiece))
             }
-            spec::Model::WordLevel { unk } => (None, Ok(Algorithm::WordLevel { unk: *unk })),
+            spec::ModelSpec::WordLevel { unk } => (None, Ok(Algorithm::WordLevel { unk: *unk })),
             // A dictionary has no pieces, so the encoder calls it directly.
-            spec::Model::Dictionary(_) => (None, Ok(Algorithm::WordLevel { unk: None })),
+            spec::ModelSpec::Dictionary(_) => (None, Ok(Algorithm::WordLevel { unk: None })),
         };
-        Ok(Self { kind: kind?, joints })
+        Ok(Self { kind: kind?, adjacency })
     }
 
     /// The model, if any piece's tokens may depend on a sum over all the text before it.
@@ -165,17 +166,17 @@ impl Model {
     /// Replaces the content of `out` with the tokens of each input.
     pub fn encode(
         &self,
-        call: Call,
-        inputs: &[Input],
-        scratch: &mut Scratch,
-        out: &mut Output,
+        call: ModelCall,
+        inputs: &[SpanInput],
+        scratch: &mut ModelScratch,
+        out: &mut ModelOutput,
     ) -> Result<()> {
-        let Call { vocab, text, score, mut policy } = call;
+        let ModelCall { vocab, text, score, mut policy } = call;
         out.tokens.clear();
         out.ends.clear();
         scratch.longest = scratch.longest.max(text.len());
         if let Algorithm::Bpe(bpe) = &self.kind {
-            let job = bpe.job(vocab, self.joints.as_ref(), text);
+            let job = bpe.job(vocab, self.adjacency.as_ref(), text);
             return job.encode(inputs, &mut policy, &mut scratch.bpe, out);
         }
         let (text, first_score) =
@@ -221,8 +222,8 @@ impl Model {
         match &self.kind {
             Algorithm::Bpe(bpe) if vocab.is_byte_level() => {
                 let (input, mut out) = (
-                    Input { start: 0, end: bytes.len() as u32, is_whole_piece: true },
-                    Output::default(),
+                    SpanInput { start: 0, end: bytes.len() as u32, is_whole_piece: true },
+                    ModelOutput::default(),
                 );
                 bpe.job(vocab, None, bytes).encode(
                     &[input],

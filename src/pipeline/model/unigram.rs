@@ -7,8 +7,8 @@ use super::{Policy, Sampler, Token};
 use crate::base::memory::{self, reserve};
 use crate::base::unicode::is_continuation;
 use crate::vocab::trie::lattice::{Cell, Judge, Lattice};
-use crate::vocab::trie::{NONE, State, Trie, Walk, Walker};
-use crate::vocab::{Kind, Vocab};
+use crate::vocab::trie::{NONE, Trie, TrieState, TrieView, Walk};
+use crate::vocab::{TokenKind, Vocab};
 use crate::{Error, Result, spec};
 
 /// An unknown character scores this much less than the worst token.
@@ -46,7 +46,7 @@ pub struct Scratch {
 }
 
 impl Unigram {
-    pub fn new(vocab: &Vocab, spec: &spec::Unigram) -> Result<Self> {
+    pub fn new(vocab: &Vocab, spec: &spec::UnigramSpec) -> Result<Self> {
         let mut scores = Vec::with_capacity(vocab.id_bound() as usize + 2);
         scores.resize(vocab.id_bound() as usize, 0.0);
         let (mut lowest, mut largest) = (f32::MAX as f64, 0f64);
@@ -56,13 +56,13 @@ impl Unigram {
                 return Err(Error::format(format!("token {id}"), "no finite score"));
             };
             largest = largest.max(score.abs());
-            if kind == Kind::Normal || !spec.sentencepiece {
+            if kind == TokenKind::Normal || !spec.sentencepiece {
                 lowest = lowest.min(score);
             }
             scores[id as usize] = match kind {
-                Kind::UserDefined if spec.sentencepiece => user_defined_score(token.len()),
+                TokenKind::UserDefined if spec.sentencepiece => user_defined_score(token.len()),
                 // No path has these, so `advance` must not count them.
-                Kind::Unknown | Kind::Byte if spec.sentencepiece => f64::NAN,
+                TokenKind::Unknown | TokenKind::Byte if spec.sentencepiece => f64::NAN,
                 _ => score,
             };
         }
@@ -70,8 +70,9 @@ impl Unigram {
         if spec.sentencepiece {
             scores.iter_mut().for_each(|score| *score = *score as f32 as f64);
         }
-        let matched =
-            |kind| !spec.sentencepiece || matches!(kind, Kind::Normal | Kind::UserDefined);
+        let matched = |kind| {
+            !spec.sentencepiece || matches!(kind, TokenKind::Normal | TokenKind::UserDefined)
+        };
         let tokens = vocab.iter().filter(|entry| matched(entry.2));
         let tokens = tokens.filter_map(|(id, token, _)| Some((str::from_utf8(token).ok()?, id)));
         let byte = |byte| vocab.id(format!("<0x{byte:02X}>").as_bytes());
@@ -249,7 +250,7 @@ impl Unigram {
 /// The trie without the banned tokens.
 #[derive(Clone, Copy)]
 struct Allowed<'a, 'p> {
-    trie: Walker<'a>,
+    trie: TrieView<'a>,
     policy: &'a Policy<'p>,
     unk: Option<u32>,
 }
@@ -261,7 +262,7 @@ impl Walk for Allowed<'_, '_> {
     }
 
     #[inline(always)]
-    fn step(self, from: State, symbol: u32) -> Option<State> {
+    fn step(self, from: TrieState, symbol: u32) -> Option<TrieState> {
         let mut state = self.trie.step(from, symbol)?;
         if state.value != NONE && self.policy.bans(state.value, self.unk) {
             state.value = NONE;
@@ -276,7 +277,7 @@ struct Scores<'a>(&'a [f64]);
 impl Scores<'_> {
     /// Whether a node is a token is as good as random, so this does not branch on it.
     #[inline(always)]
-    fn of(self, key: State, single: bool) -> f64 {
+    fn of(self, key: TrieState, single: bool) -> f64 {
         self.0[(key.value as usize).min(self.0.len() - 2 + single as usize)]
     }
 }
@@ -306,7 +307,7 @@ impl<const NARROW: bool> Judge for Sum<'_, NARROW> {
     const UNREACHED: Lead = Lead { best: f64::NEG_INFINITY, second: f64::NEG_INFINITY };
 
     #[inline(always)]
-    fn offer(&mut self, held: &mut Lead, before: Lead, key: State, single: bool) -> bool {
+    fn offer(&mut self, held: &mut Lead, before: Lead, key: TrieState, single: bool) -> bool {
         let (score, best) = (Self::rounded(before.best + self.0.of(key, single)), held.best);
         // Written so that each becomes one instruction, which `f64::max` does not.
         let beaten = if score < best { score } else { best };
@@ -335,7 +336,7 @@ impl Judge for Draw<'_> {
     type Score = f64;
     const UNREACHED: f64 = f64::NEG_INFINITY;
 
-    fn offer(&mut self, held: &mut f64, before: f64, key: State, single: bool) -> bool {
+    fn offer(&mut self, held: &mut f64, before: f64, key: TrieState, single: bool) -> bool {
         if key.value == NONE && !single {
             return false;
         }

@@ -3,24 +3,24 @@
 use super::{Policy, Token};
 use crate::base::memory::reserve;
 use crate::vocab::Vocab;
-use crate::vocab::trie::{State, Trie, Walk};
+use crate::vocab::trie::{Trie, TrieState, Walk};
 use crate::{Error, Result, spec};
 
 pub struct WordPiece {
     trie: Trie,
     /// The node of the prefix, from which every token but the first is matched.
-    continuation: State,
+    continuation: TrieState,
     unk: Option<u32>,
     max_chars: usize,
 }
 
 impl WordPiece {
-    pub fn new(vocab: &Vocab, spec: &spec::WordPiece) -> Result<Self> {
+    pub fn new(vocab: &Vocab, spec: &spec::WordPieceSpec) -> Result<Self> {
         let tokens = vocab.iter();
         let tokens = tokens.filter_map(|(id, token, _)| Some((str::from_utf8(token).ok()?, id)));
         let trie = Trie::new(tokens)?;
         Ok(Self {
-            continuation: trie.walker().descend(&spec.prefix).unwrap_or(State::DEAD),
+            continuation: trie.walker().descend(&spec.prefix).unwrap_or(TrieState::DEAD),
             trie,
             unk: spec.unk,
             max_chars: spec.max_chars,
@@ -46,7 +46,7 @@ impl WordPiece {
     #[inline(always)]
     fn cover(&self, piece: &str, policy: &Policy, out: &mut Vec<Token>) -> Option<()> {
         let trie = self.trie.walker();
-        let (mut from, mut start) = (State::ROOT, 0);
+        let (mut from, mut start) = (TrieState::ROOT, 0);
         while start < piece.len() {
             let matches = || trie.matches(from, &piece[start..]);
             let (mut len, mut id) = matches().last()?;

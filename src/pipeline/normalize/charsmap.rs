@@ -6,7 +6,7 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::local::{Reach, Role, Rule};
 use crate::base::lazy::Once;
-use crate::text::origins::{Aligned, View};
+use crate::text::origins::{TrackedStr, TrackedString};
 use crate::{Error, Result};
 
 /// The longest replacement, in bytes. The longest in Unicode has 33.
@@ -159,7 +159,7 @@ fn one_grapheme(a: char, b: char) -> bool {
 }
 
 impl Rule for Precompiled {
-    fn rewrite(&self, view: View, range: Range<usize>, out: &mut Aligned) -> usize {
+    fn rewrite(&self, view: TrackedStr, range: Range<usize>, out: &mut TrackedString) -> usize {
         let replacement = |text| self.map.prefixes(text).next().map(|(_, found)| found);
         for (at, grapheme) in view.text[range.clone()].grapheme_indices(true) {
             let at = range.start + at;
@@ -198,7 +198,7 @@ impl Rule for Precompiled {
         }
     }
 
-    fn apart(&self, a: char, b: char) -> bool {
+    fn is_safe_cut(&self, a: char, b: char) -> bool {
         // What a joiner or a virama joins depends on the text before it.
         !one_grapheme(a, b) && (b.is_ascii() || !one_grapheme('a', a))
     }

@@ -9,11 +9,11 @@ use unicode_normalization_alignments::{IsNormalized, UnicodeNormalization, is_nf
 
 use super::local::{Reach, Role, Rule};
 use crate::base::unicode::is_bert_ideograph;
-use crate::text::origins::{Aligned, Origin, View};
+use crate::text::origins::{Origin, TrackedStr, TrackedString};
 
 type Sourced = (char, Option<Origin>);
 
-fn sourced(view: View) -> impl Iterator<Item = Sourced> + Clone {
+fn sourced(view: TrackedStr) -> impl Iterator<Item = Sourced> + Clone {
     (view.text.char_indices()).map(move |(at, c)| (c, view.origin(at..at + 1)))
 }
 
@@ -53,7 +53,7 @@ impl Form {
 }
 
 impl Rule for Form {
-    fn rewrite(&self, view: View, range: Range<usize>, out: &mut Aligned) -> usize {
+    fn rewrite(&self, view: TrackedStr, range: Range<usize>, out: &mut TrackedString) -> usize {
         self.normalize(sourced(view.slice(range.clone())), |(c, origin)| out.push_char(c, origin));
         range.end
     }
@@ -93,7 +93,7 @@ pub enum PerChar {
 }
 
 impl Rule for PerChar {
-    fn rewrite(&self, view: View, range: Range<usize>, out: &mut Aligned) -> usize {
+    fn rewrite(&self, view: TrackedStr, range: Range<usize>, out: &mut TrackedString) -> usize {
         for (c, origin) in sourced(view.slice(range.clone())) {
             match (self, c as u32) {
                 (Self::Lowercase, _) => c.to_lowercase().for_each(|c| out.push_char(c, origin)),
@@ -131,7 +131,7 @@ impl Bert {
 }
 
 impl Rule for Bert {
-    fn rewrite(&self, view: View, range: Range<usize>, out: &mut Aligned) -> usize {
+    fn rewrite(&self, view: TrackedStr, range: Range<usize>, out: &mut TrackedString) -> usize {
         let kept = sourced(view.slice(range.clone())).filter(|&(c, _)| !self.removes(c));
         let spaced = kept.flat_map(|(c, origin)| {
             let c = if self.clean_text && c.is_whitespace() { ' ' } else { c };

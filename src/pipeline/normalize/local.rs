@@ -7,19 +7,19 @@ use std::ops::Range;
 
 use super::Around;
 use crate::base::lazy::Once;
-use crate::base::simd::{Backend, Block, Job, ones};
+use crate::base::simd::{Backend, Kernel, Vector, ones};
 use crate::base::unicode::CharMemo;
-use crate::text::origins::{Aligned, View};
+use crate::text::origins::{TrackedStr, TrackedString};
 
 pub trait Rule: Send + Sync {
     /// Appends the normal form of `view[range]`, whose ends are boundaries. It may go on to a later
     /// boundary, and returns where it stopped.
-    fn rewrite(&self, view: View, range: Range<usize>, out: &mut Aligned) -> usize;
+    fn rewrite(&self, view: TrackedStr, range: Range<usize>, out: &mut TrackedString) -> usize;
 
     fn role(&self, c: char) -> Role;
 
     /// Whether there is a boundary between these neighbours in any text.
-    fn apart(&self, _a: char, b: char) -> bool {
+    fn is_safe_cut(&self, _a: char, b: char) -> bool {
         self.role(b) == Role::Free
     }
 
@@ -105,7 +105,7 @@ impl Ascii {
 
 /// The first block of `bytes`, padded with bytes that start no character.
 #[inline(always)]
-pub fn load<B: Block>(bytes: &[u8]) -> B {
+pub fn load<B: Vector>(bytes: &[u8]) -> B {
     if let Some(block) = bytes.first_chunk() {
         return B::load(block);
     }
@@ -116,15 +116,15 @@ pub fn load<B: Block>(bytes: &[u8]) -> B {
 
 struct Apply<'a> {
     local: &'a Local,
-    view: View<'a>,
-    out: &'a mut Aligned,
+    view: TrackedStr<'a>,
+    out: &'a mut TrackedString,
 }
 
-impl Job for Apply<'_> {
+impl Kernel for Apply<'_> {
     type Output = bool;
 
     #[inline(always)]
-    fn run<B: Block>(self) -> bool {
+    fn run<B: Vector>(self) -> bool {
         let Self { local, view, out } = self;
         let (ascii, bytes) = (local.ascii(), view.text.as_bytes());
         let mut progress = Progress::default();
@@ -180,13 +180,13 @@ impl Local {
     }
 
     /// Writes to `out`, which is empty, unless it returns false: then nothing changes.
-    pub fn apply(&self, view: View, out: &mut Aligned) -> bool {
+    pub fn apply(&self, view: TrackedStr, out: &mut TrackedString) -> bool {
         Backend::chosen().run(Apply { local: self, view, out })
     }
 
     /// A bit for each character that may need an edit in `block`, the start of `bytes`.
     #[inline(always)]
-    fn suspects<B: Block>(&self, block: B, bytes: &[u8], ascii: Ascii) -> u64 {
+    fn suspects<B: Vector>(&self, block: B, bytes: &[u8], ascii: Ascii) -> u64 {
         let unusual = match ascii.plain {
             true => block.within(0, 0x1F) & !block.within(b'\t', b'\n') | block.equal(0x7F),
             false => block.within(0, 0x7F),
@@ -212,7 +212,7 @@ impl Local {
     }
 
     #[inline(always)]
-    fn edit(&self, view: View, at: usize, progress: &mut Progress, out: &mut Aligned) {
+    fn edit(&self, view: TrackedStr, at: usize, progress: &mut Progress, out: &mut TrackedString) {
         let c = view.text[at..].chars().next().unwrap_or_default();
         let class = self.class(c.into());
         let before = || view.text[..at].chars().next_back();
@@ -232,11 +232,17 @@ impl Local {
 
     /// Has the rule rewrite the characters around `at`, from one boundary to the next.
     #[inline(never)]
-    fn rewrite_cluster(&self, view: View, at: usize, progress: &mut Progress, out: &mut Aligned) {
+    fn rewrite_cluster(
+        &self,
+        view: TrackedStr,
+        at: usize,
+        progress: &mut Progress,
+        out: &mut TrackedString,
+    ) {
         let text = view.text;
         let is_boundary =
             |at: usize| match (text[..at].chars().next_back(), text[at..].chars().next()) {
-                (Some(a), Some(b)) => self.rule.apart(a, b),
+                (Some(a), Some(b)) => self.rule.is_safe_cut(a, b),
                 _ => true,
             };
         let found = |&at: &usize| text.is_char_boundary(at) && is_boundary(at);
@@ -256,10 +262,10 @@ impl Local {
         progress.boundary = progress.written;
     }
 
-    pub fn seam(&self, Around { a, b, c }: Around) -> Option<Around> {
+    pub fn judge_cut(&self, Around { a, b, c }: Around) -> Option<Around> {
         let (rule, reach) = (&self.rule, self.rule.reach());
-        let b_settled = reach == Reach::None || rule.settled(b) && rule.apart(b, c?);
-        (rule.settled(a) && rule.apart(a, b) && b_settled).then_some(())?;
+        let b_settled = reach == Reach::None || rule.settled(b) && rule.is_safe_cut(b, c?);
+        (rule.settled(a) && rule.is_safe_cut(a, b) && b_settled).then_some(())?;
         let mut around = Around::of(&self.alone(a), &self.alone(b))?;
         if reach != Reach::Composes {
             around.c = around.c.or_else(|| self.alone(c?).chars().next());
@@ -268,9 +274,9 @@ impl Local {
     }
 
     pub fn alone(&self, c: char) -> String {
-        let (mut buffer, mut out) = ([0; 4], Aligned::default());
+        let (mut buffer, mut out) = ([0; 4], TrackedString::default());
         let text = c.encode_utf8(&mut buffer);
-        self.rule.rewrite(View::untracked(text), 0..text.len(), &mut out);
+        self.rule.rewrite(TrackedStr::untracked(text), 0..text.len(), &mut out);
         out.text
     }
 

@@ -11,8 +11,8 @@ use unicode_normalization_alignments::char::is_combining_mark;
 
 use crate::Result;
 use crate::base::memory::check_room;
-use crate::spec::{AddedToken, Normalizer};
-use crate::text::origins::{Aligned, Edges, Origin, View, check_growth};
+use crate::spec::{AddedToken, NormalizerSpec};
+use crate::text::origins::{Edges, Origin, TrackedStr, TrackedString, check_growth};
 use crate::text::regex::{Matcher, Pattern};
 use charsmap::Precompiled;
 use forms::{Bert, Form, PerChar};
@@ -29,10 +29,10 @@ pub struct Normalizers {
 const SLICE: usize = 96 << 10;
 
 #[derive(Default)]
-pub struct Scratch {
-    done: Aligned,
-    next: Aligned,
-    spare: Aligned,
+pub struct NormalizeScratch {
+    done: TrackedString,
+    next: TrackedString,
+    spare: TrackedString,
 }
 
 enum Step {
@@ -72,34 +72,37 @@ struct Around {
 }
 
 impl Normalizers {
-    pub fn new(normalizers: &[Normalizer]) -> Result<Self> {
+    pub fn new(normalizers: &[NormalizerSpec]) -> Result<Self> {
         fn local(rule: impl Rule + 'static) -> Step {
             Step::Local(Local::new(Box::new(rule)))
         }
         let mut steps = Vec::new();
         for normalizer in normalizers {
             let step = match *normalizer {
-                Normalizer::Bert { clean_text, handle_chinese_chars, strip_accents, lowercase } => {
-                    local(Bert {
-                        clean_text,
-                        pad_ideographs: handle_chinese_chars,
-                        strip_accents: strip_accents.unwrap_or(lowercase),
-                        lowercase,
-                    })
-                }
-                Normalizer::Nfc => local(Form::Nfc),
-                Normalizer::Nfd => local(Form::Nfd),
-                Normalizer::Nfkc => local(Form::Nfkc),
-                Normalizer::Nfkd => local(Form::Nfkd),
-                Normalizer::Lowercase => local(PerChar::Lowercase),
-                Normalizer::StripAccents => local(PerChar::StripAccents),
-                Normalizer::Nmt => local(PerChar::Nmt),
-                Normalizer::ByteLevel => Step::Spell,
-                Normalizer::Strip { strip_left: left, strip_right: right } => {
+                NormalizerSpec::Bert {
+                    clean_text,
+                    handle_chinese_chars,
+                    strip_accents,
+                    lowercase,
+                } => local(Bert {
+                    clean_text,
+                    pad_ideographs: handle_chinese_chars,
+                    strip_accents: strip_accents.unwrap_or(lowercase),
+                    lowercase,
+                }),
+                NormalizerSpec::Nfc => local(Form::Nfc),
+                NormalizerSpec::Nfd => local(Form::Nfd),
+                NormalizerSpec::Nfkc => local(Form::Nfkc),
+                NormalizerSpec::Nfkd => local(Form::Nfkd),
+                NormalizerSpec::Lowercase => local(PerChar::Lowercase),
+                NormalizerSpec::StripAccents => local(PerChar::StripAccents),
+                NormalizerSpec::Nmt => local(PerChar::Nmt),
+                NormalizerSpec::ByteLevel => Step::Spell,
+                NormalizerSpec::Strip { strip_left: left, strip_right: right } => {
                     Step::Strip { left, right }
                 }
-                Normalizer::Prepend { ref prepend } => Step::Prepend(prepend.clone()),
-                Normalizer::Replace { ref pattern, ref content } => {
+                NormalizerSpec::Prepend { ref prepend } => Step::Prepend(prepend.clone()),
+                NormalizerSpec::Replace { ref pattern, ref content } => {
                     match (pattern, content.parse()) {
                         (Pattern::Literal(text), Ok(c)) if text == " " => Step::SpacesAs(c),
                         _ => Step::Replace(Replace {
@@ -108,10 +111,10 @@ impl Normalizers {
                         }),
                     }
                 }
-                Normalizer::Precompiled { precompiled_charsmap: ref blob } => {
+                NormalizerSpec::Precompiled { precompiled_charsmap: ref blob } => {
                     Step::Precompiled(Local::new(Box::new(Precompiled::new(blob)?)))
                 }
-                Normalizer::SentencePiece(ref options) => {
+                NormalizerSpec::SentencePiece(ref options) => {
                     Step::SentencePiece(SentencePiece::new(options)?)
                 }
             };
@@ -130,10 +133,10 @@ impl Normalizers {
     #[inline]
     pub fn apply<'a>(
         &self,
-        view: View<'a>,
+        view: TrackedStr<'a>,
         edges: Edges,
-        scratch: &'a mut Scratch,
-    ) -> Result<View<'a>> {
+        scratch: &'a mut NormalizeScratch,
+    ) -> Result<TrackedStr<'a>> {
         let (mut done, mut next) = (&mut scratch.done, &mut scratch.next);
         let mut changed = false;
         let call =
@@ -159,16 +162,19 @@ impl Normalizers {
             return Ok(token.content.clone());
         }
         let edges = Edges { continues: token.inline.into(), open_end: token.inline };
-        Ok(self.apply(View::untracked(&token.content), edges, &mut Scratch::default())?.text.into())
+        Ok(self
+            .apply(TrackedStr::untracked(&token.content), edges, &mut NormalizeScratch::default())?
+            .text
+            .into())
     }
 
     /// Whether the halves of any text with `a | b c` in it normalize apart as they do together.
     /// If so, every pair of characters that can then stand on the two sides of the cut.
-    pub fn seam(&self, a: char, b: char, c: char) -> Option<Vec<[char; 2]>> {
+    pub fn judge_cut(&self, a: char, b: char, c: char) -> Option<Vec<[char; 2]>> {
         let mut cases = vec![Around { a, b, c: Some(c) }];
         for step in &self.steps {
             for case in mem::take(&mut cases) {
-                step.seam(case, &mut |after| {
+                step.judge_cut(case, &mut |after| {
                     if !cases.contains(&after) {
                         cases.push(after);
                     }
@@ -182,7 +188,7 @@ impl Normalizers {
 impl Step {
     /// Fails unless there is memory to apply this step to a long text.
     #[cold]
-    fn make_room(&self, view: View, call: Call, out: &mut Aligned) -> Result<()> {
+    fn make_room(&self, view: TrackedStr, call: Call, out: &mut TrackedString) -> Result<()> {
         /// Bytes of scratch space for each byte of a run of combining marks, which is sorted whole.
         const SORTING: usize = 32;
         let width = if view.origins.is_empty() { 1 } else { 1 + size_of::<Origin>() };
@@ -192,13 +198,13 @@ impl Step {
         }
         // Slices grow about as the whole does.
         let (mut rest, mut bytes, mut marks) = (view.text, 0, 0);
-        let (mut spare, mut made) = (Aligned::default(), Aligned::default());
+        let (mut spare, mut made) = (TrackedString::default(), TrackedString::default());
         while !rest.is_empty() {
             let end = (SLICE / 8..rest.len()).find(|&at| rest.is_char_boundary(at));
             let (slice, after) = rest.split_at(end.unwrap_or(rest.len()));
             let call = Call { source_len: slice.len(), ..call };
             made.clear();
-            self.apply(View::untracked(slice), call, &mut spare, &mut made)?;
+            self.apply(TrackedStr::untracked(slice), call, &mut spare, &mut made)?;
             bytes += made.text.len().max(slice.len());
             if slice.chars().all(is_combining_mark) {
                 marks += slice.len();
@@ -215,10 +221,10 @@ impl Step {
     #[inline]
     fn apply(
         &self,
-        view: View,
+        view: TrackedStr,
         call: Call,
-        spare: &mut Aligned,
-        out: &mut Aligned,
+        spare: &mut TrackedString,
+        out: &mut TrackedString,
     ) -> Result<bool> {
         let edges = call.edges;
         match *self {
@@ -265,7 +271,7 @@ impl Step {
     }
 
     /// Reports what can stand at a cut after this step; `None` if the cut is unsafe.
-    fn seam(&self, around: Around, report: &mut dyn FnMut(Around)) -> Option<()> {
+    fn judge_cut(&self, around: Around, report: &mut dyn FnMut(Around)) -> Option<()> {
         let Around { a, b, c } = around;
         let per_char = |map: &dyn Fn(char) -> String| {
             let mut right = map(b);
@@ -273,9 +279,9 @@ impl Step {
             Around::of(&map(a), &right)
         };
         report(match *self {
-            Self::Local(ref local) | Self::Precompiled(ref local) => local.seam(around)?,
-            Self::Replace(ref replace) => return replace.seam(around, report),
-            Self::SentencePiece(ref step) => step.seam(around)?,
+            Self::Local(ref local) | Self::Precompiled(ref local) => local.judge_cut(around)?,
+            Self::Replace(ref replace) => return replace.judge_cut(around, report),
+            Self::SentencePiece(ref step) => step.judge_cut(around)?,
             Self::Spell => {
                 per_char(&|c| crate::text::byte_spelling::spell(c.to_string().as_bytes()))?
             }
@@ -305,7 +311,7 @@ impl Around {
 }
 
 impl Replace {
-    fn apply(&self, view: View, call: Call, out: &mut Aligned) -> Result<bool> {
+    fn apply(&self, view: TrackedStr, call: Call, out: &mut TrackedString) -> Result<bool> {
         let (mut copied, mut changed) = (0, false);
         self.matcher.each(view.text, |found| {
             // Of a run of spaces, only the last counts as a source.
@@ -329,8 +335,8 @@ impl Replace {
         Ok(changed)
     }
 
-    fn seam(&self, Around { a, b, c }: Around, report: &mut dyn FnMut(Around)) -> Option<()> {
-        self.matcher.separates(a, b).then_some(())?;
+    fn judge_cut(&self, Around { a, b, c }: Around, report: &mut dyn FnMut(Around)) -> Option<()> {
+        self.matcher.is_safe_cut(a, b).then_some(())?;
         let written = |c: char, matched| {
             if matched { self.content.clone() } else { c.into() }
         };

@@ -9,9 +9,9 @@ use super::Around;
 use super::charsmap::CharsMap;
 use super::local::{BLOCK, Local, Reach, Role, Rule, load};
 use crate::Result;
-use crate::base::simd::{Backend, Block, Job, ones};
+use crate::base::simd::{Backend, Kernel, Vector, ones};
 use crate::spec::SentencePieceNormalizer;
-use crate::text::origins::{Aligned, Edges, View};
+use crate::text::origins::{Edges, TrackedStr, TrackedString};
 
 pub struct SentencePiece {
     map: Option<Local>,
@@ -59,10 +59,10 @@ impl SentencePiece {
     /// Writes to `out`, which is empty, unless it returns false: then nothing changes.
     pub fn apply(
         &self,
-        source: View,
+        source: TrackedStr,
         edges: Edges,
-        spare: &mut Aligned,
-        out: &mut Aligned,
+        spare: &mut TrackedString,
+        out: &mut TrackedString,
     ) -> bool {
         let at_start = edges.continues == 0;
         spare.clear();
@@ -97,16 +97,16 @@ impl SentencePiece {
     }
 
     /// Whether every character maps to a space. Such text gets no suffix; text that vanishes does.
-    fn is_blank(&self, source: View) -> bool {
+    fn is_blank(&self, source: TrackedStr) -> bool {
         source.text.chars().all(|c| match &self.map {
             Some(map) => map.alone(c) == " ",
             None => c == ' ',
         })
     }
 
-    pub fn seam(&self, around: Around) -> Option<Around> {
+    pub fn judge_cut(&self, around: Around) -> Option<Around> {
         let around = match &self.map {
-            Some(map) => map.seam(around)?,
+            Some(map) => map.judge_cut(around)?,
             None => around,
         };
         // Trailing spaces may be all of the right half, which then vanishes harmlessly.
@@ -116,15 +116,15 @@ impl SentencePiece {
 
 /// Appends `view` without the spaces that follow a space.
 struct Squeeze<'a> {
-    view: View<'a>,
-    out: &'a mut Aligned,
+    view: TrackedStr<'a>,
+    out: &'a mut TrackedString,
 }
 
-impl Job for Squeeze<'_> {
+impl Kernel for Squeeze<'_> {
     type Output = ();
 
     #[inline(always)]
-    fn run<B: Block>(self) {
+    fn run<B: Vector>(self) {
         let Self { view, out } = self;
         let (mut kept_from, mut last_spaces, mut last_extra) = (0, 0, 0);
         // Going one past the end closes a run that reaches it.
@@ -171,7 +171,7 @@ impl Longest {
 }
 
 impl Rule for Longest {
-    fn rewrite(&self, view: View, range: Range<usize>, out: &mut Aligned) -> usize {
+    fn rewrite(&self, view: TrackedStr, range: Range<usize>, out: &mut TrackedString) -> usize {
         let mut at = range.start;
         while at < range.end
             && let Some(first) = view.text[at..].chars().next()
@@ -193,7 +193,7 @@ impl Rule for Longest {
         }
     }
 
-    fn apart(&self, a: char, b: char) -> bool {
+    fn is_safe_cut(&self, a: char, b: char) -> bool {
         !self.map.continues_key(b) && !self.pairs.contains(&(a, b))
     }
 

@@ -1,6 +1,6 @@
 //! Every pre-tokenizer, in its general form. The vector scanner in `split` does the common ones.
 
-pub mod fast;
+pub(crate) mod fast;
 mod scripts;
 
 use std::mem;
@@ -8,9 +8,9 @@ use std::ops::Range;
 
 use crate::base::memory;
 use crate::base::unicode::{CharMemo, is_bert_punctuation};
-use crate::spec::{Behavior, PreTokenizer, Prepend};
+use crate::spec::{Behavior, PreTokenizerSpec, Prepend};
 use crate::text::byte_spelling;
-use crate::text::origins::{Aligned, Edges, View, check_growth};
+use crate::text::origins::{Edges, TrackedStr, TrackedString, check_growth};
 use crate::text::regex::{Matcher, Pattern, WORDS, known};
 use crate::{Error, Result};
 
@@ -21,16 +21,16 @@ pub struct PreTokenizers {
 /// Piece `i` is `text[starts[i]..ends[i]]`. Pieces are not empty, and stand in order.
 #[derive(Default)]
 pub struct Pieces {
-    pub text: Aligned,
+    pub text: TrackedString,
     pub starts: Vec<u32>,
     pub ends: Vec<u32>,
     /// What the stage at work reads.
-    earlier: (Aligned, Vec<u32>, Vec<u32>),
+    earlier: (TrackedString, Vec<u32>, Vec<u32>),
 }
 
 /// What the pre-tokenizers make of a cut between two characters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Seam {
+pub enum CutVerdict {
     /// The halves may split differently apart than together.
     Unsafe,
     /// A piece always ends here; the right half is split with this `Edges::continues`.
@@ -73,7 +73,7 @@ const MAX_STEPS: usize = 250;
 
 impl PreTokenizers {
     /// With `raw_bytes`, the final `ByteLevel` step leaves the bytes unspelled.
-    pub fn new(steps: &[PreTokenizer], raw_bytes: bool) -> Result<Self> {
+    pub fn new(steps: &[PreTokenizerSpec], raw_bytes: bool) -> Result<Self> {
         if steps.len() > MAX_STEPS {
             return Err(Error::limit("the number of pre-tokenizers", MAX_STEPS));
         }
@@ -88,7 +88,7 @@ impl PreTokenizers {
     }
 
     /// Replaces the content of `out` with the pieces of `view`.
-    pub fn split(&self, view: View, edges: Edges, out: &mut Pieces) -> Result<()> {
+    pub fn split(&self, view: TrackedStr, edges: Edges, out: &mut Pieces) -> Result<()> {
         let Pieces { text, starts, ends, earlier: (old_text, old_starts, old_ends) } = out;
         text.clear();
         starts.clear();
@@ -142,7 +142,7 @@ impl PreTokenizers {
     }
 
     /// Judges a cut between two normalized characters, whatever stands around them.
-    pub fn seam(&self, mut a: char, mut b: char) -> Seam {
+    pub fn judge_cut(&self, mut a: char, mut b: char) -> CutVerdict {
         // `in_doubt`: a piece may or may not have ended here. That is harmless if a later stage
         // surely ends one, and none prepends before it.
         let (mut continues, mut in_doubt) = (1, false);
@@ -152,7 +152,7 @@ impl PreTokenizers {
                     [a, b] = [a, b].map(|c| if c == ' ' { space } else { c });
                     if prepend != Prepend::Never && b != space {
                         if in_doubt {
-                            return Seam::Unsafe;
+                            return CutVerdict::Unsafe;
                         }
                         continues = level;
                     }
@@ -163,24 +163,24 @@ impl PreTokenizers {
                     [a, b] = [last, first].map(|byte| byte_spelling::CHARS[byte as usize]);
                 }
                 Stage::Cut(cut) => match cut.outcomes(a, b) {
-                    None => return Seam::Unsafe,
-                    Some(Outcomes { joined: false, .. }) => return Seam::Between(continues),
+                    None => return CutVerdict::Unsafe,
+                    Some(Outcomes { joined: false, .. }) => return CutVerdict::Between(continues),
                     Some(Outcomes { parted, .. }) => in_doubt |= parted,
                 },
             }
         }
         if in_doubt {
-            return Seam::Unsafe;
+            return CutVerdict::Unsafe;
         }
-        Seam::Inside([a, b])
+        CutVerdict::Inside([a, b])
     }
 }
 
-fn length(text: &Aligned) -> Result<u32> {
+fn length(text: &TrackedString) -> Result<u32> {
     u32::try_from(text.text.len()).map_err(|_| Error::limit("text with no safe cut", "4 GiB"))
 }
 
-fn lower(step: &PreTokenizer, level: u8) -> Result<Vec<Stage>> {
+fn lower(step: &PreTokenizerSpec, level: u8) -> Result<Vec<Stage>> {
     use Behavior::*;
     let split =
         |matcher, behavior, invert| Stage::Cut(Cut::Split(Split { matcher, behavior, invert }));
@@ -190,29 +190,29 @@ fn lower(step: &PreTokenizer, level: u8) -> Result<Vec<Stage>> {
     let regex = |source: &str| Matcher::new(&Pattern::Tiktoken(source.to_owned()));
     let spaces = |space, prepend| Stage::Rewrite(Rewrite::Spaces { space, prepend, level });
     Ok(match *step {
-        PreTokenizer::Bert => {
+        PreTokenizerSpec::Bert => {
             vec![class(char::is_whitespace, Removed), class(is_bert_punctuation, Isolated)]
         }
-        PreTokenizer::ByteLevel { add_prefix_space, use_regex } => {
+        PreTokenizerSpec::ByteLevel { add_prefix_space, use_regex } => {
             let prefix = add_prefix_space.then(|| spaces(' ', Prepend::Always));
             let words = use_regex.then_some(split(regex(known::GPT2)?, Isolated, false));
             prefix.into_iter().chain(words).chain([Stage::Rewrite(Rewrite::Spell)]).collect()
         }
-        PreTokenizer::CharDelimiterSplit { delimiter } => vec![literal(delimiter, Removed)],
-        PreTokenizer::Digits { individual: true } => vec![class(char::is_numeric, Isolated)],
-        PreTokenizer::Digits { .. } => vec![class(char::is_numeric, Contiguous)],
-        PreTokenizer::FixedLength { length } => vec![Stage::Cut(Cut::Every(length.get()))],
-        PreTokenizer::Metaspace { replacement, prepend, split } => {
+        PreTokenizerSpec::CharDelimiterSplit { delimiter } => vec![literal(delimiter, Removed)],
+        PreTokenizerSpec::Digits { individual: true } => vec![class(char::is_numeric, Isolated)],
+        PreTokenizerSpec::Digits { .. } => vec![class(char::is_numeric, Contiguous)],
+        PreTokenizerSpec::FixedLength { length } => vec![Stage::Cut(Cut::Every(length.get()))],
+        PreTokenizerSpec::Metaspace { replacement, prepend, split } => {
             let words = split.then(|| literal(replacement, MergedWithNext));
             [spaces(replacement, prepend)].into_iter().chain(words).collect()
         }
-        PreTokenizer::Punctuation { behavior } => vec![class(is_bert_punctuation, behavior)],
-        PreTokenizer::Split { ref pattern, behavior, invert } => {
+        PreTokenizerSpec::Punctuation { behavior } => vec![class(is_bert_punctuation, behavior)],
+        PreTokenizerSpec::Split { ref pattern, behavior, invert } => {
             vec![split(Matcher::new(pattern)?, behavior, invert)]
         }
-        PreTokenizer::UnicodeScripts => vec![Stage::Cut(Cut::Scripts)],
-        PreTokenizer::Whitespace => vec![split(regex(WORDS)?, Removed, true)],
-        PreTokenizer::WhitespaceSplit => vec![class(char::is_whitespace, Removed)],
+        PreTokenizerSpec::UnicodeScripts => vec![Stage::Cut(Cut::Scripts)],
+        PreTokenizerSpec::Whitespace => vec![split(regex(WORDS)?, Removed, true)],
+        PreTokenizerSpec::WhitespaceSplit => vec![class(char::is_whitespace, Removed)],
     })
 }
 
@@ -228,7 +228,7 @@ impl Rewrite {
         }
     }
 
-    fn apply(&self, piece: View, continues: u8, out: &mut Aligned) {
+    fn apply(&self, piece: TrackedStr, continues: u8, out: &mut TrackedString) {
         let Self::Spaces { space, prepend, level } = *self else {
             return out.push_spelled(piece);
         };
@@ -283,7 +283,7 @@ impl Cut {
             outcomes.parted |= !joined;
         };
         match self {
-            Self::Split(split) if split.matcher.separates(a, b) => {
+            Self::Split(split) if split.matcher.is_safe_cut(a, b) => {
                 let covers_b = split.matcher.covers(b);
                 for &left in split.matcher.covers(a) {
                     for &right in covers_b {

@@ -121,11 +121,11 @@ impl Matcher {
     }
 
     /// Whether any text with `a` before `b` has the same matches when it is cut between them.
-    pub fn separates(&self, a: char, b: char) -> bool {
+    pub fn is_safe_cut(&self, a: char, b: char) -> bool {
         match self {
             Self::Literal(text, _) => !text.chars().zip(text.chars().skip(1)).any(|p| p == (a, b)),
             Self::Class(..) => true,
-            Self::Regex(regex) => regex.shape().is_some_and(|shape| shape.separates(a, b)),
+            Self::Regex(regex) => regex.shape().is_some_and(|shape| shape.is_safe_cut(a, b)),
         }
     }
 

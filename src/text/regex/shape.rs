@@ -92,7 +92,7 @@ impl Shape {
         self.regular.as_deref()
     }
 
-    pub fn separates(&self, a: char, b: char) -> bool {
+    pub fn is_safe_cut(&self, a: char, b: char) -> bool {
         !DISPUTED.contains(&a) && !DISPUTED.contains(&b) && !self.facts(a, b).0.crosses
     }
 

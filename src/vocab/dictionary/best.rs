@@ -6,7 +6,7 @@ use super::{Dictionary, Emit, Strategy, Tokens};
 use crate::Result;
 use crate::base::memory::reserve;
 use crate::vocab::trie::lattice::{Judge, Lattice};
-use crate::vocab::trie::{NONE, State, Walk};
+use crate::vocab::trie::{NONE, TrieState, Walk};
 
 /// A text is searched in parts of about this many bytes, where it can be cut, to stay in cache.
 const PART: usize = 4096;
@@ -25,7 +25,7 @@ impl<F: Fn(u32) -> i64> Judge for Exact<F> {
     const UNREACHED: i128 = i128::MIN;
 
     #[inline(always)]
-    fn offer(&mut self, held: &mut i128, before: i128, key: State, single: bool) -> bool {
+    fn offer(&mut self, held: &mut i128, before: i128, key: TrieState, single: bool) -> bool {
         // One unknown character outweighs all the words of any text.
         let score = match key.value {
             NONE if single => before - (1 << 90),
@@ -96,7 +96,7 @@ impl Dictionary {
         let from = (from..text.len()).find(|&at| text.is_char_boundary(at));
         let rest = &text[from.unwrap_or(text.len())..];
         let mut pairs = rest.chars().zip(rest.char_indices().skip(1));
-        let cut = pairs.find(|&(a, (_, b))| !self.crossable(a, b));
+        let cut = pairs.find(|&(a, (_, b))| !self.may_join(a, b));
         cut.map_or(text.len(), |(_, (at, _))| text.len() - rest.len() + at)
     }
 }

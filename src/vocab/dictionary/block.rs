@@ -5,7 +5,7 @@
 
 use std::hint::select_unpredictable;
 
-use crate::vocab::trie::{NONE, Node, State, Trie, Walk};
+use crate::vocab::trie::{NONE, Node, Trie, TrieState, Walk};
 
 /// The number of characters looked up.
 pub const BLOCK: usize = 256;
@@ -39,7 +39,7 @@ impl Block {
     pub fn read(&mut self, trie: &Trie, text: &str, start: usize) -> usize {
         let (nodes, trie) = (trie.nodes(), trie.walker());
         let (mut rest, mut count) = (text[start..].chars(), BLOCK);
-        let mut previous = State::DEAD;
+        let mut previous = TrieState::DEAD;
         for at in 0..BLOCK + DEPTH {
             self.offsets[at] = (text.len() - rest.as_str().len()) as u32;
             let Some(c) = rest.next() else {
@@ -71,7 +71,7 @@ impl Block {
             }
             for index in 0..std::mem::take(&mut left).min(BLOCK) {
                 let [at, slot, base] = self.live[index];
-                let (from, at) = (State { base, ..State::leaf(slot) }, at as usize % BLOCK);
+                let (from, at) = (TrieState { base, ..TrieState::leaf(slot) }, at as usize % BLOCK);
                 let node = hop(nodes, from, self.symbols[at + len - 1]);
                 trie.prefetch(node, self.symbols[at + len]);
                 let longer = (node.value, len as u32);
@@ -89,13 +89,13 @@ impl Block {
 
 /// A step that gives a leaf with no value if it fails.
 #[inline(always)]
-fn hop(nodes: &[Node], from: State, symbol: u32) -> State {
+fn hop(nodes: &[Node], from: TrieState, symbol: u32) -> TrieState {
     // All ones or all zeros. A comparison would be compiled to a branch around the loads.
     let equal = |a: u32, b: u32| (((a ^ b) as u64).wrapping_sub(1) >> 32) as u32;
     let slot = from.base.wrapping_add(symbol);
     let Some(node) = nodes.get(slot as usize) else {
-        return State::DEAD;
+        return TrieState::DEAD;
     };
     let found = equal(node.parent, from.slot);
-    State { slot, base: node.base & found, value: node.value | !found }
+    TrieState { slot, base: node.base & found, value: node.value | !found }
 }

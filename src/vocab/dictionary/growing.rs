@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::longest::Match;
 use super::{Dictionary, Strategy};
 use crate::vocab::trie::lattice::Judge;
-use crate::vocab::trie::{NONE, State, Walk};
+use crate::vocab::trie::{NONE, TrieState, Walk};
 
 /// Up to this many bytes, reading a text again costs less than remembering it.
 pub const SHORT: usize = 256;
@@ -18,7 +18,7 @@ pub struct Scan {
     /// For the strategies that weigh segmentations: the furthest end of a word that starts before `at`.
     reach: usize,
     /// For longest match by failure links: the node that the text up to `at` leads to.
-    node: Option<State>,
+    node: Option<TrieState>,
 }
 
 /// The best segmentations of the starts of a text, as far as counting needs them.
@@ -46,7 +46,7 @@ impl Dictionary {
         }
         let unread = &text[scan.at..];
         let mut pairs = unread.char_indices().rev().zip(unread.chars().rev().skip(1));
-        if let Some(((cut, _), _)) = pairs.find(|&((_, b), a)| !self.crossable(a, b)) {
+        if let Some(((cut, _), _)) = pairs.find(|&((_, b), a)| !self.may_join(a, b)) {
             scan.at += cut;
             scan.reach = scan.at;
         }
@@ -55,12 +55,12 @@ impl Dictionary {
         }
         let settled = self.settled_longest(text, scan.at);
         let is_long = text.len() - settled > SHORT;
-        *scan = Scan { node: is_long.then_some(State::ROOT), ..Scan::default() };
+        *scan = Scan { node: is_long.then_some(TrieState::ROOT), ..Scan::default() };
         settled
     }
 
     /// Longest match inside a very long word.
-    fn settle_by_links(&self, text: &str, node: State, scan: &mut Scan) -> usize {
+    fn settle_by_links(&self, text: &str, node: TrieState, scan: &mut Scan) -> usize {
         let mut settled = 0;
         let node = self.links().resume(self.trie(), node, &text[scan.at..], true, |_, len| {
             settled += len;

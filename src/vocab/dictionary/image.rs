@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable, bytes_of, cast_slice};
 
 use super::filter::Filter;
-use super::{Base, Dictionary, Rules, Strategy, Totals};
+use super::{Base, Dictionary, DictionaryOptions, Strategy, Totals};
 use crate::base::lazy::Once;
 use crate::vocab::trie::{Array, SharedBytes, Trie};
 use crate::{Error, Result};
@@ -68,7 +68,7 @@ impl Dictionary {
             start..end
         });
         let open = || {
-            let rules = Rules {
+            let rules = DictionaryOptions {
                 strategy: *STRATEGIES.get(header.strategy as usize)?,
                 unk: str::from_utf8((**bytes).as_ref().get(unk)?).ok()?.into(),
                 unk_id: header.unk_id,

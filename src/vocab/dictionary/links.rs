@@ -5,7 +5,7 @@
 //! the tokens that come out, and the node that the rest of its spelling leads to.
 
 use super::patch::Patched;
-use crate::vocab::trie::{NONE, State, Walk};
+use crate::vocab::trie::{NONE, TrieState, Walk};
 
 #[derive(Debug)]
 pub struct Links {
@@ -17,7 +17,7 @@ pub struct Links {
 #[derive(Clone, Copy, Debug)]
 struct Link {
     tokens: Run,
-    rest: State,
+    rest: TrieState,
 }
 
 /// A sequence of tokens. Sequences share their parts, or they would take quadratic space.
@@ -43,10 +43,10 @@ impl Run {
 fn advance(
     links: &[Link],
     trie: impl Walk,
-    mut state: State,
+    mut state: TrieState,
     c: char,
     mut complete: impl FnMut(Run),
-) -> State {
+) -> TrieState {
     let symbol = trie.symbol(c);
     loop {
         if let Some(next) = trie.step(state, symbol).filter(|_| symbol != 0) {
@@ -54,7 +54,7 @@ fn advance(
         }
         let Some(link) = links.get(state.slot as usize) else {
             complete(Run::unknown(c));
-            return State::ROOT;
+            return TrieState::ROOT;
         };
         complete(link.tokens);
         state = link.rest;
@@ -70,9 +70,9 @@ impl Links {
         });
         // A link depends only on those of shorter spellings.
         nodes.sort_by_key(|&(len, ..)| len);
-        let (tokens, rest) = (Run::unknown('\0'), State::ROOT);
+        let (tokens, rest) = (Run::unknown('\0'), TrieState::ROOT);
         let (mut links, mut runs) = (vec![Link { tokens, rest }; trie.slots()], Vec::new());
-        for (len, parent, c, State { slot, value, .. }) in nodes {
+        for (len, parent, c, TrieState { slot, value, .. }) in nodes {
             links[slot as usize] = match links.get(parent as usize) {
                 Some(&Link { mut tokens, rest }) if value == NONE => {
                     let rest = advance(&links, trie, rest, c, |more| {
@@ -97,11 +97,11 @@ impl Links {
     pub fn resume(
         &self,
         trie: impl Walk,
-        mut state: State,
+        mut state: TrieState,
         text: &str,
         more: bool,
         mut emit: impl FnMut(u32, usize),
-    ) -> State {
+    ) -> TrieState {
         let mut pending = Vec::new();
         let mut complete = |mut run| {
             loop {

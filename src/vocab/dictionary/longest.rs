@@ -5,7 +5,7 @@ use std::hint::select_unpredictable;
 use super::block::{BLOCK, Block};
 use super::links::Links;
 use super::{Dictionary, Emit, Tokens};
-use crate::vocab::trie::{NONE, State, Walk};
+use crate::vocab::trie::{NONE, TrieState, Walk};
 
 /// The longest word at some place, or else one unknown character.
 pub struct Match {
@@ -21,7 +21,7 @@ pub struct Match {
 impl Match {
     #[inline(always)]
     pub fn at(trie: impl Walk, text: &str, start: usize) -> Self {
-        let (mut state, mut reach) = (State::ROOT, start);
+        let (mut state, mut reach) = (TrieState::ROOT, start);
         let (mut value, mut end, mut chars) = (NONE, start, 1);
         for (read, c) in (1..).zip(text[start..].chars()) {
             let Some(next) = trie.step(state, trie.symbol(c)) else {
@@ -137,9 +137,15 @@ impl Dictionary {
             emit(value, end);
         };
         if self.patch.is_empty() {
-            self.links().resume(self.base.trie.walker(), State::ROOT, &text[start..], more, emit);
+            self.links().resume(
+                self.base.trie.walker(),
+                TrieState::ROOT,
+                &text[start..],
+                more,
+                emit,
+            );
         } else {
-            self.links().resume(self.trie(), State::ROOT, &text[start..], more, emit);
+            self.links().resume(self.trie(), TrieState::ROOT, &text[start..], more, emit);
         }
         end
     }

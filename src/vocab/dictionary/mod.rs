@@ -33,7 +33,7 @@ pub enum Strategy {
 }
 
 #[derive(Clone, Debug)]
-pub struct Rules {
+pub struct DictionaryOptions {
     pub strategy: Strategy,
     /// The key of the UNK id. It is not a word.
     pub unk: Arc<str>,
@@ -41,7 +41,7 @@ pub struct Rules {
     pub fold_unk: bool,
 }
 
-impl Rules {
+impl DictionaryOptions {
     /// Turns an id into a value in the trie, and back. UNK, which is no word's id, becomes `NONE`.
     #[inline(always)]
     fn flip(&self, id: u32) -> u32 {
@@ -51,7 +51,7 @@ impl Rules {
 
 /// A word that is not empty and not the UNK key. With the UNK id, it is absent.
 #[derive(Clone, Copy, Debug)]
-pub struct Entry<'a> {
+pub struct WordEntry<'a> {
     pub word: &'a str,
     pub id: u32,
     /// Positive. Only `Strategy::Likeliest` keeps it.
@@ -60,7 +60,7 @@ pub struct Entry<'a> {
 
 #[derive(Clone, Debug)]
 pub struct Dictionary {
-    rules: Rules,
+    rules: DictionaryOptions,
     totals: Totals,
     base: Arc<Base>,
     patch: Arc<Patch>,
@@ -78,7 +78,7 @@ struct Totals {
 }
 
 impl Totals {
-    fn add(&mut self, entry: &Entry) {
+    fn add(&mut self, entry: &WordEntry) {
         self.words = self.words.wrapping_add(1);
         self.frequency += entry.frequency;
         self.next_id = self.next_id.max(entry.id as i32 as i64 + 1);
@@ -97,7 +97,10 @@ struct Base {
 
 impl Dictionary {
     /// The words of `entries` must differ, and none may have the UNK id.
-    pub fn new<'a>(rules: Rules, entries: impl Iterator<Item = Entry<'a>> + Clone) -> Result<Self> {
+    pub fn new<'a>(
+        rules: DictionaryOptions,
+        entries: impl Iterator<Item = WordEntry<'a>> + Clone,
+    ) -> Result<Self> {
         let mut totals = Totals::default();
         let counted = entries.clone().inspect(|entry| totals.add(entry));
         let trie = Trie::new(counted.map(|entry| (entry.word, rules.flip(entry.id))))?;
@@ -122,11 +125,11 @@ impl Dictionary {
         Ok(Self::of(rules, totals, Base { trie, frequencies, pairs, words: Once::new() }))
     }
 
-    fn of(rules: Rules, totals: Totals, base: Base) -> Self {
+    fn of(rules: DictionaryOptions, totals: Totals, base: Base) -> Self {
         Self { rules, totals, base: Arc::new(base), patch: Arc::default(), links: Arc::default() }
     }
 
-    pub fn rules(&self) -> &Rules {
+    pub fn rules(&self) -> &DictionaryOptions {
         &self.rules
     }
 
@@ -154,17 +157,17 @@ impl Dictionary {
 
     /// Whether a word may hold `a` and then `b`. If not, any text may be cut between them, though
     /// an UNK on each side is then still to be folded.
-    pub fn crossable(&self, a: char, b: char) -> bool {
+    pub fn may_join(&self, a: char, b: char) -> bool {
         let trie = self.base.trie.walker();
         let pair = Filter::pair(trie.symbol(a), trie.symbol(b));
         self.base.pairs.holds(pair) || self.patch.has_pair(a, b)
     }
 
     /// Whether any text may be cut between `a` and `b`, UNK folding included.
-    pub fn seam(&self, a: char, b: char) -> bool {
+    pub fn is_safe_cut(&self, a: char, b: char) -> bool {
         let trie = self.trie();
         let known = |c| trie.first(trie.symbol(c)).value != NONE;
-        !self.crossable(a, b) && (!self.rules.fold_unk || known(a) || known(b))
+        !self.may_join(a, b) && (!self.rules.fold_unk || known(a) || known(b))
     }
 
     pub fn unk(&self) -> u32 {
@@ -231,7 +234,7 @@ impl Dictionary {
     }
 
     /// A dictionary with `changes` made in order. This one stays as it is.
-    pub fn changed(&self, changes: &[Entry]) -> Result<Self> {
+    pub fn changed(&self, changes: &[WordEntry]) -> Result<Self> {
         let (mut patch, mut totals) = (Patch::clone(&self.patch), self.totals);
         let weighted = self.rules.strategy == Strategy::Likeliest;
         for entry in changes {
@@ -270,7 +273,7 @@ impl Dictionary {
             }
         });
         let entries = words.iter().zip(&frequencies);
-        let entries = entries.map(|((word, id), &frequency)| Entry { word, id, frequency });
+        let entries = entries.map(|((word, id), &frequency)| WordEntry { word, id, frequency });
         Ok(Self { totals: self.totals, ..Self::new(self.rules.clone(), entries)? })
     }
 }

@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use super::Base;
 use super::filter::Filter;
 use super::words::Words;
-use crate::vocab::trie::{NONE, State, Walk, Walker};
+use crate::vocab::trie::{NONE, TrieState, TrieView, Walk};
 
 /// Past this many edges, copying a patch costs more than its share of a rebuild.
 const MAX_EDGES: usize = 7000;
@@ -22,7 +22,7 @@ const WEIGHT: u64 = 1 << 30;
 #[derive(Clone, Debug, Default)]
 pub struct Patch {
     /// By parent and symbol. New nodes are numbered on from the end of the array.
-    edges: HashMap<(u32, u32), State>,
+    edges: HashMap<(u32, u32), TrieState>,
     new_nodes: u32,
     /// By slot.
     frequencies: HashMap<u32, f64>,
@@ -91,14 +91,14 @@ impl Patch {
         let mut head = word.chars().map(u32::from);
         let starts = self.starts.get_or_insert_with(|| Box::new(Starts([0; _])));
         starts.insert(head.next().unwrap_or(0), head.next().unwrap_or(NONE));
-        let (mut parent, mut rest) = (State::ROOT, word.chars().peekable());
+        let (mut parent, mut rest) = (TrieState::ROOT, word.chars().peekable());
         while let Some(c) = rest.next() {
             let trie = self.over(base);
             let symbol = trie.symbol(c);
             let old = trie.step(parent, symbol);
             let mut node = old.unwrap_or_else(|| {
                 self.new_nodes += 1;
-                State::leaf(base.trie.nodes().len() as u32 + self.new_nodes)
+                TrieState::leaf(base.trie.nodes().len() as u32 + self.new_nodes)
             });
             if let Some(&next) = rest.peek() {
                 self.filter.insert(PAIR | Filter::pair(c as u32, next as u32));
@@ -122,7 +122,7 @@ impl Patch {
 
 #[derive(Clone, Copy)]
 pub struct Patched<'a> {
-    walker: Walker<'a>,
+    walker: TrieView<'a>,
     base: &'a Base,
     patch: &'a Patch,
 }
@@ -137,7 +137,7 @@ impl Walk for Patched<'_> {
     }
 
     #[inline(always)]
-    fn step(self, from: State, symbol: u32) -> Option<State> {
+    fn step(self, from: TrieState, symbol: u32) -> Option<TrieState> {
         let Patch { filter, edges, .. } = self.patch;
         if filter.holds(EDGE | Filter::pair(from.slot, symbol))
             && let Some(&node) = edges.get(&(from.slot, symbol))
@@ -166,10 +166,10 @@ impl Patched<'_> {
     }
 
     /// Calls `see(spelling, parent's slot, node)` for each node, depth first and in a fixed order.
-    pub fn visit(self, mut see: impl FnMut(&str, u32, State)) {
+    pub fn visit(self, mut see: impl FnMut(&str, u32, TrieState)) {
         let trie = &self.base.trie;
         // For each slot: its parent (later its next sibling), its character and its node.
-        let mut edges = vec![(NONE, '\0', State::DEAD); self.slots()];
+        let mut edges = vec![(NONE, '\0', TrieState::DEAD); self.slots()];
         for (slot, node) in (0..).zip(trie.nodes()) {
             if let Some(c) = trie.label(slot) {
                 edges[slot as usize] = (node.parent, c, node.at(slot));
@@ -185,7 +185,7 @@ impl Patched<'_> {
             edge.0 = std::mem::replace(&mut first_child[root.min(edge.0 as usize)], slot);
         }
         let mut spelling = String::new();
-        let mut pending = vec![(first_child[root], State::ROOT.slot, 0)];
+        let mut pending = vec![(first_child[root], TrieState::ROOT.slot, 0)];
         while let Some((slot, parent, len)) = pending.pop() {
             if let Some(&(sibling, c, node)) = edges.get(slot as usize) {
                 spelling.truncate(len);

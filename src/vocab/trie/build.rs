@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::{Array, MAX_CELLS, Node, State, Trie};
+use super::{Array, MAX_CELLS, Node, Trie, TrieState};
 use crate::Result;
 use crate::base::memory::{self, reserve, reserve_large};
 
@@ -30,7 +30,7 @@ pub fn build<'a>(entries: impl Iterator<Item = (&'a str, u32)>) -> Result<Trie> 
         symbols: &trie.symbols,
         counts: vec![0; trie.alphabet.len() + 1],
         slots: Slots::new(trie.alphabet.len() + 1, cells.len() * 2 / 3),
-        pending: vec![(State::ROOT.slot, 0..keys.len() as u32)],
+        pending: vec![(TrieState::ROOT.slot, 0..keys.len() as u32)],
         keys,
         children: Vec::new(),
         moved: Vec::new(),
@@ -160,7 +160,7 @@ impl Slots {
     #[inline(always)]
     fn place(&mut self, parent: u32, symbols: &[u32]) -> Result<u32> {
         let mut base = 0;
-        if parent != State::ROOT.slot && !symbols.is_empty() {
+        if parent != TrieState::ROOT.slot && !symbols.is_empty() {
             base = self.find_base(symbols);
             self.nodes[parent as usize].base = base;
         }

@@ -3,7 +3,7 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use super::{State, Walk};
+use super::{TrieState, Walk};
 use crate::base::memory::reserve;
 use crate::{Error, Result};
 
@@ -21,7 +21,7 @@ pub trait Judge {
         &mut self,
         held: &mut Self::Score,
         before: Self::Score,
-        key: State,
+        key: TrieState,
         single: bool,
     ) -> bool;
 
@@ -45,7 +45,7 @@ pub struct Cell<S> {
 
 impl<S> Cell<S> {
     #[inline(always)]
-    fn offer(&mut self, judge: &mut impl Judge<Score = S>, before: S, key: State, len: usize) {
+    fn offer(&mut self, judge: &mut impl Judge<Score = S>, before: S, key: TrieState, len: usize) {
         let leads = judge.offer(&mut self.score, before, key, len == 1);
         self.value = select_unpredictable(leads, key.value, self.value);
         self.len = select_unpredictable(leads, len as u32, self.len);
@@ -89,7 +89,7 @@ impl<S: Copy> Lattice<S> {
         if self.cells.capacity() <= text.len() {
             reserve(&mut self.cells, text.chars().count() + 1)?;
         }
-        let mut previous = State::DEAD;
+        let mut previous = TrieState::DEAD;
         for (offset, c) in text.char_indices() {
             check(self.cells.len())?;
             let symbol = trie.symbol(c);

@@ -31,13 +31,13 @@ pub struct Node {
 
 /// Where a walk stands.
 #[derive(Clone, Copy, Debug)]
-pub struct State {
+pub struct TrieState {
     pub slot: u32,
     pub base: u32,
     pub value: u32,
 }
 
-impl State {
+impl TrieState {
     /// The root has no slot in the array. Its children lie at their symbols.
     pub const ROOT: Self = Self::leaf(NONE - 1);
     /// No key starts this way. Slot 0 is always vacant.
@@ -53,9 +53,9 @@ impl Node {
     const VACANT: Self = Self { parent: NONE, base: 0, value: NONE };
 
     #[inline(always)]
-    pub fn at(self, slot: u32) -> State {
+    pub fn at(self, slot: u32) -> TrieState {
         let Self { base, value, .. } = self;
-        State { slot, base, value }
+        TrieState { slot, base, value }
     }
 }
 
@@ -64,22 +64,22 @@ pub trait Walk: Copy {
     /// No step takes symbol 0.
     fn symbol(self, c: char) -> u32;
 
-    fn step(self, from: State, symbol: u32) -> Option<State>;
+    fn step(self, from: TrieState, symbol: u32) -> Option<TrieState>;
 
     /// A step from the root, which leads to a dead end if it fails.
     #[inline(always)]
-    fn first(self, symbol: u32) -> State {
-        self.step(State::ROOT, symbol).unwrap_or(State::DEAD)
+    fn first(self, symbol: u32) -> TrieState {
+        self.step(TrieState::ROOT, symbol).unwrap_or(TrieState::DEAD)
     }
 
     /// Says that this step will be taken soon.
     #[inline(always)]
-    fn prefetch(self, _from: State, _symbol: u32) {}
+    fn prefetch(self, _from: TrieState, _symbol: u32) {}
 
     /// The node that spells `text`.
-    fn descend(self, text: &str) -> Option<State> {
+    fn descend(self, text: &str) -> Option<TrieState> {
         let step = |state, c| self.step(state, self.symbol(c));
-        text.chars().try_fold(State::ROOT, step)
+        text.chars().try_fold(TrieState::ROOT, step)
     }
 
     fn get(self, key: &str) -> Option<u32> {
@@ -89,7 +89,7 @@ pub trait Walk: Copy {
     /// The length in bytes and the value of each key that goes on from `state` with a start of
     /// `text`, shortest first.
     #[inline(always)]
-    fn matches(self, state: State, text: &str) -> impl Iterator<Item = (usize, u32)> {
+    fn matches(self, state: TrieState, text: &str) -> impl Iterator<Item = (usize, u32)> {
         let steps = text.chars().scan((0, state), move |(len, state), c| {
             *state = self.step(*state, self.symbol(c))?;
             *len += c.len_utf8();
@@ -142,21 +142,21 @@ impl Trie {
     }
 
     #[inline(always)]
-    pub fn walker(&self) -> Walker<'_> {
-        Walker { symbols: &self.symbols, nodes: &self.nodes }
+    pub fn walker(&self) -> TrieView<'_> {
+        TrieView { symbols: &self.symbols, nodes: &self.nodes }
     }
 
     /// The length in bytes and the value of each key that starts `text`, shortest first.
     #[inline(always)]
     pub fn prefixes<'a>(&'a self, text: &'a str) -> impl Iterator<Item = (usize, u32)> + 'a {
-        self.walker().matches(State::ROOT, text)
+        self.walker().matches(TrieState::ROOT, text)
     }
 
     /// The character on the edge that leads to `slot`.
     pub fn label(&self, slot: u32) -> Option<char> {
         let nodes = self.nodes();
         let base = match nodes.get(slot as usize)?.parent {
-            parent if parent == State::ROOT.slot => 0,
+            parent if parent == TrieState::ROOT.slot => 0,
             parent => nodes.get(parent as usize)?.base,
         };
         self.character(slot.wrapping_sub(base))
@@ -169,26 +169,26 @@ impl Trie {
 
 /// A trie's arrays, borrowed for a loop to keep in registers.
 #[derive(Clone, Copy)]
-pub struct Walker<'a> {
+pub struct TrieView<'a> {
     symbols: &'a [u32],
     nodes: &'a [Node],
 }
 
-impl Walk for Walker<'_> {
+impl Walk for TrieView<'_> {
     #[inline(always)]
     fn symbol(self, c: char) -> u32 {
         self.symbols.get(c as usize).copied().unwrap_or(0)
     }
 
     #[inline(always)]
-    fn step(self, from: State, symbol: u32) -> Option<State> {
+    fn step(self, from: TrieState, symbol: u32) -> Option<TrieState> {
         let slot = from.base.wrapping_add(symbol);
         let node = self.nodes.get(slot as usize)?;
         (node.parent == from.slot).then_some(node.at(slot))
     }
 
     #[inline(always)]
-    fn prefetch(self, from: State, symbol: u32) {
+    fn prefetch(self, from: TrieState, symbol: u32) {
         if let Some(node) = self.nodes.get(from.base.wrapping_add(symbol) as usize) {
             simd::prefetch(node);
         }
@@ -196,8 +196,8 @@ impl Walk for Walker<'_> {
 
     /// The first slots are kept for the root's children, and a vacant one is a dead end.
     #[inline(always)]
-    fn first(self, symbol: u32) -> State {
+    fn first(self, symbol: u32) -> TrieState {
         let node = self.nodes.get(symbol as usize);
-        node.map_or(State::DEAD, |node| node.at(symbol))
+        node.map_or(TrieState::DEAD, |node| node.at(symbol))
     }
 }

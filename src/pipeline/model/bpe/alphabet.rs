@@ -1,9 +1,9 @@
 //! Which single bytes a BPE model has tokens for, and what follows from that.
 
 use super::NONE;
-use crate::spec::{Bpe, Merges};
+use crate::spec::{BpeSpec, Merges};
 use crate::vocab::adjacency::DENSE_LEADS;
-use crate::vocab::{Kind, Vocab};
+use crate::vocab::{TokenKind, Vocab};
 
 #[derive(Clone)]
 pub struct Alphabet {
@@ -14,10 +14,10 @@ pub struct Alphabet {
 }
 
 impl Alphabet {
-    pub fn new(vocab: &Vocab, spec: &Bpe) -> Self {
+    pub fn new(vocab: &Vocab, spec: &BpeSpec) -> Self {
         let mut singles = Box::new([NONE; 256]);
         for (id, token, kind) in vocab.iter() {
-            if let (&[byte], Kind::Normal | Kind::Unused) = (token, kind) {
+            if let (&[byte], TokenKind::Normal | TokenKind::Unused) = (token, kind) {
                 singles[byte as usize] = id;
             }
         }
@@ -33,14 +33,14 @@ impl Alphabet {
     }
 
     /// Whether what an unknown character becomes can depend on its neighbours.
-    pub fn may_fuse(&self, spec: &Bpe) -> bool {
+    pub fn may_fuse(&self, spec: &BpeSpec) -> bool {
         !self.covers_every_byte() && (spec.fuse_unk || self.fallback.is_some())
     }
 
     /// Whether only the tokens' own text decides where a piece can be cut. A dropped character
     /// lets its neighbours meet, and a merge of UNK or of fallback bytes joins text that it does
     /// not spell.
-    pub fn can_be_cut(&self, vocab: &Vocab, spec: &Bpe) -> bool {
+    pub fn can_be_cut(&self, vocab: &Vocab, spec: &BpeSpec) -> bool {
         let plain = spec.prefix.is_empty() && spec.suffix.is_empty() && spec.end_of_word.is_none();
         if vocab.is_byte_level() {
             return plain

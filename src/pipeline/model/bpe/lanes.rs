@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use super::ranks::{NEVER, Rules};
 use crate::base::hash::table::Query;
-use crate::base::simd::{Block, ones};
+use crate::base::simd::{Vector, ones};
 use crate::pipeline::model::Token;
 
 pub const LANE_BITS: u32 = 5;
@@ -96,7 +96,7 @@ impl Lanes {
 
     /// Merges every word. A whole lane of `symbols` must follow the start of each.
     #[inline(always)]
-    pub fn merge<B: Block>(&mut self, symbols: &mut [Token], rules: impl Rules) {
+    pub fn merge<B: Vector>(&mut self, symbols: &mut [Token], rules: impl Rules) {
         let (mut waiting, mut turns) = (self.asked.len(), &mut self.turns[..]);
         self.asked.resize(waiting.max(2 * turns.len()), Asked::default());
         let (Keys(keys), words, asked) =

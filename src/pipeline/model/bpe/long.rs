@@ -7,7 +7,7 @@ use super::ranks::{NEVER, Rules};
 use super::tree::Tree;
 use crate::base::hash::table::Query;
 use crate::base::memory;
-use crate::base::simd::{Block, Job};
+use crate::base::simd::{Kernel, Vector};
 use crate::pipeline::model::{Sampler, Token};
 use crate::{Error, Result};
 
@@ -65,7 +65,7 @@ impl Lookup {
     }
 
     #[inline(always)]
-    fn rank<B: Block>(
+    fn rank<B: Vector>(
         &mut self,
         rules: impl Rules,
         banned: Option<&dyn Fn(u32) -> bool>,
@@ -83,11 +83,11 @@ impl Lookup {
     }
 }
 
-impl<R: Rules> Job for Long<'_, R> {
+impl<R: Rules> Kernel for Long<'_, R> {
     type Output = Result<()>;
 
     #[inline(always)]
-    fn run<B: Block>(mut self) -> Result<()> {
+    fn run<B: Vector>(mut self) -> Result<()> {
         let pool = &mut std::mem::take(self.scratch);
         pool.resize_with(pool.len().max(self.words.len().min(TOGETHER)), Word::default);
         let (mut opened, mut active, mut steps) = (0, 0, 0);
@@ -132,7 +132,7 @@ impl<R: Rules> Job for Long<'_, R> {
 
 impl<R: Rules> Long<'_, R> {
     #[inline(always)]
-    fn open<B: Block>(&self, word: &mut Word, nth: usize) -> Result<()> {
+    fn open<B: Vector>(&self, word: &mut Word, nth: usize) -> Result<()> {
         (word.nth, word.range, word.lookups) = (nth, self.words[nth].clone(), Default::default());
         let (symbols, mut lookup) = (&self.symbols[word.range.clone()], Lookup::default());
         word.passed.clear();
@@ -151,7 +151,7 @@ impl<R: Rules> Long<'_, R> {
 
     /// Picks the next merge. False if there is none.
     #[inline(always)]
-    fn choose<B: Block>(&mut self, word: &mut Word, steps: &mut u64) -> Result<bool> {
+    fn choose<B: Vector>(&mut self, word: &mut Word, steps: &mut u64) -> Result<bool> {
         while let Some((left, rank)) = word.tree.best::<B>() {
             *steps += 1;
             if steps.is_multiple_of(1 << 16)

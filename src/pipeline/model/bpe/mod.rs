@@ -17,14 +17,14 @@ pub use pairs::MAX_LISTED;
 use ranks::{ByText, Ranks, Rules};
 use shortcuts::Shortcuts;
 
-use super::{Input, Output, Policy, Sampler, Token};
+use super::{ModelOutput, Policy, Sampler, SpanInput, Token};
 use crate::base::hash::table::Query;
 use crate::base::memory::reserve;
-use crate::base::simd::{self, Backend, Block};
+use crate::base::simd::{self, Backend, Vector};
 use crate::spec::{self, Merges};
-use crate::vocab::adjacency::{Joints, is_dense};
+use crate::vocab::adjacency::{Adjacency, is_dense};
 use crate::vocab::trie::Trie;
-use crate::vocab::{Kind, Vocab};
+use crate::vocab::{TokenKind, Vocab};
 use crate::{Error, Result};
 
 /// The id of a symbol that has no token.
@@ -41,7 +41,7 @@ pub struct Bpe {
     has_irregular_kinds: bool,
     shortcuts: Option<Shortcuts>,
     /// All but the merges.
-    options: spec::Bpe,
+    options: spec::BpeSpec,
 }
 
 #[derive(Default)]
@@ -70,13 +70,15 @@ enum Symbols {
 }
 
 impl Bpe {
-    pub fn new(vocab: &Vocab, spec: &spec::Bpe, alphabet: Alphabet) -> Result<Self> {
+    pub fn new(vocab: &Vocab, spec: &spec::BpeSpec, alphabet: Alphabet) -> Result<Self> {
         let (mut frozen, mut has_irregular_kinds) = (Vec::new(), false);
         for (id, token, kind) in vocab.iter() {
             match kind {
-                Kind::UserDefined => frozen.extend(str::from_utf8(token).map(|token| (token, id))),
-                Kind::Unused => has_irregular_kinds = true,
-                Kind::Control | Kind::Unknown => has_irregular_kinds |= !token.is_ascii(),
+                TokenKind::UserDefined => {
+                    frozen.extend(str::from_utf8(token).map(|token| (token, id)))
+                }
+                TokenKind::Unused => has_irregular_kinds = true,
+                TokenKind::Control | TokenKind::Unknown => has_irregular_kinds |= !token.is_ascii(),
                 _ => {}
             }
         }
@@ -92,7 +94,7 @@ impl Bpe {
             alphabet,
             frozen: (!frozen.is_empty()).then(|| Trie::new(frozen.into_iter())).transpose()?,
             has_irregular_kinds,
-            options: spec::Bpe {
+            options: spec::BpeSpec {
                 merges: Merges::ById,
                 prefix: spec.prefix.clone(),
                 suffix: spec.suffix.clone(),
@@ -104,10 +106,10 @@ impl Bpe {
     pub fn job<'a>(
         &'a self,
         vocab: &'a Vocab,
-        joints: Option<&'a Joints>,
+        adjacency: Option<&'a Adjacency>,
         padded: &'a [u8],
     ) -> Job<'a> {
-        Job { bpe: self, vocab, joints, padded, banned: None, interrupted: None }
+        Job { bpe: self, vocab, adjacency, padded, banned: None, interrupted: None }
     }
 }
 
@@ -116,20 +118,20 @@ impl Bpe {
 pub struct Job<'a> {
     bpe: &'a Bpe,
     vocab: &'a Vocab,
-    joints: Option<&'a Joints>,
+    adjacency: Option<&'a Adjacency>,
     padded: &'a [u8],
     banned: Option<&'a dyn Fn(u32) -> bool>,
     interrupted: Option<&'a (dyn Fn() -> bool + Sync)>,
 }
 
 impl<'a> Job<'a> {
-    /// Appends the tokens of each input, and its [`Output`].
+    /// Appends the tokens of each input, and its [`ModelOutput`].
     pub fn encode<'p: 'a>(
         mut self,
-        inputs: &[Input],
+        inputs: &[SpanInput],
         policy: &mut Policy<'p>,
         scratch: &mut Scratch,
-        out: &mut Output,
+        out: &mut ModelOutput,
     ) -> Result<()> {
         (self.banned, self.interrupted) = (policy.banned, policy.interrupted);
         if inputs.iter().any(|input| input.range().len() > MAX_WORD) {
@@ -173,16 +175,16 @@ impl<'a> Job<'a> {
 
     /// Fragments are cut between dense characters, so anything else is a piece wherever it stands.
     #[inline(always)]
-    fn may_be_fragment(&self, input: &Input) -> bool {
+    fn may_be_fragment(&self, input: &SpanInput) -> bool {
         let bytes = &self.padded[input.range()];
-        self.joints.is_some()
+        self.adjacency.is_some()
             && bytes.len() >= 3
             && (is_dense(bytes[0]) || is_dense(bytes[bytes.len() - 3]))
     }
 
     /// The most tokens that an input's `merged` symbols can become. Some are taken apart again.
     #[inline(always)]
-    fn most_tokens(&self, input: &Input, merged: usize) -> usize {
+    fn most_tokens(&self, input: &SpanInput, merged: usize) -> usize {
         let are_final = self.vocab.is_byte_level() && !self.bpe.has_irregular_kinds;
         1 + if are_final { merged } else { merged.max(input.range().len()) }
     }
@@ -191,10 +193,10 @@ impl<'a> Job<'a> {
     #[inline(always)]
     fn conclude<'s>(
         &self,
-        input: &Input,
+        input: &SpanInput,
         symbols: impl Iterator<Item = &'s Token>,
         whole: Option<u32>,
-        out: &mut Output,
+        out: &mut ModelOutput,
     ) -> Result<()> {
         let first = out.tokens.len();
         self.emit(symbols, &mut out.tokens)?;
@@ -222,17 +224,17 @@ impl<'a> Job<'a> {
 struct Encode<'a, 'b, R> {
     job: Job<'a>,
     rules: R,
-    inputs: &'b [Input],
+    inputs: &'b [SpanInput],
     sampler: Option<&'b mut Sampler>,
     scratch: &'b mut Scratch,
-    out: &'b mut Output,
+    out: &'b mut ModelOutput,
 }
 
-impl<R: Rules> simd::Job for Encode<'_, '_, R> {
+impl<R: Rules> simd::Kernel for Encode<'_, '_, R> {
     type Output = Result<()>;
 
     #[inline(always)]
-    fn run<B: Block>(self) -> Result<()> {
+    fn run<B: Vector>(self) -> Result<()> {
         let Self { job, rules, inputs, mut sampler, scratch, out } = self;
         let Scratch { symbols, lanes, long, merging, queries, words } = scratch;
         let index = (job.bpe.options.ignore_merges && sampler.is_none()).then(|| job.vocab.index());

@@ -3,10 +3,10 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::base::hash::key::{Hasher, Key};
+use crate::base::hash::key::{Hasher, TableKey};
 use crate::base::hash::table::Query;
 use crate::base::memory::Zeroed;
-use crate::base::simd::Block;
+use crate::base::simd::Vector;
 
 /// For an id, and for a rank plus one.
 const BITS: u32 = 21;
@@ -71,12 +71,17 @@ impl Reader<'_> {
     #[inline(always)]
     pub fn ask(self, left: u32, right: u32, wanted: bool) -> Query {
         let pair = (left as u64) << BITS | right as u64;
-        Query::new(Key([pair << (BITS + 1), 0]), pair.wrapping_mul(self.seed), self.buckets, wanted)
+        Query::new(
+            TableKey([pair << (BITS + 1), 0]),
+            pair.wrapping_mul(self.seed),
+            self.buckets,
+            wanted,
+        )
     }
 
     /// The rank, or `u32::MAX`.
     #[inline(always)]
-    pub fn answer<B: Block>(self, query: &Query) -> u32 {
+    pub fn answer<B: Vector>(self, query: &Query) -> u32 {
         let Bucket(entries) = &self.buckets[query.bucket as usize];
         let entry = if entries[0] & OVERFLOWED == 0 {
             B::find(entries, KEY_BITS, query.key.0[0])

@@ -3,10 +3,10 @@
 use super::NONE;
 use super::pairs::{self, Pairs};
 use crate::base::hash::table::Query;
-use crate::base::simd::Block;
+use crate::base::simd::Vector;
 use crate::pipeline::model::Token;
 use crate::spec::Merges;
-use crate::vocab::{Index, Kind, Vocab};
+use crate::vocab::{Index, TokenKind, Vocab};
 use crate::{Error, Result};
 
 /// The rank of neighbours that do not merge.
@@ -42,7 +42,10 @@ impl Ranks {
             Merges::ById => {}
             Merges::ByScore(scores) => {
                 let mergeable = vocab.iter().filter(|entry| {
-                    matches!(entry.2, Kind::Normal | Kind::UserDefined | Kind::Unused)
+                    matches!(
+                        entry.2,
+                        TokenKind::Normal | TokenKind::UserDefined | TokenKind::Unused
+                    )
                 });
                 let mut order: Vec<_> =
                     mergeable.map(|(id, ..)| (scores[id as usize], id)).collect();
@@ -110,13 +113,13 @@ pub trait Rules: Copy {
     /// Starts a lookup. One that is not `wanted` reads nothing new, and gives [`NEVER`].
     fn ask(self, left: &Token, right: &Token, wanted: bool) -> Query;
 
-    fn rank<B: Block>(self, query: &Query) -> u32;
+    fn rank<B: Vector>(self, query: &Query) -> u32;
 
     /// What neighbours of this rank merge into.
     fn id(self, rank: u32, left: &Token, right: &Token) -> u32;
 
     #[inline(always)]
-    fn rank_now<B: Block>(self, left: &Token, right: &Token) -> u32 {
+    fn rank_now<B: Vector>(self, left: &Token, right: &Token) -> u32 {
         self.rank::<B>(&self.ask(left, right, true))
     }
 }
@@ -134,7 +137,7 @@ impl Rules for ByPair<'_> {
     }
 
     #[inline(always)]
-    fn rank<B: Block>(self, query: &Query) -> u32 {
+    fn rank<B: Vector>(self, query: &Query) -> u32 {
         self.pairs.answer::<B>(query)
     }
 
@@ -158,14 +161,15 @@ impl Rules for ByText<'_> {
     #[inline(always)]
     fn ask(self, left: &Token, right: &Token, mut wanted: bool) -> Query {
         if let Some(vocab) = self.frozen {
-            wanted &=
-                [left, right].iter().all(|token| vocab.kind(token.id) != Some(Kind::UserDefined));
+            wanted &= [left, right]
+                .iter()
+                .all(|token| vocab.kind(token.id) != Some(TokenKind::UserDefined));
         }
         self.index.ask(self.padded, left.start as usize..right.end as usize, wanted)
     }
 
     #[inline(always)]
-    fn rank<B: Block>(self, query: &Query) -> u32 {
+    fn rank<B: Vector>(self, query: &Query) -> u32 {
         let successor = self.index.answer(query, self.padded).successor();
         // A branch, so that the next merge need not wait for this second lookup.
         match self.by_id.map_or(0, |by_id| by_id[successor as usize]) {

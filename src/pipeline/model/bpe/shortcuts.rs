@@ -10,12 +10,12 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::ranks::{NEVER, Ranks, Rules};
 use super::{Job, NONE};
-use crate::base::simd::Block;
+use crate::base::simd::Vector;
 use crate::base::unicode::is_continuation;
 use crate::pipeline::model::Token;
 use crate::spec::Merges;
 use crate::vocab::adjacency::Bits;
-use crate::vocab::{Kind, Vocab};
+use crate::vocab::{TokenKind, Vocab};
 
 const PARTIAL_BITS: u32 = 17;
 
@@ -68,7 +68,9 @@ impl Shortcuts {
             solid: bytemuck::zeroed_slice_box(1 << 16),
         };
         ranks.each(vocab, merges, |rank, id| {
-            if let Some(token) = vocab.get(id).filter(|_| vocab.kind(id) != Some(Kind::Literal)) {
+            if let Some(token) =
+                vocab.get(id).filter(|_| vocab.kind(id) != Some(TokenKind::Literal))
+            {
                 tables.note(rank, token, vocab.is_byte_level());
             }
         });
@@ -118,7 +120,7 @@ impl Shortcuts {
 impl Job<'_> {
     /// The token and the length of the character at `at` in `start..end`, if it is solid there.
     #[inline(always)]
-    pub(super) fn solid<B: Block>(
+    pub(super) fn solid<B: Vector>(
         &self,
         rules: impl Rules,
         shortcuts: &Shortcuts,
@@ -152,7 +154,7 @@ impl Job<'_> {
 
     /// The latest rank that it takes to merge a character's bytes, and the token that they make.
     #[cold]
-    fn own_merges<B: Block>(&self, rules: impl Rules, bytes: Range<usize>) -> Option<(u32, u32)> {
+    fn own_merges<B: Vector>(&self, rules: impl Rules, bytes: Range<usize>) -> Option<(u32, u32)> {
         let symbol = |at: usize| {
             let id = self.bpe.alphabet.singles[self.padded[at] as usize];
             (id != NONE).then_some(Token { id, start: at as u32, end: at as u32 + 1 })

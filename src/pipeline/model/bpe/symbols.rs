@@ -8,9 +8,9 @@ use super::ranks::Rules;
 use super::shortcuts::Shortcuts;
 use super::{Job, NONE};
 
-use crate::base::simd::Block;
+use crate::base::simd::Vector;
 use crate::pipeline::model::Token;
-use crate::vocab::Kind;
+use crate::vocab::TokenKind;
 use crate::{Error, Result};
 
 /// The bytes of a run of unknown characters, whose UNK is still to be emitted.
@@ -28,7 +28,7 @@ impl Job<'_> {
     /// Pushes the first symbols of the bytes `range`. Gives `shortcuts` back if each symbol is the
     /// bytes that it covers.
     #[inline(always)]
-    pub(super) fn start<'s, B: Block>(
+    pub(super) fn start<'s, B: Vector>(
         &self,
         rules: impl Rules,
         range: Range<usize>,
@@ -149,7 +149,7 @@ impl Job<'_> {
             if id == NONE
                 || unknown.is_some()
                 || self.bans(id)
-                || self.bpe.has_irregular_kinds && self.vocab.kind(id) != Some(Kind::Normal)
+                || self.bpe.has_irregular_kinds && self.vocab.kind(id) != Some(TokenKind::Normal)
             {
                 self.emit_irregular(Token { id, start, end }, &mut unknown, out, 0)?;
             } else {
@@ -172,12 +172,12 @@ impl Job<'_> {
         const DEEPEST: u32 = 100;
         let (start, end) = (token.start as usize, token.end as usize);
         let (bytes, kind) = (&self.padded[start..end], self.vocab.kind(token.id));
-        let is_usable =
-            matches!(kind, Some(Kind::Normal | Kind::UserDefined)) && !self.bans(token.id);
+        let is_usable = matches!(kind, Some(TokenKind::Normal | TokenKind::UserDefined))
+            && !self.bans(token.id);
         if is_usable || depth > DEEPEST {
             self.flush(unknown, &mut appender(out));
             out.push(token);
-        } else if kind == Some(Kind::Unused) && bytes.len() > char_len(bytes[0]) {
+        } else if kind == Some(TokenKind::Unused) && bytes.len() > char_len(bytes[0]) {
             let banned = &|id| id == token.id || self.bans(id);
             let (inner, mut parts) = (Job { banned: Some(banned), ..*self }, Vec::new());
             inner.start_in_full(start..end, &mut parts)?;

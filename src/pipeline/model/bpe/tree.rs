@@ -4,7 +4,7 @@ use super::lanes::{LANE, key, rank};
 use super::ranks::NEVER;
 use crate::Result;
 use crate::base::memory::reserve;
-use crate::base::simd::Block;
+use crate::base::simd::Vector;
 
 /// A tournament in which each node holds 32 keys, as a lane does: the symbols' own on the first
 /// level, and on each later one the least of a node below.
@@ -37,14 +37,14 @@ impl Tree {
 
     /// Carries the least key of a level's node up to the next level.
     #[inline(always)]
-    fn lift<B: Block>(&mut self, level: usize, node: usize) {
+    fn lift<B: Vector>(&mut self, level: usize, node: usize) {
         let least = B::least(&self.nodes[self.levels[level] + node]);
         self.nodes[self.levels[level + 1] + node / LANE][node % LANE] =
             key(rank(least).unwrap_or(NEVER), node);
     }
 
     #[inline(always)]
-    pub fn rebuild<B: Block>(&mut self) {
+    pub fn rebuild<B: Vector>(&mut self) {
         for level in 0..self.levels.len() - 1 {
             for node in 0..self.levels[level + 1] - self.levels[level] {
                 self.lift::<B>(level, node);
@@ -54,7 +54,7 @@ impl Tree {
 
     /// The positions are in order, and mostly share their nodes.
     #[inline(always)]
-    pub fn update<B: Block>(&mut self, [mut low, mut middle, mut high]: [usize; 3]) {
+    pub fn update<B: Vector>(&mut self, [mut low, mut middle, mut high]: [usize; 3]) {
         for level in 0..self.levels.len() - 1 {
             (low, middle, high) = (low / LANE, middle / LANE, high / LANE);
             self.lift::<B>(level, middle);
@@ -67,7 +67,7 @@ impl Tree {
 
     /// The position and the rank of the next merge.
     #[inline(always)]
-    pub fn best<B: Block>(&self) -> Option<(usize, u32)> {
+    pub fn best<B: Vector>(&self) -> Option<(usize, u32)> {
         let (mut position, mut found) = (0, 0);
         for &first in self.levels.iter().rev() {
             let least = B::least(&self.nodes[first + position]);

@@ -1,7 +1,7 @@
 //! The class of every byte of a block, as masks, and the few operations that rules need on them.
 
 use crate::base::lazy::Lazy;
-use crate::base::simd::{Block, ones};
+use crate::base::simd::{Vector, ones};
 use crate::base::unicode::{
     CharMemo, CharSet, is_bert_ideograph, is_bert_punctuation, is_continuation,
 };
@@ -101,7 +101,7 @@ impl Classifier {
     }
 
     #[inline(always)]
-    pub fn classify<B: Block>(&mut self, at: &Cursor<B>) -> Wide {
+    pub fn classify<B: Vector>(&mut self, at: &Cursor<B>) -> Wide {
         let (block, second) = (at.block, at.ahead(1));
         let continuation = at.continuation();
         let mut masks = [0; 16];
@@ -148,7 +148,7 @@ fn lowest(count: usize) -> u64 {
     1u64.unbounded_shl(count.min(64) as u32).wrapping_sub(1)
 }
 
-impl<'a, B: Block> Cursor<'a, B> {
+impl<'a, B: Vector> Cursor<'a, B> {
     #[inline(always)]
     pub fn new(padded: &'a [u8], index: usize) -> Self {
         let rest = &padded[index * 64..];

@@ -16,14 +16,14 @@ use words::Isolate;
 
 use crate::Result;
 use crate::base::memory::{append, check_room, reserve, reserve_text};
-use crate::base::simd::{Backend, Block, GROUP, Job, ones};
+use crate::base::simd::{Backend, GROUP, Kernel, Vector, ones};
 use crate::base::unicode::is_bert_ideograph;
 use crate::pipeline::pretokenize::Pieces;
-use crate::spec::{Behavior, PreTokenizer, Prepend};
-use crate::text::origins::{Edges, Origin, View};
+use crate::spec::{Behavior, PreTokenizerSpec, Prepend};
+use crate::text::origins::{Edges, Origin, TrackedStr};
 use crate::text::regex::Pattern;
 use crate::text::regex::known;
-use crate::vocab::adjacency::{DENSE_LEADS, Joints};
+use crate::vocab::adjacency::{Adjacency, DENSE_LEADS};
 
 const ZEROS: &str = match str::from_utf8(&[0; PADDING]) {
     Ok(zeros) => zeros,
@@ -84,7 +84,7 @@ struct Positions {
 
 impl Positions {
     #[inline(always)]
-    fn flatten<B: Block>(&mut self, bits: &Bitmap, more: &Bitmap) -> Result<()> {
+    fn flatten<B: Vector>(&mut self, bits: &Bitmap, more: &Bitmap) -> Result<()> {
         let mut len = 0;
         for (index, (bits, more)) in bits.0.iter().zip(&more.0).enumerate() {
             if self.slots.len() < len + 64 + GROUP {
@@ -170,7 +170,7 @@ impl Spans {
 
     /// Makes room for scanning a long text, all but the positions of its spans.
     #[cold]
-    pub fn reserve(&mut self, view: View) -> Result<()> {
+    pub fn reserve(&mut self, view: TrackedStr) -> Result<()> {
         self.padded.clear();
         self.origins.clear();
         // A space may be put in front.
@@ -209,10 +209,10 @@ pub struct Scanner {
 
 impl Scanner {
     /// The scanner for these pre-tokenizers, if they are a shape that it knows.
-    pub fn new(steps: &[PreTokenizer], raw_bytes: bool) -> Option<Self> {
-        use PreTokenizer::{Bert, ByteLevel, Digits, Metaspace, WhitespaceSplit};
-        const GPT2: PreTokenizer = ByteLevel { add_prefix_space: false, use_regex: true };
-        const BYTES: PreTokenizer = ByteLevel { add_prefix_space: false, use_regex: false };
+    pub fn new(steps: &[PreTokenizerSpec], raw_bytes: bool) -> Option<Self> {
+        use PreTokenizerSpec::{Bert, ByteLevel, Digits, Metaspace, WhitespaceSplit};
+        const GPT2: PreTokenizerSpec = ByteLevel { add_prefix_space: false, use_regex: true };
+        const BYTES: PreTokenizerSpec = ByteLevel { add_prefix_space: false, use_regex: false };
         let words = |punctuation| Split::Words(Isolate { punctuation, ideographs: false });
         let (split, prefix) = match (steps, raw_bytes) {
             ([ByteLevel { add_prefix_space, use_regex }], true) => (
@@ -266,22 +266,22 @@ impl Scanner {
     #[inline(always)]
     pub fn scan(
         &self,
-        view: View,
+        view: TrackedStr,
         edges: Edges,
         is_first: bool,
-        joints: Option<&Joints>,
+        adjacency: Option<&Adjacency>,
         out: &mut Spans,
     ) -> bool {
-        self.scan_on(Backend::chosen(), view, (edges, is_first), joints, out)
+        self.scan_on(Backend::chosen(), view, (edges, is_first), adjacency, out)
     }
 
     #[inline(always)]
     fn scan_on(
         &self,
         backend: Backend,
-        view: View,
+        view: TrackedStr,
         (edges, is_first): (Edges, bool),
-        joints: Option<&Joints>,
+        adjacency: Option<&Adjacency>,
         out: &mut Spans,
     ) -> bool {
         out.padded.clear();
@@ -309,7 +309,7 @@ impl Scanner {
             }
         }
         out.finish_text(edges, spaced || matches!(self.split, Split::Words(_)));
-        backend.run(Scan { split: &self.split, joints, out })
+        backend.run(Scan { split: &self.split, adjacency, out })
     }
 }
 
@@ -326,9 +326,9 @@ pub fn push_with_markers(padded: &[u8], span: Range<usize>, out: &mut Vec<u8>) {
 }
 
 /// The rule for a run of regex splits that each keep their matches apart.
-fn rule_of(splits: &[PreTokenizer]) -> Option<Rule> {
-    fn regex(step: &PreTokenizer, matches_everything: bool) -> Option<(&str, bool)> {
-        let PreTokenizer::Split { pattern, behavior, invert } = step else {
+fn rule_of(splits: &[PreTokenizerSpec]) -> Option<Rule> {
+    fn regex(step: &PreTokenizerSpec, matches_everything: bool) -> Option<(&str, bool)> {
+        let PreTokenizerSpec::Split { pattern, behavior, invert } = step else {
             return None;
         };
         let drops_the_rest = (*behavior, *invert) == (Behavior::Removed, true);
@@ -349,15 +349,15 @@ fn rule_of(splits: &[PreTokenizer]) -> Option<Rule> {
 
 struct Scan<'a> {
     split: &'a Split,
-    joints: Option<&'a Joints>,
+    adjacency: Option<&'a Adjacency>,
     out: &'a mut Spans,
 }
 
-impl Job for Scan<'_> {
+impl Kernel for Scan<'_> {
     type Output = bool;
 
     #[inline(always)]
-    fn run<B: Block>(self) -> bool {
+    fn run<B: Vector>(self) -> bool {
         let out = self.out;
         let (padded, len) = (out.padded.as_bytes(), out.padded.len() - PADDING);
         let (starts, ends) = (&mut out.piece_starts, &mut out.piece_ends);
@@ -365,12 +365,12 @@ impl Job for Scan<'_> {
         if out.gaps {
             ends.reset(len);
         }
-        let mut joints = self.joints;
+        let mut adjacency = self.adjacency;
         match *self.split {
             Split::Regex(rule) => {
                 let (text, fixes) = (&out.padded[..len], &mut out.fixes);
                 let is_regular = if is_ascii::<B>(padded) {
-                    joints = None;
+                    adjacency = None;
                     regex::scan::<B, true>(rule, text, padded, starts, fixes)
                 } else {
                     regex::scan::<B, false>(rule, text, padded, starts, fixes)
@@ -396,9 +396,9 @@ impl Job for Scan<'_> {
             starts.set(len);
         }
         // Words with gaps between them are short, and mostly WordPiece's, which cannot be cut.
-        if let Some(joints) = joints.filter(|_| !matches!(self.split, Split::Words(_))) {
+        if let Some(adjacency) = adjacency.filter(|_| !matches!(self.split, Split::Words(_))) {
             let fine = !matches!(self.split, Split::Regex(_));
-            cut::<B>(joints, padded, starts, fine, out.gaps, &mut out.cuts);
+            cut::<B>(adjacency, padded, starts, fine, out.gaps, &mut out.cuts);
         }
         out.starts.flatten::<B>(starts, &out.cuts).is_ok()
             && (!out.gaps || out.ends.flatten::<B>(ends, &out.cuts).is_ok())
@@ -406,7 +406,7 @@ impl Job for Scan<'_> {
 }
 
 #[inline(always)]
-fn is_ascii<B: Block>(padded: &[u8]) -> bool {
+fn is_ascii<B: Vector>(padded: &[u8]) -> bool {
     for block in padded[..padded.len() - 64].as_chunks().0 {
         if B::load(block).within(0x80, 0xFF) != 0 {
             return false;
@@ -418,8 +418,8 @@ fn is_ascii<B: Block>(padded: &[u8]) -> bool {
 /// Finds the cuts inside pieces: between dense characters and, if `fine`, wherever a word starts
 /// or ends. With `gaps`, a space can only start a piece or be dropped.
 #[inline(always)]
-fn cut<B: Block>(
-    joints: &Joints,
+fn cut<B: Vector>(
+    adjacency: &Adjacency,
     padded: &[u8],
     starts: &Bitmap,
     fine: bool,
@@ -434,7 +434,7 @@ fn cut<B: Block>(
         let (pairs, mut apart) = (at.block.within(low, high) & at.ahead(3).within(low, high), 0);
         for i in ones(pairs) {
             let window = at.bytes[i % 64..].first_chunk().expect("8 of 72");
-            apart |= (!joints.joins_dense(u64::from_le_bytes(*window)) as u64) << i;
+            apart |= (!adjacency.may_join_dense(u64::from_le_bytes(*window)) as u64) << i;
         }
         let both_dense = dense_carry.shifted(pairs, 3);
         let mut found = cut_carry.shifted(apart, 3) & !starts;
@@ -447,14 +447,15 @@ fn cut<B: Block>(
                 within_word | at.continuation() | both_dense | starts | space_carry.after(space);
             if gaps {
                 settled |= space;
-            } else if joints.spaces_lead {
+            } else if adjacency.spaces_lead {
                 // The last byte of `▁` ends other characters too, so what follows it is looked up.
                 let leading = space & !settled & !marker_carry.after(at.block.equal(0x81));
                 (found, settled) = (found | leading, settled | leading);
             }
             for i in ones(at.valid & !settled) {
                 let position = index * 64 + i;
-                found |= (!joints.joins_bytes(padded[position - 1], padded[position]) as u64) << i;
+                found |=
+                    (!adjacency.may_join_bytes(padded[position - 1], padded[position]) as u64) << i;
             }
         }
         *cuts = found;

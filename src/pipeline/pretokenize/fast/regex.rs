@@ -7,7 +7,7 @@ use super::Bitmap;
 use super::classes::{Carry, Class, Classifier, Cursor, REGEX, char_before};
 use super::known;
 use crate::base::memory;
-use crate::base::simd::{Block, ones};
+use crate::base::simd::{Vector, ones};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rule {
@@ -102,7 +102,7 @@ struct Carries {
 /// Marks where the pieces of `text` start. False if the text needs the general splitter. `ASCII`
 /// promises that it is, which spares half of the masks.
 #[inline(always)]
-pub fn scan<B: Block, const ASCII: bool>(
+pub fn scan<B: Vector, const ASCII: bool>(
     rule: Rule,
     text: &str,
     padded: &[u8],
@@ -132,7 +132,7 @@ pub fn scan<B: Block, const ASCII: bool>(
 }
 
 #[inline(always)]
-fn mark<B: Block, const ASCII: bool>(
+fn mark<B: Vector, const ASCII: bool>(
     rule: Rule,
     padded: &[u8],
     starts: &mut Bitmap,

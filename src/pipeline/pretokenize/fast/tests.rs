@@ -11,8 +11,8 @@ const ATOMS: &[&str] = &[
     "\u{1c}", "\u{7f}", "\u{200d}", "\u{378}", "▁", "ſ", "\u{3099}",
 ];
 
-fn pipelines() -> Vec<(Vec<PreTokenizer>, bool)> {
-    use PreTokenizer::*;
+fn pipelines() -> Vec<(Vec<PreTokenizerSpec>, bool)> {
+    use PreTokenizerSpec::*;
     let bytes = |add_prefix_space, use_regex| ByteLevel { add_prefix_space, use_regex };
     let split = |source: &str| Split {
         pattern: Pattern::Tiktoken(source.into()),
@@ -64,7 +64,7 @@ fn scanner_gives_the_general_splitters_pieces() {
                 (0..rng.usize(2..9)).map(|_| ATOMS[rng.usize(..ATOMS.len())]).collect();
             let text: String =
                 (0..rng.usize(1..90)).map(|_| atoms[rng.usize(..atoms.len())]).collect();
-            let (view, edges) = (View::untracked(&text), Edges::default());
+            let (view, edges) = (TrackedStr::untracked(&text), Edges::default());
             general.split(view, edges, &mut split).unwrap();
             spans.adopt(&mut split, edges).unwrap();
             let expected = pieces(&spans, false);

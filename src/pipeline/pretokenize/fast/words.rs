@@ -2,7 +2,7 @@
 
 use super::Bitmap;
 use super::classes::{BERT, Carry, Class, Classifier, Cursor};
-use crate::base::simd::Block;
+use crate::base::simd::Vector;
 
 /// What stands alone, besides whitespace being dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,7 +13,7 @@ pub struct Isolate {
 
 /// Marks where words start and end.
 #[inline(always)]
-pub fn words<B: Block>(isolate: Isolate, padded: &[u8], starts: &mut Bitmap, ends: &mut Bitmap) {
+pub fn words<B: Vector>(isolate: Isolate, padded: &[u8], starts: &mut Bitmap, ends: &mut Bitmap) {
     let mut classifier = Classifier::new(&BERT);
     let [mut word_carry, mut kept_carry] = [Carry::default(); 2];
     let when = |wanted: bool, mask: u64| if wanted { mask } else { 0 };
@@ -38,13 +38,13 @@ pub fn words<B: Block>(isolate: Isolate, padded: &[u8], starts: &mut Bitmap, end
 
 /// The `▁` characters that start in a block.
 #[inline(always)]
-fn markers<B: Block>(at: &Cursor<B>) -> u64 {
+fn markers<B: Vector>(at: &Cursor<B>) -> u64 {
     at.block.equal(0xE2) & at.ahead(1).equal(0x96) & at.ahead(2).equal(0x81)
 }
 
 /// Starts a piece at each space or `▁`.
 #[inline(always)]
-pub fn at_markers<B: Block>(padded: &[u8], starts: &mut Bitmap) {
+pub fn at_markers<B: Vector>(padded: &[u8], starts: &mut Bitmap) {
     for (index, start) in starts.0.iter_mut().enumerate() {
         let at = Cursor::<B>::new(padded, index);
         *start = at.block.equal(b' ') | markers(&at);
@@ -54,7 +54,7 @@ pub fn at_markers<B: Block>(padded: &[u8], starts: &mut Bitmap) {
 /// Marks each word together with one space before it, which stands for its `▁`; other spaces are
 /// dropped. False if the text has other whitespace, or a `▁` of its own.
 #[inline(always)]
-pub fn spaced_words<B: Block>(padded: &[u8], starts: &mut Bitmap, ends: &mut Bitmap) -> bool {
+pub fn spaced_words<B: Vector>(padded: &[u8], starts: &mut Bitmap, ends: &mut Bitmap) -> bool {
     let (mut word_carry, mut irregular) = (Carry::default(), 0);
     for (index, (start, end)) in starts.0.iter_mut().zip(&mut ends.0).enumerate() {
         let at = Cursor::<B>::new(padded, index);
