@@ -14,8 +14,7 @@ import huozi
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent / "tests"))
 
-import pipelines  # noqa: E402
-import tiny  # noqa: E402
+from support import pipelines, tiny  # noqa: E402
 
 NEXT_FILE = "\n==next==\n"
 

@@ -1,0 +1,77 @@
+"""Real Ray, started once, on loopback."""
+
+import os
+import signal
+import time
+
+import pytest
+
+import huozi
+from huozi import cluster
+from huozi.sharding import job
+from support.corpora import jsonl, random_texts, write
+from support.shards import MESSY, byte_tokenizer, contents, messy_corpus
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="kills a worker with a signal")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def ray():
+    pytest.importorskip("ray")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("RAY_ADDRESS", raising=False)
+        with cluster.connected() as ray:
+            yield ray
+
+
+def test_our_ray_is_private(ray):
+    assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
+    assert "dashboard" not in ray._private.worker._global_node.all_processes
+
+
+def test_shards_equal_a_local_run_though_a_worker_dies(tmp_path, monkeypatch):
+    tok = huozi.load(byte_tokenizer(tmp_path / "tok"))
+    source, _ = messy_corpus(tmp_path / "in")
+    huozi.shard(tok, source, tmp_path / "local", **MESSY)
+    mark = tmp_path / "killed"
+
+    def die_once(done):
+        if not mark.exists():
+            mark.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    # The hook runs on a worker, just after a checkpoint in the middle of a task.
+    runner = job._Runner
+    monkeypatch.setattr(job, "_Runner", lambda *shared: runner(*shared, progress=die_once))
+    huozi.shard(tok, source, tmp_path / "ray", engine="ray", **MESSY)
+    assert mark.exists()
+    assert contents(tmp_path / "ray") == contents(tmp_path / "local")
+
+
+def test_a_bad_record_is_named(tmp_path):
+    source = write(tmp_path / "a.jsonl", jsonl(["a"] * 9) + b"?\n")
+    tok = huozi.longest_match({"UNK": 0})
+    with pytest.raises(huozi.FormatError, match=r"^\S*a.jsonl, line 10: "):
+        huozi.shard(tok, source, tmp_path / "out", eod=None, engine="ray", task_bytes=50)
+
+
+def test_results_keep_their_order_and_no_task_outlives_a_fault(tmp_path):
+    assert list(cluster.map_ordered(abs, range(0, -300, -1), engine="ray")) == list(range(300))
+
+    def task(number):
+        if number == 0:
+            raise huozi.FormatError("first")
+        (tmp_path / f"{number}.began").touch()
+        time.sleep(0.1)
+        (tmp_path / f"{number}.began").rename(tmp_path / f"{number}.ended")
+
+    with pytest.raises(huozi.FormatError, match="first"):
+        list(cluster.map_ordered(task, range(5000), engine="ray"))
+    assert {path.suffix for path in tmp_path.iterdir()} == {".ended"}
+    assert len(list(tmp_path.iterdir())) < 4999
+
+
+def test_training_equals_a_local_run(tmp_path):
+    files = [write(tmp_path / f"{seed}.jsonl", jsonl(random_texts(seed, 200))) for seed in range(3)]
+    local, remote = (huozi.train(files=files, vocab_size=400, engine=e) for e in cluster.ENGINES)
+    assert remote.merges == local.merges
