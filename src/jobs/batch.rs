@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use crate::Result;
 use crate::base::memory::{reserve, reserve_large};
 use crate::base::parallel::{Control, ordered};
-use crate::engine::{CarryOver, Order, Sampling};
-use crate::{Encoder, Options, Part, Result, Text, Tokenizer};
+use crate::engine::{CarryOver, Encoder, Options, Order, Part, Sampling, Tokenizer};
+use crate::text::Text;
 
 /// Units of text in a task: enough to dwarf handing it over, and few enough that its ids are still
 /// in the CPU's cache when they are copied out.
@@ -162,7 +163,7 @@ impl Tokenizer {
     ) -> impl Iterator<Item = Task<'a>> + Send {
         let divisible = options.max_length.is_none()
             && options.sampling.is_none()
-            && !matches!(options.special, crate::Special::Within(_));
+            && !matches!(options.special, crate::engine::Special::Within(_));
         let is_long = move |text: Text| divisible && text.len() >= 2 * size;
         let (mut next, mut parts) = (0, None);
         std::iter::from_fn(move || {

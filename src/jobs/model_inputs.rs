@@ -8,11 +8,12 @@ use std::ops::Range;
 
 use crate::base::memory::{self, reserve, reserve_large};
 use crate::base::parallel::{Control, ordered};
-use crate::engine::{CarryOver, Order};
+use crate::engine::{CarryOver, Encoder, Options, Order, Part, Tokenizer};
 use crate::jobs::chunk::Side;
 use crate::spec::TemplateSlot;
+use crate::text::Text;
 use crate::text::origins::Origin;
-use crate::{Encoder, Error, Options, Part, Result, Text, Tokenizer};
+use crate::{Error, Result};
 
 /// Units of text in a task, and what a row costs before its first unit.
 const TASK: usize = 32 << 10;

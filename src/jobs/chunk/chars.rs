@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::{Error, Result, Text};
+use crate::text::Text;
+use crate::{Error, Result};
 
 /// A [`Text`] with one unit for each character, as Python stores it.
 #[derive(Clone, Copy)]

@@ -16,7 +16,9 @@ use fit::{Fitter, Slices};
 
 use crate::base::memory;
 use crate::base::parallel::{Control, ordered};
-use crate::{Error, Options, Result, Special, Text, Tokenizer};
+use crate::engine::{Options, Special, Tokenizer};
+use crate::text::Text;
+use crate::{Error, Result};
 
 /// Characters in a thread's task.
 const TASK: usize = 48 << 10;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::{Corpus, RecordBlock};
+use crate::Result;
 use crate::base::parallel::{self, Control};
-use crate::engine::{CarryOver, Order};
-use crate::{Encoder, Options, Result, Tokenizer};
+use crate::engine::{CarryOver, Encoder, Options, Order, Tokenizer};
 
 #[derive(Default)]
 struct Counted {

@@ -5,11 +5,12 @@ use std::ops::Range;
 use base64::prelude::*;
 
 use super::Settings;
+use crate::Result;
 use crate::base::memory::{reserve, reserve_large};
 use crate::base::parallel::Control;
-use crate::engine::{CarryOver, Order};
+use crate::engine::{CarryOver, Encoder, Options, Order, Tokenizer};
 use crate::jobs::corpus::{Bad, Position, RecordBlock};
-use crate::{Encoder, Options, Result, Text, Tokenizer};
+use crate::text::Text;
 
 /// Text is encoded about this many bytes at a time, so that its ids are narrowed while cached.
 const PART: usize = 64 << 10;

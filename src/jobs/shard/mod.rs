@@ -18,10 +18,10 @@ pub use layout::{Dtype, ShardFormat};
 use output::{Output, Written};
 
 use crate::base::parallel::{self, Control};
-use crate::engine::Order;
+use crate::engine::{Order, Tokenizer};
 use crate::jobs::corpus::{BlockReader, Corpus, Position};
-use crate::spec::ModelSpec;
-use crate::{Error, Result, Spec, Tokenizer};
+use crate::spec::{ModelSpec, Spec};
+use crate::{Error, Result};
 
 /// The most ids that a kill may undo, unless one document is longer.
 const CHECKPOINT_IDS: u64 = 8 << 20;

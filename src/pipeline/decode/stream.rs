@@ -4,9 +4,10 @@ use foldhash::HashMap;
 
 use super::stops::Stops;
 use super::{DecodeOptions, DecodeState, Decoder, Source};
+use crate::Result;
 use crate::base::memory::reserve_text;
+use crate::spec::Spec;
 use crate::vocab::TokenKind;
-use crate::{Result, Spec};
 
 /// The text that it returns, joined, is that of one call on the same ids.
 #[derive(Clone)]
