@@ -1,5 +1,6 @@
 //! Building blocks that know nothing of tokenizers.
 
+pub mod bit_set;
 pub mod error;
 pub mod files;
 pub mod hash;

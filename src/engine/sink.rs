@@ -10,6 +10,7 @@ use crate::base::memory::{self, append, check_room, reserve};
 use crate::pipeline::model::Token;
 use crate::pipeline::pretokenize::fast::Spans;
 use crate::spec::{AddedToken, ModelSpec};
+use crate::text::byte_spelling::may_be_byte_token;
 use crate::text::origins::{Origin, TrackedStr};
 
 pub trait Sink {
@@ -201,7 +202,7 @@ fn widths(tokenizer: &Tokenizer) -> Widths {
     let width = |id| {
         let token = vocab
             .get(id)
-            .filter(|token| Some(id) != unk && !(byte_fallback && token.starts_with(b"<0x")))?;
+            .filter(|token| Some(id) != unk && !(byte_fallback && may_be_byte_token(token)))?;
         // A `▁` is taken for a space. If it was one in the text, the widths add up too short, unless
         // a prefix makes up for it.
         let count = if markers {

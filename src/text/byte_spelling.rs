@@ -42,9 +42,24 @@ pub fn unspell(spelled: &str, out: &mut Vec<u8>) -> bool {
     true
 }
 
+/// How every byte token starts.
+const BYTE_TOKEN_PREFIX: &str = "<0x";
+
+/// The token that stands for `byte` in a vocabulary with byte fallback, such as `<0x0A>`.
+pub fn byte_token(byte: u8) -> String {
+    format!("{BYTE_TOKEN_PREFIX}{byte:02X}>")
+}
+
+/// Whether `token` starts as a byte token does. Cheaper than [`fallback_byte`], for callers to whom
+/// a wrong "yes" costs only speed.
+#[inline(always)]
+pub fn may_be_byte_token(token: &[u8]) -> bool {
+    token.starts_with(BYTE_TOKEN_PREFIX.as_bytes())
+}
+
 /// The byte that a token such as `<0x0A>` stands for.
 pub fn fallback_byte(token: &[u8]) -> Option<u8> {
-    let &[b'<', b'0', b'x', high, low, b'>'] = token else {
+    let &[high, low, b'>'] = token.strip_prefix(BYTE_TOKEN_PREFIX.as_bytes())? else {
         return None;
     };
     let digit = |byte: u8| char::from(byte).to_digit(16);

@@ -3,6 +3,8 @@
 //!
 //! The tables may say "joined" when no token is, which costs only speed, but never the reverse.
 
+use crate::base::bit_set::FixedBitSet;
+use crate::base::hash::bloom::FixedBloomFilter;
 use crate::base::unicode::is_continuation;
 
 /// Whether `lead` starts a *dense* character: three bytes, from the CJK, kana, Hangul and
@@ -15,66 +17,29 @@ pub fn is_dense(lead: u8) -> bool {
 
 pub const DENSE_LEADS: std::ops::RangeInclusive<u8> = 0xE3..=0xEF;
 
-pub(crate) struct Bits<const WORDS: usize>(Box<[u64; WORDS]>);
-
-impl<const WORDS: usize> Bits<WORDS> {
-    pub fn new(value: bool) -> Self {
-        Self(vec![if value { !0 } else { 0 }; WORDS].try_into().expect("the right length"))
-    }
-
-    pub fn put(&mut self, index: usize, value: bool) {
-        let word = &mut self.0[index / 64];
-        *word = *word & !(1 << (index % 64)) | (value as u64) << (index % 64);
-    }
-
-    #[inline(always)]
-    pub fn get(&self, index: usize) -> bool {
-        self.0[index / 64 % WORDS] >> (index % 64) & 1 != 0
-    }
-}
-
-/// A Bloom filter of pairs of dense characters: 64 KiB, with two bits of one word for each pair.
-struct Pairs(Box<[u64; 1 << 13]>);
-
-impl Pairs {
-    fn new() -> Self {
-        Self(vec![0; 1 << 13].try_into().expect("the right length"))
-    }
-
-    #[inline(always)]
-    fn place(six_bytes: u64) -> (usize, u64) {
-        let hash = (six_bytes << 16).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        ((hash >> 51) as usize, 1 << (hash >> 45 & 63) | 1 << (hash >> 39 & 63))
-    }
-
-    fn insert(&mut self, six_bytes: &[u8]) {
-        let (index, bits) = Self::place(word(six_bytes));
-        self.0[index] |= bits;
-    }
-
-    #[inline(always)]
-    fn may_hold(&self, six_bytes: u64) -> bool {
-        let (index, bits) = Self::place(six_bytes);
-        self.0[index] & bits == bits
-    }
-}
-
 pub struct Adjacency {
     byte_level: bool,
     /// No token has a space after anything but a space.
     pub spaces_lead: bool,
     /// By the two bytes that touch.
-    bytes: Bits<{ (1 << 16) / 64 }>,
-    pairs: Pairs,
+    bytes: FixedBitSet<{ (1 << 16) / 64 }>,
+    /// By [`dense_pair_key`]: the pairs of dense characters in any token. It takes 64 KiB.
+    pairs: FixedBloomFilter<{ 1 << 13 }>,
     /// Dense neighbours that are joined whatever `pairs` says. In a byte-level vocabulary, a token
     /// may hold only part of either: the key is the byte before the cut and the two after. In any
     /// other, unknown characters fuse: the key is the character after the cut.
-    exceptions: Bits<{ (1 << 18) / 64 }>,
+    exceptions: FixedBitSet<{ (1 << 18) / 64 }>,
 }
 
 #[inline(always)]
 fn exception_key(three_bytes: u64) -> usize {
     (three_bytes & 0x3F | (three_bytes >> 2) & 0xFC0 | (three_bytes >> 4) & 0x3_F000) as usize
+}
+
+/// Keeps the six lowest bytes of `window`, which are two dense characters.
+#[inline(always)]
+fn dense_pair_key(window: u64) -> u64 {
+    window << 16
 }
 
 fn byte_key(last: u8, first: u8) -> usize {
@@ -91,9 +56,9 @@ impl Adjacency {
         let mut adjacency = Self {
             byte_level: true,
             spaces_lead: false,
-            bytes: Bits::new(true),
-            pairs: Pairs::new(),
-            exceptions: Bits::new(false),
+            bytes: FixedBitSet::filled(true),
+            pairs: FixedBloomFilter::empty(),
+            exceptions: FixedBitSet::filled(false),
         };
         for token in tokens.filter(|token| !token.is_ascii()) {
             for cut in
@@ -101,7 +66,7 @@ impl Adjacency {
             {
                 let last = token[cut - 1];
                 if cut >= 3 && cut + 3 <= token.len() {
-                    adjacency.pairs.insert(&token[cut - 3..cut + 3]);
+                    adjacency.pairs.insert(dense_pair_key(word(&token[cut - 3..cut + 3])));
                 } else if token[..cut]
                     .iter()
                     .rev()
@@ -111,7 +76,7 @@ impl Adjacency {
                 {
                     for second in token.get(cut + 1).map_or(0x80..=0xBF, |&byte| byte..=byte) {
                         let key = exception_key(word(&[last, token[cut], second]));
-                        adjacency.exceptions.put(key, true);
+                        adjacency.exceptions.insert(key);
                     }
                 }
             }
@@ -126,9 +91,9 @@ impl Adjacency {
         let mut adjacency = Self {
             byte_level: false,
             spaces_lead: false,
-            bytes: Bits::new(false),
-            pairs: Pairs::new(),
-            exceptions: Bits::new(fused.is_some()),
+            bytes: FixedBitSet::filled(false),
+            pairs: FixedBloomFilter::empty(),
+            exceptions: FixedBitSet::filled(fused.is_some()),
         };
         let mut known = [fused.is_none(); 256];
         for token in tokens {
@@ -136,7 +101,7 @@ impl Adjacency {
                 [byte] if byte != b' ' => known[byte as usize] = true,
                 _ if token == MARKER => known[b' ' as usize] = true,
                 [lead, _, _] if is_dense(lead) => {
-                    adjacency.exceptions.put(exception_key(word(token)), false)
+                    adjacency.exceptions.remove(exception_key(word(token)))
                 }
                 _ => {}
             }
@@ -151,10 +116,10 @@ impl Adjacency {
                     (last, first_alias),
                     (last_alias, first_alias),
                 ] {
-                    adjacency.bytes.put(byte_key(last, first), true);
+                    adjacency.bytes.insert(byte_key(last, first));
                 }
                 if is_dense(first) && cut >= 3 && after.len() >= 3 {
-                    adjacency.pairs.insert(&token[cut - 3..cut + 3]);
+                    adjacency.pairs.insert(dense_pair_key(word(&token[cut - 3..cut + 3])));
                 }
             }
         }
@@ -167,7 +132,7 @@ impl Adjacency {
                 (0..=255).flat_map(|last| (0..=255).map(move |first| (last, first)))
             {
                 if !known[last as usize] && !known[first as usize] {
-                    adjacency.bytes.put(byte_key(last, first), true);
+                    adjacency.bytes.insert(byte_key(last, first));
                 }
             }
         }
@@ -180,13 +145,14 @@ impl Adjacency {
     #[inline(always)]
     pub fn may_join_dense(&self, window: u64) -> bool {
         let three_bytes = window >> if self.byte_level { 16 } else { 24 };
-        self.pairs.may_hold(window) | self.exceptions.get(exception_key(three_bytes))
+        self.pairs.may_contain(dense_pair_key(window))
+            | self.exceptions.contains(exception_key(three_bytes))
     }
 
     /// For neighbours that are not both dense.
     #[inline(always)]
     pub fn may_join_bytes(&self, last: u8, first: u8) -> bool {
-        self.bytes.get(byte_key(last, first))
+        self.bytes.contains(byte_key(last, first))
     }
 
     pub fn may_join(&self, a: char, b: char) -> bool {

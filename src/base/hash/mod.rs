@@ -1,4 +1,5 @@
-//! Hash keys for byte strings, and tables whose lookups can overlap.
+//! Hash keys for byte strings, tables whose lookups can overlap, and a Bloom filter.
 
+pub mod bloom;
 pub mod key;
 pub mod table;

@@ -6,6 +6,7 @@
 use super::{Policy, Sampler, Token};
 use crate::base::memory::{self, reserve};
 use crate::base::unicode::is_continuation;
+use crate::text::byte_spelling::byte_token;
 use crate::vocab::trie::lattice::{Cell, Judge, Lattice};
 use crate::vocab::trie::{NONE, Trie, TrieState, TrieView, Walk};
 use crate::vocab::{TokenKind, Vocab};
@@ -75,7 +76,7 @@ impl Unigram {
         };
         let tokens = vocab.iter().filter(|entry| matched(entry.2));
         let tokens = tokens.filter_map(|(id, token, _)| Some((str::from_utf8(token).ok()?, id)));
-        let byte = |byte| vocab.id(format!("<0x{byte:02X}>").as_bytes());
+        let byte = |byte| vocab.id(byte_token(byte).as_bytes());
         let bytes = (0..=u8::MAX).map(|b| byte(b).unwrap_or(NONE));
         Ok(Self {
             trie: Trie::new(tokens)?,

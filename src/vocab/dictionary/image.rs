@@ -2,8 +2,8 @@
 
 use bytemuck::{Pod, Zeroable, bytes_of, cast_slice};
 
-use super::filter::Filter;
 use super::{Base, Dictionary, DictionaryOptions, Strategy, Totals};
+use crate::base::hash::bloom::BloomFilter;
 use crate::base::lazy::Once;
 use crate::vocab::trie::{Array, SharedBytes, Trie};
 use crate::{Error, Result};
@@ -31,7 +31,7 @@ impl Dictionary {
         }
         let sections = [
             cast_slice(&self.base.frequencies),
-            cast_slice(&self.base.pairs.0),
+            cast_slice(self.base.pairs.words()),
             cast_slice(self.base.trie.nodes()),
             cast_slice(self.base.trie.alphabet()),
             self.rules.unk.as_bytes(),
@@ -78,7 +78,7 @@ impl Dictionary {
             let base = Base {
                 trie: Trie::from_parts(alphabet, Array::within(bytes, nodes)?)?,
                 frequencies: Array::within(bytes, frequencies)?,
-                pairs: Filter(Array::within(bytes, pairs)?),
+                pairs: BloomFilter::from_words(Array::within(bytes, pairs)?),
                 words: Once::new(),
             };
             (end == range.end).then(|| Self::of(rules, header.totals, base))

@@ -5,7 +5,6 @@
 
 mod best;
 mod block;
-mod filter;
 mod growing;
 mod image;
 mod links;
@@ -16,12 +15,12 @@ mod words;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use self::filter::Filter;
 pub use self::growing::{SHORT, Scan, Tally};
 use self::links::Links;
 use self::patch::{Patch, Patched};
 use self::words::Words;
 use crate::Result;
+use crate::base::hash::bloom::{BloomFilter, pair_key};
 use crate::base::lazy::Once;
 use crate::vocab::trie::{Array, NONE, Trie, Walk};
 
@@ -91,7 +90,7 @@ struct Base {
     /// By slot, for `Strategy::Likeliest` only.
     frequencies: Array<f64>,
     /// The symbols of neighbours in any word.
-    pairs: Filter<Array<u64>>,
+    pairs: BloomFilter<Array<u64>>,
     words: Once<Words>,
 }
 
@@ -105,11 +104,11 @@ impl Dictionary {
         let counted = entries.clone().inspect(|entry| totals.add(entry));
         let trie = Trie::new(counted.map(|entry| (entry.word, rules.flip(entry.id))))?;
         let walker = trie.walker();
-        let mut pairs = Filter::new(trie.nodes().len());
+        let mut pairs = BloomFilter::with_capacity(trie.nodes().len());
         for entry in entries.clone() {
             let symbols = entry.word.chars().map(|c| walker.symbol(c));
             symbols.reduce(|a, b| {
-                pairs.insert(Filter::pair(a, b));
+                pairs.insert(pair_key(a, b));
                 b
             });
         }
@@ -121,7 +120,8 @@ impl Dictionary {
                 frequencies[node.slot as usize] = entry.frequency;
             }
         }
-        let (frequencies, pairs) = (Array::Owned(frequencies), Filter(Array::Owned(pairs.0)));
+        let frequencies = Array::Owned(frequencies);
+        let pairs = BloomFilter::from_words(Array::Owned(pairs.into_words()));
         Ok(Self::of(rules, totals, Base { trie, frequencies, pairs, words: Once::new() }))
     }
 
@@ -159,8 +159,8 @@ impl Dictionary {
     /// an UNK on each side is then still to be folded.
     pub fn may_join(&self, a: char, b: char) -> bool {
         let trie = self.base.trie.walker();
-        let pair = Filter::pair(trie.symbol(a), trie.symbol(b));
-        self.base.pairs.holds(pair) || self.patch.has_pair(a, b)
+        let pair = pair_key(trie.symbol(a), trie.symbol(b));
+        self.base.pairs.may_contain(pair) || self.patch.has_pair(a, b)
     }
 
     /// Whether any text may be cut between `a` and `b`, UNK folding included.

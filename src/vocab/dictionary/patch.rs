@@ -5,8 +5,9 @@
 use hashbrown::HashMap;
 
 use super::Base;
-use super::filter::Filter;
 use super::words::Words;
+use crate::base::bit_set::FixedBitSet;
+use crate::base::hash::bloom::{BloomFilter, pair_key};
 use crate::vocab::trie::{NONE, TrieState, TrieView, Walk};
 
 /// Past this many edges, copying a patch costs more than its share of a rebuild.
@@ -29,33 +30,30 @@ pub struct Patch {
     /// Some may have been removed again.
     pub added: Words,
     /// Spares nearly all steps a look in the maps.
-    filter: Filter,
-    starts: Option<Box<Starts>>,
+    filter: BloomFilter,
+    starts: Option<Starts>,
 }
 
-/// How the changed words start, in code points. It is asked once a token, so it is a
-/// plainer filter than `Filter`.
+/// The first two code points of each changed word. It is asked once for every token, so it uses
+/// one bit and a cheaper hash than a Bloom filter's.
 #[derive(Clone, Debug)]
-pub struct Starts([u64; 4096]);
+pub struct Starts(FixedBitSet<4096>);
 
 impl Starts {
-    /// The second of a word of one character is `NONE`.
+    /// For a word of one character, `second` is `NONE`.
     #[inline(always)]
-    fn place(first: u32, second: u32) -> (usize, u32) {
-        let bit = first.wrapping_mul(162_013).wrapping_add(second);
-        (bit as usize / 64 % 4096, bit % 64)
+    fn hash(first: u32, second: u32) -> usize {
+        first.wrapping_mul(162_013).wrapping_add(second) as usize
     }
 
     fn insert(&mut self, first: u32, second: u32) {
-        let (word, bit) = Self::place(first, second);
-        self.0[word] |= 1 << bit;
+        self.0.insert(Self::hash(first, second));
     }
 
-    /// Whether a changed word may start a text that starts with these two.
+    /// Whether a changed word may be a prefix of a text that starts with these two code points.
     #[inline(always)]
     pub fn holds(&self, first: u32, second: u32) -> bool {
-        let (long, short) = (Self::place(first, second), Self::place(first, NONE));
-        (self.0[long.0] >> long.1 | self.0[short.0] >> short.1) & 1 != 0
+        self.0.contains(Self::hash(first, second)) | self.0.contains(Self::hash(first, NONE))
     }
 }
 
@@ -76,20 +74,20 @@ impl Patch {
 
     /// Whether a changed word may hold `a` and then `b`.
     pub fn has_pair(&self, a: char, b: char) -> bool {
-        self.filter.holds(PAIR | Filter::pair(a as u32, b as u32))
+        self.filter.may_contain(PAIR | pair_key(a as u32, b as u32))
     }
 
     #[inline]
     pub fn starts(&self) -> Option<&Starts> {
-        self.starts.as_deref()
+        self.starts.as_ref()
     }
 
     pub(super) fn set(&mut self, base: &Base, word: &str, value: u32, frequency: Option<f64>) {
         if self.is_empty() {
-            self.filter = Filter::new(1 << 15);
+            self.filter = BloomFilter::with_capacity(1 << 15);
         }
         let mut head = word.chars().map(u32::from);
-        let starts = self.starts.get_or_insert_with(|| Box::new(Starts([0; _])));
+        let starts = self.starts.get_or_insert_with(|| Starts(FixedBitSet::empty()));
         starts.insert(head.next().unwrap_or(0), head.next().unwrap_or(NONE));
         let (mut parent, mut rest) = (TrieState::ROOT, word.chars().peekable());
         while let Some(c) = rest.next() {
@@ -101,14 +99,14 @@ impl Patch {
                 TrieState::leaf(base.trie.nodes().len() as u32 + self.new_nodes)
             });
             if let Some(&next) = rest.peek() {
-                self.filter.insert(PAIR | Filter::pair(c as u32, next as u32));
+                self.filter.insert(PAIR | pair_key(c as u32, next as u32));
                 // No longer a leaf. Any base will do, as no slot of the array names it as parent.
                 node.base = node.base.max(1);
             } else {
                 node.value = value;
             }
             if rest.peek().is_none() || old.is_none_or(|old| old.base != node.base) {
-                self.filter.insert(EDGE | Filter::pair(parent.slot, symbol));
+                self.filter.insert(EDGE | pair_key(parent.slot, symbol));
                 self.edges.insert((parent.slot, symbol), node);
             }
             parent = node;
@@ -139,7 +137,7 @@ impl Walk for Patched<'_> {
     #[inline(always)]
     fn step(self, from: TrieState, symbol: u32) -> Option<TrieState> {
         let Patch { filter, edges, .. } = self.patch;
-        if filter.holds(EDGE | Filter::pair(from.slot, symbol))
+        if filter.may_contain(EDGE | pair_key(from.slot, symbol))
             && let Some(&node) = edges.get(&(from.slot, symbol))
         {
             return Some(node);
@@ -157,7 +155,7 @@ impl Patched<'_> {
     /// That of the word at `slot`, or 1 if the dictionary keeps none.
     #[inline(always)]
     pub fn frequency(self, slot: u32) -> f64 {
-        if self.patch.filter.holds(WEIGHT | slot as u64)
+        if self.patch.filter.may_contain(WEIGHT | slot as u64)
             && let Some(&frequency) = self.patch.frequencies.get(&slot)
         {
             return frequency;

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::{Array, MAX_CELLS, Node, Trie, TrieState};
 use crate::Result;
+use crate::base::bit_set::BitSet;
 use crate::base::memory::{self, reserve, reserve_large};
 
 /// Follows each key, and is followed by the key's value.
@@ -140,8 +141,8 @@ impl Builder<'_> {
 /// The array, and which of its slots are free.
 struct Slots {
     nodes: Vec<Node>,
-    /// A bit for each slot. Those past the end are free.
-    taken: Vec<u64>,
+    /// The slots that hold a node or are reserved.
+    taken: BitSet,
     /// For each size of family, the word of `taken` where the last search ended. A search never
     /// looks further back, so all of them together take linear time.
     cursors: [usize; 48],
@@ -153,7 +154,8 @@ impl Slots {
         let mut nodes = Vec::new();
         reserve_large(&mut nodes, reserved + expected);
         nodes.resize(reserved, Node::VACANT);
-        Self { nodes, taken: vec![!0; reserved.div_ceil(64)], cursors: [reserved.div_ceil(64); 48] }
+        let words = reserved.div_ceil(64);
+        Self { nodes, taken: (0..words * 64).collect(), cursors: [words; 48] }
     }
 
     /// Claims a slot for each child of `parent`, and returns their base.
@@ -167,12 +169,12 @@ impl Slots {
         for symbol in symbols {
             let slot = (base + symbol) as usize;
             if slot >= self.nodes.len() {
-                let more = (slot / 64 + 1) * 64 - self.nodes.len();
+                let len = (slot + 1).next_multiple_of(64);
+                let more = len - self.nodes.len();
                 reserve(&mut self.nodes, more)?;
-                self.taken.resize(slot / 64 + 1, 0);
-                self.nodes.resize(self.taken.len() * 64, Node::VACANT);
+                self.nodes.resize(len, Node::VACANT);
             }
-            self.taken[slot / 64] |= 1 << (slot % 64);
+            self.taken.insert(slot);
             self.nodes[slot].parent = parent;
         }
         Ok(base)
@@ -181,7 +183,6 @@ impl Slots {
     /// Tries 64 places for the lowest symbol at once.
     #[inline(always)]
     fn find_base(&mut self, symbols: &[u32]) -> u32 {
-        let word = |index| self.taken.get(index).copied().unwrap_or(0);
         let lowest = symbols.iter().copied().min().unwrap_or(0);
         let class = match symbols.len() {
             len @ ..16 => len,
@@ -192,8 +193,7 @@ impl Slots {
             let mut blocked = 0;
             for symbol in symbols {
                 let slot = *cursor * 64 + (symbol - lowest) as usize;
-                let both = word(slot / 64) as u128 | (word(slot / 64 + 1) as u128) << 64;
-                blocked |= (both >> (slot % 64)) as u64;
+                blocked |= self.taken.bits_from(slot);
                 if blocked == !0 {
                     break;
                 }

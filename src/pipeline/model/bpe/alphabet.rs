@@ -2,6 +2,7 @@
 
 use super::NONE;
 use crate::spec::{BpeSpec, Merges};
+use crate::text::byte_spelling::{byte_token, may_be_byte_token};
 use crate::vocab::adjacency::DENSE_LEADS;
 use crate::vocab::{TokenKind, Vocab};
 
@@ -21,7 +22,7 @@ impl Alphabet {
                 singles[byte as usize] = id;
             }
         }
-        let fallback = |byte| vocab.id(format!("<0x{byte:02X}>").as_bytes()).unwrap_or(NONE);
+        let fallback = |byte: usize| vocab.id(byte_token(byte as u8).as_bytes()).unwrap_or(NONE);
         Self {
             singles,
             fallback: spec.byte_fallback.then(|| Box::new(std::array::from_fn(fallback))),
@@ -48,9 +49,8 @@ impl Alphabet {
                     .chain(DENSE_LEADS)
                     .all(|byte| self.singles[byte as usize] != NONE);
         }
-        let is_fallback = |id| {
-            self.fallback.is_some() && vocab.get(id).is_some_and(|token| token.starts_with(b"<0x"))
-        };
+        let is_fallback =
+            |id| self.fallback.is_some() && vocab.get(id).is_some_and(may_be_byte_token);
         let merges_stand_ins = match &spec.merges {
             Merges::Listed(merges) => merges
                 .iter()

@@ -10,11 +10,11 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::ranks::{NEVER, Ranks, Rules};
 use super::{Job, NONE};
+use crate::base::bit_set::FixedBitSet;
 use crate::base::simd::Vector;
 use crate::base::unicode::is_continuation;
 use crate::pipeline::model::Token;
 use crate::spec::Merges;
-use crate::vocab::adjacency::Bits;
 use crate::vocab::{TokenKind, Vocab};
 
 const PARTIAL_BITS: u32 = 17;
@@ -26,7 +26,7 @@ pub struct Shortcuts {
     /// inside.
     first_use: Box<[u32; 1 << 16]>,
     /// By [`partial_key`]: a token goes across a boundary like this, with only part of a character.
-    partial: Bits<{ (1 << PARTIAL_BITS) / 64 }>,
+    partial: FixedBitSet<{ (1 << PARTIAL_BITS) / 64 }>,
     /// By character, filled as they are met: its token plus two, or 1 if it cannot start as one.
     solid: Box<[AtomicU32]>,
 }
@@ -64,7 +64,7 @@ impl Shortcuts {
         let mut tables = Self {
             pairs: bytemuck::zeroed_box(),
             first_use: bytemuck::zeroed_box(),
-            partial: Bits::new(false),
+            partial: FixedBitSet::empty(),
             solid: bytemuck::zeroed_slice_box(1 << 16),
         };
         ranks.each(vocab, merges, |rank, id| {
@@ -109,7 +109,7 @@ impl Shortcuts {
             {
                 if at > 0 && is_partial {
                     for second in token.get(at + 1).map_or(0x80..=0xBF, |&byte| byte..=byte) {
-                        self.partial.put(partial_key(side, [token[at - 1], lead, second]), true);
+                        self.partial.insert(partial_key(side, [token[at - 1], lead, second]));
                     }
                 }
             }
@@ -130,7 +130,7 @@ impl Job<'_> {
         let (code, len) = character(&self.padded[at..end])?;
         let is_partial = |side, boundary: usize| {
             let bytes = self.padded.get(boundary.wrapping_sub(1)..).and_then(<[u8]>::first_chunk);
-            bytes.is_none_or(|&bytes| shortcuts.partial.get(partial_key(side, bytes)))
+            bytes.is_none_or(|&bytes| shortcuts.partial.contains(partial_key(side, bytes)))
         };
         if (at > start) & is_partial(Side::After, at)
             | (at + len < end) & is_partial(Side::Before, at + len)
