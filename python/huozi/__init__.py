@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 
-from huozi import forking as forking
+from huozi import _forking as _forking
 from huozi._core import __version__ as __version__
 
 TYPE_CHECKING = False

@@ -1,4 +1,4 @@
-//! Dictionaries. `huozi/dictionary.py` checks the words and ids.
+//! Dictionaries. `huozi/dictionary/` checks the words and ids.
 
 use pyo3::prelude::*;
 use pyo3::types::PyString;

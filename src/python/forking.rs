@@ -1,4 +1,4 @@
-//! First uses that a `fork` must not catch half done. `huozi/forking.py` is the other half.
+//! First uses that a `fork` must not catch half done. `huozi/_forking.py` is the other half.
 
 use pyo3::prelude::*;
 use pyo3::types::{PyMapping, PySequence};
@@ -35,7 +35,7 @@ impl Imported {
             return Ok(found.bind(py));
         }
         // No lock is held while Python code runs, so several threads may each look the name up.
-        let module = py.import("huozi.forking")?.call_method1("imported", (self.module,))?;
+        let module = py.import("huozi._forking")?.call_method1("imported", (self.module,))?;
         let found = module.getattr(self.name)?.unbind();
         Ok(self.found.get_or_init(|| found).bind(py))
     }

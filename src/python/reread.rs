@@ -30,7 +30,7 @@ impl Reread {
         py: Python<'py>,
         build: impl FnOnce() -> PyResult<Bound<'py, T>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        static WATCHED: Imported = Imported::new("huozi.watched", "watched");
+        static WATCHED: Imported = Imported::new("huozi._watched", "watched");
         guard_thread();
         if self.reads.load(Relaxed) < FEW_READS {
             self.reads.fetch_add(1, Relaxed);

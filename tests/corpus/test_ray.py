@@ -7,8 +7,8 @@ import time
 import pytest
 
 import huozi
-from huozi import cluster
-from huozi.sharding import job
+from huozi import _cluster
+from huozi.sharding import _job
 from support.corpora import jsonl, random_texts, write
 from support.shards import MESSY, byte_tokenizer, contents, messy_corpus
 
@@ -20,7 +20,7 @@ def ray():
     pytest.importorskip("ray")
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("RAY_ADDRESS", raising=False)
-        with cluster.connected() as ray:
+        with _cluster.connected() as ray:
             yield ray
 
 
@@ -41,8 +41,8 @@ def test_shards_equal_a_local_run_though_a_worker_dies(tmp_path, monkeypatch):
             os.kill(os.getpid(), signal.SIGKILL)
 
     # The hook runs on a worker, just after a checkpoint in the middle of a task.
-    runner = job._Runner
-    monkeypatch.setattr(job, "_Runner", lambda *shared: runner(*shared, progress=die_once))
+    runner = _job._Runner
+    monkeypatch.setattr(_job, "_Runner", lambda *shared: runner(*shared, progress=die_once))
     huozi.shard(tok, source, tmp_path / "ray", engine="ray", **MESSY)
     assert mark.exists()
     assert contents(tmp_path / "ray") == contents(tmp_path / "local")
@@ -56,7 +56,7 @@ def test_a_bad_record_is_named(tmp_path):
 
 
 def test_results_keep_their_order_and_no_task_outlives_a_fault(tmp_path):
-    assert list(cluster.map_ordered(abs, range(0, -300, -1), engine="ray")) == list(range(300))
+    assert list(_cluster.map_ordered(abs, range(0, -300, -1), engine="ray")) == list(range(300))
 
     def task(number):
         if number == 0:
@@ -66,12 +66,12 @@ def test_results_keep_their_order_and_no_task_outlives_a_fault(tmp_path):
         (tmp_path / f"{number}.began").rename(tmp_path / f"{number}.ended")
 
     with pytest.raises(huozi.FormatError, match="first"):
-        list(cluster.map_ordered(task, range(5000), engine="ray"))
+        list(_cluster.map_ordered(task, range(5000), engine="ray"))
     assert {path.suffix for path in tmp_path.iterdir()} == {".ended"}
     assert len(list(tmp_path.iterdir())) < 4999
 
 
 def test_training_equals_a_local_run(tmp_path):
     files = [write(tmp_path / f"{seed}.jsonl", jsonl(random_texts(seed, 200))) for seed in range(3)]
-    local, remote = (huozi.train(files=files, vocab_size=400, engine=e) for e in cluster.ENGINES)
+    local, remote = (huozi.train(files=files, vocab_size=400, engine=e) for e in _cluster.ENGINES)
     assert remote.merges == local.merges

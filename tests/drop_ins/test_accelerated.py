@@ -12,7 +12,7 @@ import tokenizers
 import transformers
 
 import huozi
-from huozi.accelerated import checks, mirror, overrides
+from huozi.accelerated import _checks, _mirror, _overrides
 from support.twins import loaded, pickled, twins, went_through_huozi
 
 WORDS = (  # noqa: SIM905
@@ -26,8 +26,8 @@ MODELS = ["bert", "gpt2", "roberta", "smollm2", "modernbert", "t5"]
 @pytest.fixture
 def eager(monkeypatch):
     """Sends even the smallest call through huozi, and rebuilds at once after a change."""
-    monkeypatch.setattr(mirror.State, "check_work", 1)
-    monkeypatch.setattr(mirror, "_BUILD_WORK_PER_TOKEN", 0)
+    monkeypatch.setattr(_mirror.State, "check_work", 1)
+    monkeypatch.setattr(_mirror, "_BUILD_WORK_PER_TOKEN", 0)
 
 
 def outcome(function, *args, **kwargs):
@@ -119,8 +119,8 @@ def test_decoding(eager, name, monkeypatch):
             )
     pool = plain.encode(TEXTS[0].replace("añejo", ""))
     expected = plain.decode(pool[:9], clean_up_tokenization_spaces=False)
-    decode = overrides._decode
-    monkeypatch.setattr(overrides, "_decode", lambda *args, **kw: ("huozi", decode(*args, **kw)))
+    decode = _overrides._decode
+    monkeypatch.setattr(_overrides, "_decode", lambda *args, **kw: ("huozi", decode(*args, **kw)))
     assert fast.decode(pool[:9], clean_up_tokenization_spaces=False) == ("huozi", expected)
 
 
@@ -365,11 +365,11 @@ def test_a_wrapped_backend_is_left_alone(eager):
 
 def test_a_pointer_that_does_not_tell_models_apart_is_not_trusted(eager, monkeypatch):
     kinds = ["BPE", "Unigram", "WordLevel", "WordPiece"]
-    assert all(checks.has_address(getattr(tokenizers.models, kind)) for kind in kinds)
-    monkeypatch.setattr(checks, "has_address", checks.has_address.__wrapped__)
-    monkeypatch.setattr(checks, "address", lambda _: pytest.fail("read past the object"))
-    assert not checks.has_address(object)
-    monkeypatch.setattr(checks, "address", lambda _: 0)
+    assert all(_checks.has_address(getattr(tokenizers.models, kind)) for kind in kinds)
+    monkeypatch.setattr(_checks, "has_address", _checks.has_address.__wrapped__)
+    monkeypatch.setattr(_checks, "address", lambda _: pytest.fail("read past the object"))
+    assert not _checks.has_address(object)
+    monkeypatch.setattr(_checks, "address", lambda _: 0)
     with pytest.warns(UserWarning, match="could not be noticed"):
         fast, plain = twins("bert")
     rename_a_token(fast)

@@ -11,8 +11,8 @@ import pytest
 import tiktoken as theirs
 
 import huozi
-from huozi import download
 from huozi import tiktoken as ours
+from huozi.loading import _download
 from support import real
 
 NAMES = ["r50k_base", "p50k_base", "p50k_edit", "cl100k_base", "o200k_base", "o200k_harmony"]
@@ -38,7 +38,7 @@ def cache(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
 
     def place(name):
-        url = f"{download.OPENAI_URL}{name}_base.tiktoken"
+        url = f"{_download.OPENAI_URL}{name}_base.tiktoken"
         return folder / hashlib.sha1(url.encode()).hexdigest()
 
     for name in ("p50k", "cl100k", "o200k"):

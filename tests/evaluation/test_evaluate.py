@@ -162,7 +162,7 @@ def test_groups_of_documents_add_up(small, monkeypatch):
     rng = random.Random(1)
     corpus = {"c": ["".join(rng.choices("ab c\n\x04活字", k=rng.randrange(9))) for _ in range(60)]}
     whole = huozi.evaluate(small, corpus)
-    monkeypatch.setattr("huozi.evaluation.sample._GROUP", 7)
+    monkeypatch.setattr("huozi.evaluation._sample._GROUP", 7)
     assert huozi.evaluate(small, corpus) == whole
 
 

@@ -15,7 +15,7 @@ import threading
 import pytest
 
 import huozi
-from huozi import download
+from huozi.loading import _download
 from support import real, tiny
 
 COMMITS = {"main": "a" * 40, "old": "b" * 40}
@@ -65,7 +65,7 @@ def server(tmp_path, monkeypatch):
         server.files, server.requests = {}, []
         server.status = server.fault = None
         server.url = f"http://127.0.0.1:{server.server_port}"
-        monkeypatch.setattr(download, "OPENAI_URL", server.url + "/")
+        monkeypatch.setattr(_download, "OPENAI_URL", server.url + "/")
         monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -79,15 +79,15 @@ def server(tmp_path, monkeypatch):
 def test_a_download_is_checked_cached_and_repaired(server):
     url, sha256 = server.url + "/file", hashlib.sha256(b"ranks").hexdigest()
     with pytest.raises(huozi.FileError, match="404"):
-        download.cached_file(url, sha256)
+        _download.cached_file(url, sha256)
     server.files["/file"] = b"a login page"
     with pytest.raises(huozi.FileError, match="SHA-256"):
-        download.cached_file(url, sha256)
+        _download.cached_file(url, sha256)
     server.files["/file"] = b"ranks"
-    path = download.cached_file(url, sha256)
-    assert download.cached_file(url, sha256) == path and len(server.requests) == 3
+    path = _download.cached_file(url, sha256)
+    assert _download.cached_file(url, sha256) == path and len(server.requests) == 3
     os.truncate(path, 2)
-    assert os.path.getsize(download.cached_file(url, sha256)) == 5
+    assert os.path.getsize(_download.cached_file(url, sha256)) == 5
 
 
 @pytest.mark.parametrize("folder", ["chosen", "data-gym-cache"])
@@ -123,7 +123,7 @@ def test_encodings_are_as_tiktoken_defines_them(server, monkeypatch, name):
 def test_a_mistyped_path_is_not_sent_to_the_hub(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "here").mkdir()
-    monkeypatch.setattr(download, "hub_folder", lambda *_: pytest.fail("asked the Hub"))
+    monkeypatch.setattr(_download, "hub_folder", lambda *_: pytest.fail("asked the Hub"))
     with pytest.raises(huozi.MissingFileError, match="No such file"):
         huozi.load(name)
 
@@ -158,10 +158,10 @@ def test_hub_revisions_and_offline_use(server, tmp_path):
     ("fault", "code"), [("cut", errno.EIO), ("reset", errno.ECONNRESET), ("stall", errno.ETIMEDOUT)]
 )
 def test_a_broken_download_has_its_errno(server, tmp_path, monkeypatch, fault, code):
-    monkeypatch.setattr(download, "_TIMEOUT_SECONDS", 0.2 if fault == "stall" else 30)
+    monkeypatch.setattr(_download, "_TIMEOUT_SECONDS", 0.2 if fault == "stall" else 30)
     server.files["/file"], server.fault = b"ranks", fault
     with pytest.raises(huozi.FileError) as raised:
-        download.cached_file(server.url + "/file", None)
+        _download.cached_file(server.url + "/file", None)
     assert raised.value.errno == code and not (tmp_path / "cache").exists()
 
 
@@ -169,9 +169,9 @@ def test_an_unwritable_cache_does_not_fail_a_download(server, tmp_path, monkeypa
     (tmp_path / "file").touch()
     server.files["/a"] = server.files["/b"] = b"ranks"
     monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path / "file" / "cache"))
-    assert download.cached_file(server.url + "/a", None).startswith(str(tmp_path / "cache"))
+    assert _download.cached_file(server.url + "/a", None).startswith(str(tmp_path / "cache"))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
-    assert os.path.getsize(download.cached_file(server.url + "/b", None)) == 5
+    assert os.path.getsize(_download.cached_file(server.url + "/b", None)) == 5
 
 
 def load_from_hub(server, home):
@@ -206,5 +206,5 @@ def test_a_broken_download_from_the_hub_is_a_file_error(server, tmp_path, fault)
 def test_a_refusal_says_so(server, tmp_path, status):
     server.status = status
     with pytest.raises(PermissionError, match=rf"access was refused \(HTTP {status}"):
-        download.cached_file(server.url + "/file", None)
+        _download.cached_file(server.url + "/file", None)
     assert f"access was refused (HTTP {status})" in load_from_hub(server, tmp_path / "hub")

@@ -7,7 +7,7 @@ import pytest
 import transformers
 
 import huozi
-from huozi.accelerated import overrides
+from huozi.accelerated import _overrides
 from support import real
 
 
@@ -34,4 +34,4 @@ def twins(name):
 
 
 def went_through_huozi(batch):
-    return isinstance(batch, overrides.BatchEncoding)
+    return isinstance(batch, _overrides.BatchEncoding)

@@ -22,7 +22,7 @@ def accelerate(tokenizer: _Tokenizer) -> _Tokenizer:
             "expected a transformers 5 tokenizer that is backed by the tokenizers library, "
             f"not {type(tokenizer).__name__}"
         )
-    from huozi.accelerated import overrides
+    from huozi.accelerated import _overrides
 
-    overrides.install(tokenizer, accelerate)
+    _overrides.install(tokenizer, accelerate)
     return tokenizer

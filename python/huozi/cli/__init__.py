@@ -10,8 +10,8 @@ import sys
 import click
 
 from huozi import __version__
+from huozi._escaping import printable
 from huozi.errors import HuoziError
-from huozi.escaping import printable
 
 _MODULES = {
     "encode": "codec",
@@ -35,7 +35,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
-        module = importlib.import_module(f"huozi.cli.{_MODULES[cmd_name]}")
+        module = importlib.import_module(f"huozi.cli._{_MODULES[cmd_name]}")
         command: click.Command = getattr(module, cmd_name)
         return command
 

@@ -6,16 +6,16 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
-from huozi.arguments import listed, whole
+from huozi._arguments import listed, whole
 from huozi.corpus import Documents
 from huozi.errors import InvalidTypeError, InvalidValueError
-from huozi.evaluation import probes
-from huozi.evaluation.measure import Meter
-from huozi.evaluation.parallel import aligned
+from huozi.evaluation import _probes
+from huozi.evaluation._measure import Meter
+from huozi.evaluation._parallel import aligned
+from huozi.evaluation._sample import Sample
 from huozi.evaluation.pieces import Comparison, cut
 from huozi.evaluation.report import Inputs, Report
 from huozi.evaluation.results import Fairness, Profile
-from huozi.evaluation.sample import Sample
 from huozi.loading import load
 from huozi.tokenizer import Tokenizer
 
@@ -83,8 +83,8 @@ def evaluate(
                 for corpus, result in results.items()
                 if parallel
             },
-            numbers=probes.numbers(meter.tokenizer),
-            code=probes.code(meter.tokenizer),
+            numbers=_probes.numbers(meter.tokenizer),
+            code=_probes.code(meter.tokenizer),
         )
     sizes = {name: sample.size for name, sample in samples.items()}
     inputs = Inputs(tuple(files), tuple(paths))

@@ -11,9 +11,9 @@ from rich.console import Group
 from rich.text import Text
 
 from huozi import _core
-from huozi.escaping import printable
-from huozi.evaluation import page, terminal
-from huozi.evaluation.measure import dropped_characters
+from huozi._escaping import printable
+from huozi.evaluation import _page, _terminal
+from huozi.evaluation._measure import dropped_characters
 
 _BACKGROUNDS = [f"color(16) on color({number})" for number in (153, 223, 151, 183, 229)]
 _LOST = "color(231) on color(160)"
@@ -88,7 +88,7 @@ class Comparison:
     pieces: dict[str, list[Piece]]
 
     def __repr__(self) -> str:
-        coloured = terminal.has_colour()
+        coloured = _terminal.has_colour()
         blocks = (
             Group(
                 Text.assemble((printable(name), "bold"), ": ", _count(pieces)),
@@ -96,11 +96,11 @@ class Comparison:
             )
             for name, pieces in self.pieces.items()
         )
-        return terminal.render(blocks, wrap=False)
+        return _terminal.render(blocks, wrap=False)
 
     def _repr_html_(self) -> str:
-        return page.fragment(
-            f"<h3>{page.escape(name)} <small>{_count(pieces)}</small></h3>"
+        return _page.fragment(
+            f"<h3>{_page.escape(name)} <small>{_count(pieces)}</small></h3>"
             f'<div class="text" dir="auto">{_html(pieces)}</div>'
             for name, pieces in self.pieces.items()
         )
@@ -137,9 +137,9 @@ def _text(pieces: list[Piece], coloured: bool) -> Text:
 
 
 def _html(pieces: list[Piece]) -> str:
-    out, colours = [], itertools.cycle(range(page.COLOURS))
+    out, colours = [], itertools.cycle(range(_page.COLOURS))
     for piece in pieces:
-        text = "<br>".join(map(page.escape, _lines(piece.text)))
+        text = "<br>".join(map(_page.escape, _lines(piece.text)))
         if piece.kind == "gap":
             out.append(text)
         elif piece.kind == "token":
@@ -147,7 +147,7 @@ def _html(pieces: list[Piece]) -> str:
         else:
             labels = "".join(
                 f'<span class="token {f"c{next(colours)}" if piece.kind == "shared" else "lost"}"'
-                f' title="{id}">{page.escape(label)}</span>'
+                f' title="{id}">{_page.escape(label)}</span>'
                 for id, label in itertools.zip_longest(piece.ids, piece.labels, fillvalue="")
             )
             out.append(f'<span class="stack"><span>{text}</span><small>{labels}</small></span>')

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from rich.text import Text
 
-from huozi import _core, outputs
-from huozi.arguments import file_path
+from huozi import _core, _overwriting
+from huozi._arguments import file_path
 from huozi.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
-from huozi.evaluation import page, tables, terminal
+from huozi.evaluation import _page, _tables, _terminal
 from huozi.evaluation.results import Profile, Result, Size
 
 _JSON_VERSION = 1
@@ -59,7 +59,7 @@ class Report:
 
     def to_html(self) -> str:
         """A whole page that needs no other file."""
-        return page.document(_TITLE, self._repr_html_())
+        return _page.document(_TITLE, self._repr_html_())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the page or the JSON, as the name's suffix says. No input is replaced."""
@@ -67,47 +67,49 @@ class Report:
         # A loaded tokenizer has no path, so any tokenizer at the target may be one of the inputs.
         real = os.path.realpath(path)
         nearby = [path, os.path.dirname(path) or os.curdir, os.path.dirname(real)]
-        suspects = filter(outputs.holds_tokenizer, nearby if os.path.isfile(path) else [])
+        suspects = filter(_overwriting.holds_tokenizer, nearby if os.path.isfile(path) else [])
         tokenizers = [*self._inputs.tokenizers, *suspects]
-        outputs.check([path], is_report, corpora=self._inputs.corpora, tokenizers=tokenizers)
+        _overwriting.check([path], is_report, corpora=self._inputs.corpora, tokenizers=tokenizers)
         text = self.to_html() if is_page(path) else self.to_json() + "\n"
         _core.write_atomically(path, text.encode())
 
     def __repr__(self) -> str:
-        notes = Text(f"{tables.LEGEND}\n{tables.warning(self)}".strip(), "dim")
-        corpora, others = tables.corpus_tables(self), tables.other_tables(self)
-        return terminal.render([*map(terminal.draw, corpora), notes, *map(terminal.draw, others)])
+        notes = Text(f"{_tables.LEGEND}\n{_tables.warning(self)}".strip(), "dim")
+        corpora, others = _tables.corpus_tables(self), _tables.other_tables(self)
+        return _terminal.render(
+            [*map(_terminal.draw, corpora), notes, *map(_terminal.draw, others)]
+        )
 
     def _repr_html_(self) -> str:
         names = f"{', '.join(self.tokenizers)} on {', '.join(self.corpora)}."
-        charts = [self._chart(metric, "corpora") for metric in tables.METRICS]
+        charts = [self._chart(metric, "corpora") for metric in _tables.METRICS]
         if self.base is not None:
-            charts += [self._chart(metric, "fairness", self.base) for metric in tables.FAIRNESS]
-        return page.fragment(
+            charts += [self._chart(metric, "fairness", self.base) for metric in _tables.FAIRNESS]
+        return _page.fragment(
             [
                 f"<h1>{_TITLE}</h1>",
-                f"<p>{page.escape(names)}</p><p>{tables.warning(self)}</p>",
+                f"<p>{_page.escape(names)}</p><p>{_tables.warning(self)}</p>",
                 '<div class="charts">',
                 *charts,
                 "</div><h2>Corpora</h2>",
-                *map(page.draw, tables.corpus_tables(self)),
-                f"<p>{tables.LEGEND}</p><h2>Tokenizers</h2>",
-                *map(page.draw, tables.other_tables(self)),
+                *map(_page.draw, _tables.corpus_tables(self)),
+                f"<p>{_tables.LEGEND}</p><h2>Tokenizers</h2>",
+                *map(_page.draw, _tables.other_tables(self)),
             ]
         )
 
-    def _chart(self, metric: tables.Metric, part: str, *base: str) -> str:
+    def _chart(self, metric: _tables.Metric, part: str, *base: str) -> str:
         groups = {
             corpus: [
                 (
-                    name + tables.mark(self, name, corpus, *base),
+                    name + _tables.mark(self, name, corpus, *base),
                     metric.of(getattr(profile, part)[corpus]),
                 )
                 for name, profile in self.tokenizers.items()
             ]
             for corpus in self.corpora
         }
-        return page.chart(metric, groups)
+        return _page.chart(metric, groups)
 
 
 def is_report(path: str) -> bool:

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
 from huozi import _core
-from huozi.arguments import choose, file_path, integer, whole
+from huozi._arguments import choose, file_path, integer, whole
 from huozi.errors import FormatError, OutOfRangeError
-from huozi.sharding.folder import DTYPES, MANIFEST, SPLITS, Json, checksum, file_errors, read_json
+from huozi.sharding._folder import DTYPES, MANIFEST, SPLITS, Json, checksum, file_errors, read_json
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -5,8 +5,9 @@ from __future__ import annotations
 import hashlib
 import os
 
-from huozi import _core, download
+from huozi import _core
 from huozi.errors import FormatError
+from huozi.loading import _download
 
 
 def load_tiktoken_bpe(
@@ -16,7 +17,7 @@ def load_tiktoken_bpe(
     path = os.fspath(tiktoken_bpe_file)
     is_url = path.startswith(("http://", "https://"))
     tokenizer = _core.load_path(
-        download.cached_file(path, expected_hash) if is_url else path, "gpt2", []
+        _download.cached_file(path, expected_hash) if is_url else path, "gpt2", []
     )
     if expected_hash and not is_url:
         with open(path, "rb") as file:

@@ -8,8 +8,9 @@ import pkgutil
 from collections.abc import Callable
 from typing import Any
 
-from huozi import _core, download
+from huozi import _core
 from huozi.errors import InvalidValueError
+from huozi.loading import _download
 from huozi.tiktoken.core import Encoding
 
 #: Those that have been loaded.
@@ -29,9 +30,9 @@ def get_encoding(encoding_name: str) -> Encoding:
         raise InvalidValueError(f"an encoding's name is a str, not {type(encoding_name).__name__}")
     if encoding_name in ENCODINGS:
         return ENCODINGS[encoding_name]
-    if encoding_name in download.ENCODINGS:
-        path = download.encoding_file(encoding_name)
-        tokenizer = _core.load_path(path, encoding=download.ENCODINGS[encoding_name][0])
+    if encoding_name in _download.ENCODINGS:
+        path = _download.encoding_file(encoding_name)
+        tokenizer = _core.load_path(path, encoding=_download.ENCODINGS[encoding_name][0])
         encoding = _Named.__new__(_Named)
         encoding._adopt(encoding_name, tokenizer, tokenizer.special_tokens)
     elif constructor := _plugins().get(encoding_name):
@@ -44,7 +45,7 @@ def get_encoding(encoding_name: str) -> Encoding:
 
 def list_encoding_names() -> list[str]:
     """The names that `get_encoding` takes."""
-    return list({**download.ENCODINGS, **_plugins()})
+    return list({**_download.ENCODINGS, **_plugins()})
 
 
 def _plugins() -> dict[str, Callable[[], dict[str, Any]]]:

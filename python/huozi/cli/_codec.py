@@ -1,0 +1,198 @@
+"""`huozi encode` and `huozi decode`."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import io
+import json
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, cast
+
+import click
+
+from huozi import corpus
+from huozi._core import Corpus, EncodeStream
+from huozi._escaping import printable
+from huozi.cli._common import corpus_inputs, corpus_options, json_option, label, tokenizer_option
+from huozi.errors import FormatError, HuoziError
+from huozi.loading import load
+from huozi.tokenizer import Tokenizer
+
+# Small enough that a block, its ids and their digits all stay in the processor's cache.
+_BLOCK = 1 << 16
+_SEPARATORS = bytes.maketrans(b",;[]()", b" " * 6)
+# Quotes around anything else, like a leading zero, show that a comma groups thousands.
+_QUOTED_ID = re.compile(rb"""(["'])([-\d.]+)\1""")
+_NOT_AN_ID = re.compile(rb"(?<!\S)(?!(?:0|-?[1-9]\d{0,17})(?:\.0)?(?!\S))\S+")
+
+_files = click.argument("files", nargs=-1)
+_special = click.option(
+    "--special",
+    type=click.Choice(["text", "parse", "raise"]),
+    default="text",
+    show_default=True,
+    help="What a special token's name in the input is: plain text, that token, or an error.",
+)
+_add_special_tokens = click.option(
+    "--add-special-tokens/--no-add-special-tokens",
+    " /--no-special-tokens",
+    default=True,
+    help="Add the tokens that the model expects, such as [CLS].  [default: yes]",
+)
+_raw = click.option("--raw", is_flag=True, help="Take each file's bytes as one text.")
+
+
+def encoding_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The arguments that `encode` and `count` share."""
+    shared = [_files, tokenizer_option, _special, _add_special_tokens, corpus_options, _raw]
+    for option in reversed([*shared, json_option]):
+        command = option(command)
+    return command
+
+
+@contextlib.contextmanager
+def offering_raw(raw: bool, read_as: str | None) -> Iterator[None]:
+    """Checks `--raw`, and names it if a file cannot be read the way its name suggests."""
+    if raw and read_as:
+        raise click.UsageError("give either --raw or --read-as, not both")
+    try:
+        yield
+    except FormatError as error:
+        if raw or read_as:
+            raise
+        raise FormatError(f"{error}; --raw takes a file's bytes as they are") from None
+
+
+@click.command()
+@encoding_options
+def encode(
+    files: tuple[str, ...],
+    tokenizer: str,
+    field: str,
+    read_as: str | None,
+    raw: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Print the ids of each file, or of standard input, on a line.
+
+    A corpus (JSON Lines, Parquet, a compressed file, a glob or a folder) has a line for each
+    document.
+    """
+    loaded = load(tokenizer)
+    with offering_raw(raw, read_as):
+        for name in files or ("-",):
+            if not raw and (read_as or _is_corpus(name)):
+                for ids in _documents(loaded, name, field, read_as, options):
+                    _print_line([",".join(map(str, ids)).encode()], as_json)
+                continue
+            with naming(name):
+                data = blocks(name) if raw else _not_packed(blocks(name))
+                _print_line(_flushing(_digits(loaded.encode_stream(**options), data)), as_json)
+
+
+@click.command()
+@_files
+@tokenizer_option
+@click.option("--skip-special-tokens", is_flag=True, help="Leave out tokens such as [CLS].")
+@json_option
+def decode(
+    files: tuple[str, ...], tokenizer: str, skip_special_tokens: bool, as_json: bool
+) -> None:
+    """Print the text of the ids in each file, or in standard input.
+
+    Ids may be separated by spaces, commas or newlines, or be a JSON list.
+    """
+    loaded = load(tokenizer)
+    for name in files or ("-",):
+        with naming(name):
+            ids = _read_ids(name)
+            if as_json:
+                print(json.dumps(loaded.decode(ids, skip_special_tokens=skip_special_tokens)))
+                continue
+            data = loaded.decode_bytes(ids, skip_special_tokens=skip_special_tokens)
+        if sys.stdout.isatty():
+            text = data.decode(errors="backslashreplace").removesuffix("\n")
+            print(re.sub(r"[^\n\t]+", lambda run: printable(run[0]), text))
+        else:
+            sys.stdout.buffer.write(data)
+
+
+@contextlib.contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Says which file an error is about."""
+    try:
+        yield
+    except HuoziError as error:
+        raise type(error)(f"{label(name)}: {error}") from None
+
+
+def blocks(name: str) -> Iterator[bytes]:
+    """A file's bytes as they arrive: a slow pipe is not waited on to fill a block."""
+    with click.open_file(name, "rb") as file:
+        while block := cast(io.BufferedIOBase, file).read1(_BLOCK):
+            yield block
+
+
+def _is_corpus(name: str) -> bool:
+    is_search = os.path.isdir(name) or not os.path.lexists(name)
+    return name != "-" and (is_search or corpus.is_named_as_corpus(name))
+
+
+def _documents(
+    tok: Tokenizer, name: str, field: str, read_as: str | None, options: dict[str, Any]
+) -> Iterator[list[int]]:
+    with corpus_inputs([name], once=read_as != "parquet") as sources:
+        for texts in corpus.native(corpus.find(sources, read_as), field).batches():
+            yield from tok.encode_batch(texts, **options).tolist()
+
+
+def _not_packed(data: Iterator[bytes]) -> Iterator[bytes]:
+    """`data`, unless it is an archive or the like, whose ids would pass for those of its text."""
+    head = next(data, b"")
+    if problem := Corpus.container(head):
+        raise FormatError(problem)
+    yield head
+    yield from data
+
+
+def _print_line(runs: Iterable[bytes], as_json: bool) -> None:
+    """Joins runs of ids, each with commas between its own."""
+    out = sys.stdout.buffer
+    opening, separator, closing = (b"[", b",", b"]\n") if as_json else (b"", b" ", b"\n")
+    started = False
+    for ids in filter(None, runs):
+        out.write(separator if started else opening)
+        out.write(ids if as_json else ids.translate(_SEPARATORS))
+        started = True
+    out.write(closing if started else opening + closing)
+
+
+def _flushing(runs: Iterable[bytes]) -> Iterator[bytes]:
+    """Sends on what was printed of each run before the next is waited for."""
+    for run in runs:
+        yield run
+        sys.stdout.buffer.flush()
+
+
+def _digits(stream: EncodeStream, data: Iterable[bytes]) -> Iterator[bytes]:
+    """The ids of `data`, some at a time, with commas between them."""
+    for block in data:
+        yield stream._feed_json(block)[1:-1]
+    yield ",".join(map(str, stream.finish())).encode()
+
+
+def _read_ids(name: str) -> Any:
+    import numpy as np
+
+    with click.open_file(name, "rb") as file:
+        data = file.read().removeprefix(codecs.BOM_UTF8)
+    data = _QUOTED_ID.sub(rb" \2 ", data).translate(_SEPARATORS)
+    if bad := _NOT_AN_ID.search(data):
+        line, word = data.count(b"\n", 0, bad.start()) + 1, bad[0][:40].decode(errors="replace")
+        raise FormatError(f"line {line}: {word!r} is not an id")
+    return np.fromstring(data.replace(b".0", b"").strip(), dtype=np.int64, sep=" ")

@@ -1,0 +1,125 @@
+"""`huozi evaluate` and `huozi show`."""
+
+from __future__ import annotations
+
+import dataclasses
+import glob
+import json
+import os
+from collections import Counter
+from collections.abc import Hashable, Sequence
+
+import click
+
+from huozi import corpus, evaluation
+from huozi.cli._common import (
+    check_output,
+    check_writable,
+    corpus_inputs,
+    corpus_options,
+    json_option,
+    read_text,
+)
+from huozi.evaluation.report import is_page, is_report
+
+_tokenizers_option = click.option(
+    "-t",
+    "--tokenizer",
+    "tokenizers",
+    multiple=True,
+    required=True,
+    metavar="[LABEL=]NAME",
+    help="A file, a folder, a Hub id or an OpenAI encoding name. Repeat it to compare.",
+)
+
+
+def _labelled(arguments: Sequence[str]) -> dict[str, str]:
+    """Sources by label. Without one, a source goes by its last part, unless another shares that."""
+    pairs = []
+    for argument in arguments:
+        label, _, source = argument.partition("=")
+        # A path may hold "=" too, as in lang=zh/*.parquet.
+        is_labelled = label and source and not (os.path.lexists(argument) or glob.glob(argument))
+        pairs.append((label, source) if is_labelled else ("", argument))
+    short = {source: os.path.basename(os.path.normpath(source)) for _, source in pairs}
+    uses = Counter(label or short[source] for label, source in pairs)
+    named: dict[str, str] = {}
+    for label, source in pairs:
+        label = label or (short[source] if uses[short[source]] == 1 else source)
+        if label in named:
+            raise click.UsageError(f"{label} is given twice")
+        named[label] = source
+    return named
+
+
+@click.command()
+@click.argument("corpora", nargs=-1, metavar="[[LABEL=]CORPUS]...")
+@_tokenizers_option
+@corpus_options
+@click.option("--parallel", is_flag=True, help="The corpora are translations, line by line.")
+@click.option("--base", metavar="LABEL", help="Implies --parallel.  [default: the first corpus]")
+@click.option(
+    "--window",
+    type=click.IntRange(1),
+    default=evaluation.WINDOW,
+    show_default=True,
+    help="The context, in tokens, for --parallel.",
+)
+@click.option("--threads", type=click.IntRange(1), help="[default: all cores]")
+@click.option("-o", "--out", metavar="FILE", help="Also write a page (.html) or JSON (.json).")
+@json_option
+def evaluate(
+    corpora: tuple[str, ...],
+    tokenizers: tuple[str, ...],
+    field: str,
+    read_as: str | None,
+    parallel: bool,
+    base: str | None,
+    window: int,
+    threads: int | None,
+    out: str | None,
+    as_json: bool,
+) -> None:
+    """Compare tokenizers on corpora.
+
+    Each corpus is a file, a folder or a quoted glob. With none, standard input is read.
+    """
+    sources = _labelled(corpora or ["stdin=-"])
+    named = _labelled(tokenizers)
+    earlier: frozenset[Hashable] = frozenset()
+    if out is not None:
+        is_page(out)
+        check_writable(out)
+        earlier = check_output(
+            [os.path.expanduser(out)], is_report, sources.values(), named.values()
+        )
+    with corpus_inputs(list(sources.values()), earlier) as inputs:
+        documents = {
+            label: corpus.documents(source, field=field, read_as=read_as)
+            for label, source in zip(sources, inputs, strict=True)
+        }
+        parallel = parallel or base is not None
+        report = evaluation.evaluate(
+            named, documents, parallel, base=base, window=window, threads=threads
+        )
+    print(report.to_json() if as_json else report)
+    if out is not None:
+        report.save(out)
+
+
+@click.command()
+@click.argument("text", required=False)
+@_tokenizers_option
+@click.option("-f", "--file", metavar="FILE", help="Read the text from a file.")
+@json_option
+def show(text: str | None, tokenizers: tuple[str, ...], file: str | None, as_json: bool) -> None:
+    """Colour the tokens of a text.
+
+    With no TEXT and no file, standard input is read.
+    """
+    if text is not None and file is not None:
+        raise click.UsageError("give either TEXT or --file, not both")
+    if text is None:
+        text = read_text(file or "-")
+    comparison = evaluation.show(_labelled(tokenizers), text)
+    print(json.dumps(dataclasses.asdict(comparison)["pieces"]) if as_json else comparison)

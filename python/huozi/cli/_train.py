@@ -1,0 +1,125 @@
+"""`huozi train`."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import tempfile
+import warnings
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import click
+
+from huozi import _cluster, _overwriting, training
+from huozi._escaping import printable
+from huozi.cli._common import (
+    check_output,
+    check_writable,
+    corpus_inputs,
+    corpus_options,
+    json_option,
+)
+from huozi.loading import load
+from huozi.tokenizer import Tokenizer, _saving
+
+_ONLY_FROM_SCRATCH = ("vocab_size", "algorithm", "split", "score", "byte_fallback")
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True)
+@click.option("-o", "--out", required=True, metavar="PATH", help="Where the tokenizer is saved.")
+@click.option("--format", metavar="NAME", help="As for convert.  [default: by the suffix]")
+@click.option("-a", "--algorithm", type=click.Choice(training.ALGORITHMS), help="[default: bpe]")
+@click.option("-n", "--vocab-size", type=int, help="Special tokens included.  [default: 32000]")
+@click.option("--split", metavar="NAME|REGEX", help="gpt2, cl100k, o200k, whitespace or none.")
+@click.option("--special", multiple=True, metavar="[ROLE=]TOKEN", help="Such as 'eos=</s>'.")
+@click.option("--score", type=click.Choice(training.SCORES), help="For wordpiece.")
+@click.option("--byte-fallback/--no-byte-fallback", default=None, help="For unigram.")
+@click.option("--extend", "base", metavar="TOKENIZER", help="Add to this BPE tokenizer instead.")
+@click.option("--new-tokens", type=int, help="With --extend.  [default: 5000]")
+@click.option("--weight", "weights", type=float, multiple=True, help="Once for each of FILES.")
+@click.option("--min-frequency", type=int, help="The fewest occurrences that make a token.")
+@click.option("--max-token-length", type=int, help="In bytes for bpe, else in characters.")
+@click.option("--max-words", type=int, help="Caps memory by forgetting rare words.")
+@corpus_options
+@click.option("--engine", type=click.Choice(_cluster.ENGINES), help="Where words are counted.")
+@click.option("--threads", type=int, help="[default: every core]")
+@json_option
+def train(
+    out: str,
+    format: str | None,
+    base: str | None,
+    special: tuple[str, ...],
+    as_json: bool,
+    **given: Any,
+) -> None:
+    """Train a tokenizer, or extend one.
+
+    FILES are corpus files, globs or folders, or - for standard input.
+    """
+    options = {name: value for name, value in given.items() if value not in (None, ())}
+    if base is None and "new_tokens" in options:
+        raise click.UsageError("--new-tokens goes with --extend; use --vocab-size")
+    if base is not None and (special or options.keys() & _ONLY_FROM_SCRATCH):
+        raise click.UsageError("--extend keeps the tokenizer's own set-up; use --new-tokens")
+    if options.get("split") == "none":
+        options["split"] = None
+    learn: Callable[..., Tokenizer]
+    if base is None:
+        setup = {name: options.pop(name) for name in _ONLY_FROM_SCRATCH if name in options}
+        learn = functools.partial(training.train, special_tokens=_specials(special), **setup)
+    else:
+        learn = load(base).extend
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("ignore", training.ShortVocabularyWarning)
+        files = options.pop("files")
+        earlier = _rehearse_saving(learn(texts=["a"]), out, format, files, base)
+        warnings.simplefilter("always", training.ShortVocabularyWarning)
+        with corpus_inputs(files, earlier) as inputs:
+            tokenizer = learn(files=inputs, **options)
+    for warning in caught:
+        click.echo(f"huozi: {printable(str(warning.message))}", err=True)
+    tokenizer.save(out, format=format)
+    report = {"path": out, "vocab_size": tokenizer.vocab_size}
+    click.echo(
+        json.dumps(report) if as_json else f"{printable(out)}: {tokenizer.vocab_size:,} tokens"
+    )
+
+
+def _rehearse_saving(
+    sample: Tokenizer, out: str, format: str | None, files: tuple[str, ...], base: str | None
+) -> frozenset[Hashable]:
+    """Fails now if saving a tokenizer like `sample` would fail after hours, or replace an input.
+
+    Returns the files of an earlier tokenizer that saving will replace.
+    """
+    path = os.path.expanduser(out)
+    format = _saving.format_of(path, format)
+    if os.path.isdir(path) and format != "huggingface":
+        raise click.UsageError(f"{out} is a folder")
+    if os.path.isfile(path) and format == "huggingface" and not path.lower().endswith(".json"):
+        raise click.UsageError(f"{out} is a file, but would be written as a folder")
+    check_writable(out)
+    with tempfile.TemporaryDirectory() as scratch:
+        saved = os.path.join(scratch, "sample")
+        sample.save(saved, format=format)
+        names = os.listdir(saved) if os.path.isdir(path) else None
+    targets = [path] if names is None else [os.path.join(path, name) for name in names]
+    is_update = os.path.exists(path) and _overwriting.holds_tokenizer(path, format)
+    # A base's own folder may be saved over whatever its format, since its other files stay.
+    bases = [base] if base is not None and names is None else []
+    return check_output(targets, lambda _: is_update, files, bases)
+
+
+def _specials(given: tuple[str, ...]) -> dict[str, str | list[str]]:
+    """As `train` takes them: a token without a role goes in a list, under a key of its own."""
+    specials: dict[str, str | list[str]] = {}
+    for number, text in enumerate(given):
+        role, equals, token = text.partition("=")
+        if not (equals and role.isidentifier()):
+            specials[str(number)] = [text]
+        elif specials.setdefault(role, token) != token:
+            raise click.UsageError(f"--special gives the role {role} to two tokens")
+    return specials

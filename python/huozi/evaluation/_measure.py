@@ -1,0 +1,94 @@
+"""Compression, coverage and round trip: one tokenizer over whole corpora."""
+
+from __future__ import annotations
+
+import codecs
+import functools
+import operator
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from huozi import _core
+from huozi.evaluation._proxy import bits_per_byte
+from huozi.evaluation._sample import Sample, code_points, is_whitespace, spans
+from huozi.evaluation.results import Result, ratio
+
+
+class Meter:
+    def __init__(self, tokenizer: _core.Tokenizer, threads: int | None) -> None:
+        self.tokenizer = tokenizer
+        self.encode = functools.partial(
+            tokenizer.encode_batch, add_special_tokens=False, threads=threads
+        )
+        # `vocab_size` would count the gaps between ids, and a dictionary's words that share one.
+        self.vocabulary_ids = len({*tokenizer.vocab.values(), tokenizer.unk_id} - {None})
+        self.used: set[int] = set()
+
+    def measure(self, sample: Sample) -> Result:
+        dropped = dropped_characters(self.tokenizer, sample.characters)
+        uses: Counter[int] = Counter()
+        unknown = restored = 0
+        for group in sample.groups:
+            batch = self.encode(group)
+            ids, counts = np.unique(batch.ids, return_counts=True)
+            uses.update(dict(zip(ids.tolist(), counts.tolist(), strict=True)))
+            unknown += self._unknown(group, batch, dropped)
+            restored += sum(map(operator.eq, self.tokenizer.decode_batch(batch), group))
+        self.used.update(uses)
+        size, tokens = sample.size, uses.total()
+        lost = sum(sample.characters[character] for character in dropped)
+        fragmented = sum(count for id, count in uses.items() if self._starts_a_fragment(id))
+        return Result(
+            tokens=tokens,
+            characters_per_token=ratio(size.characters, tokens),
+            bytes_per_token=ratio(size.bytes, tokens),
+            tokens_per_word=ratio(tokens, size.words),
+            unknown_characters=unknown,
+            dropped_characters=lost,
+            uncovered_character_share=(unknown + lost) / size.characters,
+            # A normalizer can make several fragmented characters out of one.
+            fragmented_character_share=min(1.0, fragmented / size.characters),
+            round_trip_document_share=restored / size.documents,
+            vocabulary_used_share=len(uses) / self.vocabulary_ids,
+            proxy_bits_per_byte=bits_per_byte(
+                self.tokenizer, sample.passages, self.encode(sample.passages), self.vocabulary_ids
+            ),
+        )
+
+    def _unknown(self, texts: list[str], batch: _core.Batch, dropped: set[str]) -> int:
+        """How many characters UNK tokens stand for. One UNK may be a run, or a whole word."""
+        unk = self.tokenizer.unk_id
+        if unk is None or not (is_unk := batch.ids == unk).any():
+            return 0
+        rows = np.repeat(np.arange(len(texts)), batch.lengths)
+        affected = np.bincount(rows[is_unk], minlength=len(texts)) > 0
+        texts = [texts[row] for row in np.flatnonzero(affected)]
+        starts, ends = spans(self.tokenizer, texts)[is_unk[affected[rows]]].T
+        codes = code_points("".join(texts))
+        opened, closed = (np.bincount(edges, minlength=len(codes) + 1) for edges in (starts, ends))
+        inside = codes[np.cumsum(opened - closed)[:-1] > 0]
+        return int(np.count_nonzero(~np.isin(inside, code_points("".join(dropped)))))
+
+    def _starts_a_fragment(self, id: int) -> bool:
+        """Of the tokens that share a character, only the first ends in an unfinished sequence."""
+        token = self.tokenizer.decode_bytes([id])
+        return codecs.utf_8_decode(token, "ignore", False)[1] < len(token)
+
+
+def dropped_characters(tokenizer: _core.Tokenizer, among: Iterable[str]) -> set[str]:
+    """Those that, encoded alone, give no UNK and come back as nothing or with a byte missing.
+
+    Offsets cannot tell: a token's span takes in what a normalizer removed from inside it.
+    """
+    characters = [character for character in among if not is_whitespace(character)]
+    batch = tokenizer.encode_batch(characters, add_special_tokens=False)
+    return {
+        character
+        for character, ids, text in zip(
+            characters, batch.tolist(), tokenizer.decode_batch(batch), strict=True
+        )
+        if tokenizer.unk_id not in ids
+        and (not text.strip(" ") or ("\ufffd" in text and character != "\ufffd"))
+    }

@@ -1,0 +1,66 @@
+"""Reads corpora that are translations of one another, and checks that they line up."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+
+from huozi import corpus
+from huozi.errors import InvalidValueError
+from huozi.evaluation._sample import checked
+
+_LINE_END = re.compile(r"\r\n?|\n")
+
+
+def aligned(corpora: Mapping[str, Iterable[str]]) -> dict[str, list[str]]:
+    """Each corpus's documents. A plain text file has one a line, unless it was to be read whole."""
+    rows = {name: checked(name, _rows(documents)) for name, documents in corpora.items()}
+    _check(rows, "documents")
+    # A text that was read whole would hide a missing line, unless that reading was asked for.
+    from_files = any(isinstance(documents, corpus.Documents) for documents in corpora.values())
+    if not from_files and all(len(texts) == 1 for texts in rows.values()):
+        lines = {name: _trimmed(texts[0].split("\n")) for name, texts in rows.items()}
+        if max(map(len, lines.values())) > 1:
+            _check(lines, "lines")
+    return {name: [text for text in texts if not _is_blank(text)] for name, texts in rows.items()}
+
+
+def _rows(documents: Iterable[str]) -> Iterable[str]:
+    """Blank lines are kept, since dropping one would shift the rest against the other corpora."""
+    if not isinstance(documents, corpus.Documents) or documents.started:
+        return documents
+    rows: list[str] = []
+    for file in documents.files:
+        by_line = file.kind == "lines" or (file.kind == "text" and file.guessed)
+        whole = file._replace(kind="text") if by_line else file
+        for text in corpus.Documents([whole], documents.field):
+            rows += _trimmed(_LINE_END.split(text)) if by_line else [text]
+    return rows
+
+
+def _trimmed(lines: list[str]) -> list[str]:
+    """With lines of spaces emptied, and none of those at the end."""
+    lines = [line if line.strip() else "" for line in lines]
+    while lines and not lines[-1]:
+        lines.pop()
+    return lines
+
+
+def _is_blank(text: str) -> bool:
+    return not text.strip("\r\n")
+
+
+def _check(rows: Mapping[str, list[str]], unit: str) -> None:
+    lengths = {name: len(texts) for name, texts in rows.items()}
+    if len(set(lengths.values())) > 1:
+        raise InvalidValueError(
+            f"parallel corpora need equally many {unit}, not {lengths} (each line of a plain text "
+            "file is one, blank or not, unless read_as='text' or --read-as text)"
+        )
+    for number, texts in enumerate(zip(*rows.values(), strict=True), 1):
+        blank = [name for name, text in zip(rows, texts, strict=True) if _is_blank(text)]
+        if 0 < len(blank) < len(rows):
+            raise InvalidValueError(
+                f"line or document {number} is blank in {blank[0]!r}, but not in every parallel "
+                "corpus: a translation is missing, or the lines have shifted"
+            )

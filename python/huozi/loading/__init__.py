@@ -1,0 +1,58 @@
+"""`huozi.load`. Loading from a path imports nothing more, so that it starts quickly."""
+
+from __future__ import annotations
+
+import os
+
+from huozi import _core
+from huozi.errors import InvalidTypeError, InvalidValueError
+from huozi.tokenizer import Tokenizer
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+
+def load(
+    source: str | os.PathLike[str],
+    *,
+    revision: str | None = None,
+    split: str | None = None,
+    special_tokens: Mapping[str, int] | None = None,
+    lowercase: bool | None = None,
+    mmap: bool = False,
+) -> Tokenizer:
+    """Load a file, a model's folder, one of OpenAI's encodings by name, or a model on the Hub.
+
+    `revision` picks a branch, tag or commit on the Hub. `split` (a regex, or a name such as
+    "cl100k") and `special_tokens` complete a rank file, and `lowercase` a `vocab.txt`.
+    With `mmap`, processes share one copy of a saved dictionary, whose file must not be rewritten.
+    """
+    path, encoding = resolve(source, revision)
+    try:
+        specials = None if special_tokens is None else list(special_tokens.items())
+        return Tokenizer(_core.load_path(path, split, specials, encoding, lowercase, mmap))
+    except (AttributeError, TypeError) as error:
+        raise InvalidTypeError(
+            "split is a str, special_tokens maps str to int, "
+            f"and lowercase and mmap are bools: {error}"
+        ) from None
+    except (OverflowError, UnicodeEncodeError) as error:
+        raise InvalidValueError(f"split or special_tokens is out of range: {error}") from None
+
+
+def resolve(source: str | os.PathLike[str], revision: str | None = None) -> tuple[str, str | None]:
+    """The local path of `source`, downloaded if need be, and the encoding that it names, if any."""
+    if not isinstance(source, (str, os.PathLike)):
+        raise InvalidTypeError(f"a tokenizer is named by a str or a path, not {source!r:.60}")
+    path = os.path.expanduser(source)
+    if isinstance(source, str) and (revision is not None or not os.path.exists(path)):
+        from huozi.loading import _download
+
+        if source in _download.ENCODINGS and revision is None:
+            return _download.encoding_file(source), _download.ENCODINGS[source][0]
+        if _download.could_be_hub_id(source, revision):
+            return _download.hub_folder(source, revision), None
+    if revision is not None:
+        raise InvalidValueError(f"revision is only for a model on the Hub, which {path!r} is not")
+    return path, None
