@@ -194,7 +194,7 @@ def test_switching_between_two_templates_builds_no_more_mirrors(eager, monkeypat
     first = fast.backend_tokenizer.post_processor
     fast.update_post_processor()
     bare, second = fast(TEXTS), fast.backend_tokenizer.post_processor
-    monkeypatch.delattr(mirror, "Mirror")
+    monkeypatch.delattr(_mirror, "Mirror")
     for template, expected in [(first, plain(TEXTS)), (second, bare)] * 2:
         fast.backend_tokenizer.post_processor = template
         assert went_through_huozi(batch := fast(TEXTS)) and batch == expected
