@@ -27,9 +27,10 @@ def install(*requirements: str | Path) -> None:
 
 
 def test(arguments: list[str]) -> None:
-    """pytest, with any arguments, and then `cargo test`"""
+    """gets the test data; then pytest on every core, with any arguments, and `cargo test`"""
     install("--editable", ".[test]")
-    run(PYTHON, "-m", "pytest", *arguments)
+    run(PYTHON, "scripts/fetch_test_data.py")
+    run(PYTHON, "-m", "pytest", "--numprocesses=auto", "--dist=loadfile", *arguments)
     run("cargo", "test")
 
 

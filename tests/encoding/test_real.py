@@ -12,6 +12,7 @@ from support import families, oracles, real
 
 CONTEXTS = ["a{0}b", " {0}{0} ", "A{0}a1{0}2", "!{0}'s", "\n{0}\n", "活{0}字", "e{0}\u0316"]
 JSON = [name for name in real.VOCABS if real.file_name(name).endswith(".json")]
+CHARACTER_MAPPED = ["t5", "xlmr"]
 
 
 def check(name, texts, decode=True):
@@ -72,9 +73,8 @@ def covers(token, span, expected):
     return span[0] <= expected[0] <= expected[1] <= span[1]
 
 
-def within_the_text(token, span, expected):
-    """The reference's spans drift once a character map has deleted a character."""
-    return 0 <= span[0] <= span[1] <= 100
+def same_or_covers(token, span, expected):
+    return same_span(token, span, expected) or covers(token, span, expected)
 
 
 def check_offsets(name, texts, agree=same_span):
@@ -90,9 +90,26 @@ def check_offsets(name, texts, agree=same_span):
 
 @pytest.mark.parametrize("name", JSON)
 def test_offsets_of_awkward_text(name):
-    agree = {"modernbert": covers, "t5": within_the_text, "xlmr": within_the_text}
+    agree = {"modernbert": covers, "t5": same_or_covers, "xlmr": same_or_covers}
     texts = [families.text(seed % 21 * 5, seed) for seed in range(200)]
+    if name in CHARACTER_MAPPED:
+        # The reference's spans drift after a deleted character, which the next test covers.
+        normalize = oracles.real(name).inner.normalizer.normalize_str
+        texts = ["".join(c for c in text if normalize(f"a{c}b") != "ab") for text in texts]
     check_offsets(name, texts, agree.get(name, same_span))
+
+
+@pytest.mark.parametrize("name", CHARACTER_MAPPED)
+def test_offsets_after_a_character_that_the_map_deletes(name):
+    reference = oracles.real(name).inner
+    plain = "Low tide at six, high at noon"
+    expected = reference.encode(plain, add_special_tokens=False)
+    for at in range(len(plain) + 1):
+        text = plain[:at] + "\x01\x02" + plain[at:]
+        found = real.tokenizer(name).tokenize(text, add_special_tokens=False)
+        assert found.ids == expected.ids
+        sources = [text[start:end].replace("\x01\x02", "") for start, end in found.offsets]
+        assert [s.strip() for s in sources] == [token.lstrip("▁") for token in expected.tokens]
 
 
 @pytest.mark.parametrize("name", JSON)

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-DATA = Path(os.environ.get("HUOZI_TEST_DATA", Path(__file__).parents[3] / "shared" / "data"))
+# The first that has a file gives it. `scripts/fetch_test_data.py` fills the last.
+DATA_FOLDERS = [os.environ.get("HUOZI_TEST_DATA"), Path(__file__).parents[2] / ".test-data"]
 FULL = os.environ.get("HUOZI_TEST_FULL") == "1"
 CORPORA = ["en", "code", "zh", "multi"]
 HUB = {
@@ -37,9 +38,10 @@ VOCABS = [*HUB, *LOCAL]
 
 
 def data_file(relative):
-    if not (DATA / relative).exists():
-        pytest.skip(f"{relative} is not in the test data folder (HUOZI_TEST_DATA)")
-    return DATA / relative
+    for folder in filter(None, DATA_FOLDERS):
+        if Path(folder, relative).exists():
+            return Path(folder, relative)
+    pytest.skip(f"{relative} is in neither .test-data nor HUOZI_TEST_DATA")
 
 
 def hub_file(repo, name):
