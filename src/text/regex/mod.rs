@@ -1,10 +1,14 @@
 //! Patterns, each matched as its own format's library would.
 //!
 //! A regex runs on that library's engine, unless [`Shape`] shows that an automaton, which is faster
-//! and never backtracks, must find the same matches.
+//! and never backtracks, must find the same matches. A build without Oniguruma runs on fancy-regex
+//! what both engines read alike, and refuses the rest.
 
 mod automaton;
+mod dialects;
 pub mod known;
+#[cfg(feature = "oniguruma")]
+mod oniguruma;
 mod shape;
 
 use std::fmt::Display;
@@ -12,10 +16,11 @@ use std::ops::Range;
 
 use memchr::memmem::Finder;
 
-use crate::base::lazy::{Lazy, Once, without_fork};
+use crate::base::lazy::Once;
 use crate::base::unicode::CharMemo;
 use crate::{Error, Result};
 use automaton::Automaton;
+use dialects::is_shared_syntax;
 use shape::Shape;
 
 /// The longest regex, in bytes.
@@ -71,6 +76,11 @@ impl Matcher {
         }
         let portable = is_known(source);
         let regex = Regex::new(source, oniguruma && !portable);
+        if !cfg!(feature = "oniguruma") && regex.oniguruma && !is_portable(source) {
+            return Err(Error::Unsupported(format!(
+                "the regex {source:?} needs Oniguruma: turn on huozi's Cargo feature \"oniguruma\""
+            )));
+        }
         if !portable && source != WORDS {
             regex.engine()?;
         }
@@ -99,20 +109,10 @@ impl Matcher {
             Self::Regex(_) if text.is_empty() => Ok(()),
             Self::Regex(regex) => match regex.engine()? {
                 Engine::Automaton(automaton) => automaton.each(text, found),
-                Engine::Oniguruma(engine) => regex.each(text, &mut found, &|from| {
-                    let (mut region, options) =
-                        (onig::Region::new(), onig::SearchOptions::SEARCH_OPTION_NONE);
-                    let (to, limits) = (text.len(), onig::MatchParam::default());
-                    let at = engine.search_with_param(
-                        text,
-                        from,
-                        to,
-                        options,
-                        Some(&mut region),
-                        limits,
-                    )?;
-                    Ok(at.and_then(|_| region.pos(0)).map(|(start, end)| start..end))
-                }),
+                #[cfg(feature = "oniguruma")]
+                Engine::Oniguruma(engine) => {
+                    regex.each(text, &mut found, &|from| oniguruma::find(engine, text, from))
+                }
                 Engine::Fancy(engine) => regex.each(text, &mut found, &|from| {
                     Ok(engine.find_from_pos(text, from)?.map(|found| found.range()))
                 }),
@@ -151,32 +151,13 @@ pub struct Regex {
     engine: Once<Result<Engine, String>>,
 }
 
-/// The regexes that mean the same to Oniguruma as to the Rust crates, but for a few characters in
-/// `\w`. Left out are line anchors, flags, nested classes, stacked repeats, three named classes,
-/// and caseless letters that Oniguruma also finds in a ligature or in `ß`.
-static SHARED_SYNTAX: Lazy<onig::Regex> = Lazy::new(|| {
-    let grammar = r"(?x)
-        (?<escape> \\ (?: [sSdDwWrntf] | x\{\h+\} | u\h{4} | [!-/:;=?@\[-^`{-~]
-            | [pP]\{ (?! Graph|Print|Word ) [A-Z][a-z]* \} ) ){0}
-        \A (?> \g<escape> | \\[Az] | [^\\\[\](){}*+?^$] | \(\?(?:[:>]|<?[=!]) | \((?![?*]) | \)
-            | \[ \^?+ (?> \g<escape> | (?!&&|--|~~) [^\[\]\\] )+ \]
-            | (?> [*+?][?+]? | \{\d+(?:,\d*)?\} ) (?![*+?{])
-            | \(\?i: (?> (?!s[st]|f[fil]) [a-z'|] | \[[a-z]+\](?<!\[.\]) )+ \) )*+ \z";
-    compile_oniguruma(grammar).expect("the grammar is valid")
-});
-
-/// The crate compiles under a global lock, which the child of a `fork` must not inherit.
-fn compile_oniguruma(source: &str) -> Result<onig::Regex, onig::Error> {
-    without_fork(|| onig::Regex::new(source))
-}
-
 fn has_words(regex: &str) -> bool {
     regex.contains(r"\w") || regex.contains(r"\W")
 }
 
 /// Whether Oniguruma and tiktoken are sure to read a regex alike.
 pub fn is_portable(regex: &str) -> bool {
-    !has_words(regex) && SHARED_SYNTAX.is_match(regex)
+    !has_words(regex) && is_shared_syntax(regex)
 }
 
 impl Regex {
@@ -193,7 +174,7 @@ impl Regex {
     }
 
     fn shape(&self) -> Option<&Shape> {
-        let readable = || !self.oniguruma || SHARED_SYNTAX.is_match(&self.source);
+        let readable = || !self.oniguruma || is_shared_syntax(&self.source);
         let parse = || readable().then(|| Shape::new(&self.source))?;
         self.shape.get_or_init(parse).as_ref()
     }
@@ -207,14 +188,13 @@ impl Regex {
         if let Some(patterns) = self.regular()
             && let Some(automaton) = Automaton::new(patterns)
         {
-            Ok(Engine::Automaton(Box::new(automaton)))
-        } else if self.oniguruma {
-            let regex = compile_oniguruma(&self.source);
-            regex.map(Engine::Oniguruma).map_err(|e| e.to_string())
-        } else {
-            let regex = fancy_regex::Regex::new(&self.source);
-            regex.map(Engine::Fancy).map_err(|e| e.to_string())
+            return Ok(Engine::Automaton(Box::new(automaton)));
         }
+        #[cfg(feature = "oniguruma")]
+        if self.oniguruma {
+            return oniguruma::compile(&self.source).map(Engine::Oniguruma);
+        }
+        fancy_regex::Regex::new(&self.source).map(Engine::Fancy).map_err(|e| e.to_string())
     }
 
     /// Reports what a backtracking engine finds, but no empty match where the last one ended.
@@ -250,6 +230,7 @@ type Search = Result<Option<Range<usize>>, Box<dyn std::error::Error>>;
 
 enum Engine {
     Automaton(Box<Automaton>),
+    #[cfg(feature = "oniguruma")]
     Oniguruma(onig::Regex),
     Fancy(fancy_regex::Regex),
 }
