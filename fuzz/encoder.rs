@@ -5,7 +5,8 @@
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
-use huozi::text::origins::{Edges, View};
+use huozi::text::edges::Edges;
+use huozi::text::origins::{View};
 use huozi::base::parallel::Control;
 use huozi::text::regex::known;
 use huozi::pipeline::pretokenize::{Pieces, PreTokenizers};

@@ -13,7 +13,8 @@ use crate::base::lazy::{Lazy, Once};
 use crate::base::unicode::CharSet;
 use crate::pipeline::normalize::Normalizers;
 use crate::spec::{AddedToken, ModelSpec, Spec};
-use crate::text::origins::{Edges, TrackedStr};
+use crate::text::edges::{Edges, Start};
+use crate::text::origins::TrackedStr;
 use crate::vocab::MAX_IDS;
 use crate::vocab::trie::Trie;
 use crate::{Error, Result};
@@ -78,8 +79,8 @@ pub(super) struct Added {
     controls: Vec<u64>,
     /// Those that the model may always yield, special or not, since text would be lost without them.
     pub needed: HashSet<u32>,
-    /// For the [`Edges`] of the text after an inline token.
-    pub after_inline: u8,
+    /// How the text after an inline token starts.
+    pub after_inline: Start,
 }
 
 impl Added {
@@ -89,7 +90,7 @@ impl Added {
         needed.extend(spec.model.unk());
         // sentencepiece's running score goes on across an inline token, as within one piece.
         let sums = matches!(&spec.model, ModelSpec::Unigram(model) if model.sentencepiece);
-        let after_inline = if sums { Edges::IN_PIECE } else { 1 };
+        let after_inline = if sums { Start::InsidePiece } else { Start::NEW_PIECE };
         let (mut raw, mut normalized) = (Vec::new(), Vec::new());
         for token in tokens {
             let list = if token.normalized { &mut normalized } else { &mut raw };
@@ -122,7 +123,7 @@ pub(super) struct Matcher {
     /// Each token with the spelling that it is matched by.
     tokens: Vec<(String, AddedToken)>,
     any_ordinary: bool,
-    after_inline: u8,
+    after_inline: Start,
     finder: Once<Option<Finder>>,
     neighbours: Once<Neighbours>,
 }
@@ -158,7 +159,7 @@ pub(super) enum Found<'a> {
 }
 
 impl Matcher {
-    fn new(mut tokens: Vec<(String, AddedToken)>, after_inline: u8) -> Self {
+    fn new(mut tokens: Vec<(String, AddedToken)>, after_inline: Start) -> Self {
         tokens.retain(|token| !token.0.is_empty());
         Self {
             any_ordinary: tokens.iter().any(|token| !token.1.special),
@@ -200,7 +201,7 @@ impl Matcher {
         let idle = self.tokens.is_empty()
             || !self.any_ordinary && matches!(special, Special::Text | Special::Guarded(_));
         let mut search = Search::new(view, special);
-        let mut continues = edges.continues;
+        let mut start = edges.start;
         loop {
             let done = search.done;
             let found =
@@ -208,12 +209,12 @@ impl Matcher {
             let end = found.as_ref().map_or(view.text.len(), |found| found.1.start);
             if done < end {
                 let open_end = found.as_ref().map_or(edges.open_end, |found| found.0.inline);
-                visit(Found::Text(view.slice(done..end), Edges { continues, open_end }))?;
+                visit(Found::Text(view.slice(done..end), Edges { start, open_end }))?;
             }
             let Some((token, range)) = found else {
                 return Ok(());
             };
-            continues = if token.inline { self.after_inline } else { 0 };
+            start = if token.inline { self.after_inline } else { Start::Segment };
             visit(Found::Token(token, view.slice(range)))?;
         }
     }

@@ -4,7 +4,8 @@ use super::{Options, Special, Tokenizer};
 use crate::pipeline::normalize::{NormalizeScratch, Normalizers};
 use crate::spec::{AddedToken, ModelSpec, NormalizerSpec, PreTokenizerSpec};
 use crate::text::byte_spelling;
-use crate::text::origins::{Edges, TrackedStr};
+use crate::text::edges::{Edges, Start};
+use crate::text::origins::TrackedStr;
 use crate::{Error, Result, format};
 
 impl Tokenizer {
@@ -99,7 +100,7 @@ impl Tokenizer {
         };
         let (content, scratch) =
             (TrackedStr::untracked(&token.content), &mut NormalizeScratch::default());
-        let inside = Edges { continues: 1, open_end: true };
+        let inside = Edges { start: Start::NEW_PIECE, open_end: true };
         let normalized = normalizers.apply(content, inside, scratch)?.text;
         if normalized.is_empty() || spaces(normalized) != spaces(content.text) {
             return Ok(false);

@@ -9,7 +9,7 @@ use crate::base::memory;
 use crate::pipeline::model::Sampler;
 use crate::spec::ModelSpec;
 use crate::text::Text;
-use crate::text::origins::Edges;
+use crate::text::edges::Edges;
 use crate::{Error, Result};
 
 /// In units of the text. A window and all that is derived from it stay in the CPU's cache.
@@ -128,7 +128,7 @@ impl EncodeLoop {
             tokenizer, options: options @ Options { special, .. }, interrupted, gap, ..
         } = context;
         let Self { front, back } = self;
-        if part.edges.continues == 0 {
+        if part.edges.start.starts_segment() {
             if matches!(special, Special::Within(_)) && options.max_length.is_none() {
                 check_positions(part.text.len())?;
             }

@@ -12,7 +12,8 @@ use crate::pipeline::model::unigram::past_user_defined;
 use crate::pipeline::normalize::NormalizeScratch;
 use crate::spec::AddedToken;
 use crate::text::Text;
-use crate::text::origins::{Edges, TrackedStr};
+use crate::text::edges::{Edges, Start};
+use crate::text::origins::TrackedStr;
 use crate::{Error, Result};
 
 /// The units `range` of a text stand for the added token `id`.
@@ -37,8 +38,8 @@ struct Neighbour<'a> {
     token: &'a AddedToken,
     /// It is matched in the output of normalizers, which therefore see no end of a text beside it.
     is_normalized: bool,
-    /// For the [`Edges`] of the text after it.
-    continues: u8,
+    /// How the text after it starts.
+    next_start: Start,
     /// What normalizers put before and after the token when it is a text of its own.
     lead: String,
     trail: String,
@@ -49,13 +50,18 @@ impl<'a> Neighbour<'a> {
         let token = tokenizer.added_token(id);
         let token = token.ok_or_else(|| Error::Invalid(format!("id {id} is no added token")))?;
         let is_normalized = token.normalized && !tokenizer.spec.normalizers.is_empty();
-        let continues =
-            if token.inline { tokenizer.added.after_inline } else { is_normalized.into() };
+        let next_start = if token.inline {
+            tokenizer.added.after_inline
+        } else if is_normalized {
+            Start::NEW_PIECE
+        } else {
+            Start::Segment
+        };
         let mut neighbour =
-            Self { token, is_normalized, continues, lead: "".into(), trail: "".into() };
+            Self { token, is_normalized, next_start, lead: "".into(), trail: "".into() };
         if is_normalized {
             let content = TrackedStr::untracked(&token.content);
-            let inside = Edges { continues: 1, open_end: true };
+            let inside = Edges { start: Start::NEW_PIECE, open_end: true };
             let core = tokenizer.normalizers.apply(content, inside, scratch)?.text.to_owned();
             let alone = tokenizer.normalizers.apply(content, Edges::default(), scratch)?.text;
             if let Some((lead, trail)) = alone.rsplit_once(&core) {
@@ -84,7 +90,7 @@ impl<'a> Gap<'a> {
 
     fn part(&self) -> Part<'a> {
         let edges = Edges {
-            continues: self.before.map_or(0, |mark| mark.continues),
+            start: self.before.map_or(Start::Segment, |mark| mark.next_start),
             open_end: self.after.is_some_and(Neighbour::is_inside_text),
         };
         if !self.text.is_empty() {
@@ -92,13 +98,13 @@ impl<'a> Gap<'a> {
         }
         // An inline token at an end of a text still has the space that normalizers add there.
         let text = match (self.before, self.after) {
-            (_, Some(after)) if after.token.inline && edges.continues == 0 => &after.lead,
+            (_, Some(after)) if after.token.inline && edges.start.starts_segment() => &after.lead,
             (Some(before), _) if before.token.inline && !edges.open_end => &before.trail,
             _ => "",
         };
         Part {
             text: text.into(),
-            edges: Edges { continues: edges.continues.max(1), open_end: true },
+            edges: Edges { start: edges.start.inside_segment(), open_end: true },
         }
     }
 

@@ -41,7 +41,7 @@ impl Tokenizer {
     pub(super) fn frame_of(&self, part: Part, options: &Options) -> [&[u32]; 2] {
         let [before, after] = self.frame(options);
         [
-            if part.edges.continues == 0 { before } else { &[] },
+            if part.edges.start.starts_segment() { before } else { &[] },
             if part.edges.open_end { &[] } else { after },
         ]
     }

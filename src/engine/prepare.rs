@@ -8,7 +8,8 @@ use crate::pipeline::normalize;
 use crate::pipeline::pretokenize::Pieces;
 use crate::pipeline::pretokenize::fast::Spans;
 use crate::spec::{AddedToken, ModelSpec};
-use crate::text::origins::{Edges, Origin, TrackedStr};
+use crate::text::edges::{Edges, Start};
+use crate::text::origins::{Origin, TrackedStr};
 use crate::vocab::adjacency::Adjacency;
 use crate::{Error, Result};
 
@@ -76,7 +77,7 @@ impl Preparer {
             Ok(text) => text,
             Err(bytes) => return self.run_invalid(request, bytes, window.edges, position, visit),
         };
-        let at_start = window.edges.continues == 0 && gap.is_none_or(Gap::starts_the_text);
+        let at_start = window.edges.start.starts_segment() && gap.is_none_or(Gap::starts_the_text);
         self.origins.clear();
         if request.offsets
             || matches!(special, Special::Within(_))
@@ -163,15 +164,15 @@ impl Preparer {
         position: &mut u32,
         mut visit: &mut dyn FnMut(Event) -> Result<()>,
     ) -> Result<()> {
-        let mut continues = edges.continues;
+        let mut start = edges.start;
         for chunk in bytes.utf8_chunks() {
             let open_end = edges.open_end || !chunk.invalid().is_empty();
-            let valid = Part { text: chunk.valid().into(), edges: Edges { continues, open_end } };
+            let valid = Part { text: chunk.valid().into(), edges: Edges { start, open_end } };
             self.run(request, valid, position, &mut visit)?;
             if !chunk.invalid().is_empty() {
                 visit(Event::Invalid(chunk.invalid()))?;
             }
-            continues = Edges::IN_PIECE - 1;
+            start = Start::AfterInvalidBytes;
         }
         Ok(())
     }

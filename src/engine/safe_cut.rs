@@ -8,7 +8,7 @@ use crate::base::lazy::Once;
 use crate::pipeline::pretokenize::CutVerdict;
 use crate::spec::ModelSpec;
 use crate::text::Text;
-use crate::text::origins::Edges;
+use crate::text::edges::{Edges, Start};
 
 /// A stretch of a text between safe cuts.
 #[derive(Clone, Copy, Debug)]
@@ -26,7 +26,7 @@ impl<'a> Part<'a> {
         let (head, tail) = (self.text.slice(0..cut.at), self.text.slice(cut.at..self.text.len()));
         (
             Self { text: head, edges: Edges { open_end: true, ..self.edges } },
-            Self { text: tail, edges: Edges { continues: cut.continues, ..self.edges } },
+            Self { text: tail, edges: Edges { start: cut.start, ..self.edges } },
         )
     }
 }
@@ -34,8 +34,8 @@ impl<'a> Part<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct Cut {
     pub at: usize,
-    /// For the [`Edges`] of the text after the cut.
-    pub continues: u8,
+    /// How the text after the cut starts.
+    pub start: Start,
 }
 
 /// What the half after a cut may need from the half before.
@@ -100,8 +100,8 @@ impl Tokenizer {
         let characters = (0..text.len()).filter_map(|at| text.char_at(at));
         characters.skip(size).find_map(|(a, at)| {
             let (b, next) = text.char_at(at)?;
-            let continues = self.judge(a, b, text.char_at(next)?.0, Order::InTurn)?;
-            Some(Cut { at, continues })
+            let start = self.judge(a, b, text.char_at(next)?.0, Order::InTurn)?;
+            Some(Cut { at, start })
         })
     }
 
@@ -122,22 +122,22 @@ impl Tokenizer {
         if slot.load(Relaxed) == key {
             return None;
         }
-        let continues = self.judge(a, b, text.char_at(next)?.0, order);
+        let start = self.judge(a, b, text.char_at(next)?.0, order);
         // If even a plain letter after the pair does not help, nothing is likely to.
-        if continues.is_none() && self.judge(a, b, 'q', order).is_none() {
+        if start.is_none() && self.judge(a, b, 'q', order).is_none() {
             slot.store(key, Relaxed);
         }
-        Some(Cut { at, continues: continues? })
+        Some(Cut { at, start: start? })
     }
 
-    fn judge(&self, a: char, b: char, c: char, order: Order) -> Option<u8> {
+    fn judge(&self, a: char, b: char, c: char, order: Order) -> Option<Start> {
         if let ModelSpec::Dictionary(dictionary) = &self.spec.model {
             let safe = if order == Order::Any {
                 dictionary.is_safe_cut(a, b)
             } else {
                 !dictionary.may_join(a, b)
             };
-            return safe.then_some(Edges::IN_PIECE);
+            return safe.then_some(Start::InsidePiece);
         }
         if self.added.raw.disturbed_by_cut(a, b, Some(c)) {
             return None;
@@ -148,16 +148,16 @@ impl Tokenizer {
                 match self.pre_tokenizers.judge_cut(a, b) {
                     _ if self.added.normalized.disturbed_by_cut(a, b, c_normalized) => None,
                     CutVerdict::Unsafe => None,
-                    CutVerdict::Between(continues) => Some(continues),
+                    CutVerdict::Between(start) => Some(start),
                     CutVerdict::Inside([a, b])
                         if self
                             .scanner
                             .is_some_and(|scanner| scanner.isolates(a) || scanner.isolates(b)) =>
                     {
-                        Some(1)
+                        Some(Start::NEW_PIECE)
                     }
                     CutVerdict::Inside([a, b]) => {
-                        self.can_cut_piece(a, b, order).then_some(Edges::IN_PIECE)
+                        self.can_cut_piece(a, b, order).then_some(Start::InsidePiece)
                     }
                 }
             });

@@ -1,13 +1,14 @@
 //! Encoding a text that arrives in feeds. Only what follows the last safe cut is held back.
 
+use crate::Result;
 use crate::base::memory::reserve;
 use crate::base::parallel::Control;
 use crate::base::unicode::is_continuation;
-use crate::engine::{CarryOver, Cut, Order};
+use crate::engine::{CarryOver, Cut, Options, Order, Part, Tokenizer};
 use crate::spec::ModelSpec;
-use crate::text::origins::Edges;
+use crate::text::Text;
+use crate::text::edges::{Edges, Start};
 use crate::vocab::dictionary::{Dictionary, SHORT, Scan, Strategy, Tally};
-use crate::{Options, Part, Result, Text, Tokenizer};
 
 /// The state of one stream. It is used with one tokenizer throughout, and is cheap to copy.
 #[derive(Clone, Debug, Default)]
@@ -18,7 +19,8 @@ pub struct EncodeStream {
     half: Option<u16>,
     /// No cut follows a character that starts before this in `held`.
     searched: usize,
-    continues: u8,
+    /// How the text in `held` starts.
+    start: Start,
     progress: CarryOver,
     emitted: usize,
     last_id: Option<u32>,
@@ -60,7 +62,8 @@ impl EncodeStream {
                 self.half = before.1;
                 return Err(error);
             }
-            (self.progress, self.continues) = (progress, cut.continues);
+            self.progress = progress;
+            self.start = cut.start;
             self.emitted += out.len() - first;
             self.last_id = out[first..].last().copied().or(self.last_id);
             self.held.advance(cut.at);
@@ -77,7 +80,7 @@ impl EncodeStream {
             // Encoding it all reports the bytes that are not UTF-8.
             None => self.held.len(),
         };
-        (at > 0).then_some(Cut { at, continues: Edges::IN_PIECE })
+        (at > 0).then_some(Cut { at, start: Start::InsidePiece })
     }
 
     /// Appends the ids that are still to come if the text ends here. The stream does not change.
@@ -123,7 +126,7 @@ impl EncodeStream {
     }
 
     fn part<'a>(&self, bytes: &'a [u8]) -> Part<'a> {
-        let edges = Edges { continues: self.continues, open_end: false };
+        let edges = Edges { start: self.start, open_end: false };
         Part { text: Text::Bytes(bytes), edges }
     }
 

@@ -167,19 +167,3 @@ pub fn check_growth(before: usize, after: usize) -> Result<()> {
     }
     Ok(())
 }
-
-/// Whether a view's ends are those of its segment (the text between added tokens), or safe cuts.
-/// Steps that act on the ends of a text, to strip or to prepend, must leave a safe cut alone.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Edges {
-    /// How many steps see the view as carrying on from earlier text: 0 at a true start, 1 for the
-    /// normalizers only, `1 + n` for the first `n` pre-tokenizers too, and [`Edges::IN_PIECE`] for
-    /// all of them and the model.
-    pub continues: u8,
-    /// The view ends at a safe cut, or before an inline added token.
-    pub open_end: bool,
-}
-
-impl Edges {
-    pub const IN_PIECE: u8 = u8::MAX;
-}

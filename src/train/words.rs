@@ -12,6 +12,7 @@ use crate::base::simd;
 use crate::engine::{Cut, Order};
 use crate::jobs::corpus::{Corpus, FileKind, RecordBlock};
 use crate::spec::PreTokenizerSpec;
+use crate::text::edges::Start;
 use crate::{Encoder, Error, Part, Result, Special, Text, Tokenizer};
 
 /// The text that one task counts, in a table of its own that stays in the core's cache. It does not
@@ -113,7 +114,7 @@ impl WordCounts {
         let singly = by_line
             && !matches!(steps, [PreTokenizerSpec::Bert | PreTokenizerSpec::WhitespaceSplit]);
         let cut = |text: &str| match text.rfind('\n').filter(|_| by_line) {
-            Some(at) => Some(Cut { at: at + 1, continues: 0 }),
+            Some(at) => Some(Cut { at: at + 1, start: Start::Segment }),
             None => splitter.last_cut(text.into(), 0, Order::Any),
         };
         let hasher = self.hasher.clone();

@@ -8,11 +8,11 @@
 use std::ops::Range;
 
 use super::chars::Chars;
+use crate::Result;
 use crate::base::parallel::Control;
-use crate::engine::{CarryOver, Order};
+use crate::engine::{CarryOver, Encoder, Options, Order, Part, Special, Tokenizer};
 use crate::spec::ModelSpec;
-use crate::text::origins::Edges;
-use crate::{Encoder, Options, Part, Result, Special, Tokenizer};
+use crate::text::edges::{Edges, Start};
 
 /// A cut is safe only in slices that hold this many characters beyond it.
 const MARGIN: usize = 2;
@@ -45,7 +45,7 @@ struct Point {
 #[derive(Default)]
 struct Mark {
     at: Point,
-    continues: u8,
+    start: Start,
     progress: CarryOver,
 }
 
@@ -298,30 +298,29 @@ impl<'t> Fitter<'t> {
         let cut_within = |width| {
             let from = self.under.length.max(length.saturating_sub(width));
             let cut = self.tokenizer.last_cut(text.slice(self.span(from..length)), 0, order)?;
-            Some((if is_right { from + cut.at } else { length - cut.at }, cut.continues))
+            Some((if is_right { from + cut.at } else { length - cut.at }, cut.start))
         };
         let mut widths = [NEAR, SEARCH].into_iter().filter(|_| length + 1 < self.proven);
-        let Some((length, continues)) = widths.find_map(cut_within) else {
+        let Some((length, start)) = widths.find_map(cut_within) else {
             return Ok(None);
         };
-        let (at, progress) =
-            self.count_from(text, self.marks.len() - 1, length, Some(continues))?;
+        let (at, progress) = self.count_from(text, self.marks.len() - 1, length, Some(start))?;
         let progress = if order == Order::InTurn { progress } else { CarryOver::default() };
-        Ok(Some(Mark { at, continues, progress }))
+        Ok(Some(Mark { at, start, progress }))
     }
 
-    /// Counts on from a mark to `length`, where the slice ends or else has a cut that `continues`.
+    /// Counts on from a mark to `length`, where the slice ends or else has a safe `cut`.
     fn count_from(
         &mut self,
         text: Chars,
         mark: usize,
         length: usize,
-        continues: Option<u8>,
+        cut: Option<Start>,
     ) -> Result<(Point, CarryOver)> {
         let from = &self.marks[mark];
         let edges = match self.slices.side {
-            Side::Right => Edges { continues: from.continues, open_end: continues.is_some() },
-            Side::Left => Edges { continues: continues.unwrap_or(0), open_end: mark > 0 },
+            Side::Right => Edges { start: from.start, open_end: cut.is_some() },
+            Side::Left => Edges { start: cut.unwrap_or(Start::Segment), open_end: mark > 0 },
         };
         let text = text.slice(self.span(from.at.length..length));
         if text.len() > STRIDE {

@@ -19,9 +19,9 @@ pub use reader::BlockReader;
 use reader::Buffer;
 
 use crate::base::parallel::Control;
-use crate::engine::Cut;
-use crate::text::origins::Edges;
-use crate::{Error, Part, Result};
+use crate::engine::{Cut, Part};
+use crate::text::edges::{Edges, Start};
+use crate::{Error, Result};
 
 /// What a document is in a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,7 +94,7 @@ impl Corpus {
         crc32: u32,
         control: Control,
     ) -> Result<()> {
-        let anywhere = |text: &str| Some(Cut { at: text.len(), continues: 0 });
+        let anywhere = |text: &str| Some(Cut { at: text.len(), start: Start::Segment });
         let mut hasher = Hasher::new();
         for block in self.blocks(Some(&anywhere)) {
             control.check()?;
@@ -136,8 +136,8 @@ pub struct RecordBlock {
     pub continued: bool,
     /// The block's one document goes on in the next block.
     pub continues: bool,
-    /// What the cut before the block said of the text after it.
-    context: u8,
+    /// How the block's text starts, according to the cut before it.
+    text_start: Start,
 }
 
 /// A record that holds no document.
@@ -184,7 +184,7 @@ impl RecordBlock {
 
     /// A document of this block, as the encoder must see it if it was cut from a longer one.
     pub fn part<'t>(&self, text: &'t str) -> Part<'t> {
-        let edges = Edges { continues: self.context, open_end: self.continues };
+        let edges = Edges { start: self.text_start, open_end: self.continues };
         Part { text: text.into(), edges }
     }
 

@@ -11,6 +11,7 @@ use super::{
     Columns, Content, Corpus, Cutter, FileKind, FileRange, Position, RecordBlock, newlines,
 };
 use crate::engine::Cut;
+use crate::text::edges::Start;
 use crate::{Error, Result};
 
 /// Small enough that a block, its text and its ids stay in a core's cache.
@@ -74,9 +75,9 @@ impl<'a> BlockReader<'a> {
                 None => self.open(span)?,
             };
             let start = self.position;
-            let context = match &source {
-                Source::Stream(stream) => stream.context,
-                Source::Table(_) => 0,
+            let text_start = match &source {
+                Source::Stream(stream) => stream.text_start,
+                Source::Table(_) => Start::Segment,
             };
             let read = match &mut source {
                 Source::Table(columns) => columns.next().transpose()?.map(|(column, consumed)| {
@@ -115,7 +116,7 @@ impl<'a> BlockReader<'a> {
                 consumed,
                 continued: span.kind == FileKind::Text && start.offset > 0,
                 continues,
-                context,
+                text_start,
             }));
         }
         Ok(None)
@@ -195,8 +196,8 @@ struct Stream {
     finished: bool,
     /// Nothing of the file has been read yet.
     at_start: bool,
-    /// From the last cut in a text file.
-    context: u8,
+    /// How the text after the last cut in a text file starts.
+    text_start: Start,
     /// How much to read before looking for a place to end the block.
     wanted: usize,
 }
@@ -241,7 +242,7 @@ impl Stream {
             carry: Vec::new(),
             finished: (text && skip > 0) || (compressed && span.start > 0),
             at_start: span.start == 0 && skip == 0,
-            context: 0,
+            text_start: Start::Segment,
             wanted: if text { WHOLE_TEXT } else { BLOCK },
         })
     }
@@ -277,7 +278,7 @@ impl Stream {
                 _ if self.finished => return Ok(true),
                 (FileKind::Text, None) => 0,
                 (FileKind::Text, Some(cut)) => cut_text(bytes, cut).map_or(0, |cut| {
-                    self.context = cut.continues;
+                    self.text_start = cut.start;
                     cut.at
                 }),
                 _ => memchr::memrchr(b'\n', &bytes[searched..]).map_or(0, |at| searched + at + 1),
@@ -304,6 +305,6 @@ fn cut_text(bytes: &[u8], cut: Cutter) -> Option<Cut> {
     match simdutf8::compat::from_utf8(bytes) {
         Ok(text) => cut(text),
         Err(error) if error.error_len().is_none() => cut_text(&bytes[..error.valid_up_to()], cut),
-        Err(_) => Some(Cut { at: bytes.len(), continues: 0 }),
+        Err(_) => Some(Cut { at: bytes.len(), start: Start::Segment }),
     }
 }

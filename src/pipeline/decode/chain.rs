@@ -7,7 +7,8 @@ use memchr::memmem;
 use crate::pipeline::normalize::{NormalizeScratch, Normalizers};
 use crate::spec::{DecoderSpec, Prepend};
 use crate::text::byte_spelling;
-use crate::text::origins::{Edges, TrackedStr, check_growth};
+use crate::text::edges::Edges;
+use crate::text::origins::{TrackedStr, check_growth};
 use crate::text::regex::{Matcher, Pattern};
 use crate::{Error, Result};
 

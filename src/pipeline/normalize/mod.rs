@@ -12,7 +12,8 @@ use unicode_normalization_alignments::char::is_combining_mark;
 use crate::Result;
 use crate::base::memory::check_room;
 use crate::spec::{AddedToken, NormalizerSpec};
-use crate::text::origins::{Edges, Origin, TrackedStr, TrackedString, check_growth};
+use crate::text::edges::{Edges, Start};
+use crate::text::origins::{Origin, TrackedStr, TrackedString, check_growth};
 use crate::text::regex::{Matcher, Pattern};
 use charsmap::Precompiled;
 use forms::{Bert, Form, PerChar};
@@ -161,7 +162,8 @@ impl Normalizers {
         if !token.normalized {
             return Ok(token.content.clone());
         }
-        let edges = Edges { continues: token.inline.into(), open_end: token.inline };
+        let start = if token.inline { Start::NEW_PIECE } else { Start::Segment };
+        let edges = Edges { start, open_end: token.inline };
         Ok(self
             .apply(TrackedStr::untracked(&token.content), edges, &mut NormalizeScratch::default())?
             .text
@@ -248,7 +250,7 @@ impl Step {
             Self::SentencePiece(ref step) => return Ok(step.apply(view, edges, spare, out)),
             Self::Spell => out.push_spelled(view),
             Self::SpacesAs(c) => out.push_with_spaces_as(view, c),
-            Self::Prepend(_) if edges.continues > 0 => return Ok(false),
+            Self::Prepend(_) if !edges.start.starts_segment() => return Ok(false),
             Self::Prepend(ref prefix) => {
                 out.push_str(prefix, view.origin_before());
                 out.push(view);
@@ -258,7 +260,7 @@ impl Step {
                 if right && !edges.open_end {
                     kept.end = view.text.trim_end().len();
                 }
-                if left && edges.continues == 0 {
+                if left && edges.start.starts_segment() {
                     kept.start = kept.end - view.text[..kept.end].trim_start().len();
                 }
                 if kept.len() == view.text.len() {

@@ -11,7 +11,8 @@ use super::local::{BLOCK, Local, Reach, Role, Rule, load};
 use crate::Result;
 use crate::base::simd::{Backend, Kernel, Vector, ones};
 use crate::spec::SentencePieceNormalizer;
-use crate::text::origins::{Edges, TrackedStr, TrackedString};
+use crate::text::edges::Edges;
+use crate::text::origins::{TrackedStr, TrackedString};
 
 pub struct SentencePiece {
     map: Option<Local>,
@@ -64,7 +65,7 @@ impl SentencePiece {
         spare: &mut TrackedString,
         out: &mut TrackedString,
     ) -> bool {
-        let at_start = edges.continues == 0;
+        let at_start = edges.start.starts_segment();
         spare.clear();
         let mut view = match &self.map {
             Some(map) if self.map_squeezes => {

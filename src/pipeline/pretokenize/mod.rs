@@ -10,7 +10,8 @@ use crate::base::memory;
 use crate::base::unicode::{CharMemo, is_bert_punctuation};
 use crate::spec::{Behavior, PreTokenizerSpec, Prepend};
 use crate::text::byte_spelling;
-use crate::text::origins::{Edges, TrackedStr, TrackedString, check_growth};
+use crate::text::edges::{Edges, Start};
+use crate::text::origins::{TrackedStr, TrackedString, check_growth};
 use crate::text::regex::{Matcher, Pattern, WORDS, known};
 use crate::{Error, Result};
 
@@ -33,8 +34,8 @@ pub struct Pieces {
 pub enum CutVerdict {
     /// The halves may split differently apart than together.
     Unsafe,
-    /// A piece always ends here; the right half is split with this `Edges::continues`.
-    Between(u8),
+    /// A piece always ends here, and this is how the right half starts.
+    Between(Start),
     /// The cut is always inside a piece, between these characters as the model sees them.
     Inside([char; 2]),
 }
@@ -46,12 +47,12 @@ enum Stage {
 }
 
 enum Rewrite {
-    /// Writes spaces as `space`, and puts one before a piece that starts without. A first piece gets
-    /// none once `Edges::continues` reaches `level`.
+    /// Writes spaces as `space`, and puts one before a piece that starts without. The first piece gets
+    /// one only if the pre-tokenizer with the index `step` sees a start there.
     Spaces {
         space: char,
         prepend: Prepend,
-        level: u8,
+        step: u8,
     },
     Spell,
 }
@@ -68,7 +69,7 @@ struct Split {
     invert: bool,
 }
 
-/// `Edges::continues` counts steps in a byte.
+/// [`Start::Piece`] counts steps in a byte.
 const MAX_STEPS: usize = 250;
 
 impl PreTokenizers {
@@ -78,8 +79,8 @@ impl PreTokenizers {
             return Err(Error::limit("the number of pre-tokenizers", MAX_STEPS));
         }
         let mut stages = Vec::new();
-        for (level, step) in (2..).zip(steps) {
-            stages.extend(lower(step, level)?);
+        for (index, spec) in (0..).zip(steps) {
+            stages.extend(lower(spec, index)?);
         }
         if raw_bytes {
             stages.pop_if(|last| matches!(last, Stage::Rewrite(Rewrite::Spell)));
@@ -114,11 +115,11 @@ impl PreTokenizers {
                     memory::reserve(starts, old_starts.len())?;
                     memory::reserve(ends, old_starts.len())?;
                     for piece in pieces {
-                        let continues = if piece.start == 0 { edges.continues } else { 0 };
+                        let start = if piece.start == 0 { edges.start } else { Start::Segment };
                         starts.push(length(text)?);
                         let piece = old_text.view().slice(piece);
                         text.reserve(rewrite.most_bytes(piece.text), piece)?;
-                        rewrite.apply(piece, continues, text);
+                        rewrite.apply(piece, start, text);
                         ends.push(length(text)?);
                     }
                     check_growth(view.text.len(), text.text.len())?;
@@ -145,16 +146,17 @@ impl PreTokenizers {
     pub fn judge_cut(&self, mut a: char, mut b: char) -> CutVerdict {
         // `in_doubt`: a piece may or may not have ended here. That is harmless if a later stage
         // surely ends one, and none prepends before it.
-        let (mut continues, mut in_doubt) = (1, false);
+        let mut in_doubt = false;
+        let mut start = Start::NEW_PIECE;
         for stage in &self.stages {
             match stage {
-                &Stage::Rewrite(Rewrite::Spaces { space, prepend, level }) => {
+                &Stage::Rewrite(Rewrite::Spaces { space, prepend, step }) => {
                     [a, b] = [a, b].map(|c| if c == ' ' { space } else { c });
                     if prepend != Prepend::Never && b != space {
                         if in_doubt {
                             return CutVerdict::Unsafe;
                         }
-                        continues = level;
+                        start = Start::Piece { steps_passed: step + 1 };
                     }
                 }
                 Stage::Rewrite(Rewrite::Spell) => {
@@ -164,7 +166,7 @@ impl PreTokenizers {
                 }
                 Stage::Cut(cut) => match cut.outcomes(a, b) {
                     None => return CutVerdict::Unsafe,
-                    Some(Outcomes { joined: false, .. }) => return CutVerdict::Between(continues),
+                    Some(Outcomes { joined: false, .. }) => return CutVerdict::Between(start),
                     Some(Outcomes { parted, .. }) => in_doubt |= parted,
                 },
             }
@@ -180,7 +182,7 @@ fn length(text: &TrackedString) -> Result<u32> {
     u32::try_from(text.text.len()).map_err(|_| Error::limit("text with no safe cut", "4 GiB"))
 }
 
-fn lower(step: &PreTokenizerSpec, level: u8) -> Result<Vec<Stage>> {
+fn lower(spec: &PreTokenizerSpec, step: u8) -> Result<Vec<Stage>> {
     use Behavior::*;
     let split =
         |matcher, behavior, invert| Stage::Cut(Cut::Split(Split { matcher, behavior, invert }));
@@ -188,8 +190,8 @@ fn lower(step: &PreTokenizerSpec, level: u8) -> Result<Vec<Stage>> {
         |holds, behavior| split(Matcher::Class(holds, CharMemo::default()), behavior, false);
     let literal = |c: char, behavior| split(Matcher::literal(&c.to_string()), behavior, false);
     let regex = |source: &str| Matcher::new(&Pattern::Tiktoken(source.to_owned()));
-    let spaces = |space, prepend| Stage::Rewrite(Rewrite::Spaces { space, prepend, level });
-    Ok(match *step {
+    let spaces = |space, prepend| Stage::Rewrite(Rewrite::Spaces { space, prepend, step });
+    Ok(match *spec {
         PreTokenizerSpec::Bert => {
             vec![class(char::is_whitespace, Removed), class(is_bert_punctuation, Isolated)]
         }
@@ -228,8 +230,8 @@ impl Rewrite {
         }
     }
 
-    fn apply(&self, piece: TrackedStr, continues: u8, out: &mut TrackedString) {
-        let Self::Spaces { space, prepend, level } = *self else {
+    fn apply(&self, piece: TrackedStr, start: Start, out: &mut TrackedString) {
+        let Self::Spaces { space, prepend, step } = *self else {
             return out.push_spelled(piece);
         };
         let wanted = match prepend {
@@ -237,7 +239,7 @@ impl Rewrite {
             Prepend::First => piece.origin_before() == Some([0, 0]),
             Prepend::Never => false,
         };
-        if wanted && continues < level && !piece.text.starts_with([' ', space]) {
+        if wanted && start.starts_for_pre_tokenizer(step) && !piece.text.starts_with([' ', space]) {
             // `ByteLevel` trims offsets later, and counts on its space having a width.
             let origin = if space == ' ' { piece.origin(0..1) } else { piece.origin_before() };
             out.push_char(space, origin);

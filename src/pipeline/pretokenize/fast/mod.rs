@@ -20,7 +20,8 @@ use crate::base::simd::{Backend, GROUP, Kernel, Vector, ones};
 use crate::base::unicode::is_bert_ideograph;
 use crate::pipeline::pretokenize::Pieces;
 use crate::spec::{Behavior, PreTokenizerSpec, Prepend};
-use crate::text::origins::{Edges, Origin, TrackedStr};
+use crate::text::edges::Edges;
+use crate::text::origins::{Origin, TrackedStr};
 use crate::text::regex::Pattern;
 use crate::text::regex::known;
 use crate::vocab::adjacency::{Adjacency, DENSE_LEADS};
@@ -184,7 +185,7 @@ impl Spans {
     fn finish_text(&mut self, edges: Edges, gaps: bool) {
         self.cuts.reset(self.padded.len());
         self.padded.push_str(ZEROS);
-        self.continues = edges.continues == Edges::IN_PIECE;
+        self.continues = !edges.start.starts_piece();
         self.gaps = gaps;
     }
 }
@@ -287,7 +288,7 @@ impl Scanner {
         out.padded.clear();
         out.origins.clear();
         let spaced = self.split == Split::SpacedWords;
-        let fresh = edges.continues <= 1 || spaced && edges.continues != Edges::IN_PIECE;
+        let fresh = edges.start.starts_for_pre_tokenizer(0) || spaced && edges.start.starts_piece();
         let wanted = self.prefix == Prepend::Always || self.prefix == Prepend::First && is_first;
         let marked =
             || view.text.starts_with(' ') || self.spaces_are_markers && view.text.starts_with('▁');
