@@ -48,3 +48,22 @@ def test_the_command_line_page_has_every_command(capsys):
     assert main(["--help"]) == 0
     commands = re.findall(r"(?m)^  (\w+) ", capsys.readouterr().out.partition("Commands:")[2])
     assert commands and [name for name in commands if f"huozi {name} " not in page] == []
+
+
+def prose(page):
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text(encoding="utf-8"))
+
+
+def anchors(page):
+    """The fragments that GitHub gives the page's headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
+        file, _, fragment = link.partition("#")
+        target = page.parent / file if file else page
+        assert target.exists(), link
+        assert not fragment or fragment in anchors(target), link
