@@ -88,7 +88,7 @@ fuzz_target!(|data: &[u8]| {
     format::summary(tokenizer.spec());
     let name = ["huozi", "huggingface", "sentencepiece", "tiktoken"][data.len() % 4];
     let saved = FOLDER.path().join("saved");
-    match format::save(tokenizer.spec(), &saved, name) {
+    match format::save(tokenizer.spec(), &saved, name.parse().unwrap()) {
         // A rank file holds neither the split nor the special tokens.
         Ok(()) if name == "tiktoken" => {}
         Ok(()) => {

@@ -6,7 +6,7 @@ use crate::spec::{AddedToken, ModelSpec, NormalizerSpec, PreTokenizerSpec};
 use crate::text::byte_spelling;
 use crate::text::edges::{Edges, Start};
 use crate::text::origins::TrackedStr;
-use crate::{Error, Result, format};
+use crate::{Error, Result};
 
 impl Tokenizer {
     /// A tokenizer that also has `tokens`. Their own `normalized` is ignored: it is the one given
@@ -31,7 +31,7 @@ impl Tokenizer {
             kept.push(token);
         }
         let asked: foldhash::HashSet<_> = kept.iter().map(|token| token.content.clone()).collect();
-        let new = Self::new(format::with_tokens(&self.spec, kept)?)?;
+        let new = Self::new(self.spec.with_tokens(kept)?)?;
 
         let mut encoder = new.encoder();
         for (content, word) in marked {

@@ -63,6 +63,7 @@ pub struct Tokenizer {
 
 impl Tokenizer {
     pub fn new(spec: Spec) -> Result<Self> {
+        spec.validate()?;
         let raw_bytes = spec.vocab.is_byte_level();
         let mut scanner = Scanner::new(&spec.pre_tokenizers, raw_bytes);
         let mut steps = Cow::from(&spec.normalizers[..]);

@@ -1,18 +1,19 @@
-//! Turning one way of ranking merges into another.
+//! Converting between the ways of ranking merges: a list, ids (tiktoken) and scores (SentencePiece).
 //!
 //! Wherever a token arises in a text, the merges inside it happen in the order in which they happen
 //! when it stands alone. So each token has at most one merge that ever makes it: the last one when
-//! its own text is merged. Rules with the same such merges, in the same order, give the same ids.
+//! its own text is merged. These are the *effective* merges. Two rankings with the same effective
+//! merges, in the same order, give the same ids.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
 
 use crate::base::unicode::is_continuation;
-use crate::spec::{Merges, ModelSpec};
+use crate::spec::{Merges, ModelSpec, Spec};
 use crate::vocab::{TokenKind, Vocab};
-use crate::{Error, Result, Spec};
+use crate::{Error, Result};
 
-/// Merging a token alone is quadratic.
+/// The longest token that is converted. Merging its text takes time quadratic in its length.
 const MAX_TOKEN_BYTES: usize = 1 << 14;
 
 /// A tokenizer's `[left, right, merged]` rules, as it lists them or as its ranks imply them.
@@ -26,26 +27,28 @@ pub fn listed(spec: &Spec) -> Result<Cow<'_, [[u32; 3]]>> {
     })
 }
 
-/// The merges that can happen, in order. Of those with equal scores, the longest comes first.
+/// The `[left, right, merged]` merges that can happen, in order. Of those with equal scores, the
+/// longest comes first.
 pub fn effective(vocab: &Vocab, merges: &Merges) -> Result<Vec<[u32; 3]>> {
-    let pairs: HashMap<_, _, foldhash::fast::RandomState> = match merges {
+    let rank_of_pair: HashMap<_, _, foldhash::fast::RandomState> = match merges {
         Merges::Listed(merges) => {
-            merges.iter().map(|merge| (merge[0], merge[1])).zip(0u32..).collect()
+            merges.iter().map(|&[left, right, _]| (left, right)).zip(0u32..).collect()
         }
         _ => HashMap::default(),
     };
+    // The rank of joining `text[..cut]` and `text[cut..]`, if they merge. The lowest goes first.
     let rank = |text: &[u8], cut: usize| {
         let id = || vocab.id(text).filter(|&id| vocab.kind(id) == Some(TokenKind::Normal));
         Some(match merges {
             Merges::Listed(_) => {
-                f64::from(*pairs.get(&(vocab.id(&text[..cut])?, vocab.id(&text[cut..])?))?)
+                f64::from(*rank_of_pair.get(&(vocab.id(&text[..cut])?, vocab.id(&text[cut..])?))?)
             }
             Merges::ById => f64::from(id()?),
             Merges::ByScore(scores) => -f64::from(scores[id()? as usize]),
         })
     };
     let mut found = Vec::new();
-    for (id, token, _) in vocab.iter().filter(|entry| entry.2 == TokenKind::Normal) {
+    for (id, token, _) in vocab.iter().filter(|&(.., kind)| kind == TokenKind::Normal) {
         if token.len() > MAX_TOKEN_BYTES {
             return Err(Error::limit(format!("the length of token {id}"), "16 KiB for conversion"));
         }
@@ -58,13 +61,21 @@ pub fn effective(vocab: &Vocab, merges: &Merges) -> Result<Vec<[u32; 3]>> {
             let token = vocab.spelled(id).unwrap_or_default();
             refuse!("the token {token:?}, a character of which has no token");
         };
-        found.push((rank, token.len(), [left, right, id]));
+        found.push(RankedMerge { rank, bytes: token.len(), ids: [left, right, id] });
     }
-    found.sort_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(&a.1)));
-    Ok(found.into_iter().map(|entry| entry.2).collect())
+    found.sort_by(|a, b| a.rank.total_cmp(&b.rank).then(b.bytes.cmp(&a.bytes)));
+    Ok(found.into_iter().map(|merge| merge.ids).collect())
 }
 
-/// The rank and place of the merge that completes `token`, whose symbols lie between `cuts`.
+struct RankedMerge {
+    rank: f64,
+    /// The length of the token that it makes.
+    bytes: usize,
+    ids: [u32; 3],
+}
+
+/// Merges the text of `token`, whose symbols lie between `cuts`. Returns the rank of the merge that
+/// completes it and the byte at which that joins, or `None` if merging stops short.
 fn last_merge(
     token: &[u8],
     mut cuts: Vec<usize>,
@@ -74,7 +85,7 @@ fn last_merge(
     let mut ranks: Vec<_> = cuts.windows(3).map(rank_at).collect();
     loop {
         let candidates = ranks.iter().enumerate().filter_map(|(at, rank)| Some((at, (*rank)?)));
-        let (at, best) = candidates.min_by(|a, b| a.1.total_cmp(&b.1))?;
+        let (at, best) = candidates.min_by(|(_, a), (_, b)| a.total_cmp(b))?;
         if ranks.len() == 1 {
             return Some((best, cuts[1]));
         }
@@ -96,8 +107,9 @@ pub fn refuse_difference(vocab: &Vocab, old: &[[u32; 3]], new: &[[u32; 3]]) -> R
     Ok(())
 }
 
-/// Refuses merges of equal score, which go from left to right as no list can. Runs of one
-/// character are the exception: with the longest first, they too grow from the left.
+/// Refuses merges of equal score. sentencepiece applies those from left to right, which no list can
+/// express. Runs of one character are the exception: listed longest first, they too grow from the
+/// left.
 pub fn refuse_ties(vocab: &Vocab, merges: &[[u32; 3]], scores: &[f32]) -> Result<()> {
     let text = |merge: &[u32; 3]| vocab.spelled(merge[2]).unwrap_or_default();
     let tied = |a: &[u32; 3], b: &[u32; 3]| scores[a[2] as usize] == scores[b[2] as usize];
@@ -106,8 +118,7 @@ pub fn refuse_ties(vocab: &Vocab, merges: &[[u32; 3]], scores: &[f32]) -> Result
         let unit = vocab.spelled(left).unwrap_or_default();
         let is_run = |merge| text(merge).chars().all(|c| unit.starts_with(c));
         if left != right || unit.chars().count() != 1 || !group.iter().all(is_run) {
-            let (a, b) = (text(&group[0]), text(&group[1]));
-            refuse!("the equal scores of {a:?} and {b:?}");
+            refuse!("the equal scores of {:?} and {:?}", text(&group[0]), text(&group[1]));
         }
     }
     Ok(())

@@ -35,7 +35,7 @@ fn locate(path: PathBuf) -> Result<(std::ffi::OsString, String)> {
 
 #[pyfunction]
 fn save(py: Python, tokenizer: &PyTokenizer, path: PathBuf, format: &str) -> Result<()> {
-    py.detach(|| format::save(tokenizer.inner.spec(), &path, format))
+    py.detach(|| format::save(tokenizer.inner.spec(), &path, format.parse()?))
 }
 
 #[pyfunction]
@@ -132,7 +132,7 @@ fn with_tokens(
 
 #[pyfunction]
 fn without_tokens(py: Python, tokenizer: &PyTokenizer, tokens: Vec<String>) -> Result<PyTokenizer> {
-    py.detach(|| PyTokenizer::compile(format::without_tokens(tokenizer.inner.spec(), &tokens)?))
+    py.detach(|| PyTokenizer::compile(tokenizer.inner.spec().without_tokens(&tokens)?))
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {

@@ -6,11 +6,13 @@ use serde_json::{Value, json};
 
 use crate::text::regex::Pattern;
 
+/// The default of a flag that is on unless a file says otherwise.
 pub fn yes() -> bool {
     true
 }
 
-pub fn five() -> std::num::NonZeroUsize {
+/// The length that tokenizers gives a `FixedLength` step that states none.
+pub fn default_fixed_length() -> std::num::NonZeroUsize {
     5.try_into().expect("not zero")
 }
 
@@ -29,7 +31,8 @@ impl<'de> Deserialize<'de> for Pattern {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         let written = Value::deserialize(from)?;
         let regex = &written["Regex"];
-        let (source, syntax) = (regex.get("pattern").unwrap_or(regex), regex["syntax"].as_str());
+        let source = regex.get("pattern").unwrap_or(regex);
+        let syntax = regex["syntax"].as_str();
         match (written["String"].as_str(), source.as_str(), syntax) {
             (Some(text), ..) => Ok(Self::Literal(text.into())),
             (_, Some(regex), None | Some("oniguruma")) => Ok(Self::Oniguruma(regex.into())),
@@ -39,6 +42,7 @@ impl<'de> Deserialize<'de> for Pattern {
     }
 }
 
+/// Stores bytes as a base64 string.
 pub mod in_base64 {
     use base64::prelude::{BASE64_STANDARD, Engine};
 
@@ -53,7 +57,7 @@ pub mod in_base64 {
     }
 }
 
-/// `{"flags": "0110"}`.
+/// Stores flags as `{"flags": "0110"}`.
 pub mod in_digits {
     use super::*;
 

@@ -111,7 +111,7 @@ impl Trainer {
         let decoders = vec![DecoderSpec::WordPiece { prefix, cleanup: false }];
         let mut spec = self.spec(learner.vocab, ModelSpec::WordPiece(model), decoders, 0);
         if let (Some(cls), Some(sep)) = (self.role("cls"), self.role("sep")) {
-            spec.template = Template::framed(cls, sep, false);
+            spec.template = Template::bert(cls, sep);
         }
         Ok(spec)
     }

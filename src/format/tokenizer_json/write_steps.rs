@@ -1,31 +1,13 @@
-//! Writing all of a tokenizer but its tables as JSON: the reverse of `steps`.
+//! Writing the steps around a model, and the added tokens: the reverse of `read_steps`.
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::tables::missing_bytes;
-use crate::spec::{AddedToken, Template, TemplateSlot};
-use crate::{Result, Spec};
+use crate::spec::{Spec, Template, TemplateSlot};
 
-/// The header of huozi's format, with the bytes that have no token.
-pub fn summary(spec: &Spec) -> Value {
-    let mut summary = header(spec);
-    summary["missing_bytes"] = json!(missing_bytes(&spec.vocab, spec.model.byte_fallback()));
-    summary
-}
-
-pub fn header(spec: &Spec) -> Value {
-    let (mut header, mut model) = (around(spec), tagged(&spec.model));
-    model["unk_id"] = json!(spec.model.unk());
-    model["byte_level"] = json!(spec.vocab.is_byte_level());
-    header["model"] = model;
-    header["roles"] = json!(spec.metadata.roles);
-    header["chat_templates"] = json!(spec.metadata.chat_templates);
-    header
-}
-
-/// The fields that huozi's format shares with `tokenizer.json`.
-pub fn around(spec: &Spec) -> Value {
+/// A JSON object of the fields that huozi's format shares with `tokenizer.json`.
+pub fn write_steps(spec: &Spec) -> Value {
+    // Null would mean no decoder, which joins tokens with spaces.
     let decoders = |steps: &Vec<_>| match steps.is_empty() {
         true => json!({"type": "Sequence", "decoders": []}),
         false => sequence("decoders", steps.iter().map(tagged).map(with_all_fields)),
@@ -43,7 +25,7 @@ pub fn around(spec: &Spec) -> Value {
 }
 
 /// A variant's fields, with its name as "type".
-fn tagged(variant: &impl Serialize) -> Value {
+pub fn tagged(variant: &impl Serialize) -> Value {
     let value = json!(variant);
     let Some((kind, fields)) = value.as_object().and_then(|named| named.iter().next()) else {
         return json!({"type": value});
@@ -64,6 +46,7 @@ fn with_all_fields(mut step: Value) -> Value {
     step
 }
 
+/// Null for no step, the step itself for one, and otherwise a `Sequence` with them under `list`.
 fn sequence(list: &str, steps: impl Iterator<Item = Value>) -> Value {
     let mut steps = Vec::from_iter(steps);
     match steps.len() {
@@ -73,17 +56,18 @@ fn sequence(list: &str, steps: impl Iterator<Item = Value>) -> Value {
 }
 
 /// The types of steps, for a message.
-pub fn kinds(steps: &[impl Serialize]) -> String {
-    let kinds: Vec<_> = steps.iter().map(|step| tagged(step)["type"].to_string()).collect();
-    kinds.join(", ")
+pub fn step_types(steps: &[impl Serialize]) -> String {
+    let types: Vec<_> = steps.iter().map(|step| tagged(step)["type"].to_string()).collect();
+    types.join(", ")
 }
 
+/// The template, after a `ByteLevel` step for each trimming of offsets.
 fn post_processor(spec: &Spec) -> Value {
     let Template { single, pair, trims } = &spec.template;
     let trim = |space| with_all_fields(json!({"type": "ByteLevel", "add_prefix_space": space}));
     let mut steps: Vec<_> = trims.iter().map(trim).collect();
     let mut tokens = json!({});
-    let mut piece = |slot: &TemplateSlot| match *slot {
+    let mut write_slot = |slot: &TemplateSlot| match *slot {
         TemplateSlot::Text { index, type_id } => {
             json!({"Sequence": {"id": if index == 0 { "A" } else { "B" }, "type_id": type_id}})
         }
@@ -96,23 +80,10 @@ fn post_processor(spec: &Spec) -> Value {
     let plain = Template::default();
     if (single, pair) != (&plain.single, &plain.pair) {
         let [single, pair] =
-            [single, pair].map(|slots| slots.iter().map(&mut piece).collect::<Value>());
+            [single, pair].map(|slots| slots.iter().map(&mut write_slot).collect::<Value>());
         steps.push(json!({
             "type": "TemplateProcessing", "single": single, "pair": pair, "special_tokens": tokens,
         }));
     }
     sequence("processors", steps.into_iter())
-}
-
-/// Refuses what neither a rank file nor a SentencePiece model has a place for.
-pub fn refuse_extras(spec: &Spec) -> Result<()> {
-    let has_options = |token: &&AddedToken| token.lstrip || token.rstrip || token.single_word;
-    if let Some(id) = spec.template.ids().next() {
-        refuse!("a template, which here adds {:?}", spec.name_of(id));
-    } else if let Some(token) = spec.added.iter().find(|token| !token.special) {
-        refuse!("the added token {:?}, which is not special", token.content);
-    } else if let Some(token) = spec.added.iter().find(has_options) {
-        refuse!("lstrip, rstrip or single_word, which {:?} has", token.content);
-    }
-    Ok(())
 }

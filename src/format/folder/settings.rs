@@ -1,14 +1,15 @@
-//! `tokenizer_config.json`: keeping what a folder's says, and writing it again.
+//! `tokenizer_config.json`: keeping its fields when a folder is loaded, and writing them again.
 
 use std::collections::{BTreeMap, HashSet};
 
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::family::{self, GENERIC_CLASS, InputDefaults};
-use super::node;
-use crate::spec::{AddedToken, PreTokenizerSpec, Settings};
-use crate::{Result, Spec};
+use super::InputDefaults;
+use super::family::{self, GENERIC_CLASS};
+use crate::Result;
+use crate::format::json;
+use crate::spec::{AddedToken, PreTokenizerSpec, Settings, Spec};
 
 const CLASS: &str = "tokenizer_class";
 const INPUT_NAMES: &str = "model_input_names";
@@ -21,13 +22,17 @@ const EXTRA: &str = "extra_special_tokens";
 /// those that name the files beside it.
 pub fn read(text: &str) -> Result<Settings> {
     let mut settings = Settings::default();
-    for (key, raw) in node::parse::<BTreeMap<String, &RawValue>>(text)? {
+    for (key, raw) in json::parse::<BTreeMap<String, &RawValue>>(text)? {
         let names_files = key.ends_with("_file") || key == "fast_tokenizer_files";
         if names_files || key == "added_tokens_decoder" || key == "chat_template" {
             continue;
         }
-        match node::parse(raw.get())? {
-            Value::Number(_) => drop(settings.config.insert(key, raw.get().into())),
+        match json::parse(raw.get())? {
+            // Kept as text, since it may be too large for any Rust integer.
+            Value::Number(_) => {
+                settings.config.insert(key, raw.get().into());
+            }
+            // A role, which the spec holds.
             Value::String(_) | Value::Object(_) if key.ends_with("_token") => {}
             value => settings.set(&key, value),
         }
@@ -60,6 +65,7 @@ pub fn keep(spec: &mut Spec, mut settings: Settings, model: &Value) {
         let unlisted = without_role(spec).filter(|token| !listed.contains(token));
         settings.unlisted = unlisted.map(String::from).collect();
     }
+    // What `write` would supply anyway.
     let supplied = [
         (CLASS, json!(GENERIC_CLASS)),
         (CLEAN_UP, json!(false)),
@@ -71,17 +77,20 @@ pub fn keep(spec: &mut Spec, mut settings: Settings, model: &Value) {
             settings.config.remove(key);
         }
     }
-    // A class brings back the default token of a role that is removed later, unless that is null.
+    // If a role's token is removed later, the class would bring back its default. A null prevents
+    // that, and `write` overwrites it while the role has a token.
     for role in spec.metadata.roles.keys() {
         let key = format!("{role}_token");
-        match settings.config.contains_key(CLASS) {
-            true => settings.set(&key, Value::Null),
-            false => drop(settings.config.remove(&key)),
+        if settings.config.contains_key(CLASS) {
+            settings.set(&key, Value::Null);
+        } else {
+            settings.config.remove(&key);
         }
     }
     spec.metadata.settings = settings;
 }
 
+/// The value of `model_input_names`.
 fn input_names(type_ids: bool) -> Value {
     match type_ids {
         true => json!(["input_ids", "token_type_ids", "attention_mask"]),
@@ -89,6 +98,7 @@ fn input_names(type_ids: bool) -> Value {
     }
 }
 
+/// The field under which the folder lists its special tokens.
 fn list_key(settings: &Settings) -> &'static str {
     if contents(&settings.get(EXTRA)).next().is_some() { EXTRA } else { ADDITIONAL }
 }
@@ -98,6 +108,7 @@ fn content(token: &Value) -> Option<&str> {
     token.as_str().or(token["content"].as_str())
 }
 
+/// The text of each token in a list.
 fn contents(list: &Value) -> impl Iterator<Item = &str> {
     list.as_array().into_iter().flatten().filter_map(content)
 }
@@ -106,6 +117,7 @@ fn specials(spec: &Spec) -> impl Iterator<Item = &AddedToken> {
     spec.added.iter().filter(|token| token.special)
 }
 
+/// The text of each special token that has no role.
 fn without_role(spec: &Spec) -> impl Iterator<Item = &str> {
     let with_role: HashSet<u32> = spec.metadata.roles.values().copied().collect();
     specials(spec).filter(move |token| !with_role.contains(&token.id)).map(|token| &*token.content)
@@ -129,6 +141,7 @@ pub fn special_tokens(spec: &Spec) -> Value {
     fields
 }
 
+/// The content of `tokenizer_config.json`.
 pub fn write(spec: &Spec) -> Vec<u8> {
     let mut settings = spec.metadata.settings.clone();
     let defaults = InputDefaults::of(spec);
@@ -157,26 +170,34 @@ pub fn write(spec: &Spec) -> Vec<u8> {
         fields["chat_template"] = templates.iter().map(entry).collect();
     }
 
+    to_json(&settings, &fields)
+}
+
+/// The kept `settings` and the `fields` made from the spec, which win, as one sorted JSON object.
+fn to_json(settings: &Settings, fields: &Value) -> Vec<u8> {
     #[derive(serde::Serialize)]
     #[serde(untagged)]
-    enum Field<'a> {
+    enum ConfigField<'a> {
         Kept(Box<RawValue>),
         Made(&'a Value),
     }
     let kept = settings.config.iter().map(|(key, text)| {
         let raw = RawValue::from_string(text.clone()).or_else(|_| to_raw_value(text));
-        (key, Field::Kept(raw.expect("a string is JSON")))
+        (key, ConfigField::Kept(raw.expect("a string is JSON")))
     });
-    let made =
-        fields.as_object().into_iter().flatten().map(|(key, value)| (key, Field::Made(value)));
+    let made = fields
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(key, value)| (key, ConfigField::Made(value)));
     let all: BTreeMap<_, _> = kept.chain(made).collect();
     let mut text = serde_json::to_vec_pretty(&all).expect("all keys are strings");
     text.push(b'\n');
     text
 }
 
-/// Keeps the class where it gives the spec's ids. Otherwise names the generic class, and states what
-/// the old one implied.
+/// Keeps the class if it gives the spec's ids. Otherwise names the generic class, and spells out
+/// the defaults that the old one implied.
 fn choose_class(spec: &Spec, defaults: InputDefaults, settings: &mut Settings) {
     // A folder's own code reads its own files, and not the `tokenizer.json` that is saved.
     match settings.get("auto_map") {
@@ -184,7 +205,9 @@ fn choose_class(spec: &Spec, defaults: InputDefaults, settings: &mut Settings) {
             classes.remove("AutoTokenizer");
             settings.set("auto_map", classes);
         }
-        _ => drop(settings.config.remove("auto_map")),
+        _ => {
+            settings.config.remove("auto_map");
+        }
     }
     if family::class_fits(spec) {
         return;

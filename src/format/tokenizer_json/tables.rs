@@ -1,22 +1,21 @@
 //! The large parts of a JSON file, `vocab` and `merges`, read without an allocation for each token.
 
-use std::collections::HashMap;
 use std::fmt;
 
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use crate::text::byte_spelling;
-use crate::vocab::{TokenKind, Vocab};
+use crate::spec::TokenFinder;
+use crate::vocab::Vocab;
 use crate::{Error, Result};
 
-/// Strings, end to end.
+/// Many strings in one buffer. As a serde visitor, it appends the string that is read.
 #[derive(Default)]
-struct Strings {
+struct PackedStrings {
     text: String,
     ends: Vec<u32>,
 }
 
-impl Strings {
+impl PackedStrings {
     fn push(&mut self, string: &str) {
         self.text.push_str(string);
         self.ends.push(self.text.len() as u32);
@@ -30,7 +29,7 @@ impl Strings {
     }
 }
 
-/// Implements `DeserializeSeed` for a visitor.
+/// Implements `DeserializeSeed` for a visitor, so that it can append to a table that exists.
 macro_rules! seed {
     ($visitor:ty, $method:ident) => {
         impl<'de> DeserializeSeed<'de> for $visitor {
@@ -42,11 +41,11 @@ macro_rules! seed {
         }
     };
 }
-seed!(&mut Strings, deserialize_str);
-seed!(Scored<'_>, deserialize_seq);
-seed!(Pair<'_>, deserialize_any);
+seed!(&mut PackedStrings, deserialize_str);
+seed!(ScoredVisitor<'_>, deserialize_seq);
+seed!(MergeVisitor<'_>, deserialize_any);
 
-impl Visitor<'_> for &mut Strings {
+impl Visitor<'_> for &mut PackedStrings {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -60,7 +59,7 @@ impl Visitor<'_> for &mut Strings {
 }
 
 /// Reads the next of an entry's two items.
-fn half<'de, A: SeqAccess<'de>, S: DeserializeSeed<'de>>(
+fn next_of_two<'de, A: SeqAccess<'de>, S: DeserializeSeed<'de>>(
     entry: &mut A,
     seed: S,
 ) -> Result<S::Value, A::Error> {
@@ -68,21 +67,22 @@ fn half<'de, A: SeqAccess<'de>, S: DeserializeSeed<'de>>(
     item.ok_or_else(|| de::Error::custom("two items are expected"))
 }
 
-/// `{token: id, ...}`, or Unigram's `[[token, score], ...]`.
+/// A vocabulary as the file has it: `{token: id, ...}`, or Unigram's `[[token, score], ...]`.
 #[derive(Default)]
-pub struct Entries {
-    tokens: Strings,
+pub struct VocabEntries {
+    tokens: PackedStrings,
     ids: Vec<u32>,
+    /// Present for Unigram's form.
     pub scores: Option<Vec<f64>>,
 }
 
-impl<'de> Deserialize<'de> for Entries {
+impl<'de> Deserialize<'de> for VocabEntries {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         from.deserialize_any(Self::default())
     }
 }
 
-impl<'de> Visitor<'de> for Entries {
+impl<'de> Visitor<'de> for VocabEntries {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -97,16 +97,21 @@ impl<'de> Visitor<'de> for Entries {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
-        let (tokens, scores) = (&mut self.tokens, self.scores.insert(Vec::new()));
-        while list.next_element_seed(Scored(tokens, scores))?.is_some() {}
+        let tokens = &mut self.tokens;
+        let scores = self.scores.insert(Vec::new());
+        while list.next_element_seed(ScoredVisitor { tokens, scores })?.is_some() {}
         self.ids.extend(0..scores.len() as u32);
         Ok(self)
     }
 }
 
-struct Scored<'a>(&'a mut Strings, &'a mut Vec<f64>);
+/// Appends one `[token, score]`.
+struct ScoredVisitor<'a> {
+    tokens: &'a mut PackedStrings,
+    scores: &'a mut Vec<f64>,
+}
 
-impl<'de> Visitor<'de> for Scored<'_> {
+impl<'de> Visitor<'de> for ScoredVisitor<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -114,22 +119,14 @@ impl<'de> Visitor<'de> for Scored<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut entry: A) -> Result<(), A::Error> {
-        half(&mut entry, self.0)?;
-        self.1.push(half(&mut entry, std::marker::PhantomData)?);
+        next_of_two(&mut entry, self.tokens)?;
+        self.scores.push(next_of_two(&mut entry, std::marker::PhantomData)?);
         Ok(())
     }
 }
 
-/// Whether `json` starts as `{"token": id`.
-pub fn starts_with_id(json: &[u8]) -> bool {
-    let rest = json.strip_prefix(b"{").unwrap_or_default();
-    let mut keys = serde_json::Deserializer::from_slice(rest).into_iter::<String>();
-    let rest = keys.next().and_then(|key| key.ok()).map(|_| &rest[keys.byte_offset()..]);
-    let value = rest.and_then(|rest| rest.trim_ascii_start().strip_prefix(b":"));
-    value.and_then(|value| value.trim_ascii_start().first()).is_some_and(u8::is_ascii_digit)
-}
-
-impl Entries {
+impl VocabEntries {
+    /// With `byte_level`, tokens are read as spelled in GPT-2's byte alphabet.
     pub fn vocab(&self, byte_level: bool) -> Result<Vocab> {
         let mut vocab = Vocab::new(byte_level);
         vocab.reserve(self.ids.len(), self.tokens.text.len());
@@ -140,17 +137,20 @@ impl Entries {
     }
 }
 
-/// Merges as `"left right"` or `[left, right]`.
+/// Merges as the file has them: each is `"left right"` or `[left, right]`.
 #[derive(Default)]
-pub struct Pairs(Strings);
+pub struct MergeList {
+    /// The left and the right token of each merge, in turn.
+    tokens: PackedStrings,
+}
 
-impl<'de> Deserialize<'de> for Pairs {
+impl<'de> Deserialize<'de> for MergeList {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         from.deserialize_seq(Self::default())
     }
 }
 
-impl<'de> Visitor<'de> for Pairs {
+impl<'de> Visitor<'de> for MergeList {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -158,14 +158,15 @@ impl<'de> Visitor<'de> for Pairs {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
-        while list.next_element_seed(Pair(&mut self))?.is_some() {}
+        while list.next_element_seed(MergeVisitor(&mut self))?.is_some() {}
         Ok(self)
     }
 }
 
-struct Pair<'a>(&'a mut Pairs);
+/// Appends one merge, in either form.
+struct MergeVisitor<'a>(&'a mut MergeList);
 
-impl<'de> Visitor<'de> for Pair<'_> {
+impl<'de> Visitor<'de> for MergeVisitor<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -177,30 +178,32 @@ impl<'de> Visitor<'de> for Pair<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut pair: A) -> Result<(), A::Error> {
-        half(&mut pair, &mut self.0.0)?;
-        half(&mut pair, &mut self.0.0)
+        next_of_two(&mut pair, &mut self.0.tokens)?;
+        next_of_two(&mut pair, &mut self.0.tokens)
     }
 }
 
-impl Pairs {
+impl MergeList {
+    /// Appends the merge `"left right"`. A `#version` line is skipped.
     pub fn push_line(&mut self, line: &str) -> Result<(), String> {
         let space = |byte| byte == b' ';
         match line.bytes().position(space) {
             _ if line.starts_with("#version") => {}
             Some(at) if !line.bytes().skip(at + 1).any(space) => {
-                self.0.push(&line[..at]);
-                self.0.push(&line[at + 1..]);
+                self.tokens.push(&line[..at]);
+                self.tokens.push(&line[at + 1..]);
             }
             _ => return Err(format!("the merge {line:?} is not two tokens and a space")),
         }
         Ok(())
     }
 
-    /// `[left, right, merged]` ids. A merge drops `prefix` from its right token.
+    /// The merges as `[left, right, merged]` ids. Merging drops `prefix` from the right token.
     pub fn resolve(&self, vocab: &Vocab, prefix: &str) -> Result<Vec<[u32; 3]>> {
-        let mut names = Names::new(vocab);
-        let mut merges = Vec::with_capacity(self.0.ends.len() / 2);
-        let (mut tokens, mut merged) = (self.0.iter(), String::new());
+        let mut finder = TokenFinder::new(vocab);
+        let mut merges = Vec::with_capacity(self.tokens.ends.len() / 2);
+        let mut tokens = self.tokens.iter();
+        let mut merged = String::new();
         while let (Some(left), Some(right)) = (tokens.next(), tokens.next()) {
             let fail = |problem: String| {
                 let place = format!("merges[{}] ({left:?}, {right:?})", merges.len());
@@ -211,7 +214,7 @@ impl Pairs {
             merged.clear();
             merged.extend([left, tail]);
             let mut id = |token: &str, likely| {
-                let id = names.id(token, likely);
+                let id = finder.id(token, likely);
                 id.ok_or_else(|| fail(format!("{token:?} is not in the vocabulary")))
             };
             // Tokens are nearly always numbered in the order of their merges, so the id after the last
@@ -222,57 +225,4 @@ impl Pairs {
         }
         Ok(merges)
     }
-}
-
-/// `Vocab::id_of_spelled` for many tokens: it neither allocates nor searches for each.
-pub struct Names<'a> {
-    vocab: &'a Vocab,
-    literals: Option<HashMap<&'a [u8], u32>>,
-    bytes: Vec<u8>,
-}
-
-impl<'a> Names<'a> {
-    pub fn new(vocab: &'a Vocab) -> Self {
-        Self { vocab, literals: None, bytes: Vec::new() }
-    }
-
-    /// `likely` is an id to try first. The vocabulary must then hold no token twice.
-    pub fn id(&mut self, token: &str, likely: Option<u32>) -> Option<u32> {
-        let vocab = self.vocab;
-        let find = |bytes: &[u8]| {
-            let fits = |&id: &u32| {
-                vocab.get(id) == Some(bytes) && vocab.kind(id) == Some(TokenKind::Normal)
-            };
-            likely.filter(fits).or_else(|| vocab.id(bytes))
-        };
-        self.bytes.clear();
-        if !vocab.is_byte_level() {
-            find(token.as_bytes())
-        } else if byte_spelling::unspell(token, &mut self.bytes) {
-            find(&self.bytes)
-        } else {
-            let literals = self.literals.get_or_insert_with(|| {
-                let literals = self.vocab.iter().filter(|entry| entry.2 == TokenKind::Literal);
-                literals.map(|(id, token, _)| (token, id)).collect()
-            });
-            literals.get(token.as_bytes()).copied()
-        }
-    }
-}
-
-/// Refuses a vocabulary that gives a token two ids.
-pub fn check_distinct(vocab: &Vocab) -> Result<()> {
-    vocab.repeated().map_or(Ok(()), |[first, second]| {
-        let token = vocab.spelled(first).unwrap_or_default();
-        Err(Error::format("vocabulary", format!("{token:?} has two ids, {first} and {second}")))
-    })
-}
-
-/// The bytes that have no token of their own. `None` if the model has no tokens for bytes.
-pub fn missing_bytes(vocab: &Vocab, byte_fallback: bool) -> Option<Vec<u8>> {
-    let missing = |&byte: &u8| match byte_fallback {
-        true => vocab.id(format!("<0x{byte:02X}>").as_bytes()).is_none(),
-        false => vocab.id(&[byte]).is_none(),
-    };
-    (byte_fallback || vocab.is_byte_level()).then(|| (0..=255).filter(missing).collect())
 }

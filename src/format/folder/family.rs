@@ -1,38 +1,43 @@
-//! What transformers' tokenizer classes mean, as far as model inputs and saving depend on it.
+//! What transformers' tokenizer classes hold in their code: default tokens, defaults for model
+//! inputs, and pipelines.
 
 use serde_json::Value;
 
-use crate::Spec;
+use crate::Result;
 use crate::spec::{
-    BpeSpec, ModelSpec, NormalizerSpec, PreTokenizerSpec, Prepend, Template, TemplateSlot,
+    AddedToken, BpeSpec, ModelSpec, NormalizerSpec, PreTokenizerSpec, Prepend, Spec, Template,
 };
 use crate::text::regex::{Pattern, known};
 
 /// The class that takes its whole pipeline from `tokenizer.json`.
 pub const GENERIC_CLASS: &str = "PreTrainedTokenizerFast";
 
-struct Family {
-    /// Without "Tokenizer" or "TokenizerFast".
+/// A class of transformers, with its slow and fast variants.
+pub(super) struct TokenizerClass {
+    /// Its name, without "Tokenizer" or "TokenizerFast".
     class: &'static str,
-    takes_type_ids: bool,
-    pads_left: bool,
-    /// transformers 5 builds a class's pipeline in code. This tells whether that is the spec's.
-    fits: fn(&Spec) -> bool,
+    /// Its model inputs include `token_type_ids`.
+    pub takes_type_ids: bool,
+    /// It pads before the text unless told otherwise.
+    pub pads_left: bool,
+    /// transformers 5 builds a class's pipeline in code, ignoring that of `tokenizer.json`. This
+    /// tells whether the two are the same, so that a saved folder may still name the class.
+    matches_pipeline: fn(&Spec) -> bool,
 }
 
-const fn family(class: &'static str, fits: fn(&Spec) -> bool) -> Family {
-    Family { class, takes_type_ids: false, pads_left: false, fits }
+const fn family(class: &'static str, matches_pipeline: fn(&Spec) -> bool) -> TokenizerClass {
+    TokenizerClass { class, takes_type_ids: false, pads_left: false, matches_pipeline }
 }
 
-const fn with_type_ids(class: &'static str, fits: fn(&Spec) -> bool) -> Family {
-    Family { takes_type_ids: true, ..family(class, fits) }
+const fn with_type_ids(class: &'static str, matches_pipeline: fn(&Spec) -> bool) -> TokenizerClass {
+    TokenizerClass { takes_type_ids: true, ..family(class, matches_pipeline) }
 }
 
-const fn padding_left(family: Family) -> Family {
-    Family { pads_left: true, ..family }
+const fn padding_left(family: TokenizerClass) -> TokenizerClass {
+    TokenizerClass { pads_left: true, ..family }
 }
 
-const FAMILIES: &[Family] = &[
+const FAMILIES: &[TokenizerClass] = &[
     with_type_ids("Bert", is_bert),
     with_type_ids("ConvBert", is_bert),
     with_type_ids("Electra", is_bert),
@@ -69,14 +74,62 @@ const FAMILIES: &[Family] = &[
 const OTHER_MODELS_WITH_TYPE_IDS: [&str; 5] =
     ["chinese_clip", "funnel", "flaubert", "xlm", "grounding-dino"];
 
-/// By the name of a class, or by a model type.
-fn find(name: &str) -> Option<&'static Family> {
+/// Finds a class by its name, or by a model type.
+fn find(name: &str) -> Option<&'static TokenizerClass> {
     let name = name.split("Tokenizer").next()?.replace('-', "");
     FAMILIES.iter().find(|family| family.class.eq_ignore_ascii_case(&name))
 }
 
-fn of(spec: &Spec) -> Option<&'static Family> {
+/// The class that the spec's folder named.
+pub(super) fn of(spec: &Spec) -> Option<&'static TokenizerClass> {
     find(spec.metadata.settings.get("tokenizer_class").as_str()?)
+}
+
+/// The classes that are BERT's under another name.
+pub const BERT_CLASSES: [&str; 6] =
+    ["bert", "distilbert", "electra", "mobilebert", "convbert", "layoutlm"];
+// The roles that these classes have by default, which their folders therefore leave out.
+pub const BERT_ROLES: [(&str, &str); 5] =
+    [("pad", "[PAD]"), ("unk", "[UNK]"), ("cls", "[CLS]"), ("sep", "[SEP]"), ("mask", "[MASK]")];
+pub const ROBERTA_ROLES: [(&str, &str); 7] = [
+    ("bos", "<s>"),
+    ("cls", "<s>"),
+    ("eos", "</s>"),
+    ("sep", "</s>"),
+    ("pad", "<pad>"),
+    ("unk", "<unk>"),
+    ("mask", "<mask>"),
+];
+
+/// The roles that a class has by default, each with its token. `family` is in lower case.
+pub fn default_roles(family: &str) -> &'static [(&'static str, &'static str)] {
+    match family {
+        _ if BERT_CLASSES.contains(&family) => &BERT_ROLES,
+        "roberta" | "xlm-roberta" | "xlmroberta" | "bart" => &ROBERTA_ROLES,
+        _ => &[],
+    }
+}
+
+/// Makes special those of a class's default tokens that the vocabulary has, and gives them their
+/// roles.
+pub fn add_default_tokens(spec: &mut Spec, defaults: &[(&str, &str)]) -> Result<()> {
+    for &(role, token) in defaults {
+        if let Some(id) = spec.vocab.id_of_spelled(token) {
+            // RoBERTa's mask takes the place of a word, with the space before it.
+            let lstrip = token == "<mask>";
+            spec.add_with_own_ids(vec![AddedToken { lstrip, ..AddedToken::special(token, id) }])?;
+            spec.metadata.roles.insert(role.into(), id);
+        }
+    }
+    Ok(())
+}
+
+/// Frames texts with the tokens that have the roles "cls" and "sep".
+pub fn frame(spec: &mut Spec, layout: fn(u32, u32) -> Template) {
+    let roles = &spec.metadata.roles;
+    if let (Some(&cls), Some(&sep)) = (roles.get("cls"), roles.get("sep")) {
+        spec.template = layout(cls, sep);
+    }
 }
 
 /// The class that transformers picks for a model type.
@@ -86,7 +139,7 @@ pub fn class_of(model_type: &str) -> Option<String> {
 
 /// Whether the class that the spec was loaded with would give its ids.
 pub fn class_fits(spec: &Spec) -> bool {
-    of(spec).is_some_and(|family| (family.fits)(spec))
+    of(spec).is_some_and(|family| (family.matches_pipeline)(spec))
 }
 
 /// Whether the model that a `config.json` describes takes type ids from this tokenizer.
@@ -98,50 +151,12 @@ pub fn model_takes_type_ids(spec: &Spec, config: &Value) -> Option<bool> {
     Some(takes && of(spec).is_none_or(|family| family.takes_type_ids))
 }
 
-/// How a call for model inputs behaves unless it says otherwise.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct InputDefaults {
-    pub type_ids: bool,
-    pub pads_left: bool,
-    pub truncates_left: bool,
-}
-
-impl InputDefaults {
-    pub fn of(spec: &Spec) -> Self {
-        let metadata = &spec.metadata;
-        let family = of(spec);
-        let names = metadata.settings.get("model_input_names");
-        let named = names.as_array().map(|names| names.iter().any(|name| name == "token_type_ids"));
-        let stated_side = metadata.settings.get("padding_side");
-        let stored_side = || metadata.padding.as_ref()?["direction"].as_str();
-        let pads_left = match stated_side.as_str().or_else(stored_side) {
-            Some(side) => side.eq_ignore_ascii_case("left"),
-            None => family.is_some_and(|family| family.pads_left),
-        };
-        Self {
-            type_ids: named
-                .or(family.map(|family| family.takes_type_ids))
-                .unwrap_or_else(|| marks_segments(&spec.template)),
-            pads_left,
-            truncates_left: metadata.settings.get("truncation_side") == "left",
-        }
-    }
-}
-
-/// Whether a pair is two segments of one input, as in BERT. Decoders' templates also give the second
-/// text type 1, but they join the texts directly or repeat the frame of a single text.
-fn marks_segments(template: &Template) -> bool {
-    let pair = &template.pair;
-    let is_text = |slot: &TemplateSlot| slot.id().is_none();
-    pair.iter().any(|slot| matches!(slot, TemplateSlot::Text { type_id: 1.., .. }))
-        && !pair.windows(2).any(|slots| slots.iter().all(is_text))
-        && pair.len() != 2 * template.single.len()
-}
-
+/// A boolean field of the folder's configuration.
 fn flag(spec: &Spec, key: &str) -> Option<bool> {
     spec.metadata.settings.get(key).as_bool()
 }
 
+/// BERT's pipeline, whatever the template.
 fn has_berts_steps(spec: &Spec) -> bool {
     let normalizer = NormalizerSpec::Bert {
         clean_text: true,
@@ -156,10 +171,11 @@ fn has_berts_steps(spec: &Spec) -> bool {
 
 fn is_bert(spec: &Spec) -> bool {
     let role = |name| spec.metadata.roles.get(name).copied();
-    let frame = role("cls").zip(role("sep")).map(|(cls, sep)| Template::framed(cls, sep, false));
+    let frame = role("cls").zip(role("sep")).map(|(cls, sep)| Template::bert(cls, sep));
     has_berts_steps(spec) && frame.as_ref() == Some(&spec.template)
 }
 
+/// The model, if it is BPE without the options that no class sets.
 fn plain_bpe(spec: &Spec) -> Option<&BpeSpec> {
     match &spec.model {
         ModelSpec::Bpe(bpe) if !bpe.ignore_merges && bpe.dropout.is_none() => Some(bpe),
@@ -204,7 +220,7 @@ fn is_llama(spec: &Spec) -> bool {
         && reads_tokenizer_json(spec)
 }
 
-/// These classes drop whitespace first, which not every file of theirs does.
+/// The Unigram classes split at whitespace first, which not all of their `tokenizer.json` files do.
 fn is_unigram(spec: &Spec) -> bool {
     matches!(&spec.model, ModelSpec::Unigram(model) if !model.sentencepiece)
         && spec.pre_tokenizers.first() == Some(&PreTokenizerSpec::WhitespaceSplit)

@@ -1,0 +1,91 @@
+//! Saving a folder, and making sure that a file saved into one is not overridden by its neighbours.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::chat_templates::{read_templates, template_files};
+use super::{ADDED_TOKENS, CONFIG, FolderConfig, MODEL_FILES, SPECIAL_TOKENS, settings};
+use crate::base::files::{self, Staged};
+use crate::base::memory::check_room;
+use crate::format::checks::check_room_for_header;
+use crate::format::{Format, LoadOptions, load};
+use crate::spec::Spec;
+use crate::{Error, Result};
+
+/// Writes `tokenizer.json` and what `AutoTokenizer` needs beside it.
+pub fn write(spec: &Spec, folder: &Path, tokenizer_json: Vec<u8>) -> Result<()> {
+    check_room_for_header(spec)?;
+    let mut contents = vec![
+        (folder.join(MODEL_FILES[0]), tokenizer_json),
+        (folder.join(CONFIG), settings::write(spec)),
+    ];
+    // The configuration supersedes these two, but older tools read them where they exist.
+    let outside = spec.added.iter().filter(|token| spec.vocab.get(token.id).is_none());
+    let added: Value = outside.map(|token| (&token.content, json!(token.id))).collect();
+    for (name, fields) in [(SPECIAL_TOKENS, settings::special_tokens(spec)), (ADDED_TOKENS, added)]
+    {
+        if folder.join(name).exists() {
+            contents.push((folder.join(name), format!("{fields:#}\n").into()));
+        }
+    }
+    if !folder.exists() {
+        fs::create_dir_all(files::destination(folder)).map_err(Error::io(folder))?;
+    }
+    // Every file is staged before any is replaced, so that a full disk leaves the old folder.
+    let staged = contents.iter().map(|(path, content)| Staged::new(path, content));
+    staged.collect::<Result<Vec<_>>>()?.into_iter().try_for_each(Staged::commit)?;
+
+    // Template files would override the templates that were just saved in the configuration.
+    if !read_templates(folder).is_ok_and(|found| found == spec.metadata.chat_templates) {
+        for (_, path) in template_files(folder) {
+            fs::remove_file(&path).map_err(Error::io(&path))?;
+        }
+    }
+    Ok(())
+}
+
+/// Refuses to write a folder's vocabulary file if the folder would then load as another tokenizer.
+/// The files that would override it were not named by the caller, so they are not ours to change.
+pub fn refuse_if_overridden(spec: &Spec, path: &Path, content: &[u8]) -> Result<()> {
+    let Some(rank) = MODEL_FILES.iter().position(|name| path.ends_with(name)) else {
+        return Ok(());
+    };
+    let folder = files::folder_of(path);
+    // The check copies the tokenizer, and indexes the tokens of both.
+    check_room(content.len().saturating_mul(8))?;
+    let preferred = MODEL_FILES[..rank].iter().find(|name| folder.join(name).exists());
+    let loaded = match preferred {
+        Some(_) => load(folder, &LoadOptions::default()),
+        None => {
+            let mut loaded = spec.clone();
+            match FolderConfig::read(folder)?.apply(&mut loaded, Format::detect(content)?) {
+                // Such a folder is refused by name when it is loaded.
+                Err(Error::Unsupported(_)) => return Ok(()),
+                applied => applied.map(|()| loaded),
+            }
+        }
+    };
+    let templates = &spec.metadata.chat_templates;
+    let agrees = |loaded: Spec| {
+        tokens(&loaded) == tokens(spec)
+            && (templates.is_empty() || loaded.metadata.chat_templates == *templates)
+    };
+    if loaded.is_ok_and(agrees) {
+        return Ok(());
+    }
+    Err(Error::Invalid(format!(
+        "{}: the {} beside it describes another tokenizer and would override this one; \
+         save to the folder itself, or to another place",
+        path.display(),
+        preferred.unwrap_or(&"configuration"),
+    )))
+}
+
+/// Every token's bytes, by id.
+fn tokens(spec: &Spec) -> BTreeMap<u32, &[u8]> {
+    let added = spec.added.iter().map(|token| (token.id, token.content.as_bytes()));
+    spec.vocab.iter().map(|(id, token, _)| (id, token)).chain(added).collect()
+}

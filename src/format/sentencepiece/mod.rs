@@ -1,0 +1,20 @@
+//! SentencePiece's `.model` file.
+
+mod proto;
+mod read;
+mod write;
+
+pub use read::{read, recognises};
+pub use write::{refuse_other_search, write};
+
+use crate::spec::{NormalizerSpec, PreTokenizerSpec, Prepend};
+use crate::text::regex::Pattern;
+
+/// sentencepiece's `escape_whitespaces` as a step: it writes spaces as `▁`, and does nothing else.
+pub const ESCAPE_SPACES: PreTokenizerSpec =
+    PreTokenizerSpec::Metaspace { replacement: '▁', prepend: Prepend::Never, split: false };
+
+/// The normalizer with which a `tokenizer.json` writes spaces as `▁`.
+pub fn escaping_normalizer() -> NormalizerSpec {
+    NormalizerSpec::Replace { pattern: Pattern::Literal(" ".into()), content: "▁".into() }
+}

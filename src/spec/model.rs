@@ -1,0 +1,133 @@
+//! Models: the algorithms that turn a piece into tokens, and their options.
+
+use serde::{Deserialize, Serialize};
+
+use crate::vocab::dictionary::Dictionary;
+
+/// The algorithm that turns a piece into tokens.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum ModelSpec {
+    /// Byte-pair encoding: neighbouring symbols are merged, in order of rank.
+    #[serde(rename = "BPE")]
+    Bpe(BpeSpec),
+    /// BERT's algorithm: the longest token that fits, again and again.
+    WordPiece(WordPieceSpec),
+    /// The segmentation with the highest total score.
+    Unigram(UnigramSpec),
+    /// Each piece is looked up whole.
+    WordLevel {
+        /// The id of a piece that is not in the vocabulary.
+        #[serde(rename = "unk_id")]
+        unk: Option<u32>,
+    },
+    /// A word list, which is matched against the whole text.
+    #[serde(skip_deserializing)]
+    Dictionary(#[serde(skip_serializing)] Dictionary),
+}
+
+impl ModelSpec {
+    /// The id of unknown text. A dictionary keeps its own.
+    pub fn unk(&self) -> Option<u32> {
+        match self {
+            Self::Bpe(BpeSpec { unk, .. })
+            | Self::WordPiece(WordPieceSpec { unk, .. })
+            | Self::Unigram(UnigramSpec { unk, .. })
+            | Self::WordLevel { unk } => *unk,
+            Self::Dictionary(_) => None,
+        }
+    }
+
+    /// Whether a character without a token is spelled with `<0xNN>` tokens.
+    pub fn byte_fallback(&self) -> bool {
+        matches!(
+            self,
+            Self::Bpe(BpeSpec { byte_fallback: true, .. })
+                | Self::Unigram(UnigramSpec { byte_fallback: true, .. })
+        )
+    }
+
+    /// The model's type, as files name it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Bpe(_) => "BPE",
+            Self::WordPiece(_) => "WordPiece",
+            Self::Unigram(_) => "Unigram",
+            Self::WordLevel { .. } => "WordLevel",
+            Self::Dictionary(_) => "Dictionary",
+        }
+    }
+}
+
+/// The options of BPE.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct BpeSpec {
+    /// Which neighbours merge, and in what order.
+    #[serde(rename = "merge_order")]
+    pub merges: Merges,
+    /// The id of a character that has no token. Without it, the character is dropped.
+    #[serde(rename = "unk_id")]
+    pub unk: Option<u32>,
+    /// Neighbouring unknown characters become one UNK.
+    pub fuse_unk: bool,
+    /// A character without a token is spelled with `<0xNN>` tokens.
+    pub byte_fallback: bool,
+    /// Put before every character of a piece but the first.
+    pub prefix: String,
+    /// Put after the last character of a piece, as part of the same symbol.
+    pub suffix: String,
+    /// A symbol of its own after each piece: classic BPE's `</w>`.
+    pub end_of_word: Option<u32>,
+    /// A piece that is itself a token is not merged.
+    pub ignore_merges: bool,
+    /// Kept for saving. Only a call that asks for sampling drops merges.
+    pub dropout: Option<f32>,
+}
+
+impl BpeSpec {
+    /// Whether its tokens can be stored as raw bytes. These options all work on characters.
+    pub(crate) fn can_take_raw_bytes(&self) -> bool {
+        self.prefix.is_empty() && self.suffix.is_empty() && !self.byte_fallback
+    }
+}
+
+/// The three ways in which libraries rank merges.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub enum Merges {
+    /// tokenizers: `[left, right, merged]` by rank. Of two rules for a pair, the later counts.
+    #[serde(rename = "listed")]
+    Listed(#[serde(skip)] Vec<[u32; 3]>),
+    /// tiktoken: any neighbours that spell a token merge, the lowest id first.
+    #[default]
+    #[serde(rename = "id")]
+    ById,
+    /// SentencePiece: any neighbours that spell a token merge, the highest score first.
+    #[serde(rename = "score")]
+    ByScore(#[serde(skip)] Vec<f32>),
+}
+
+/// The options of WordPiece.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WordPieceSpec {
+    /// The id of a word that cannot be spelled.
+    #[serde(rename = "unk_id")]
+    pub unk: Option<u32>,
+    /// Starts each token that continues a word: BERT's `##`.
+    pub prefix: String,
+    /// A word with more characters than this is UNK.
+    pub max_chars: usize,
+}
+
+/// The options of Unigram.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct UnigramSpec {
+    /// Each token's log probability, by id.
+    #[serde(skip)]
+    pub scores: Vec<f64>,
+    /// The id of a character that has no token.
+    #[serde(rename = "unk_id")]
+    pub unk: Option<u32>,
+    /// A character without a token is spelled with `<0xNN>` tokens.
+    pub byte_fallback: bool,
+    /// Search as sentencepiece does (32-bit sums, piece kinds) rather than as tokenizers does.
+    pub sentencepiece: bool,
+}

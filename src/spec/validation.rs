@@ -1,0 +1,115 @@
+//! The checks that let the engine index by whatever a [`Spec`] holds.
+//!
+//! These are the rules that tie its fields to one another. A step that is wrong in itself, such as
+//! a bad regex or character map, is refused when that step is compiled.
+
+use std::collections::HashSet;
+
+use super::{BpeSpec, Merges, ModelSpec, Spec, TemplateSlot, ends_in_byte_level};
+use crate::vocab::MAX_IDS;
+use crate::{Error, Result};
+
+impl Spec {
+    /// Refuses a spec whose fields contradict one another, and names the field.
+    ///
+    /// `Tokenizer::new` calls this, so a spec that was made or changed by hand is safe to pass it.
+    pub fn validate(&self) -> Result<()> {
+        self.validate_added_tokens()?;
+        self.validate_template()?;
+        self.validate_vocab()?;
+        self.validate_model()
+    }
+
+    fn validate_added_tokens(&self) -> Result<()> {
+        match self.added.iter().find(|token| token.id >= MAX_IDS) {
+            Some(token) => Err(Error::limit(format!("the id of {:?}", token.content), MAX_IDS - 1)),
+            None => Ok(()),
+        }
+    }
+
+    fn validate_template(&self) -> Result<()> {
+        const FIELD: &str = "post_processor";
+        let added: HashSet<u32> = self.added.iter().map(|token| token.id).collect();
+        self.require_tokens(FIELD, self.template.ids().filter(|id| !added.contains(id)))?;
+        for (slots, texts) in [(&self.template.single, 1), (&self.template.pair, 2)] {
+            for slot in slots {
+                if let TemplateSlot::Text { index, .. } = *slot
+                    && index >= texts
+                {
+                    return Err(Error::format(
+                        FIELD,
+                        format!("there is no text with index {index}"),
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Tokens are UTF-8, unless every step is ready for raw bytes.
+    fn validate_vocab(&self) -> Result<()> {
+        if !self.vocab.is_byte_level() {
+            return match self.vocab.iter().find(|(_, token, _)| str::from_utf8(token).is_err()) {
+                Some((id, ..)) => {
+                    Err(Error::format(format!("token {id}"), "its text is not UTF-8"))
+                }
+                None => Ok(()),
+            };
+        }
+        let problem = match &self.model {
+            ModelSpec::Bpe(bpe) if !bpe.can_take_raw_bytes() => {
+                "it cannot go with a prefix, a suffix or byte fallback"
+            }
+            ModelSpec::Bpe(_) if ends_in_byte_level(&self.pre_tokenizers) => return Ok(()),
+            _ => "it needs BPE after a ByteLevel step",
+        };
+        Err(Error::format("model.byte_level", problem))
+    }
+
+    fn validate_model(&self) -> Result<()> {
+        self.require_tokens("model.unk_id", self.model.unk())?;
+        match &self.model {
+            ModelSpec::Bpe(bpe) => self.validate_bpe(bpe),
+            ModelSpec::Unigram(unigram) => self.require_score_for_each_id(unigram.scores.len()),
+            ModelSpec::Dictionary(_) if !self.vocab.is_empty() => {
+                Err(Error::format("vocabulary", "it must be empty, since a dictionary has its own"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn validate_bpe(&self, bpe: &BpeSpec) -> Result<()> {
+        if bpe.dropout.is_some_and(|chance| !(0.0..=1.0).contains(&chance)) {
+            return Err(Error::format("model.dropout", "it must be from 0 to 1"));
+        }
+        self.require_tokens("model.end_of_word", bpe.end_of_word)?;
+        match &bpe.merges {
+            Merges::Listed(merges) => {
+                let ids = merges.as_flattened().iter().copied();
+                // Without gaps between ids the highest decides, which spares a lookup for each.
+                if self.vocab.len() == self.vocab.id_bound() as usize {
+                    self.require_tokens("model.merges", ids.max())
+                } else {
+                    self.require_tokens("model.merges", ids)
+                }
+            }
+            Merges::ByScore(scores) => self.require_score_for_each_id(scores.len()),
+            Merges::ById => Ok(()),
+        }
+    }
+
+    /// Refuses any of `ids` that is not in the model's vocabulary.
+    fn require_tokens(&self, field: &str, ids: impl IntoIterator<Item = u32>) -> Result<()> {
+        match ids.into_iter().find(|&id| self.vocab.kind(id).is_none()) {
+            Some(id) => Err(Error::format(field, format!("no token has id {id}"))),
+            None => Ok(()),
+        }
+    }
+
+    fn require_score_for_each_id(&self, scores: usize) -> Result<()> {
+        if scores != self.vocab.id_bound() as usize {
+            return Err(Error::format("model", "there must be one score for each id"));
+        }
+        Ok(())
+    }
+}
