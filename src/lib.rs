@@ -13,7 +13,8 @@ pub mod spec;
 
 pub mod pipeline;
 
-pub mod format;
+pub mod formats;
+pub use formats as format;
 
 pub mod engine;
 

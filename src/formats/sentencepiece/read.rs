@@ -6,7 +6,7 @@ use super::ESCAPE_SPACES;
 use super::proto::{
     BPE, CHAR, KINDS, ModelProto, NORMAL, NormalizerProto, PieceProto, TrainerProto, UNIGRAM, WORD,
 };
-use crate::format::checks::{check_distinct, missing_bytes};
+use crate::formats::checks::{check_distinct, missing_bytes};
 use crate::spec::{
     AddedToken, BpeSpec, DecoderSpec, Merges, ModelSpec, NormalizerSpec, SentencePieceDecoder,
     SentencePieceNormalizer, Spec, UnigramSpec,

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::InputDefaults;
 use super::family::{self, GENERIC_CLASS};
 use crate::Result;
-use crate::format::json;
+use crate::formats::json;
 use crate::spec::{AddedToken, PreTokenizerSpec, Settings, Spec};
 
 const CLASS: &str = "tokenizer_class";

@@ -8,9 +8,9 @@ use super::proto::{
     BPE, KINDS, ModelProto, NORMAL, NormalizerProto, PieceProto, TrainerProto, UNIGRAM,
 };
 use super::{ESCAPE_SPACES, escaping_normalizer, read};
-use crate::format::checks::{check_room_for_export, refuse_extras};
-use crate::format::merges;
-use crate::format::tokenizer_json::step_types;
+use crate::formats::checks::{check_room_for_export, refuse_extras};
+use crate::formats::merges;
+use crate::formats::tokenizer_json::step_types;
 use crate::spec::{
     BpeSpec, DecoderSpec, Merges, ModelSpec, NormalizerSpec, SentencePieceNormalizer, Spec,
 };

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::Result;
-use crate::format::sentencepiece::{self, ESCAPE_SPACES};
+use crate::formats::sentencepiece::{self, ESCAPE_SPACES};
 use crate::spec::{
     AddedToken, Behavior, DecoderSpec, ModelSpec, NormalizerSpec, PreTokenizerSpec, Spec,
 };

@@ -6,9 +6,9 @@ use std::ops::Range;
 use serde_json::Value;
 
 use super::{ALIGNMENT, CHECKSUM_AT, KINDS, MAGIC, PREAMBLE, SECTION_HEAD, TAG, VERSION};
-use crate::format::file::utf8;
-use crate::format::json::{self, JsonNode};
-use crate::format::tokenizer_json::{read_added_tokens, read_pre_tokenizers, read_steps};
+use crate::formats::file::utf8;
+use crate::formats::json::{self, JsonNode};
+use crate::formats::tokenizer_json::{read_added_tokens, read_pre_tokenizers, read_steps};
 use crate::spec::{BpeSpec, Merges, ModelSpec, Settings, Spec};
 use crate::vocab::Vocab;
 use crate::vocab::dictionary::Dictionary;

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::Result;
-use crate::format::checks::{check_room_for_export, missing_bytes, refuse_extras};
-use crate::format::merges;
-use crate::format::tokenizer_json::step_types;
+use crate::formats::checks::{check_room_for_export, missing_bytes, refuse_extras};
+use crate::formats::merges;
+use crate::formats::tokenizer_json::step_types;
 use crate::spec::{Behavior, Merges, ModelSpec, PreTokenizerSpec, Spec};
 use crate::text::regex::{Pattern, is_portable, known};
 use crate::vocab::{TokenKind, Vocab};

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::encodings;
-use crate::format::LoadOptions;
-use crate::format::checks::{check_distinct, missing_bytes};
+use crate::formats::LoadOptions;
+use crate::formats::checks::{check_distinct, missing_bytes};
 use crate::spec::{
     AddedToken, Behavior, BpeSpec, DecoderSpec, Metadata, ModelSpec, PreTokenizerSpec, Spec,
     SplitChoice,

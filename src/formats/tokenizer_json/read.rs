@@ -9,9 +9,9 @@ use serde_json::value::RawValue;
 
 use super::{MergeList, VocabEntries, read_added_tokens, read_pre_tokenizers, read_steps};
 use crate::Result;
-use crate::format::checks::{check_distinct, missing_bytes};
-use crate::format::file::contains;
-use crate::format::json::{self, JsonNode};
+use crate::formats::checks::{check_distinct, missing_bytes};
+use crate::formats::file::contains;
+use crate::formats::json::{self, JsonNode};
 use crate::spec::{
     Behavior, BpeSpec, Merges, ModelSpec, PreTokenizerSpec, Prepend, Spec, UnigramSpec,
     WordPieceSpec, ends_in_byte_level,

@@ -10,8 +10,8 @@ use super::chat_templates::{read_templates, template_files};
 use super::{ADDED_TOKENS, CONFIG, FolderConfig, MODEL_FILES, SPECIAL_TOKENS, settings};
 use crate::base::files::{self, Staged};
 use crate::base::memory::check_room;
-use crate::format::checks::check_room_for_header;
-use crate::format::{Format, LoadOptions, load};
+use crate::formats::checks::check_room_for_header;
+use crate::formats::{Format, LoadOptions, load};
 use crate::spec::Spec;
 use crate::{Error, Result};
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::Result;
-use crate::format::file::read_text;
+use crate::formats::file::read_text;
 
 /// The name and path of each template file in `folder`.
 pub fn template_files(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> {

@@ -8,9 +8,9 @@ use serde_json::Value;
 use super::chat_templates::read_templates;
 use super::{ADDED_TOKENS, CONFIG, SPECIAL_TOKENS, needs_tokenizer_json, settings, tokens};
 use crate::Result;
-use crate::format::Format;
-use crate::format::file::{in_file, read_text};
-use crate::format::json::{self, JsonNode};
+use crate::formats::Format;
+use crate::formats::file::{in_file, read_text};
+use crate::formats::json::{self, JsonNode};
 use crate::spec::{Settings, Spec};
 
 /// The files beside a vocabulary. Each JSON value is null if its file is absent.

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::lowering::{lower_patterns, lower_sentencepiece};
 use super::write_steps;
 use crate::Result;
-use crate::format::checks::check_room_for_export;
-use crate::format::merges;
+use crate::formats::checks::check_room_for_export;
+use crate::formats::merges;
 use crate::spec::{AddedToken, Merges, ModelSpec, Spec, TokenFinder};
 
 #[derive(Serialize)]

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use super::{ALIGNMENT, CHECKSUM_AT, KINDS, MAGIC, PREAMBLE, SECTION_HEAD, TAG, VERSION};
 use crate::Result;
 use crate::base::memory::reserve;
-use crate::format::checks::{check_room_for_header, missing_bytes};
-use crate::format::file::refuse_too_large;
-use crate::format::tokenizer_json::{tagged, write_steps};
+use crate::formats::checks::{check_room_for_header, missing_bytes};
+use crate::formats::file::refuse_too_large;
+use crate::formats::tokenizer_json::{tagged, write_steps};
 use crate::spec::{BpeSpec, Merges, ModelSpec, Settings, Spec};
 
 /// The content of a `.huozi` file. Equal specs give equal bytes.

@@ -4,7 +4,7 @@
 use serde_json::{Map, Value};
 
 use crate::Result;
-use crate::format::json::JsonNode;
+use crate::formats::json::JsonNode;
 use crate::spec::{
     AddedToken, DecoderSpec, NormalizerSpec, PreTokenizerSpec, Prepend, Spec, Template,
     TemplateSlot,

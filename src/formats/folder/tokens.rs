@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::{ADDED_TOKENS, FolderConfig, SPECIAL_TOKENS, family};
 use crate::Result;
-use crate::format::Format;
-use crate::format::json::JsonNode;
-use crate::format::tokenizer_json::read_added_token;
+use crate::formats::Format;
+use crate::formats::json::JsonNode;
+use crate::formats::tokenizer_json::read_added_token;
 use crate::spec::{AddedToken, Spec, TemplateSlot};
 use crate::vocab::TokenKind;
 
