@@ -1,19 +1,25 @@
-//! The class of every byte of a block, as masks, and the few operations that rules need on them.
+//! The classes of non-ASCII characters, as masks.
+//!
+//! ASCII is classified by comparing whole blocks with byte ranges. Any other character is decoded
+//! and looked up, and all of its bytes get its class, so that the rules need not know its length.
 
+use super::masks::TextBlock;
 use crate::base::lazy::Lazy;
 use crate::base::simd::{Vector, ones};
-use crate::base::unicode::{
-    CharMemo, CharSet, is_bert_ideograph, is_bert_punctuation, is_continuation,
-};
+use crate::base::unicode::{CharMemo, CharSet, is_bert_ideograph, is_bert_punctuation};
 
+/// What the splits tell apart. The numbers start at 1, since a memo uses 0 for "not known yet".
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
     Upper = 1,
     Lower,
+    /// Letters that have no case.
     Caseless,
+    /// Combining marks.
     Mark,
     Number,
     Space,
+    /// Punctuation and symbols.
     Symbol,
     /// Controls, format characters and unassigned code points.
     Other,
@@ -21,17 +27,18 @@ pub enum Class {
     CjkLetter,
     CjkSymbol,
     /// Too rare to earn a rule: text that has one goes to the general splitter.
-    Odd,
+    Irregular,
 }
 
-/// One way to put characters in classes. Every scheme calls U+4E00..U+9F7F `CjkLetter`.
-pub struct Scheme {
+/// One way to put characters in classes. Every scheme must call U+4E00..=U+9F7F `CjkLetter`, since
+/// [`Classifier`] finds those without a lookup.
+pub struct ClassScheme {
     memo: Lazy<CharMemo>,
     classify: fn(char) -> Class,
 }
 
 /// As the known regexes see characters.
-pub static REGEX: Scheme = Scheme {
+pub static REGEX: ClassScheme = ClassScheme {
     memo: Lazy::new(CharMemo::default),
     classify: |c| {
         static SETS: Lazy<[(CharSet, Class); 6]> = Lazy::new(|| {
@@ -45,21 +52,23 @@ pub static REGEX: Scheme = Scheme {
             ]
             .map(|(source, class)| (CharSet::new(source), class))
         });
-        let class = SETS.iter().find(|(set, _)| set.contains(c)).map(|entry| entry.1);
-        match (class, matches!(c, '\u{3040}'..='\u{30FF}' | '\u{4E00}'..='\u{9FA5}')) {
+        let class = SETS.iter().find(|(set, _)| set.contains(c)).map(|&(_, class)| class);
+        let is_cjk = matches!(c, '\u{3040}'..='\u{30FF}' | '\u{4E00}'..='\u{9FA5}');
+        match (class, is_cjk) {
             _ if c.is_whitespace() => Class::Space,
-            // The long s matches `s` where case is ignored; `Digits` has a newer Unicode version.
-            _ if c == 'ſ' || c.is_numeric() != (class == Some(Class::Number)) => Class::Odd,
+            // The long s matches `s` where case is ignored. And `Digits` uses a newer version of
+            // Unicode than the regexes, so they disagree on a few numbers.
+            _ if c == 'ſ' || c.is_numeric() != (class == Some(Class::Number)) => Class::Irregular,
             (Some(Class::Caseless), true) => Class::CjkLetter,
             (Some(Class::Symbol), true) => Class::CjkSymbol,
-            (_, true) => Class::Odd,
+            (_, true) => Class::Irregular,
             (class, false) => class.unwrap_or(Class::Other),
         }
     },
 };
 
 /// As BERT's pre-tokenizer sees them. All that is not named here is `Caseless`.
-pub static BERT: Scheme = Scheme {
+pub static BERT: ClassScheme = ClassScheme {
     memo: Lazy::new(CharMemo::default),
     classify: |c| match c {
         _ if c.is_whitespace() => Class::Space,
@@ -69,7 +78,8 @@ pub static BERT: Scheme = Scheme {
     },
 };
 
-impl Scheme {
+impl ClassScheme {
+    /// Whether `c` is in one of `classes`.
     pub fn is(&self, c: char, classes: &[Class]) -> bool {
         let class = self.memo.get(c as u32, |c| (self.classify)(c) as u8);
         classes.iter().any(|&other| other as u8 == class)
@@ -77,9 +87,9 @@ impl Scheme {
 }
 
 /// The bytes of a block's non-ASCII characters, by class.
-pub struct Wide([u64; 16]);
+pub struct WideMasks([u64; 16]);
 
-impl std::ops::Index<Class> for Wide {
+impl std::ops::Index<Class> for WideMasks {
     type Output = u64;
 
     #[inline(always)]
@@ -90,28 +100,35 @@ impl std::ops::Index<Class> for Wide {
 
 /// Classifies the non-ASCII characters of consecutive blocks.
 pub struct Classifier {
-    scheme: &'static Scheme,
+    scheme: &'static ClassScheme,
     /// The class of the last character seen, which may run on into the next block.
     last: usize,
 }
 
 impl Classifier {
-    pub fn new(scheme: &'static Scheme) -> Self {
+    pub fn new(scheme: &'static ClassScheme) -> Self {
         Self { scheme, last: 0 }
     }
 
     #[inline(always)]
-    pub fn classify<B: Vector>(&mut self, at: &Cursor<B>) -> Wide {
-        let (block, second) = (at.block, at.ahead(1));
+    pub fn classify<B: Vector>(&mut self, at: &TextBlock<B>) -> WideMasks {
+        let block = at.block;
+        let second = at.ahead(1);
         let continuation = at.continuation();
         let mut masks = [0; 16];
+        // Continuation bytes that open the block end the last character of the block before. Adding
+        // 1 clears exactly the lowest run of ones.
         masks[self.last % 16] = continuation & !continuation.wrapping_add(1);
+        // The first bytes of U+4E00..=U+9F7F. Multiplying by 0b111 marks all three bytes of each.
         let ideographs = block.within(0xE5, 0xE8)
             | block.equal(0xE4) & second.within(0xB8, 0xBF)
             | block.equal(0xE9) & second.within(0x80, 0xBD);
         masks[Class::CjkLetter as usize] |= ideographs.wrapping_mul(0b111);
-        let (others, memo) = (block.within(0xC0, 0xFF) & !ideographs, &*self.scheme.memo);
+        let others = block.within(0xC0, 0xFF) & !ideographs;
+        let memo = &*self.scheme.memo;
         for i in ones(others) {
+            // Decodes UTF-8 without a branch: gather the low bits of four bytes, then drop those
+            // past the character's end, and the length bits of its first byte.
             let four = u32::from_be_bytes(*at.bytes[i..].first_chunk().expect("padded"));
             let len = four.leading_ones();
             let bits = (four >> 6) & 0x7C_0000
@@ -122,104 +139,10 @@ impl Classifier {
             self.last = memo.get(code, |c| (self.scheme.classify)(c) as u8) as usize;
             masks[self.last % 16] |= ((1 << len) - 1) << i;
         }
+        // The larger mask holds the block's last character.
         if ideographs > others {
             self.last = Class::CjkLetter as usize;
         }
-        Wide(masks)
+        WideMasks(masks)
     }
-}
-
-/// Zero bytes after a text, so that whole blocks and keys can be read near its end.
-pub const PADDING: usize = 128;
-
-/// One block of a padded text.
-pub struct Cursor<'a, B> {
-    pub block: B,
-    /// From the block's start, and a little past its end.
-    pub bytes: &'a [u8; 72],
-    /// The bytes that belong to the text.
-    pub valid: u64,
-    /// How many bytes of the text there are from the block's start on.
-    left: usize,
-}
-
-#[inline(always)]
-fn lowest(count: usize) -> u64 {
-    1u64.unbounded_shl(count.min(64) as u32).wrapping_sub(1)
-}
-
-impl<'a, B: Vector> Cursor<'a, B> {
-    #[inline(always)]
-    pub fn new(padded: &'a [u8], index: usize) -> Self {
-        let rest = &padded[index * 64..];
-        let bytes: &[u8; 72] = rest.first_chunk().expect("padded");
-        Self {
-            block: B::load(bytes.first_chunk().expect("64 of 72")),
-            bytes,
-            valid: lowest(rest.len() - PADDING),
-            left: rest.len() - PADDING,
-        }
-    }
-
-    #[inline(always)]
-    pub fn next_is_valid(&self) -> u64 {
-        lowest(self.left.saturating_sub(1))
-    }
-
-    /// The block that starts `distance` bytes later.
-    #[inline(always)]
-    pub fn ahead(&self, distance: usize) -> B {
-        B::load(self.bytes[distance..].first_chunk().expect("a short distance"))
-    }
-
-    #[inline(always)]
-    pub fn continuation(&self) -> u64 {
-        self.block.within(0x80, 0xBF)
-    }
-
-    #[inline(always)]
-    pub fn non_ascii(&self) -> u64 {
-        self.block.within(0x80, 0xFF)
-    }
-
-    #[inline(always)]
-    pub fn ascii_space(&self) -> u64 {
-        self.block.equal(b' ') | self.block.within(b'\t', b'\r')
-    }
-
-    #[inline(always)]
-    pub fn ascii_letter(&self) -> u64 {
-        self.block.within(b'A', b'Z') | self.block.within(b'a', b'z')
-    }
-}
-
-/// What one operation on masks carries from a block to the next. Each is used once a block.
-#[derive(Clone, Copy, Default)]
-pub struct Carry(u64);
-
-impl Carry {
-    /// The bytes that follow a byte of `mask`.
-    #[inline(always)]
-    pub fn after(&mut self, mask: u64) -> u64 {
-        self.shifted(mask, 1)
-    }
-
-    #[inline(always)]
-    pub fn shifted(&mut self, mask: u64, by: u32) -> u64 {
-        mask << by | std::mem::replace(&mut self.0, mask >> (64 - by))
-    }
-
-    /// Each run of `runs`, from its first bit in `seeds` to its end. An addition's carry does it.
-    #[inline(always)]
-    pub fn spread(&mut self, seeds: u64, runs: u64) -> u64 {
-        let seeds = (seeds | self.0) & runs;
-        let spread = (runs.wrapping_add(seeds) ^ runs) & runs | seeds;
-        self.0 = spread >> 63;
-        spread
-    }
-}
-
-/// The start of the character that ends at `end`.
-pub fn char_before(text: &[u8], end: usize) -> usize {
-    text[..end].iter().rposition(|&byte| !is_continuation(byte)).unwrap_or(0)
 }

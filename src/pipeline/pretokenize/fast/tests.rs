@@ -1,7 +1,12 @@
 //! The scanner against the general splitter, on every back end.
 
-use super::*;
-use crate::pipeline::pretokenize::PreTokenizers;
+use super::{Scanner, Spans};
+use crate::base::simd::Backend;
+use crate::pipeline::pretokenize::{Pieces, PreTokenizers};
+use crate::spec::{Behavior, PreTokenizerSpec, Prepend};
+use crate::text::edges::Edges;
+use crate::text::origins::TrackedStr;
+use crate::text::regex::{Pattern, known};
 
 const ATOMS: &[&str] = &[
     " ", " ", " ", "  ", "\n", "\n", "\r\n", "\t", "\u{b}", "\u{a0}", "\u{3000}", "\u{2028}",
@@ -57,19 +62,22 @@ fn scanner_gives_the_general_splitters_pieces() {
     for (steps, raw_bytes) in pipelines() {
         let scanner = Scanner::new(&steps, raw_bytes).unwrap();
         let general = PreTokenizers::new(&steps, raw_bytes).unwrap();
-        let (mut spans, mut split, mut scanned) = (Spans::default(), Pieces::default(), 0);
+        let mut spans = Spans::default();
+        let mut split = Pieces::default();
+        let mut scanned = 0;
         for _ in 0..ROUNDS {
             // Few kinds of atom in each text, so that rare neighbours meet often.
             let atoms: Vec<_> =
                 (0..rng.usize(2..9)).map(|_| ATOMS[rng.usize(..ATOMS.len())]).collect();
             let text: String =
                 (0..rng.usize(1..90)).map(|_| atoms[rng.usize(..atoms.len())]).collect();
-            let (view, edges) = (TrackedStr::untracked(&text), Edges::default());
+            let view = TrackedStr::untracked(&text);
+            let edges = Edges::default();
             general.split(view, edges, &mut split).unwrap();
             spans.adopt(&mut split, edges).unwrap();
             let expected = pieces(&spans, false);
             for backend in Backend::available() {
-                if scanner.scan_on(backend, view, (edges, true), None, &mut spans) {
+                if scanner.scan_on(backend, view, edges, true, None, &mut spans) {
                     let found = pieces(&spans, scanner.spaces_are_markers);
                     assert_eq!(found, expected, "{backend:?} {steps:?} {text:?}");
                     scanned += 1;

@@ -1,27 +1,36 @@
 //! Splits at whitespace and punctuation: BERT's and SentencePiece's.
 
-use super::Bitmap;
-use super::classes::{BERT, Carry, Class, Classifier, Cursor};
+use super::classes::{BERT, Class, Classifier};
+use super::masks::{Bitmap, Carry, TextBlock};
 use crate::base::simd::Vector;
 
-/// What stands alone, besides whitespace being dropped.
+/// The characters that each make a piece of their own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Isolate {
     pub punctuation: bool,
     pub ideographs: bool,
 }
 
-/// Marks where words start and end.
+/// Marks where pieces start and end. White space is dropped.
+///
+/// ```text
+/// text    Hi, you
+/// word    11..111
+/// alone   ..1....
+/// start   1.1.1..
+/// end     ..11...1
+/// ```
 #[inline(always)]
 pub fn words<B: Vector>(isolate: Isolate, padded: &[u8], starts: &mut Bitmap, ends: &mut Bitmap) {
     let mut classifier = Classifier::new(&BERT);
     let [mut word_carry, mut kept_carry] = [Carry::default(); 2];
     let when = |wanted: bool, mask: u64| if wanted { mask } else { 0 };
     for (index, (start, end)) in starts.0.iter_mut().zip(&mut ends.0).enumerate() {
-        let at = Cursor::<B>::new(padded, index);
+        let at = TextBlock::<B>::new(padded, index);
         let alphanumeric = at.ascii_letter() | at.block.within(b'0', b'9');
         let mut alone = when(isolate.punctuation, at.block.within(b'!', b'~') & !alphanumeric);
-        let (mut space, mut continuation) = (at.ascii_space(), 0);
+        let mut space = at.ascii_space();
+        let mut continuation = 0;
         if at.non_ascii() != 0 {
             let wide = classifier.classify(&at);
             space |= wide[Class::Space];
@@ -38,7 +47,7 @@ pub fn words<B: Vector>(isolate: Isolate, padded: &[u8], starts: &mut Bitmap, en
 
 /// The `▁` characters that start in a block.
 #[inline(always)]
-fn markers<B: Vector>(at: &Cursor<B>) -> u64 {
+fn markers<B: Vector>(at: &TextBlock<B>) -> u64 {
     at.block.equal(0xE2) & at.ahead(1).equal(0x96) & at.ahead(2).equal(0x81)
 }
 
@@ -46,7 +55,7 @@ fn markers<B: Vector>(at: &Cursor<B>) -> u64 {
 #[inline(always)]
 pub fn at_markers<B: Vector>(padded: &[u8], starts: &mut Bitmap) {
     for (index, start) in starts.0.iter_mut().enumerate() {
-        let at = Cursor::<B>::new(padded, index);
+        let at = TextBlock::<B>::new(padded, index);
         *start = at.block.equal(b' ') | markers(&at);
     }
 }
@@ -55,10 +64,13 @@ pub fn at_markers<B: Vector>(padded: &[u8], starts: &mut Bitmap) {
 /// dropped. False if the text has other whitespace, or a `▁` of its own.
 #[inline(always)]
 pub fn spaced_words<B: Vector>(padded: &[u8], starts: &mut Bitmap, ends: &mut Bitmap) -> bool {
-    let (mut word_carry, mut irregular) = (Carry::default(), 0);
+    let mut word_carry = Carry::default();
+    let mut irregular = 0;
     for (index, (start, end)) in starts.0.iter_mut().zip(&mut ends.0).enumerate() {
-        let at = Cursor::<B>::new(padded, index);
-        let (block, second, third) = (at.block, at.ahead(1), at.ahead(2));
+        let at = TextBlock::<B>::new(padded, index);
+        let block = at.block;
+        let second = at.ahead(1);
+        let third = at.ahead(2);
         irregular |= block.within(b'\t', b'\r');
         if at.non_ascii() != 0 {
             // Every other White_Space character, and a few harmless neighbours.

@@ -12,7 +12,7 @@ pub fn of(c: char) -> Option<Script> {
         (' ', _) | (_, Script::Unknown) => None,
         _ if !ASSIGNED.contains(c) => None,
         ('ー', _) | (_, Script::Hiragana | Script::Katakana) => Some(Script::Han),
-        // These have moved since.
+        // Later versions of Unicode give these characters other scripts.
         ('\u{589}' | '\u{61C}', _) => Some(Script::Common),
         ('\u{953}' | '\u{954}', _) => Some(Script::Devanagari),
         (_, script) => Some(script),

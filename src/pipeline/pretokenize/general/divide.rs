@@ -1,0 +1,128 @@
+//! The stages that divide each piece into smaller ones.
+
+use std::ops::Range;
+
+use super::scripts;
+use crate::Result;
+use crate::spec::Behavior;
+use crate::text::regex::Matcher;
+
+pub(super) enum Divide {
+    Split(PatternSplit),
+    /// Into pieces of this many characters.
+    Every(usize),
+    /// Where the script changes.
+    Scripts,
+}
+
+/// Divides a piece at the matches of a pattern. `behavior` says what becomes of each match, or with
+/// `invert`, of each stretch between matches.
+pub(super) struct PatternSplit {
+    pub(super) matcher: Matcher,
+    pub(super) behavior: Behavior,
+    pub(super) invert: bool,
+}
+
+/// What can become of two neighbouring characters.
+#[derive(Default)]
+pub(super) struct Outcomes {
+    /// In some text they stay in one piece.
+    pub(super) joined: bool,
+    /// In some text a piece ends between them.
+    pub(super) parted: bool,
+}
+
+impl Divide {
+    /// Calls `emit` with each smaller piece of `text`, in order. Some may be empty.
+    pub(super) fn apply(&self, text: &str, mut emit: impl FnMut(Range<usize>)) -> Result<()> {
+        let mut from_each = |starts: &mut dyn Iterator<Item = usize>| {
+            starts.chain([text.len()]).reduce(|start, end| {
+                emit(start..end);
+                end
+            })
+        };
+        match self {
+            Self::Split(split) => return split.apply(text, emit),
+            Self::Every(length) => {
+                from_each(&mut text.char_indices().step_by(*length).map(|(at, _)| at))
+            }
+            Self::Scripts => from_each(&mut scripts::starts(text)),
+        };
+        Ok(())
+    }
+
+    /// What this stage can do to the neighbours `a` and `b`, in any text. `None` if a cut between
+    /// them may change the pieces elsewhere.
+    pub(super) fn outcomes(&self, a: char, b: char) -> Option<Outcomes> {
+        let mut outcomes = Outcomes::default();
+        let mut note = |joined: bool| {
+            outcomes.joined |= joined;
+            outcomes.parted |= !joined;
+        };
+        match self {
+            Self::Split(split) if split.matcher.is_safe_cut(a, b) => {
+                let covers_b = split.matcher.covers(b);
+                for &left in split.matcher.covers(a) {
+                    for &right in covers_b {
+                        // Two unmatched neighbours are in the same stretch between matches.
+                        note(match (left, right) {
+                            (false, false) => !split.removes(false),
+                            _ => split.joins(left, right),
+                        });
+                    }
+                }
+            }
+            Self::Scripts => note(scripts::of(a)? == scripts::of(b)?),
+            _ => return None,
+        }
+        Some(outcomes)
+    }
+}
+
+impl PatternSplit {
+    /// Whether two stretches in a row make one piece, given which of them are matches.
+    #[inline]
+    fn joins(&self, left: bool, right: bool) -> bool {
+        let left = left != self.invert;
+        let right = right != self.invert;
+        match self.behavior {
+            Behavior::Removed | Behavior::Isolated => false,
+            Behavior::MergedWithPrevious => right && !left,
+            Behavior::MergedWithNext => left && !right,
+            Behavior::Contiguous => left == right,
+        }
+    }
+
+    /// Whether a stretch is dropped, given whether it is a match.
+    #[inline]
+    fn removes(&self, matched: bool) -> bool {
+        self.behavior == Behavior::Removed && matched != self.invert
+    }
+
+    fn apply(&self, text: &str, mut emit: impl FnMut(Range<usize>)) -> Result<()> {
+        let mut piece = 0..0;
+        let mut last_matched = false;
+        let mut take = |range: Range<usize>, matched| {
+            if !self.joins(last_matched, matched) {
+                emit(piece.clone());
+                piece.start = if self.removes(matched) { range.end } else { range.start };
+            }
+            piece.end = range.end;
+            last_matched = matched;
+        };
+        let mut done = 0;
+        self.matcher.each(text, |found| {
+            if done < found.start {
+                take(done..found.start, false);
+            }
+            done = found.end;
+            take(found, true);
+            Ok(())
+        })?;
+        if done < text.len() {
+            take(done..text.len(), false);
+        }
+        emit(piece);
+        Ok(())
+    }
+}
