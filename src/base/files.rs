@@ -8,9 +8,10 @@ use tempfile::TempPath;
 
 use crate::{Error, Result};
 
-/// Linux gives up after as many.
+/// The longest chain of symbolic links that is followed. Linux has the same limit.
 const MAX_LINKS: usize = 40;
 
+/// Replaces the file at `path`, or the file that it links to, in one step.
 pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
     Staged::new(path, content)?.commit()
 }
@@ -22,26 +23,26 @@ pub struct Staged<'a> {
     pending: Pending<'a>,
 }
 
+/// What is left to do at the commit.
 enum Pending<'a> {
-    Rename {
-        draft: TempPath,
-        target: PathBuf,
-    },
+    /// The content is in a temporary file beside the target.
+    Rename { draft: TempPath, target: PathBuf },
     /// A device, a pipe or an open descriptor, which must be written to and not replaced.
-    Stream {
-        file: File,
-        content: &'a [u8],
-    },
+    Stream { file: File, content: &'a [u8] },
 }
 
 impl<'a> Staged<'a> {
+    /// Writes and syncs `content` under a temporary name.
     pub fn new(path: &'a Path, content: &'a [u8]) -> Result<Self> {
         Ok(Self { path, pending: stage(path, content).map_err(Error::io(path))? })
     }
 
+    /// Puts the content in place.
     pub fn commit(self) -> Result<()> {
         let outcome = match self.pending {
-            Pending::Rename { draft, target } => draft.persist(target).map_err(|both| both.error),
+            Pending::Rename { draft, target } => {
+                draft.persist(target).map_err(|failure| failure.error)
+            }
             Pending::Stream { mut file, content } => file.write_all(content),
         };
         outcome.map_err(Error::io(self.path))
@@ -90,11 +91,13 @@ pub fn destination(path: &Path) -> PathBuf {
     links(path).last().unwrap_or_default()
 }
 
+/// The parent of `path`, which is `.` for a bare name.
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-/// As `/dev/stdout` leads to. Whoever opened the file would never see one that replaced it.
+/// Whether `path` names an open file descriptor, as the target of `/dev/stdout` does. Such a file
+/// must be written in place: whoever opened it would never see a replacement.
 fn is_descriptor(path: PathBuf) -> bool {
     let folder = folder_of(&path).canonicalize();
     folder.is_ok_and(|folder| folder.starts_with("/proc") || folder == Path::new("/dev/fd"))

@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
-/// No process has either of these as its id.
+/// The states of a [`Once`] that are not a process id. No process has either as its id.
 const EMPTY: u32 = 0;
 const READY: u32 = u32::MAX;
 
@@ -136,7 +136,8 @@ impl<T> Deref for Lazy<T> {
     }
 }
 
-/// Runs `work`, which takes some library's global lock, while any `fork` waits.
+/// Runs `work` while any `fork` waits. It is for work that takes a library's global lock, which a
+/// child would inherit locked.
 pub fn without_fork<T>(work: impl FnOnce() -> T) -> T {
     static BUSY: AtomicBool = AtomicBool::new(false);
     extern "C" fn enter() {

@@ -15,13 +15,15 @@ use memmap2::{MmapMut, MmapOptions};
 
 use crate::{Error, Result};
 
+const PAGE: usize = 4096;
 const HUGE_PAGE: usize = 2 << 20;
 /// The bytes that must stay free after an allocation that is checked.
 const HEADROOM: usize = 16 << 20;
 /// A thread asks the system for room each time that it has announced this many bytes.
 const CHECK_EVERY: usize = 2 << 20;
 
-/// Fails unless `bytes` more can be had. Small amounts add up, and cost next to nothing.
+/// Fails unless `bytes` more can be allocated. Small amounts are added up and checked together, so
+/// most calls make no system call.
 pub fn check_room(bytes: usize) -> Result<()> {
     thread_local!(static UNCHECKED: Cell<usize> = const { Cell::new(0) });
     let unchecked = UNCHECKED.get().saturating_add(bytes);
@@ -78,6 +80,12 @@ pub fn extend<T>(buffer: &mut Vec<T>, items: impl ExactSizeIterator<Item = T>) -
     reserve(buffer, items.len()).map(|()| buffer.extend(items))
 }
 
+/// `Vec::extend_from_slice`, which fails where that would abort.
+#[inline(always)]
+pub fn extend_from_slice<T: Copy>(buffer: &mut Vec<T>, items: &[T]) -> Result<()> {
+    reserve(buffer, items.len()).map(|()| buffer.extend_from_slice(items))
+}
+
 /// `Iterator::collect`, which fails at the first error, and where that would abort.
 #[inline]
 #[cfg_attr(not(feature = "python"), expect(dead_code))]
@@ -105,8 +113,9 @@ pub fn reserve_large<T>(buffer: &mut Vec<T>, more: usize) {
 pub fn prefer_huge_pages(start: *mut u8, size: usize) {
     if size >= HUGE_PAGE {
         // From the start of the first page, so that the mapping stays whole and can be resized.
-        let lead = start.addr() % 4096;
-        let (_page, _size) = (start.wrapping_sub(lead), lead + size);
+        let lead = start.addr() % PAGE;
+        let _page = start.wrapping_sub(lead);
+        let _size = lead + size;
         // SAFETY: this advice changes no content, and the kernel checks the range.
         #[cfg(target_os = "linux")]
         unsafe {
@@ -115,8 +124,8 @@ pub fn prefer_huge_pages(start: *mut u8, size: usize) {
     }
 }
 
-/// Appends `items[range]`. Where that is at most `N` items and `N` can be read, its length is no
-/// branch.
+/// Appends `items[range]`. A range of at most `N` items is copied as a block of exactly `N`, if
+/// that many can be read, which avoids a branch on its length.
 #[inline(always)]
 pub fn append<T: Copy, const N: usize>(out: &mut Vec<T>, items: &[T], range: Range<usize>) {
     match items[range.start..].first_chunk::<N>() {
@@ -130,7 +139,8 @@ pub fn append<T: Copy, const N: usize>(out: &mut Vec<T>, items: &[T], range: Ran
 }
 
 /// A zeroed array in a mapping of its own, for tables that are read at random. Its pages are
-/// there from the start: one that is read before it is written faults twice, and stops other threads.
+/// faulted in at once: a page that is read before it is written faults twice, and the second fault
+/// stalls other threads.
 #[derive(Debug)]
 pub struct Zeroed<T> {
     pages: MmapMut,
@@ -173,5 +183,55 @@ impl<T: Pod> DerefMut for Zeroed<T> {
     fn deref_mut(&mut self) -> &mut [T] {
         // SAFETY: as in `deref`.
         unsafe { std::slice::from_raw_parts_mut(self.pages.as_mut_ptr().cast(), self.len) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_impossible_request_fails_and_changes_nothing() {
+        let mut buffer = vec![1u64, 2, 3];
+        for more in [usize::MAX, usize::MAX / 16] {
+            assert!(matches!(reserve(&mut buffer, more), Err(Error::OutOfMemory(_))));
+            assert!(matches!(check_room(more), Err(Error::OutOfMemory(_))));
+            reserve_large(&mut buffer, more);
+        }
+        assert_eq!(buffer, [1, 2, 3]);
+    }
+
+    #[test]
+    fn pushing_reallocates_a_logarithmic_number_of_times() {
+        let mut buffer = Vec::new();
+        let mut reallocations = 0;
+        for item in 0..10_000 {
+            reallocations += usize::from(buffer.len() == buffer.capacity());
+            push(&mut buffer, item).unwrap();
+        }
+        assert!(buffer.into_iter().eq(0..10_000));
+        assert!(reallocations < 20);
+    }
+
+    #[test]
+    fn append_agrees_with_a_plain_copy() {
+        let items: Vec<u8> = (0..20).collect();
+        for start in 0..=items.len() {
+            for end in start..=items.len() {
+                let mut out = vec![99];
+                append::<_, 8>(&mut out, &items, start..end);
+                assert_eq!(out, [&[99], &items[start..end]].concat());
+            }
+        }
+    }
+
+    #[test]
+    fn a_zeroed_array_has_the_length_asked_for() {
+        for len in [0, 1, 1000, HUGE_PAGE / 8 + 1] {
+            let mut array = Zeroed::<u64>::new(len);
+            assert_eq!(*array, vec![0; len]);
+            array.fill(7);
+            assert_eq!(*array, vec![7; len]);
+        }
     }
 }

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::{Condvar, Mutex, PoisonError, mpsc};
 use std::time::Duration;
 
+use crate::base::memory::check_room;
 use crate::base::threads;
 pub use crate::base::threads::cores;
 use crate::{Error, Result};
@@ -13,6 +14,7 @@ use crate::{Error, Result};
 /// How a long job may run.
 #[derive(Clone, Copy)]
 pub struct Control<'a> {
+    /// The most threads to use, counting the caller's.
     pub threads: usize,
     /// Asked often, by any thread, whether to give up. It must be cheap.
     pub interrupted: &'a (dyn Fn() -> bool + Sync),
@@ -25,6 +27,7 @@ impl Default for Control<'_> {
 }
 
 impl Control<'_> {
+    /// Fails with [`Error::Interrupted`] if the job should stop.
     pub fn check(&self) -> Result<()> {
         if (self.interrupted)() {
             return Err(Error::Interrupted);
@@ -32,6 +35,7 @@ impl Control<'_> {
         Ok(())
     }
 
+    /// The same, with no more than `threads` threads but at least one.
     pub fn at_most(self, threads: usize) -> Self {
         let threads = self.threads.min(threads).max(1);
         Self { threads, ..self }
@@ -47,14 +51,20 @@ fn default_threads() -> usize {
 const BACKLOG: usize = 8;
 /// About what a thread takes to start: its stack, a cache and scratch space.
 const THREAD_BYTES: usize = 4 << 20;
+/// How often a waiting thread asks whether the job was interrupted.
 const POLL: Duration = Duration::from_millis(20);
 
+/// Results on their way to `consume`, which takes them in the order of their tasks.
 struct Outbox<R, C> {
     /// `None` while a thread has it.
     consume: Option<C>,
+    /// The index of the task whose result is consumed next.
     next: usize,
+    /// Finished results, by the index of their task.
     waiting: BTreeMap<usize, Result<R>>,
+    /// Consumed results, whose buffers are used again.
     spare: Vec<R>,
+    /// The first error, which stops every thread.
     outcome: Result<()>,
 }
 
@@ -70,7 +80,8 @@ pub fn ordered<T, S, R: Default + Send>(
     mut consume: impl FnMut(&mut R) -> Result<()> + Send,
 ) -> Result<()> {
     if control.threads <= 1 {
-        let (mut state, mut result) = (state(), R::default());
+        let mut state = state();
+        let mut result = R::default();
         return tasks.try_for_each(|task| {
             work(&mut state, control.check().and(task)?, &mut result)?;
             consume(&mut result)
@@ -85,10 +96,11 @@ pub fn ordered<T, S, R: Default + Send>(
         outcome: Ok(()),
     });
     let drained = Condvar::new();
-    // `None` means that another thread panicked; the scope passes that panic on.
+    // Ends when the tasks run out, one fails, or another thread panics. The scope passes a panic on.
     let run = || -> Option<()> {
         let _guard = StopOnPanic(&outbox);
-        let (mut state, mut result) = (state(), R::default());
+        let mut state = state();
+        let mut result = R::default();
         loop {
             let (index, task) = tasks.lock().ok()?.next()?;
             let done =
@@ -111,6 +123,7 @@ pub fn ordered<T, S, R: Default + Send>(
             }
             while out.outcome.is_ok() && out.waiting.len() >= BACKLOG * control.threads {
                 drop(drained.wait_timeout(out, POLL).ok()?);
+                // Asking is how the calling thread notices a signal. The next task acts on it.
                 (control.interrupted)();
                 out = outbox.lock().ok()?;
             }
@@ -119,14 +132,16 @@ pub fn ordered<T, S, R: Default + Send>(
         }
     };
     std::thread::scope(|scope| {
+        // Nothing is sent: the channel closes when the last thread drops its sender.
         let (alive, all_ended) = mpsc::channel::<()>();
         // Stacks must not take the memory that the work needs.
-        for _ in (1..control.threads)
-            .take_while(|_| crate::base::memory::check_room(THREAD_BYTES).is_ok())
-        {
+        for _ in (1..control.threads).take_while(|_| check_room(THREAD_BYTES).is_ok()) {
             let alive = alive.clone();
             // If the system refuses a thread, the others do its share.
-            let _ = std::thread::Builder::new().spawn_scoped(scope, move || (run(), drop(alive)));
+            let _ = std::thread::Builder::new().spawn_scoped(scope, move || {
+                run();
+                drop(alive);
+            });
         }
         drop(alive);
         run();
@@ -140,6 +155,7 @@ pub fn ordered<T, S, R: Default + Send>(
 }
 
 impl<R, C> Outbox<R, C> {
+    /// The next result in order, if it is ready and nothing has failed.
     fn take_next(&mut self) -> Option<Result<R>> {
         self.outcome.as_ref().ok()?;
         let ready = self.waiting.remove(&self.next)?;
@@ -177,4 +193,71 @@ pub fn both<A: Send, B>(
             .map(|helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         (joined.unwrap_or_else(|_| first()), second)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use super::*;
+
+    /// What is consumed of 200 tasks of uneven length, of which those in `failing` fail.
+    fn run(control: Control, failing: &[usize]) -> (Vec<usize>, Result<()>) {
+        let work = |(): &mut (), task: usize, result: &mut usize| {
+            let micros = fastrand::Rng::with_seed(task as u64).u64(..100);
+            std::thread::sleep(Duration::from_micros(micros));
+            *result = task;
+            if failing.contains(&task) { Err(Error::UnknownId(task as i64)) } else { Ok(()) }
+        };
+        let mut consumed = Vec::new();
+        let consume = |result: &mut usize| {
+            consumed.push(*result);
+            Ok(())
+        };
+        let outcome = ordered(control, (0..200).map(Ok), || (), work, consume);
+        (consumed, outcome)
+    }
+
+    fn on(threads: usize) -> Control<'static> {
+        Control { threads, interrupted: &|| false }
+    }
+
+    #[test]
+    fn results_come_in_the_order_of_the_tasks() {
+        for threads in [1, 2, 7] {
+            let (consumed, outcome) = run(on(threads), &[]);
+            assert!(outcome.is_ok());
+            assert!(consumed.into_iter().eq(0..200));
+        }
+    }
+
+    #[test]
+    fn the_earliest_failure_is_reported() {
+        for threads in [1, 2, 7] {
+            let (consumed, outcome) = run(on(threads), &[50, 51, 53, 120]);
+            assert!(matches!(outcome, Err(Error::UnknownId(50))));
+            assert!(consumed.into_iter().eq(0..50));
+        }
+    }
+
+    #[test]
+    fn an_interruption_stops_the_job() {
+        for threads in [1, 4] {
+            let asked = AtomicUsize::new(0);
+            let interrupted = || asked.fetch_add(1, Relaxed) >= 20;
+            let (consumed, outcome) = run(Control { threads, interrupted: &interrupted }, &[]);
+            assert!(matches!(outcome, Err(Error::Interrupted)));
+            assert!(consumed.len() <= 20);
+        }
+    }
+
+    #[test]
+    #[should_panic]
+    fn a_panic_reaches_the_caller_and_hangs_no_thread() {
+        let work = |(): &mut (), task: usize, (): &mut ()| {
+            assert_ne!(task, 3);
+            Ok(())
+        };
+        let _ = ordered(on(4), (0..1000).map(Ok), || (), work, |()| Ok(()));
+    }
 }

@@ -1,4 +1,5 @@
-//! How many threads a job may use. The answer follows the process's surroundings as they change.
+//! How many threads a job may use. Environment variables and CPU limits are read for each job, so
+//! changes to them take effect.
 
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -7,22 +8,24 @@ use crate::base::lazy::Once;
 use crate::{Error, Result};
 
 /// Gives the value of an environment variable.
-pub type Variables = fn(&str) -> Option<String>;
+pub type VariableReader = fn(&str) -> Option<String>;
 
-static VARIABLES: Once<Variables> = Once::new();
+static VARIABLES: Once<VariableReader> = Once::new();
 
-/// For a host that changes the environment under a lock of its own, as Python does. Reading it
-/// during such a change can crash the process.
-pub fn read_variables_with(variables: Variables) {
+/// Sets how environment variables are read. It is for a host that changes the environment under a
+/// lock of its own, as Python does: reading it directly during such a change can crash the process.
+pub fn read_variables_with(variables: VariableReader) {
     VARIABLES.get_or_init(|| variables);
 }
 
 /// The threads for a job: the number `asked` for or else the default, within `HUOZI_THREADS`.
 pub fn allowed(asked: Option<usize>) -> Result<usize> {
-    let from_process: Variables = |name| Some(std::env::var_os(name)?.to_string_lossy().into());
+    let from_process: VariableReader =
+        |name| Some(std::env::var_os(name)?.to_string_lossy().into());
     choose(asked, *VARIABLES.get().unwrap_or(&from_process), cores)
 }
 
+/// [`allowed`], with the environment passed in so that it can be tested.
 fn choose(
     asked: Option<usize>,
     variable: impl Fn(&str) -> Option<String>,
@@ -53,12 +56,12 @@ fn choose(
 pub fn cores() -> usize {
     /// Finding the quota means reading several files, so an answer is kept for this long.
     const FRESH: Duration = Duration::from_millis(100);
-    struct Answer {
+    struct Measurement {
         cores: usize,
         affinity: usize,
         at: Instant,
     }
-    static LAST: Mutex<Option<Answer>> = Mutex::new(None);
+    static LAST: Mutex<Option<Measurement>> = Mutex::new(None);
 
     let affinity = affinity();
     // Never waits: a lock that was held at a `fork` stays held for ever in the child.
@@ -70,7 +73,7 @@ pub fn cores() -> usize {
     }
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     if let Ok(mut last) = LAST.try_lock() {
-        *last = Some(Answer { cores, affinity, at: Instant::now() });
+        *last = Some(Measurement { cores, affinity, at: Instant::now() });
     }
     cores
 }

@@ -13,6 +13,7 @@ pub static CHARS: [char; 256] = {
     chars
 };
 
+/// The inverse of [`CHARS`], by code point.
 static BYTES: [Option<u8>; 0x144] = {
     let mut bytes = [None; 0x144];
     let mut byte = 0;
@@ -23,6 +24,7 @@ static BYTES: [Option<u8>; 0x144] = {
     bytes
 };
 
+/// `bytes` in GPT-2's alphabet.
 pub fn spell(bytes: &[u8]) -> String {
     bytes.iter().map(|&byte| CHARS[byte as usize]).collect()
 }
@@ -64,4 +66,28 @@ pub fn fallback_byte(token: &[u8]) -> Option<u8> {
     };
     let digit = |byte: u8| char::from(byte).to_digit(16);
     Some((digit(high)? << 4 | digit(low)?) as u8)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_alphabet_round_trips() {
+        assert_eq!(spell(b" a\n"), "ĠaĊ");
+        let all: Vec<u8> = (0..=255).collect();
+        let mut bytes = Vec::new();
+        assert!(unspell(&spell(&all), &mut bytes));
+        assert!(!unspell("a b", &mut bytes));
+        assert_eq!(bytes, all);
+    }
+
+    #[test]
+    fn byte_tokens_round_trip() {
+        assert_eq!(byte_token(10), "<0x0A>");
+        assert!((0..=255).all(|byte| fallback_byte(byte_token(byte).as_bytes()) == Some(byte)));
+        for other in ["<0x0>", "<0x0AA>", "<0xG0>", "<0x+1>", "0x0A", ""] {
+            assert_eq!(fallback_byte(other.as_bytes()), None);
+        }
+    }
 }

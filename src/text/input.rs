@@ -3,10 +3,13 @@
 use std::ops::Range;
 
 use crate::base::memory;
-use crate::base::simd::{Backend, Kernel, Vector};
+use crate::base::simd::Backend;
+use crate::base::unicode::is_continuation;
 use crate::text::origins::Origin;
+use crate::text::transcode::{SURROGATES, Transcode, utf8_room};
 
-/// Positions in a text count its units.
+/// A text in one of the forms that callers hold. Positions in it count code units: bytes for UTF-8,
+/// and characters for Python's strings.
 #[derive(Clone, Copy, Debug)]
 pub enum Text<'a> {
     Utf8(&'a str),
@@ -25,9 +28,8 @@ impl<'a> From<&'a str> for Text<'a> {
     }
 }
 
-const SURROGATES: Range<u32> = 0xD800..0xE000;
-
 impl<'a> Text<'a> {
+    /// The number of code units.
     pub fn len(self) -> usize {
         match self {
             Self::Utf8(text) => text.len(),
@@ -84,7 +86,7 @@ impl<'a> Text<'a> {
         fn reserve<U: Copy + Into<u32>>(units: &[U], buffer: &mut Vec<u8>) -> crate::Result<()> {
             memory::reserve(buffer, utf8_room(units).saturating_sub(buffer.len()))?;
             let has_surrogates = units.iter().any(|&unit| SURROGATES.contains(&unit.into()));
-            // `with_surrogates` makes two more copies, and each may double as it grows.
+            // Text with surrogates takes two more copies, and each may double as it grows.
             memory::check_room(if has_surrogates { 3 * utf8_room(units) } else { 0 })
         }
         match self {
@@ -95,7 +97,8 @@ impl<'a> Text<'a> {
         }
     }
 
-    /// The text as UTF-8, in `buffer` if it has to be converted. Invalid bytes are the error.
+    /// The text as UTF-8, in `buffer` if it has to be converted. Bytes that are not UTF-8 come back
+    /// as the error.
     #[inline(always)]
     #[allow(unsafe_code)]
     pub fn to_str<'b>(self, buffer: &'b mut Vec<u8>) -> Result<&'b str, &'a [u8]>
@@ -106,9 +109,9 @@ impl<'a> Text<'a> {
             Self::Utf8(text) => return Ok(text),
             Self::Bytes(bytes) => return simdutf8::basic::from_utf8(bytes).or(Err(bytes)),
             Self::Latin1(units) if units.is_ascii() => units,
-            Self::Latin1(units) => Backend::chosen().run(Transcode(units, buffer)),
-            Self::Ucs2(units) => Backend::chosen().run(Transcode(units, buffer)),
-            Self::Ucs4(units) => Backend::chosen().run(Transcode(units, buffer)),
+            Self::Latin1(units) => Backend::chosen().run(Transcode { units, out: buffer }),
+            Self::Ucs2(units) => Backend::chosen().run(Transcode { units, out: buffer }),
+            Self::Ucs4(units) => Backend::chosen().run(Transcode { units, out: buffer }),
         };
         // SAFETY: ASCII is UTF-8, and `Transcode` writes only whole, valid characters.
         Ok(unsafe { std::str::from_utf8_unchecked(utf8) })
@@ -121,7 +124,7 @@ impl<'a> Text<'a> {
         let first = position;
         let is_python = matches!(self, Self::Ucs2(_) | Self::Ucs4(_));
         out.extend(utf8.bytes().map(|byte| {
-            position += !crate::base::unicode::is_continuation(byte) as u32;
+            position += !is_continuation(byte) as u32;
             [position - 1, position]
         }));
         if is_python && (position - first) as usize != self.len() {
@@ -139,78 +142,37 @@ impl<'a> Text<'a> {
     }
 }
 
-/// The most bytes that [`Transcode`] writes.
-#[inline(always)]
-fn utf8_room<U>(units: &[U]) -> usize {
-    units.len() * (size_of::<U>() + 1).min(4) + 128
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-struct Transcode<'a, 'b, U>(&'a [U], &'b mut Vec<u8>);
-
-impl<'b, U: Copy + Default + Into<u32>> Kernel for Transcode<'_, 'b, U> {
-    type Output = &'b [u8];
-
-    #[inline(always)]
-    fn run<B: Vector>(self) -> &'b [u8] {
-        let Self(units, out) = self;
-        let room = utf8_room(units);
-        if out.len() < room {
-            out.resize(room, 0);
-        }
-        let (groups, rest) = units.as_chunks::<16>();
-        let (mut len, mut irregular) = (0, false);
-        for group in groups {
-            len += transcode_group::<B, U>(group, &mut out[len..], &mut irregular);
-        }
-        let mut last = [U::default(); 16];
-        last[..rest.len()].copy_from_slice(rest);
-        len += transcode_group::<B, U>(&last, &mut out[len..], &mut irregular);
-        len -= 16 - rest.len();
-        if irregular {
-            *out = with_surrogates(units).into_bytes();
-            len = out.len();
-        }
-        &out[..len]
+    fn utf8(text: Text) -> String {
+        text.to_str(&mut Vec::new()).unwrap().to_owned()
     }
-}
 
-/// Written without branches on single units, so that the compiler makes vector code of it.
-#[inline(always)]
-fn transcode_group<B: Vector, U: Copy + Into<u32>>(
-    units: &[U; 16],
-    out: &mut [u8],
-    irregular: &mut bool,
-) -> usize {
-    let out = out.first_chunk_mut::<68>().expect("there is room to spare");
-    if units.iter().fold(0, |all, &unit| all | unit.into()) < 0x80 {
-        for (byte, &unit) in out.iter_mut().zip(units) {
-            *byte = unit.into() as u8;
-        }
-        return 16;
-    }
-    let mut words = [0; 16];
-    for (word, &unit) in words.iter_mut().zip(units) {
-        let code: u32 = unit.into();
-        *irregular |= SURROGATES.contains(&code) | (code > char::MAX as u32);
-        // The four groups of six bits, highest first, each marked as a continuation.
-        let spread =
-            code >> 18 | (code >> 4) & 0x3F00 | (code << 10) & 0x3F_0000 | (code & 0x3F) << 24;
-        let marked = spread | 0x8080_8080;
-        *word = if code < 0x1_0000 { marked >> 8 | 0xE0 } else { marked | 0xF0 };
-        *word = if code < 0x800 { marked >> 16 | 0xC0 } else { *word };
-        *word = if code < 0x80 { code } else { *word };
-    }
-    B::pack(&words, out)
-}
-
-#[cold]
-fn with_surrogates<U: Copy + Into<u32>>(units: &[U]) -> String {
-    let mut utf16 = Vec::with_capacity(units.len());
-    for code in units.iter().map(|&unit| unit.into()) {
-        match char::from_u32(code) {
-            Some(c) => utf16.extend_from_slice(c.encode_utf16(&mut [0; 2])),
-            None => utf16.push(u16::try_from(code).unwrap_or(0xFFFD)),
+    #[test]
+    fn every_width_converts_as_the_standard_library_does() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let edges = [0, 0x41, 0x7F, 0x80, 0xFF, 0x7FF, 0x800, 0xFFFF, 0xD83E, 0xDD8A];
+        for _ in 0..2000 {
+            let choices = &edges[..rng.usize(1..=edges.len())];
+            let units: Vec<u16> =
+                (0..rng.usize(..50)).map(|_| *rng.choice(choices).unwrap()).collect();
+            let expected = String::from_utf16_lossy(&units);
+            assert_eq!(utf8(Text::Ucs2(&units)), expected);
+            let wide: Vec<u32> = expected.chars().map(u32::from).collect();
+            assert_eq!(utf8(Text::Ucs4(&wide)), expected);
+            if let Ok(narrow) = expected.chars().map(u8::try_from).collect::<Result<Vec<_>, _>>() {
+                assert_eq!(utf8(Text::Latin1(&narrow)), expected);
+            }
         }
     }
-    String::from_utf16_lossy(&utf16)
+
+    #[test]
+    fn a_pair_of_surrogates_has_two_positions() {
+        let text = Text::Ucs2(&[0x61, 0xD83E, 0xDD8A, 0x62]);
+        let mut origins = Vec::new();
+        assert_eq!(text.origins("a🦊b", 10, &mut origins), 14);
+        assert_eq!(origins, [[10, 11], [11, 13], [11, 13], [11, 13], [11, 13], [13, 14]]);
+    }
 }

@@ -5,5 +5,6 @@ pub mod edges;
 mod input;
 pub mod origins;
 pub mod regex;
+mod transcode;
 
 pub use input::Text;

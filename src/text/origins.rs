@@ -7,10 +7,10 @@ use crate::base::simd::{Backend, Kernel, Vector};
 use crate::text::byte_spelling;
 use crate::{Error, Result};
 
-/// A range of characters in the caller's string.
+/// The start and end of a range of characters in the caller's string.
 pub type Origin = [u32; 2];
 
-/// `origins` has one entry for each byte of `text`, or none when no offsets are wanted.
+/// A string with the origin of each byte. `origins` is empty when no offsets are wanted.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct TrackedStr<'a> {
     pub text: &'a str,
@@ -30,14 +30,15 @@ impl<'a> TrackedStr<'a> {
         }
     }
 
-    /// Where the bytes of a range that is not empty came from, if that is tracked.
+    /// The origin of a range of bytes, which must not be empty. `None` if origins are not tracked.
     #[inline]
     pub fn origin(self, range: Range<usize>) -> Option<Origin> {
         let first = self.origins.get(range.start)?;
         Some([first[0], self.origins[range.end - 1][1]])
     }
 
-    /// The origin of text that is put in front: it has no source, so it is empty.
+    /// The origin for text that is put in front, such as a prefix space: an empty range at this
+    /// text's start.
     pub fn origin_before(self) -> Option<Origin> {
         self.origins.first().map(|&[start, _]| [start, start])
     }
@@ -73,10 +74,8 @@ impl TrackedString {
         // Some writers store a whole block before they cut it to length.
         const BLOCK: usize = 128;
         memory::reserve_text(&mut self.text, bytes + BLOCK)?;
-        memory::reserve(
-            &mut self.origins,
-            if source.origins.is_empty() { 0 } else { bytes + BLOCK },
-        )
+        let origins = if source.origins.is_empty() { 0 } else { bytes + BLOCK };
+        memory::reserve(&mut self.origins, origins)
     }
 
     #[inline(always)]
@@ -87,6 +86,7 @@ impl TrackedString {
         }
     }
 
+    /// Appends `text`, all of whose bytes come from `origin`.
     #[inline(always)]
     pub fn push_str(&mut self, text: &str, origin: Option<Origin>) {
         self.text.push_str(text);
@@ -118,11 +118,12 @@ impl TrackedString {
     pub fn push_with_spaces_as(&mut self, view: TrackedStr, to: char) {
         let mut word = [0; 4];
         to.encode_utf8(&mut word);
-        let (bytes, space) = (view.text.as_bytes(), u32::from_le_bytes(word));
+        let bytes = view.text.as_bytes();
+        let replacement = u32::from_le_bytes(word);
         #[allow(unsafe_code)]
         // SAFETY: the job appends UTF-8 with each space replaced by another whole character.
         let out = unsafe { self.text.as_mut_vec() };
-        Backend::chosen().run(Respace { bytes, space, out });
+        Backend::chosen().run(ReplaceSpaces { bytes, replacement, out });
         for (&byte, &origin) in bytes.iter().zip(view.origins) {
             let len = if byte == b' ' { to.len_utf8() } else { 1 };
             self.origins.extend(std::iter::repeat_n(origin, len));
@@ -130,24 +131,28 @@ impl TrackedString {
     }
 }
 
-struct Respace<'a> {
+/// Appends `bytes` to `out` with each space replaced by another character.
+struct ReplaceSpaces<'a> {
     bytes: &'a [u8],
-    space: u32,
+    /// Its UTF-8, as a zero-padded little-endian word.
+    replacement: u32,
     out: &'a mut Vec<u8>,
 }
 
-impl Kernel for Respace<'_> {
+impl Kernel for ReplaceSpaces<'_> {
     type Output = ();
 
     #[inline(always)]
     fn run<B: Vector>(self) {
-        let (mut words, mut packed) = ([0; 16], [0; 68]);
+        let mut words = [0; 16];
+        let mut packed = [0; 68];
         let (groups, rest) = self.bytes.as_chunks::<16>();
+        // Each byte of padding stays one byte, and is cut off at the end.
         let mut last = [b'.'; 16];
         last[..rest.len()].copy_from_slice(rest);
         for group in groups.iter().chain([&last]) {
             for (word, &byte) in words.iter_mut().zip(group) {
-                *word = if byte == b' ' { self.space } else { byte.into() };
+                *word = if byte == b' ' { self.replacement } else { byte.into() };
             }
             let end = self.out.len() + B::pack(&words, &mut packed);
             self.out.extend_from_slice(&packed[..64]);
@@ -157,8 +162,9 @@ impl Kernel for Respace<'_> {
     }
 }
 
-/// Refuses text that steps have blown up from `before` bytes to `after`. A chain of replacements
-/// can double it at each step; the most that any Unicode form does is 11 times.
+/// Refuses text that steps have expanded from `before` bytes to `after`, if that is out of all
+/// proportion. A chain of replacements can double a text at each step, while no Unicode normal form
+/// makes it more than 11 times as long.
 #[inline]
 pub fn check_growth(before: usize, after: usize) -> Result<()> {
     if after > before.saturating_mul(64).saturating_add(1 << 16) {
@@ -166,4 +172,49 @@ pub fn check_growth(before: usize, after: usize) -> Result<()> {
         return Err(Error::limit(what, "64 times its source, plus 64 KiB"));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each character's origin is its own position.
+    fn tracked(text: &str) -> TrackedString {
+        let mut string = TrackedString::default();
+        text.chars().zip(0..).for_each(|(c, at)| string.push_char(c, Some([at, at + 1])));
+        string
+    }
+
+    #[test]
+    fn a_range_comes_from_its_first_to_its_last_character() {
+        let string = tracked("a活é");
+        let tail = string.view().slice(1..6);
+        assert_eq!(tail.origin(0..5), Some([1, 3]));
+        assert_eq!(tail.origin(1..2), Some([1, 2]));
+        assert_eq!(tail.origin_before(), Some([1, 1]));
+        assert_eq!(TrackedStr::untracked("abc").slice(1..3).origin(0..1), None);
+    }
+
+    #[test]
+    fn replacing_spaces_keeps_the_origin_of_each_character() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            let len = rng.usize(..40);
+            let text: String =
+                (0..len).map(|_| rng.choice([' ', '\0', 'a', '活']).unwrap()).collect();
+            let to = rng.choice(['_', 'Ġ', '▁', '🦊']).unwrap();
+            let mut replaced = TrackedString::default();
+            replaced.push_with_spaces_as(tracked(&text).view(), to);
+            let expected = tracked(&text.replace(' ', &to.to_string()));
+            assert_eq!((replaced.text, replaced.origins), (expected.text, expected.origins));
+        }
+    }
+
+    #[test]
+    fn each_spelled_byte_comes_from_its_character() {
+        let mut spelled = TrackedString::default();
+        spelled.push_spelled(tracked("a ").view());
+        assert_eq!(spelled.text, "aĠ");
+        assert_eq!(spelled.origins, [[0, 1], [1, 2], [1, 2]]);
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::arch::aarch64::*;
 
-use super::Block;
+use super::Vector;
 
 #[derive(Clone, Copy)]
 pub(super) struct Neon([uint8x16_t; 4]);
@@ -19,7 +19,7 @@ fn mask(lanes: [uint8x16_t; 4]) -> u64 {
     }
 }
 
-impl Block for Neon {
+impl Vector for Neon {
     #[inline(always)]
     fn load(bytes: &[u8; 64]) -> Self {
         Self(bytemuck::cast(*bytes))

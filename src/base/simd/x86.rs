@@ -1,8 +1,9 @@
-//! AVX-512 and AVX2.
+//! The back ends for x86-64: AVX-512 and AVX2.
 
 use std::arch::x86_64::*;
 
-use super::{GROUP, Kernel, Lane, SCRAMBLE, Vector, in_memory};
+use super::vector::{SCRAMBLE, in_memory};
+use super::{GROUP, Kernel, Lane, Vector};
 
 pub fn has_avx2() -> bool {
     is_x86_feature_detected!("avx2")
@@ -33,8 +34,10 @@ pub fn run_avx512<J: Kernel>(job: J) -> J::Output {
     job.run::<Avx512>()
 }
 
+/// 0, 1, 2, ...
 const INDICES: [u8; 64] = {
-    let (mut indices, mut i) = ([0; 64], 0);
+    let mut indices = [0; 64];
+    let mut i = 0;
     while i < 64 {
         indices[i] = i as u8;
         i += 1;
@@ -82,7 +85,8 @@ impl Vector for Avx512 {
         // SAFETY: only `run_avx512` names this type, and the four stores fill `out` exactly.
         unsafe {
             let found = _mm512_maskz_compress_epi8(bits, indices);
-            let (base, out) = (_mm512_set1_epi32(base as i32), out.as_mut_ptr());
+            let base = _mm512_set1_epi32(base as i32);
+            let out = out.as_mut_ptr();
             let store = |at, quarter| {
                 let positions = _mm512_add_epi32(_mm512_cvtepu8_epi32(quarter), base);
                 _mm512_storeu_si512(out.add(at).cast(), positions)
@@ -116,12 +120,14 @@ impl Vector for Avx512 {
     #[inline(always)]
     fn cut(text: &[u8], starts: &[u32; GROUP], ends: &[u32; GROUP], out: &mut [Lane; GROUP]) {
         assert!(Self::all_below(starts, text.len().saturating_sub(15)));
-        let (indices, each) = (Self::load(&INDICES).0, in_memory(starts));
+        let indices = Self::load(&INDICES).0;
+        let each = in_memory(starts);
         // SAFETY: only `run_avx512` names this type, and 16 bytes follow each start.
         unsafe {
             let lens = _mm512_sub_epi32(bytemuck::cast(*ends), bytemuck::cast(*starts));
             let fits = _mm512_cmple_epu32_mask(lens, _mm512_set1_epi32(16));
-            let (lens, ones) = (_mm512_maskz_mov_epi32(fits, lens), _mm512_set1_epi8(-1));
+            let lens = _mm512_maskz_mov_epi32(fits, lens);
+            let ones = _mm512_set1_epi8(-1);
             let within_lane = _mm512_and_si512(indices, _mm512_set1_epi8(15));
             let lane = _mm512_and_si512(_mm512_srli_epi16::<2>(indices), _mm512_set1_epi8(12));
             let read = |i: usize| _mm_loadu_si128(text.as_ptr().add(each[i] as usize).cast());
@@ -140,8 +146,8 @@ impl Vector for Avx512 {
 
     #[inline(always)]
     fn hash(keys: &[Lane; GROUP], seeds: Lane, shift: u32, out: &mut [u32; GROUP]) {
-        let (seeds, keys): (__m512i, [__m512i; 4]) =
-            (bytemuck::cast([seeds; 4]), bytemuck::cast(*keys));
+        let seeds: __m512i = bytemuck::cast([seeds; 4]);
+        let keys: [__m512i; 4] = bytemuck::cast(*keys);
         let evens = bytemuck::cast(std::array::from_fn::<_, 16, _>(|i| 2 * i as u32));
         // SAFETY: only `run_avx512` names this type.
         unsafe {
@@ -177,8 +183,10 @@ impl Vector for Avx512 {
     ) -> u16 {
         assert!(Self::all_below(lines, table.len()));
         let lines = in_memory(lines);
-        let (keys, values, mut halves) =
-            (keys.as_chunks::<4>().0, values.as_chunks_mut::<4>().0, 0);
+        let keys = keys.as_chunks::<4>().0;
+        let values = values.as_chunks_mut::<4>().0;
+        // Two bits for each key: whether each of its halves differs.
+        let mut halves = 0;
         // SAFETY: only `run_avx512` names this type, and each line is in the table.
         unsafe {
             let read = |i: usize| _mm256_loadu_si256(table.as_ptr().add(lines[i] as usize).cast());
@@ -199,6 +207,7 @@ impl Vector for Avx512 {
     #[inline(always)]
     fn pack(words: &[u32; 16], out: &mut [u8; 68]) -> usize {
         let block = Self::load(bytemuck::cast_ref(words));
+        // The first byte of each word is kept even if it is a NUL.
         let keep = !block.equal(0) | 0x1111_1111_1111_1111;
         // SAFETY: only `run_avx512` names this type, and `out` is longer than the store.
         unsafe {
@@ -269,8 +278,8 @@ impl Vector for Avx2 {
 
     #[inline(always)]
     fn hash(keys: &[Lane; GROUP], seeds: Lane, shift: u32, out: &mut [u32; GROUP]) {
-        let (seeds, keys): (__m256i, [[[__m256i; 2]; 2]; 2]) =
-            (bytemuck::cast([seeds; 2]), bytemuck::cast(*keys));
+        let seeds: __m256i = bytemuck::cast([seeds; 2]);
+        let keys: [[[__m256i; 2]; 2]; 2] = bytemuck::cast(*keys);
         let order = bytemuck::cast([0, 4, 1, 5, 2, 6, 3, 7]);
         for (out, eight) in out.as_chunks_mut::<8>().0.iter_mut().zip(keys) {
             // SAFETY: only `run_avx2` names this type.

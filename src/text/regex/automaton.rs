@@ -13,20 +13,22 @@ use crate::base::lazy::Once;
 /// The most memory that a compiled regex may take.
 const MAX_SIZE: usize = 10 << 20;
 
-/// Places tried one by one after a match. Trying all of them could take quadratic time.
+/// After a match, this many places are tried one by one before a real search is made. Trying every
+/// place in turn could take quadratic time.
 const NEARBY: usize = 24;
 
-/// Patterns that match no empty string. The second, if any, is `\s+`, and stands for
-/// `\s+(?!\S)|\s+`.
+/// A lazy DFA for patterns that match no empty string. The second pattern, if any, is `\s+`. It
+/// stands for `\s+(?!\S)|\s+`, whose look-ahead no DFA has.
 pub struct Automaton {
     patterns: Vec<String>,
     dfa: DFA,
     caches: Pool<Option<Cache>>,
-    /// Finds a match that is far away.
+    /// An unanchored search, for a match that is far away.
     seeker: Once<meta::Regex>,
 }
 
 impl Automaton {
+    /// `None` if the patterns do not compile within [`MAX_SIZE`].
     pub fn new(patterns: &[String]) -> Option<Self> {
         let nfa = thompson::Config::new().nfa_size_limit(Some(MAX_SIZE));
         let nfa = nfa.which_captures(WhichCaptures::None);
@@ -38,6 +40,7 @@ impl Automaton {
         })
     }
 
+    /// Reports each match, from left to right.
     #[inline]
     pub fn each(
         &self,
@@ -46,14 +49,17 @@ impl Automaton {
     ) -> Result<()> {
         let mut cache = self.caches.get();
         let cache = cache.get_or_insert_with(|| self.dfa.create_cache());
-        let (mut start, mut misses) = (0, 0);
+        let mut start = 0;
+        let mut misses = 0;
         while start < text.len() {
             if let Some(len) = self.match_len(cache, &text.as_bytes()[start..]) {
                 let end = self.leave_last_space(cache, text, start..start + len);
                 found(start..end)?;
-                (start, misses) = (end, 0);
+                start = end;
+                misses = 0;
             } else if misses < NEARBY {
-                (start, misses) = (start + 1, misses + 1);
+                start += 1;
+                misses += 1;
             } else {
                 start = self.seek(text, start + 1).unwrap_or(text.len());
             }
@@ -71,7 +77,7 @@ impl Automaton {
         'bytes: {
             for (at, &byte) in bytes.iter().enumerate() {
                 state = self.dfa.next_state(cache, state, byte).ok()?;
-                // A match shows one byte late.
+                // The DFA reports a match one byte after its end.
                 len = std::hint::select_unpredictable(state.is_match(), at, len);
                 if state.is_dead() {
                     break 'bytes;
@@ -84,7 +90,8 @@ impl Automaton {
         (len > 0).then_some(len)
     }
 
-    /// The end of a match, given that a run of spaces leaves its last to the text after it.
+    /// The end of a match once the look-ahead is applied: a run of whitespace that more text
+    /// follows gives up its last character.
     #[inline(always)]
     fn leave_last_space(&self, cache: &mut Cache, text: &str, found: Range<usize>) -> usize {
         let matched = &text[found.clone()];
@@ -100,6 +107,7 @@ impl Automaton {
         found.end
     }
 
+    /// The start of the first match at or after `from`.
     fn seek(&self, text: &str, from: usize) -> Option<usize> {
         let seeker = self.seeker.get_or_init(|| {
             let config = meta::Config::new().nfa_size_limit(None);

@@ -39,8 +39,8 @@ pub const DEEPSEEK: [&str; 3] = [
 /// Patterns that leave no text unmatched, and that both regex dialects read alike.
 pub const MATCHING_ALL: [&str; 6] = [GPT2, CL100K_PORTABLE, LLAMA3, QWEN, O200K, TEKKEN];
 
-/// A regex in tiktoken's syntax without its possessive repeats, if it is one of the two above that
-/// have them. The splits are the same.
+/// For [`R50K`] and [`CL100K`], the equivalent regex without possessive repeats. Any other regex is
+/// returned as it is.
 pub fn plain(regex: &str) -> &str {
     match regex {
         R50K => GPT2,

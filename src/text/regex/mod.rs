@@ -29,6 +29,7 @@ const MAX_REGEX_LEN: usize = 1 << 16;
 /// The words of the `Whitespace` pre-tokenizer.
 pub const WORDS: &str = r"\w+|[^\w\s]+";
 
+/// What a normalizer, pre-tokenizer or decoder looks for. A regex names its dialect.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Pattern {
     Literal(String),
@@ -50,7 +51,7 @@ impl Pattern {
     }
 }
 
-/// These read the same in both dialects.
+/// Whether this is one of the [`known`] regexes that both dialects read alike.
 fn is_known(regex: &str) -> bool {
     known::MATCHING_ALL.contains(&regex) || known::DEEPSEEK.contains(&regex)
 }
@@ -58,6 +59,7 @@ fn is_known(regex: &str) -> bool {
 /// A compiled [`Pattern`], or a class of characters that match one at a time.
 pub enum Matcher {
     Literal(String, Box<Finder<'static>>),
+    /// A test for one character, and a memo of its answers: 1 for no and 2 for yes.
     Class(fn(char) -> bool, CharMemo),
     Regex(Box<Regex>),
 }
@@ -81,13 +83,14 @@ impl Matcher {
                 "the regex {source:?} needs Oniguruma: turn on huozi's Cargo feature \"oniguruma\""
             )));
         }
+        // Any other regex is compiled at once, so that a bad one is an error on loading.
         if !portable && source != WORDS {
             regex.engine()?;
         }
         Ok(Self::Regex(Box::new(regex)))
     }
 
-    /// `text` is not empty.
+    /// Matches `text`, which must not be empty.
     pub fn literal(text: &str) -> Self {
         Self::Literal(text.to_owned(), Box::new(Finder::new(text).into_owned()))
     }
@@ -129,7 +132,7 @@ impl Matcher {
         }
     }
 
-    /// The answers that "is this `c` inside a match?" can have, whatever stands around it.
+    /// The possible answers to "is `c` inside a match?", over all the texts that contain `c`.
     pub fn covers(&self, c: char) -> &'static [bool] {
         let (may, must) = match self {
             Self::Literal(text, _) => (text.contains(c), text.chars().eq([c])),
@@ -144,20 +147,23 @@ impl Matcher {
     }
 }
 
+/// A regex that is analysed and compiled on first use.
 pub struct Regex {
     source: String,
+    /// Whether it is in Oniguruma's dialect, and not tiktoken's.
     oniguruma: bool,
     shape: Once<Option<Shape>>,
     engine: Once<Result<Engine, String>>,
 }
 
-fn has_words(regex: &str) -> bool {
+/// The dialects differ on a few characters in `\w`.
+fn has_word_class(regex: &str) -> bool {
     regex.contains(r"\w") || regex.contains(r"\W")
 }
 
 /// Whether Oniguruma and tiktoken are sure to read a regex alike.
 pub fn is_portable(regex: &str) -> bool {
-    !has_words(regex) && is_shared_syntax(regex)
+    !has_word_class(regex) && is_shared_syntax(regex)
 }
 
 impl Regex {
@@ -167,7 +173,7 @@ impl Regex {
 
     /// The patterns for an automaton, if one gives the same matches.
     fn regular(&self) -> Option<&[String]> {
-        if self.oniguruma && has_words(&self.source) {
+        if self.oniguruma && has_word_class(&self.source) {
             return None;
         }
         self.shape()?.regular()
@@ -202,13 +208,14 @@ impl Regex {
         &self,
         text: &str,
         found: &mut dyn FnMut(Range<usize>) -> Result<()>,
-        find: &dyn Fn(usize) -> Search,
+        find: &dyn Fn(usize) -> SearchResult,
     ) -> Result<()> {
         let gave_up = |cause: &dyn Display| {
             let what = format!("matching the regex {:?}", self.source);
             Error::limit(what, format!("its engine ({cause})"))
         };
-        let (mut from, mut last_end) = (0, None);
+        let mut from = 0;
+        let mut last_end = None;
         while from <= text.len()
             && let Some(range) = find(from).map_err(|cause| gave_up(&cause))?
         {
@@ -218,7 +225,8 @@ impl Regex {
             } else if range.is_empty() && last_end == Some(range.end) {
                 from += text[from..].chars().next().map_or(1, char::len_utf8);
             } else {
-                (from, last_end) = (range.end, Some(range.end));
+                from = range.end;
+                last_end = Some(range.end);
                 found(range)?;
             }
         }
@@ -226,7 +234,8 @@ impl Regex {
     }
 }
 
-type Search = Result<Option<Range<usize>>, Box<dyn std::error::Error>>;
+/// The next match of a backtracking engine, or why it gave up.
+type SearchResult = Result<Option<Range<usize>>, Box<dyn std::error::Error>>;
 
 enum Engine {
     Automaton(Box<Automaton>),

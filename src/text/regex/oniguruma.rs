@@ -2,7 +2,7 @@
 
 use onig::{MatchParam, Regex, Region, SearchOptions};
 
-use super::Search;
+use super::SearchResult;
 use crate::base::lazy::without_fork;
 
 /// The crate compiles under a global lock, which the child of a `fork` must not inherit.
@@ -11,7 +11,7 @@ pub fn compile(source: &str) -> Result<Regex, String> {
 }
 
 /// The first match in `text` that starts at or after the byte `from`.
-pub fn find(regex: &Regex, text: &str, from: usize) -> Search {
+pub fn find(regex: &Regex, text: &str, from: usize) -> SearchResult {
     let mut region = Region::new();
     let found = regex.search_with_param(
         text,

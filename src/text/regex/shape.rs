@@ -1,4 +1,7 @@
-//! What a regex can do at a pair of characters, read from its parse tree.
+//! Finds a regex's safe cuts by analysing its parse tree.
+//!
+//! A cut between the characters `a` and `b` is safe if no attempt to match can consume `a` and then
+//! tell `b` from the end of the text. [`Facts`] are combined from the leaves up to decide that.
 
 use fancy_regex::{Assertion, Expr, LookAround};
 use regex_syntax::hir::{Class, ClassUnicodeRange, HirKind};
@@ -6,29 +9,34 @@ use regex_syntax::hir::{Class, ClassUnicodeRange, HirKind};
 use crate::base::lazy::Once;
 use crate::base::unicode::{CharMemo, CharSet};
 
-/// How many kinds of character are told apart. One more stands for all the rest.
+/// How many kinds of character have their facts cached. Those of further kinds are worked out each
+/// time.
 const KINDS: usize = 62;
 
 /// Characters that `\w` holds in one dialect only.
 const DISPUTED: [char; 8] = ['²', '³', '¹', '¼', '½', '¾', '\u{200C}', '\u{200D}'];
 
-/// A regex that never looks back and never matches the empty string.
+/// The analysis of a regex that never looks back and never matches the empty string.
 pub struct Shape {
-    root: Node,
+    root: ShapeNode,
+    /// See [`Shape::regular`].
     regular: Option<Vec<String>>,
-    /// Characters of one kind are in the same classes, so a pair of kinds is worked out only once.
+    /// Each character's kind, plus one. Characters of one kind are in the same classes of the
+    /// regex, so facts are worked out only once for each pair of kinds.
     kinds: CharMemo,
+    /// For each kind met so far, which classes hold its characters.
     classes_of_kind: Box<[Once<Vec<bool>>]>,
-    facts_of_kinds: Box<[Once<(Facts, bool)>]>,
+    facts_of_kinds: Box<[Once<RootFacts>]>,
 }
 
-enum Node {
+/// A parse tree without what the analysis does not need, such as groups and greediness.
+enum ShapeNode {
     Char(CharSet),
-    Sequence(Vec<Node>),
-    Choice(Vec<Node>),
-    Repeat { child: Box<Node>, min: usize, max: usize },
-    Atomic(Box<Node>),
-    LookAhead(Box<Node>),
+    Sequence(Vec<ShapeNode>),
+    Choice(Vec<ShapeNode>),
+    Repeat { child: Box<ShapeNode>, min: usize, max: usize },
+    Atomic(Box<ShapeNode>),
+    LookAhead(Box<ShapeNode>),
     End,
 }
 
@@ -36,7 +44,7 @@ enum Node {
 /// true and the others towards false, so that no unsafe cut is ever allowed.
 #[derive(Clone, Copy, Default)]
 struct Facts {
-    /// It can match nothing.
+    /// It can match the empty string.
     nullable: bool,
     /// It can end by consuming `a`.
     ends_a: bool,
@@ -46,16 +54,24 @@ struct Facts {
     crosses: bool,
     /// It matches at any place.
     always: bool,
-    /// Before `b`, it can surely match nothing.
+    /// Before `b`, it can surely match the empty string.
     skips_b: bool,
     /// Before `b`, it can surely consume `b`, whatever follows.
     takes_b: bool,
 }
 
+/// What the whole regex does at a pair of characters.
+#[derive(Clone, Copy)]
+struct RootFacts {
+    facts: Facts,
+    consumes_a: bool,
+}
+
 impl Shape {
+    /// `None` if the regex is outside what the analysis can prove things about.
     pub fn new(source: &str) -> Option<Self> {
         let expr = Expr::parse_tree(source).ok()?.expr;
-        let root = Node::new(&expr)?;
+        let root = ShapeNode::new(&expr)?;
         let regular = regular(expr);
         (!root.nullable()).then(|| Self {
             root,
@@ -77,9 +93,9 @@ impl Shape {
         Some(kind as usize - 1).filter(|&kind| kind < KINDS)
     }
 
-    /// The root's facts, and whether it consumes `a`.
-    fn facts(&self, a: char, b: char) -> (Facts, bool) {
-        let compute = || (self.root.facts(a, b), self.root.consumes(a));
+    fn facts(&self, a: char, b: char) -> RootFacts {
+        let compute =
+            || RootFacts { facts: self.root.facts(a, b), consumes_a: self.root.consumes(a) };
         match self.kind(a).zip(self.kind(b)) {
             Some((a, b)) => *self.facts_of_kinds[a * KINDS + b].get_or_init(compute),
             None => compute(),
@@ -92,8 +108,9 @@ impl Shape {
         self.regular.as_deref()
     }
 
+    /// Whether any text with `a` before `b` has the same matches when it is cut between them.
     pub fn is_safe_cut(&self, a: char, b: char) -> bool {
-        !DISPUTED.contains(&a) && !DISPUTED.contains(&b) && !self.facts(a, b).0.crosses
+        !DISPUTED.contains(&a) && !DISPUTED.contains(&b) && !self.facts(a, b).facts.crosses
     }
 
     /// Whether `c` may be inside a match, and whether it must be.
@@ -101,11 +118,12 @@ impl Shape {
         if DISPUTED.contains(&c) {
             return (true, false);
         }
-        let (facts, consumes) = self.facts(c, c);
-        (consumes, facts.takes_b)
+        let RootFacts { facts, consumes_a } = self.facts(c, c);
+        (consumes_a, facts.takes_b)
     }
 }
 
+/// See [`Shape::regular`]. `None` if the regex needs backtracking.
 fn regular(mut expr: Expr) -> Option<Vec<String>> {
     let mut patterns = vec![String::new()];
     for tail in [r"\s+(?!\S)|\s+", r"\s+(?!\S)|\s"] {
@@ -126,7 +144,7 @@ fn regular(mut expr: Expr) -> Option<Vec<String>> {
     Some(patterns)
 }
 
-impl Node {
+impl ShapeNode {
     fn new(expr: &Expr) -> Option<Self> {
         let all = |children: &[Expr]| children.iter().map(Self::new).collect::<Option<_>>();
         Some(match expr {
@@ -149,7 +167,8 @@ impl Node {
             Expr::Alt(children) => Self::Choice(all(children)?),
             Expr::Group(child) => Self::new(child)?,
             Expr::Repeat { child, lo, hi, .. } => {
-                let (child, min, max) = (Box::new(Self::new(child)?), *lo, *hi);
+                let child = Box::new(Self::new(child)?);
+                let (min, max) = (*lo, *hi);
                 // Engines disagree on repeats of what can be empty, and rewrite repeats of repeats.
                 if min > max || child.nullable() || matches!(*child, Self::Repeat { .. }) {
                     return None;
@@ -183,6 +202,7 @@ impl Node {
         }
     }
 
+    /// Whether any match of this node can include `c`.
     fn consumes(&self, c: char) -> bool {
         match self {
             Self::Char(class) => class.contains(c),
@@ -211,7 +231,8 @@ impl Node {
                 };
                 repeated.or(if *min == 0 { EMPTY } else { none })
             }
-            // It keeps its first way to match, which need not be the one that we count on.
+            // An atomic group commits to its first match, which need not be the way that
+            // `skips_b` or `takes_b` relies on.
             Self::Atomic(child) => {
                 let inner = child.facts(a, b);
                 Facts {
@@ -229,6 +250,7 @@ impl Node {
     }
 }
 
+/// The facts of the empty regex.
 const EMPTY: Facts = Facts {
     nullable: true,
     ends_a: false,
@@ -240,6 +262,7 @@ const EMPTY: Facts = Facts {
 };
 
 impl Facts {
+    /// The facts of `self` followed by `next`.
     fn then(self, next: Self) -> Self {
         Self {
             nullable: self.nullable && next.nullable,
@@ -252,6 +275,7 @@ impl Facts {
         }
     }
 
+    /// The facts of `self|other`.
     fn or(self, other: Self) -> Self {
         Self {
             nullable: self.nullable || other.nullable,
@@ -261,6 +285,72 @@ impl Facts {
             always: self.always || other.always,
             skips_b: self.skips_b || other.skips_b,
             takes_b: self.takes_b || other.takes_b,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::automaton::Automaton;
+    use super::super::known;
+    use super::*;
+
+    const REGEXES: [&str; 7] = [
+        known::GPT2,
+        known::LLAMA3,
+        known::CL100K,
+        r"ab|a|[bs]+1",
+        r"a(?=b)|b(?!1)|s{2,3}",
+        r"(?>a|ab)s|1+$",
+        r"(?:ab)+| ?1",
+    ];
+
+    fn matches(regex: &fancy_regex::Regex, text: &str, shift: usize) -> Vec<(usize, usize)> {
+        let found = regex.find_iter(text).map(Result::unwrap);
+        found.map(|found| (shift + found.start(), shift + found.end())).collect()
+    }
+
+    #[test]
+    fn the_analysis_agrees_with_a_backtracking_engine() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for source in REGEXES {
+            let shape = Shape::new(source).unwrap();
+            let regex = fancy_regex::Regex::new(source).unwrap();
+            let automaton = shape.regular().map(|patterns| Automaton::new(patterns).unwrap());
+            let mut safe_cuts = 0;
+            for _ in 0..150 {
+                let chars = [(); 8].map(|()| rng.choice(*b"abs1' \n").unwrap() as char);
+                let text = String::from_iter(chars);
+                let whole = matches(&regex, &text, 0);
+                for at in (1..8).filter(|&at| shape.is_safe_cut(chars[at - 1], chars[at])) {
+                    let halves =
+                        [matches(&regex, &text[..at], 0), matches(&regex, &text[at..], at)];
+                    assert_eq!(halves.concat(), whole, "{source} on {text:?} at {at}");
+                    safe_cuts += 1;
+                }
+                for (at, &c) in chars.iter().enumerate() {
+                    let is_matched = whole.iter().any(|&(start, end)| (start..end).contains(&at));
+                    let (may, must) = shape.covers(c);
+                    assert!(if is_matched { may } else { !must }, "{source} on {text:?} at {at}");
+                }
+                if let Some(automaton) = &automaton {
+                    let mut found = Vec::new();
+                    let push = |range: std::ops::Range<usize>| {
+                        found.push((range.start, range.end));
+                        Ok(())
+                    };
+                    automaton.each(&text, push).unwrap();
+                    assert_eq!(found, whole, "{source} on {text:?}");
+                }
+            }
+            assert!(safe_cuts > 100, "{source}");
+        }
+    }
+
+    #[test]
+    fn what_cannot_be_analysed_has_no_shape() {
+        for source in [r"a*", r"(?<=a)b", r"^a", r"(a)\1", r"\ba", r"("] {
+            assert!(Shape::new(source).is_none(), "{source}");
         }
     }
 }
