@@ -1,5 +1,7 @@
-//! Which neighbours some token holds together. Between any others, a piece can be cut without
-//! changing its tokens, and short fragments recur where whole Chinese sentences never do.
+//! Which pairs of characters stand side by side in some token.
+//!
+//! Between any other pair, a piece can be cut into spans without changing its tokens. That is what
+//! makes Chinese cacheable: short spans recur, where whole sentences never do.
 //!
 //! The tables may say "joined" when no token is, which costs only speed, but never the reverse.
 
@@ -15,13 +17,15 @@ pub fn is_dense(lead: u8) -> bool {
     DENSE_LEADS.contains(&lead)
 }
 
+/// The first bytes of dense characters.
 pub const DENSE_LEADS: std::ops::RangeInclusive<u8> = 0xE3..=0xEF;
 
+/// The pairs of neighbouring characters that a vocabulary's tokens may join.
 pub struct Adjacency {
     byte_level: bool,
     /// No token has a space after anything but a space.
     pub spaces_lead: bool,
-    /// By the two bytes that touch.
+    /// By [`byte_key`]: the last byte of one character and the first of the next.
     bytes: FixedBitSet<{ (1 << 16) / 64 }>,
     /// By [`dense_pair_key`]: the pairs of dense characters in any token. It takes 64 KiB.
     pairs: FixedBloomFilter<{ 1 << 13 }>,
@@ -31,6 +35,7 @@ pub struct Adjacency {
     exceptions: FixedBitSet<{ (1 << 18) / 64 }>,
 }
 
+/// The low six bits of each of three bytes, which tell dense characters apart.
 #[inline(always)]
 fn exception_key(three_bytes: u64) -> usize {
     (three_bytes & 0x3F | (three_bytes >> 2) & 0xFC0 | (three_bytes >> 4) & 0x3_F000) as usize
@@ -46,8 +51,14 @@ fn byte_key(last: u8, first: u8) -> usize {
     (last as usize) << 8 | first as usize
 }
 
-fn word(bytes: &[u8]) -> u64 {
+fn little_endian(bytes: &[u8]) -> u64 {
     bytes.iter().rev().fold(0, |sum, &byte| sum << 8 | byte as u64)
+}
+
+/// Whether the last character of `bytes` is dense, or starts before them and so might be.
+fn may_end_in_dense(bytes: &[u8]) -> bool {
+    let lead = bytes.iter().rev().take(3).find(|&&byte| !is_continuation(byte));
+    lead.is_none_or(|&lead| is_dense(lead))
 }
 
 impl Adjacency {
@@ -61,21 +72,15 @@ impl Adjacency {
             exceptions: FixedBitSet::filled(false),
         };
         for token in tokens.filter(|token| !token.is_ascii()) {
-            for cut in
-                (1..token.len()).filter(|&i| is_dense(token[i]) && is_continuation(token[i - 1]))
-            {
+            let may_follow_dense = |&i: &usize| is_dense(token[i]) && is_continuation(token[i - 1]);
+            for cut in (1..token.len()).filter(may_follow_dense) {
                 let last = token[cut - 1];
                 if cut >= 3 && cut + 3 <= token.len() {
-                    adjacency.pairs.insert(dense_pair_key(word(&token[cut - 3..cut + 3])));
-                } else if token[..cut]
-                    .iter()
-                    .rev()
-                    .take(3)
-                    .find(|&&b| !is_continuation(b))
-                    .is_none_or(|&b| is_dense(b))
-                {
+                    adjacency.pairs.insert(dense_pair_key(little_endian(&token[cut - 3..cut + 3])));
+                } else if may_end_in_dense(&token[..cut]) {
+                    // The token holds only part of one of the two characters.
                     for second in token.get(cut + 1).map_or(0x80..=0xBF, |&byte| byte..=byte) {
-                        let key = exception_key(word(&[last, token[cut], second]));
+                        let key = exception_key(little_endian(&[last, token[cut], second]));
                         adjacency.exceptions.insert(key);
                     }
                 }
@@ -95,13 +100,14 @@ impl Adjacency {
             pairs: FixedBloomFilter::empty(),
             exceptions: FixedBitSet::filled(fused.is_some()),
         };
+        // By byte: whether it is sure not to be part of an unknown character that fuses.
         let mut known = [fused.is_none(); 256];
         for token in tokens {
             match *token {
                 [byte] if byte != b' ' => known[byte as usize] = true,
                 _ if token == MARKER => known[b' ' as usize] = true,
                 [lead, _, _] if is_dense(lead) => {
-                    adjacency.exceptions.remove(exception_key(word(token)))
+                    adjacency.exceptions.remove(exception_key(little_endian(token)))
                 }
                 _ => {}
             }
@@ -119,7 +125,7 @@ impl Adjacency {
                     adjacency.bytes.insert(byte_key(last, first));
                 }
                 if is_dense(first) && cut >= 3 && after.len() >= 3 {
-                    adjacency.pairs.insert(dense_pair_key(word(&token[cut - 3..cut + 3])));
+                    adjacency.pairs.insert(dense_pair_key(little_endian(&token[cut - 3..cut + 3])));
                 }
             }
         }
@@ -128,10 +134,9 @@ impl Adjacency {
             for &byte in unk.first().into_iter().chain(unk.last()) {
                 known[byte as usize] = false;
             }
-            for (last, first) in
-                (0..=255).flat_map(|last| (0..=255).map(move |first| (last, first)))
-            {
-                if !known[last as usize] && !known[first as usize] {
+            let unknown = || (0..=255).filter(|&byte: &u8| !known[byte as usize]);
+            for last in unknown() {
+                for first in unknown() {
                     adjacency.bytes.insert(byte_key(last, first));
                 }
             }
@@ -141,7 +146,7 @@ impl Adjacency {
         adjacency
     }
 
-    /// For two dense characters: the six lowest bytes of `window`.
+    /// Whether a token may join two dense characters, given as the six lowest bytes of `window`.
     #[inline(always)]
     pub fn may_join_dense(&self, window: u64) -> bool {
         let three_bytes = window >> if self.byte_level { 16 } else { 24 };
@@ -149,18 +154,68 @@ impl Adjacency {
             | self.exceptions.contains(exception_key(three_bytes))
     }
 
-    /// For neighbours that are not both dense.
+    /// Whether a token may join neighbours that are not both dense, given the two bytes that touch.
     #[inline(always)]
     pub fn may_join_bytes(&self, last: u8, first: u8) -> bool {
         self.bytes.contains(byte_key(last, first))
     }
 
+    /// Whether a token may hold `a` and then `b`.
     pub fn may_join(&self, a: char, b: char) -> bool {
         let pair = String::from_iter([a, b].map(|c| if c == '▁' { ' ' } else { c }));
-        let (bytes, cut) = (pair.as_bytes(), if a == '▁' { 1 } else { a.len_utf8() });
+        let bytes = pair.as_bytes();
+        let cut = if a == '▁' { 1 } else { a.len_utf8() };
         if is_dense(bytes[0]) && is_dense(bytes[cut]) {
-            return self.may_join_dense(word(bytes));
+            return self.may_join_dense(little_endian(bytes));
         }
         self.may_join_bytes(bytes[cut - 1], bytes[cut])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CHARS: [char; 8] = ['a', 'b', 'é', '▁', '活', '字', 'の', '🦊'];
+
+    fn random_tokens(seed: u64) -> Vec<String> {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut token = || (0..rng.usize(1..4)).map(|_| rng.choice(CHARS).unwrap()).collect();
+        (0..12).map(|_| token()).collect()
+    }
+
+    #[test]
+    fn the_neighbours_in_tokens_are_joined_and_few_others() {
+        let mut needless = 0;
+        for seed in 0..30 {
+            let tokens = random_tokens(seed);
+            let adjacency = Adjacency::of_chars(tokens.iter().map(String::as_bytes), None);
+            for (a, b) in CHARS.into_iter().flat_map(|a| CHARS.map(|b| (a, b))) {
+                let is_joined = tokens.iter().any(|token| token.contains(&format!("{a}{b}")));
+                assert!(adjacency.may_join(a, b) || !is_joined, "{a}{b} in {tokens:?}");
+                needless += usize::from(adjacency.may_join(a, b) && !is_joined);
+            }
+        }
+        assert!(needless < 30 * CHARS.len().pow(2) / 5);
+    }
+
+    #[test]
+    fn any_bytes_across_two_dense_characters_join_them() {
+        let pair = "活字".as_bytes();
+        for (start, end) in (0..3).flat_map(|start| (4..=6).map(move |end| (start, end))) {
+            let adjacency = Adjacency::of_bytes([&pair[start..end]].into_iter());
+            assert!(adjacency.may_join('活', '字'));
+            assert!(!adjacency.may_join('字', '活'));
+        }
+    }
+
+    #[test]
+    fn unknown_characters_that_fuse_are_joined() {
+        let tokens = ["a", "活"].map(str::as_bytes);
+        let adjacency = Adjacency::of_chars(tokens.into_iter(), Some(b"<unk>"));
+        for (a, b) in [('x', 'y'), ('字', 'の'), ('>', 'x')] {
+            assert!(adjacency.may_join(a, b));
+        }
+        assert!(!adjacency.may_join('a', 'x') && !adjacency.may_join('字', '活'));
     }
 }

@@ -5,40 +5,61 @@
 
 use std::hint::select_unpredictable;
 
-use crate::vocab::trie::{NONE, Node, Trie, TrieState, Walk};
+use crate::vocab::trie::{NONE, Trie, TrieNode, TrieState, Walk};
 
 /// The number of characters looked up.
 pub const BLOCK: usize = 256;
 /// The longest word found, in characters.
 const DEPTH: usize = 6;
 
-pub struct Block {
+/// A stretch of text, by character, and the words found in it.
+pub struct LookupBlock {
     pub chars: [u32; BLOCK + DEPTH],
     /// Symbol 0 follows the end of the text.
     symbols: [u32; BLOCK + DEPTH],
+    /// Where each character starts in the text, in bytes.
     pub offsets: [u32; BLOCK + DEPTH],
-    /// The longest word's value and length in characters. Length 0 means that a walk must tell.
-    pub words: [(u32, u32); BLOCK],
-    /// The lookups that may go on: where each began, and the slot and base that it has reached.
-    live: [[u32; 3]; BLOCK],
+    /// The longest word at each character.
+    pub words: [FoundWord; BLOCK],
+    /// The walks that may go on to a longer word.
+    live: [LiveWalk; BLOCK],
 }
 
-impl Block {
+#[derive(Clone, Copy, Default)]
+pub struct FoundWord {
+    /// `NONE` for an unknown character.
+    pub value: u32,
+    /// In characters. 0 means that the lookup was left unfinished, and a full walk must decide.
+    pub len: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+struct LiveWalk {
+    /// The character at which it began.
+    at: u32,
+    /// The node that it has reached.
+    slot: u32,
+    base: u32,
+}
+
+impl LookupBlock {
     pub fn new() -> Self {
         Self {
             chars: [0; _],
             symbols: [0; _],
             offsets: [0; _],
-            words: [(0, 0); _],
-            live: [[0; 3]; _],
+            words: [FoundWord::default(); _],
+            live: [LiveWalk::default(); _],
         }
     }
 
     /// Fills the block from `text[start..]`, and returns the number of characters looked up.
     #[inline(never)]
     pub fn read(&mut self, trie: &Trie, text: &str, start: usize) -> usize {
-        let (nodes, trie) = (trie.nodes(), trie.walker());
-        let (mut rest, mut count) = (text[start..].chars(), BLOCK);
+        let nodes = trie.nodes();
+        let trie = trie.walker();
+        let mut rest = text[start..].chars();
+        let mut count = BLOCK;
         let mut previous = TrieState::DEAD;
         for at in 0..BLOCK + DEPTH {
             self.offsets[at] = (text.len() - rest.as_str().len()) as u32;
@@ -52,44 +73,50 @@ impl Block {
             let symbol = trie.symbol(c);
             self.chars[at] = c as u32;
             trie.prefetch(previous, symbol);
-            (self.symbols[at], previous) = (symbol, trie.first(symbol));
+            self.symbols[at] = symbol;
+            previous = trie.first(symbol);
         }
-        let mut left = 0;
+        // Every walk is written to `live`, and counted only if its node has children.
+        let mut live_count = 0;
         for at in 0..count {
             let one = trie.first(self.symbols[at]);
-            let two = hop(nodes, one, self.symbols[at + 1]);
+            let two = branchless_step(nodes, one, self.symbols[at + 1]);
             trie.prefetch(two, self.symbols[at + 2]);
             let value = select_unpredictable(two.value == NONE, one.value, two.value);
-            self.words[at] = (value, 1 + (two.value != NONE) as u32);
-            self.live[left % BLOCK] = [at as u32, two.slot, two.base];
-            left += (two.base != 0) as usize;
+            self.words[at] = FoundWord { value, len: 1 + (two.value != NONE) as u32 };
+            self.live[live_count % BLOCK] =
+                LiveWalk { at: at as u32, slot: two.slot, base: two.base };
+            live_count += (two.base != 0) as usize;
         }
         for len in 3..DEPTH + 1 {
-            // In an alphabet most lookups go on, and most of those began in the middle of a word.
-            if left > count / 2 {
+            // In alphabetic text most walks go on, though most began in the middle of a word and
+            // will never be used. Finishing them all would cost more than it saves.
+            if live_count > count / 2 {
                 break;
             }
-            for index in 0..std::mem::take(&mut left).min(BLOCK) {
-                let [at, slot, base] = self.live[index];
-                let (from, at) = (TrieState { base, ..TrieState::leaf(slot) }, at as usize % BLOCK);
-                let node = hop(nodes, from, self.symbols[at + len - 1]);
+            for index in 0..std::mem::take(&mut live_count).min(BLOCK) {
+                let LiveWalk { at, slot, base } = self.live[index];
+                let from = TrieState { base, ..TrieState::leaf(slot) };
+                let at = at as usize % BLOCK;
+                let node = branchless_step(nodes, from, self.symbols[at + len - 1]);
                 trie.prefetch(node, self.symbols[at + len]);
-                let longer = (node.value, len as u32);
+                let longer = FoundWord { value: node.value, len: len as u32 };
                 self.words[at] = select_unpredictable(node.value == NONE, self.words[at], longer);
-                self.live[left % BLOCK] = [at as u32, node.slot, node.base];
-                left += (node.base != 0) as usize;
+                self.live[live_count % BLOCK] =
+                    LiveWalk { at: at as u32, slot: node.slot, base: node.base };
+                live_count += (node.base != 0) as usize;
             }
         }
-        for &[at, ..] in &self.live[..left] {
-            self.words[at as usize].1 = 0;
+        for walk in &self.live[..live_count] {
+            self.words[walk.at as usize].len = 0;
         }
         count
     }
 }
 
-/// A step that gives a leaf with no value if it fails.
+/// [`Walk::step`] without a branch: if it fails, it gives a leaf with no value.
 #[inline(always)]
-fn hop(nodes: &[Node], from: TrieState, symbol: u32) -> TrieState {
+fn branchless_step(nodes: &[TrieNode], from: TrieState, symbol: u32) -> TrieState {
     // All ones or all zeros. A comparison would be compiled to a branch around the loads.
     let equal = |a: u32, b: u32| (((a ^ b) as u64).wrapping_sub(1) >> 32) as u32;
     let slot = from.base.wrapping_add(symbol);

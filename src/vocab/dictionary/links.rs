@@ -4,34 +4,39 @@
 //! When a walk cannot go on, all that it has read is known from its node. So each node can store
 //! the tokens that come out, and the node that the rest of its spelling leads to.
 
-use super::patch::Patched;
+use super::patch::PatchedTrie;
 use crate::vocab::trie::{NONE, TrieState, Walk};
 
+/// A [`Link`] for each node of a trie.
 #[derive(Debug)]
-pub struct Links {
+pub struct FailureLinks {
     /// By slot.
     links: Vec<Link>,
-    runs: Vec<Run>,
+    /// The halves of each [`TokenRun::Pair`].
+    runs: Vec<TokenRun>,
 }
 
+/// What happens when a walk cannot go on from a node.
 #[derive(Clone, Copy, Debug)]
 struct Link {
-    tokens: Run,
+    /// The tokens that the start of the node's spelling is cut into.
+    tokens: TokenRun,
+    /// The node that spells what is left after them.
     rest: TrieState,
 }
 
 /// A sequence of tokens. Sequences share their parts, or they would take quadratic space.
 #[derive(Clone, Copy, Debug)]
-enum Run {
+enum TokenRun {
     Token {
         value: u32,
         len: u32,
     },
-    /// The two runs from this index.
+    /// The run at this index of `runs`, and then the one after it.
     Pair(usize),
 }
 
-impl Run {
+impl TokenRun {
     fn unknown(c: char) -> Self {
         let len = c.len_utf8() as u32;
         Self::Token { value: NONE, len }
@@ -45,7 +50,7 @@ fn advance(
     trie: impl Walk,
     mut state: TrieState,
     c: char,
-    mut complete: impl FnMut(Run),
+    mut complete: impl FnMut(TokenRun),
 ) -> TrieState {
     let symbol = trie.symbol(c);
     loop {
@@ -53,7 +58,7 @@ fn advance(
             return next;
         }
         let Some(link) = links.get(state.slot as usize) else {
-            complete(Run::unknown(c));
+            complete(TokenRun::unknown(c));
             return TrieState::ROOT;
         };
         complete(link.tokens);
@@ -61,8 +66,8 @@ fn advance(
     }
 }
 
-impl Links {
-    pub fn new(trie: Patched) -> Self {
+impl FailureLinks {
+    pub fn new(trie: PatchedTrie) -> Self {
         let mut nodes = Vec::new();
         trie.visit(|spelling, parent, node| {
             let c = spelling.chars().next_back().unwrap_or_default();
@@ -70,22 +75,20 @@ impl Links {
         });
         // A link depends only on those of shorter spellings.
         nodes.sort_by_key(|&(len, ..)| len);
-        let (tokens, rest) = (Run::unknown('\0'), TrieState::ROOT);
-        let (mut links, mut runs) = (vec![Link { tokens, rest }; trie.slots()], Vec::new());
+        let unset = Link { tokens: TokenRun::unknown('\0'), rest: TrieState::ROOT };
+        let mut links = vec![unset; trie.slots()];
+        let mut runs = Vec::new();
         for (len, parent, c, TrieState { slot, value, .. }) in nodes {
             links[slot as usize] = match links.get(parent as usize) {
                 Some(&Link { mut tokens, rest }) if value == NONE => {
                     let rest = advance(&links, trie, rest, c, |more| {
                         runs.extend([tokens, more]);
-                        tokens = Run::Pair(runs.len() - 2);
+                        tokens = TokenRun::Pair(runs.len() - 2);
                     });
                     Link { tokens, rest }
                 }
                 // A word, or one unknown character.
-                _ => {
-                    let tokens = Run::Token { value, len };
-                    Link { tokens, rest }
-                }
+                _ => Link { tokens: TokenRun::Token { value, len }, rest: TrieState::ROOT },
             };
         }
         Self { links, runs }
@@ -106,11 +109,11 @@ impl Links {
         let mut complete = |mut run| {
             loop {
                 match run {
-                    Run::Pair(index) => {
+                    TokenRun::Pair(index) => {
                         pending.push(index + 1);
                         run = self.runs[index];
                     }
-                    Run::Token { value, len } => {
+                    TokenRun::Token { value, len } => {
                         emit(value, len as usize);
                         let Some(index) = pending.pop() else { break };
                         run = self.runs[index];

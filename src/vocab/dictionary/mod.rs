@@ -1,4 +1,5 @@
-//! Word lists with UNK folding. Ids are `i32` bit patterns held as `u32`.
+//! Word lists that segment a whole text by themselves: by longest match, by fewest tokens or by
+//! likelihood. Ids are `i32` bit patterns held as `u32`.
 //!
 //! A dictionary is a trie that never changes and may be mapped from a file, under a small patch of
 //! the words added and removed since it was built.
@@ -10,24 +11,30 @@ mod image;
 mod links;
 mod longest;
 mod patch;
+#[cfg(test)]
+mod tests;
 mod words;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 pub use self::growing::{SHORT, Scan, Tally};
-use self::links::Links;
-use self::patch::{Patch, Patched};
-use self::words::Words;
+use self::links::FailureLinks;
+use self::patch::{Patch, PatchedTrie};
+use self::words::WordList;
 use crate::Result;
 use crate::base::hash::bloom::{BloomFilter, pair_key};
 use crate::base::lazy::Once;
 use crate::vocab::trie::{Array, NONE, Trie, Walk};
 
+/// How a text is cut into words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Strategy {
+    /// Take the longest word at each place, from left to right.
     Longest,
+    /// The fewest unknown characters, and then the fewest tokens.
     Fewest,
+    /// The fewest unknown characters, and then the highest product of the words' probabilities.
     Likeliest,
 }
 
@@ -37,36 +44,41 @@ pub struct DictionaryOptions {
     /// The key of the UNK id. It is not a word.
     pub unk: Arc<str>,
     pub unk_id: u32,
+    /// Whether adjacent unknown characters become one UNK.
     pub fold_unk: bool,
 }
 
 impl DictionaryOptions {
-    /// Turns an id into a value in the trie, and back. UNK, which is no word's id, becomes `NONE`.
+    /// Turns an id into its value in the trie, or a value back into its id. The UNK id, which no
+    /// word has, corresponds to `NONE`, so every other id can be stored.
     #[inline(always)]
-    fn flip(&self, id: u32) -> u32 {
+    fn toggle_unk(&self, id: u32) -> u32 {
         id ^ !self.unk_id
     }
 }
 
-/// A word that is not empty and not the UNK key. With the UNK id, it is absent.
+/// A word that is not empty and not the UNK key. In a change, the UNK id means that the word is
+/// removed.
 #[derive(Clone, Copy, Debug)]
 pub struct WordEntry<'a> {
     pub word: &'a str,
     pub id: u32,
-    /// Positive. Only `Strategy::Likeliest` keeps it.
+    /// Positive. Only [`Strategy::Likeliest`] keeps it.
     pub frequency: f64,
 }
 
+/// A word list. Clones and changed versions share the compiled trie.
 #[derive(Clone, Debug)]
 pub struct Dictionary {
-    rules: DictionaryOptions,
+    options: DictionaryOptions,
     totals: Totals,
-    base: Arc<Base>,
+    base: Arc<Compiled>,
     patch: Arc<Patch>,
-    /// Built when a text first needs them, which ordinary text never does.
-    links: Arc<Once<Links>>,
+    /// Built when a text would otherwise take quadratic time, which ordinary text never does.
+    links: Arc<Once<FailureLinks>>,
 }
 
+/// Sums over all the words. Saved dictionaries hold this as it is.
 #[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 struct Totals {
@@ -84,25 +96,27 @@ impl Totals {
     }
 }
 
+/// The part of a dictionary that never changes.
 #[derive(Debug)]
-struct Base {
+struct Compiled {
     trie: Trie,
     /// By slot, for `Strategy::Likeliest` only.
     frequencies: Array<f64>,
-    /// The symbols of neighbours in any word.
+    /// The symbols of each two characters that are neighbours in some word.
     pairs: BloomFilter<Array<u64>>,
-    words: Once<Words>,
+    /// Built when a word is first looked up by its id.
+    words: Once<WordList>,
 }
 
 impl Dictionary {
     /// The words of `entries` must differ, and none may have the UNK id.
     pub fn new<'a>(
-        rules: DictionaryOptions,
+        options: DictionaryOptions,
         entries: impl Iterator<Item = WordEntry<'a>> + Clone,
     ) -> Result<Self> {
         let mut totals = Totals::default();
         let counted = entries.clone().inspect(|entry| totals.add(entry));
-        let trie = Trie::new(counted.map(|entry| (entry.word, rules.flip(entry.id))))?;
+        let trie = Trie::new(counted.map(|entry| (entry.word, options.toggle_unk(entry.id))))?;
         let walker = trie.walker();
         let mut pairs = BloomFilter::with_capacity(trie.nodes().len());
         for entry in entries.clone() {
@@ -113,7 +127,7 @@ impl Dictionary {
             });
         }
         let mut frequencies = Vec::new();
-        if rules.strategy == Strategy::Likeliest {
+        if options.strategy == Strategy::Likeliest {
             frequencies.resize(trie.nodes().len(), 0.0);
             for entry in entries.filter(|entry| !entry.word.is_empty()) {
                 let node = walker.descend(entry.word).expect("just inserted");
@@ -122,19 +136,20 @@ impl Dictionary {
         }
         let frequencies = Array::Owned(frequencies);
         let pairs = BloomFilter::from_words(Array::Owned(pairs.into_words()));
-        Ok(Self::of(rules, totals, Base { trie, frequencies, pairs, words: Once::new() }))
+        Ok(Self::of(options, totals, Compiled { trie, frequencies, pairs, words: Once::new() }))
     }
 
-    fn of(rules: DictionaryOptions, totals: Totals, base: Base) -> Self {
-        Self { rules, totals, base: Arc::new(base), patch: Arc::default(), links: Arc::default() }
+    fn of(options: DictionaryOptions, totals: Totals, base: Compiled) -> Self {
+        Self { options, totals, base: Arc::new(base), patch: Arc::default(), links: Arc::default() }
     }
 
     pub fn rules(&self) -> &DictionaryOptions {
-        &self.rules
+        &self.options
     }
 
+    /// The trie with the patch applied.
     #[inline(always)]
-    fn trie(&self) -> Patched<'_> {
+    fn trie(&self) -> PatchedTrie<'_> {
         self.patch.over(&self.base)
     }
 
@@ -145,9 +160,14 @@ impl Dictionary {
         interrupted: &dyn Fn() -> bool,
         emit: impl FnMut(u32, usize, usize),
     ) -> Result<()> {
-        let mut tokens =
-            Tokens { mask: self.rules.flip(0), fold: self.rules.fold_unk, start: 0, end: 0, emit };
-        match self.rules.strategy {
+        let mut tokens = UnkFolder {
+            mask: self.options.toggle_unk(0),
+            fold: self.options.fold_unk,
+            start: 0,
+            end: 0,
+            emit,
+        };
+        match self.options.strategy {
             Strategy::Longest => self.encode_longest(text, &mut tokens),
             _ => self.encode_best(text, &mut tokens, interrupted)?,
         }
@@ -167,29 +187,30 @@ impl Dictionary {
     pub fn is_safe_cut(&self, a: char, b: char) -> bool {
         let trie = self.trie();
         let known = |c| trie.first(trie.symbol(c)).value != NONE;
-        !self.may_join(a, b) && (!self.rules.fold_unk || known(a) || known(b))
+        !self.may_join(a, b) && (!self.options.fold_unk || known(a) || known(b))
     }
 
     pub fn unk(&self) -> u32 {
-        self.rules.unk_id
+        self.options.unk_id
     }
 
     /// The UNK id, if adjacent unknown characters fold into one.
     pub fn folded_unk(&self) -> Option<u32> {
-        self.rules.fold_unk.then_some(self.rules.unk_id)
+        self.options.fold_unk.then_some(self.options.unk_id)
     }
 
+    /// The id of a word, or of the UNK key.
     pub fn id(&self, word: &str) -> Option<u32> {
-        if word == &*self.rules.unk {
-            return Some(self.rules.unk_id);
+        if word == &*self.options.unk {
+            return Some(self.options.unk_id);
         }
-        Some(self.rules.flip(self.trie().get(word)?))
+        Some(self.options.toggle_unk(self.trie().get(word)?))
     }
 
-    /// Of words that share an id, the first in code point order.
+    /// The word with this id. Of words that share an id, the first in code point order.
     pub fn word(&self, id: u32) -> Option<Cow<'_, str>> {
-        if id == self.rules.unk_id {
-            return Some(Cow::Borrowed(&self.rules.unk));
+        if id == self.options.unk_id {
+            return Some(Cow::Borrowed(&self.options.unk));
         }
         let mut built = self.built_words().with_id(id);
         if self.patch.is_empty() {
@@ -200,7 +221,8 @@ impl Dictionary {
         built.find(current).into_iter().chain(added).min().map(Cow::Borrowed)
     }
 
-    fn built_words(&self) -> &Words {
+    /// The words of the trie, without the patch.
+    fn built_words(&self) -> &WordList {
         let unpatched = || self.words(Patch::default().over(&self.base));
         self.base.words.get_or_init(unpatched)
     }
@@ -208,15 +230,15 @@ impl Dictionary {
     /// Every word with its id, by rising id, and then the UNK key.
     pub fn entries(&self) -> Vec<(String, u32)> {
         let words = self.words(self.trie());
-        let all = words.iter().chain([(&*self.rules.unk, self.rules.unk_id)]);
+        let all = words.iter().chain([(&*self.options.unk, self.options.unk_id)]);
         all.map(|(word, id)| (word.to_owned(), id)).collect()
     }
 
-    fn words(&self, trie: Patched) -> Words {
-        let mut words = Words::default();
+    fn words(&self, trie: PatchedTrie) -> WordList {
+        let mut words = WordList::default();
         trie.visit(|word, _, node| {
             if node.value != NONE {
-                words.push(word, self.rules.flip(node.value));
+                words.push(word, self.options.toggle_unk(node.value));
             }
         });
         words.sort();
@@ -235,8 +257,9 @@ impl Dictionary {
 
     /// A dictionary with `changes` made in order. This one stays as it is.
     pub fn changed(&self, changes: &[WordEntry]) -> Result<Self> {
-        let (mut patch, mut totals) = (Patch::clone(&self.patch), self.totals);
-        let weighted = self.rules.strategy == Strategy::Likeliest;
+        let mut patch = Patch::clone(&self.patch);
+        let mut totals = self.totals;
+        let weighted = self.options.strategy == Strategy::Likeliest;
         for entry in changes {
             let trie = patch.over(&self.base);
             let old = trie.descend(entry.word).filter(|node| node.value != NONE);
@@ -244,7 +267,7 @@ impl Dictionary {
                 totals.words = totals.words.wrapping_sub(1);
                 totals.frequency -= trie.frequency(old.slot);
             }
-            let value = self.rules.flip(entry.id);
+            let value = self.options.toggle_unk(entry.id);
             if value != NONE {
                 totals.add(entry);
                 patch.added.push(entry.word, entry.id);
@@ -265,16 +288,18 @@ impl Dictionary {
 
     /// The same dictionary without a patch.
     fn rebuilt(&self) -> Result<Self> {
-        let (trie, mut words, mut frequencies) = (self.trie(), Words::default(), Vec::new());
+        let trie = self.trie();
+        let mut words = WordList::default();
+        let mut frequencies = Vec::new();
         trie.visit(|word, _, node| {
             if node.value != NONE {
-                words.push(word, self.rules.flip(node.value));
+                words.push(word, self.options.toggle_unk(node.value));
                 frequencies.push(trie.frequency(node.slot));
             }
         });
         let entries = words.iter().zip(&frequencies);
         let entries = entries.map(|((word, id), &frequency)| WordEntry { word, id, frequency });
-        Ok(Self { totals: self.totals, ..Self::new(self.rules.clone(), entries)? })
+        Ok(Self { totals: self.totals, ..Self::new(self.options.clone(), entries)? })
     }
 }
 
@@ -282,17 +307,18 @@ impl Dictionary {
 trait Emit: FnMut(u32, usize, usize) {}
 impl<F: FnMut(u32, usize, usize)> Emit for F {}
 
-/// Takes each token's value and end, folds unknown characters, and passes on ids and spans.
-struct Tokens<F> {
+/// Takes each token's value and end, folds unknown characters, and passes on ids with their ranges.
+struct UnkFolder<F> {
+    /// A value XOR this is its id.
     mask: u32,
     fold: bool,
-    /// Unknown characters not yet passed on.
+    /// `start..end` holds the unknown characters that have not been passed on yet.
     start: usize,
     end: usize,
     emit: F,
 }
 
-impl<F: Emit> Tokens<F> {
+impl<F: Emit> UnkFolder<F> {
     #[inline(always)]
     fn push(&mut self, value: u32, end: usize) {
         if value != NONE || !self.fold {
@@ -303,6 +329,7 @@ impl<F: Emit> Tokens<F> {
         self.end = end;
     }
 
+    /// Passes on the waiting unknown characters as one UNK.
     #[inline(always)]
     fn close_unknown(&mut self) {
         if self.start < self.end {

@@ -4,22 +4,25 @@
 
 use hashbrown::HashMap;
 
-use super::Base;
-use super::words::Words;
+use super::Compiled;
+use super::words::WordList;
 use crate::base::bit_set::FixedBitSet;
 use crate::base::hash::bloom::{BloomFilter, pair_key};
 use crate::vocab::trie::{NONE, TrieState, TrieView, Walk};
 
 /// Past this many edges, copying a patch costs more than its share of a rebuild.
 const MAX_EDGES: usize = 7000;
+/// Room for the edges, pairs and frequencies of a full patch.
+const FILTER_KEYS: usize = 1 << 15;
 /// Marks the symbol of a character that the trie lacks.
 const FOREIGN: u32 = 1 << 31;
 
-/// The kinds of key in the filter, marked by bits that the keys themselves hardly use.
+/// The filter holds three kinds of key, told apart by bits that the keys themselves hardly use.
 const EDGE: u64 = 0;
 const PAIR: u64 = 1 << 62;
-const WEIGHT: u64 = 1 << 30;
+const FREQUENCY: u64 = 1 << 30;
 
+/// The words added, changed and removed since the trie was built.
 #[derive(Clone, Debug, Default)]
 pub struct Patch {
     /// By parent and symbol. New nodes are numbered on from the end of the array.
@@ -27,19 +30,19 @@ pub struct Patch {
     new_nodes: u32,
     /// By slot.
     frequencies: HashMap<u32, f64>,
-    /// Some may have been removed again.
-    pub added: Words,
-    /// Spares nearly all steps a look in the maps.
+    /// Every word that was given an id, for lookups by id. Some may have been removed again.
+    pub added: WordList,
+    /// Saves nearly all steps of a walk from looking in the maps.
     filter: BloomFilter,
-    starts: Option<Starts>,
+    starts: Option<ChangedStarts>,
 }
 
 /// The first two code points of each changed word. It is asked once for every token, so it uses
 /// one bit and a cheaper hash than a Bloom filter's.
 #[derive(Clone, Debug)]
-pub struct Starts(FixedBitSet<4096>);
+pub struct ChangedStarts(FixedBitSet<4096>);
 
-impl Starts {
+impl ChangedStarts {
     /// For a word of one character, `second` is `NONE`.
     #[inline(always)]
     fn hash(first: u32, second: u32) -> usize {
@@ -52,15 +55,15 @@ impl Starts {
 
     /// Whether a changed word may be a prefix of a text that starts with these two code points.
     #[inline(always)]
-    pub fn holds(&self, first: u32, second: u32) -> bool {
+    pub fn may_contain(&self, first: u32, second: u32) -> bool {
         self.0.contains(Self::hash(first, second)) | self.0.contains(Self::hash(first, NONE))
     }
 }
 
 impl Patch {
     #[inline(always)]
-    pub(super) fn over<'a>(&'a self, base: &'a Base) -> Patched<'a> {
-        Patched { walker: base.trie.walker(), base, patch: self }
+    pub(super) fn over<'a>(&'a self, base: &'a Compiled) -> PatchedTrie<'a> {
+        PatchedTrie { walker: base.trie.walker(), base, patch: self }
     }
 
     #[inline]
@@ -68,6 +71,7 @@ impl Patch {
         self.edges.is_empty()
     }
 
+    /// Whether it is time to rebuild the trie.
     pub fn is_full(&self) -> bool {
         self.edges.len().max(self.added.len()) > MAX_EDGES
     }
@@ -78,18 +82,20 @@ impl Patch {
     }
 
     #[inline]
-    pub fn starts(&self) -> Option<&Starts> {
+    pub fn starts(&self) -> Option<&ChangedStarts> {
         self.starts.as_ref()
     }
 
-    pub(super) fn set(&mut self, base: &Base, word: &str, value: u32, frequency: Option<f64>) {
+    /// Gives `word` a value, or removes it if that is `NONE`.
+    pub(super) fn set(&mut self, base: &Compiled, word: &str, value: u32, frequency: Option<f64>) {
         if self.is_empty() {
-            self.filter = BloomFilter::with_capacity(1 << 15);
+            self.filter = BloomFilter::with_capacity(FILTER_KEYS);
         }
         let mut head = word.chars().map(u32::from);
-        let starts = self.starts.get_or_insert_with(|| Starts(FixedBitSet::empty()));
+        let starts = self.starts.get_or_insert_with(|| ChangedStarts(FixedBitSet::empty()));
         starts.insert(head.next().unwrap_or(0), head.next().unwrap_or(NONE));
-        let (mut parent, mut rest) = (TrieState::ROOT, word.chars().peekable());
+        let mut parent = TrieState::ROOT;
+        let mut rest = word.chars().peekable();
         while let Some(c) = rest.next() {
             let trie = self.over(base);
             let symbol = trie.symbol(c);
@@ -112,20 +118,21 @@ impl Patch {
             parent = node;
         }
         if let Some(frequency) = frequency {
-            self.filter.insert(WEIGHT | parent.slot as u64);
+            self.filter.insert(FREQUENCY | parent.slot as u64);
             self.frequencies.insert(parent.slot, frequency);
         }
     }
 }
 
+/// A trie seen through a patch, whose edges take precedence.
 #[derive(Clone, Copy)]
-pub struct Patched<'a> {
+pub struct PatchedTrie<'a> {
     walker: TrieView<'a>,
-    base: &'a Base,
+    base: &'a Compiled,
     patch: &'a Patch,
 }
 
-impl Walk for Patched<'_> {
+impl Walk for PatchedTrie<'_> {
     #[inline(always)]
     fn symbol(self, c: char) -> u32 {
         match self.walker.symbol(c) {
@@ -146,16 +153,16 @@ impl Walk for Patched<'_> {
     }
 }
 
-impl Patched<'_> {
+impl PatchedTrie<'_> {
     /// One more than the highest slot.
     pub fn slots(self) -> usize {
         self.base.trie.nodes().len() + self.patch.new_nodes as usize + 1
     }
 
-    /// That of the word at `slot`, or 1 if the dictionary keeps none.
+    /// The frequency of the word at `slot`, or 1 if the dictionary keeps none.
     #[inline(always)]
     pub fn frequency(self, slot: u32) -> f64 {
-        if self.patch.filter.may_contain(WEIGHT | slot as u64)
+        if self.patch.filter.may_contain(FREQUENCY | slot as u64)
             && let Some(&frequency) = self.patch.frequencies.get(&slot)
         {
             return frequency;
@@ -166,32 +173,46 @@ impl Patched<'_> {
     /// Calls `see(spelling, parent's slot, node)` for each node, depth first and in a fixed order.
     pub fn visit(self, mut see: impl FnMut(&str, u32, TrieState)) {
         let trie = &self.base.trie;
-        // For each slot: its parent (later its next sibling), its character and its node.
-        let mut edges = vec![(NONE, '\0', TrieState::DEAD); self.slots()];
+        let vacant = Edge { parent: NONE, label: '\0', node: TrieState::DEAD, next_sibling: NONE };
+        let mut edges = vec![vacant; self.slots()];
         for (slot, node) in (0..).zip(trie.nodes()) {
-            if let Some(c) = trie.label(slot) {
-                edges[slot as usize] = (node.parent, c, node.at(slot));
+            if let Some(label) = trie.label(slot) {
+                edges[slot as usize] =
+                    Edge { parent: node.parent, label, node: node.at(slot), ..vacant };
             }
         }
         for (&(parent, symbol), &node) in &self.patch.edges {
-            let c = char::from_u32(symbol ^ FOREIGN).or_else(|| trie.character(symbol));
-            edges[node.slot as usize] = (parent, c.unwrap_or_default(), node);
+            let label = char::from_u32(symbol ^ FOREIGN).or_else(|| trie.character(symbol));
+            edges[node.slot as usize] =
+                Edge { parent, label: label.unwrap_or_default(), node, ..vacant };
         }
+        // The root has no slot, so it takes the index after the last.
         let root = edges.len();
         let mut first_child = vec![NONE; root + 1];
-        for (slot, edge) in (0..).zip(&mut edges).filter(|(_, edge)| edge.0 != NONE) {
-            edge.0 = std::mem::replace(&mut first_child[root.min(edge.0 as usize)], slot);
+        for (slot, edge) in (0..).zip(&mut edges).filter(|(_, edge)| edge.parent != NONE) {
+            let first = &mut first_child[root.min(edge.parent as usize)];
+            edge.next_sibling = std::mem::replace(first, slot);
         }
         let mut spelling = String::new();
+        // Each is a slot, its parent's slot, and the length of the parent's spelling.
         let mut pending = vec![(first_child[root], TrieState::ROOT.slot, 0)];
         while let Some((slot, parent, len)) = pending.pop() {
-            if let Some(&(sibling, c, node)) = edges.get(slot as usize) {
+            if let Some(edge) = edges.get(slot as usize) {
                 spelling.truncate(len);
-                spelling.push(c);
-                see(&spelling, parent, node);
-                pending.push((sibling, parent, len));
+                spelling.push(edge.label);
+                see(&spelling, parent, edge.node);
+                pending.push((edge.next_sibling, parent, len));
                 pending.push((first_child[slot as usize], slot, spelling.len()));
             }
         }
     }
+}
+
+/// The edge that leads to a node, as [`PatchedTrie::visit`] lists them by slot.
+#[derive(Clone, Copy)]
+struct Edge {
+    parent: u32,
+    label: char,
+    node: TrieState,
+    next_sibling: u32,
 }

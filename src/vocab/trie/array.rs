@@ -8,9 +8,11 @@ use bytemuck::Pod;
 /// Bytes that never change, such as a memory map.
 pub type SharedBytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
 
+/// Derefs to a slice, wherever the items are.
 #[derive(Clone)]
 pub enum Array<T> {
     Owned(Vec<T>),
+    /// A range of the bytes, which is aligned for `T`.
     Shared(SharedBytes, Range<usize>),
 }
 

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::{Array, MAX_CELLS, Node, Trie, TrieState};
+use super::{Array, MAX_CELLS, Trie, TrieNode, TrieState};
 use crate::Result;
 use crate::base::bit_set::BitSet;
 use crate::base::memory::{self, reserve, reserve_large};
@@ -12,8 +12,11 @@ use crate::base::memory::{self, reserve, reserve_large};
 const END: u32 = 0;
 
 pub fn build<'a>(entries: impl Iterator<Item = (&'a str, u32)>) -> Result<Trie> {
-    // A character is held as its code point plus one, which leaves 0 for `END`.
-    let (mut cells, mut keys) = (Vec::new(), Vec::new());
+    // All entries, end to end: each key's code points plus one, then `END`, then its value.
+    let mut cells = Vec::new();
+    // Where each entry starts in `cells`.
+    let mut keys = Vec::new();
+    // A guess of ten cells for each entry.
     reserve_large(&mut cells, entries.size_hint().1.unwrap_or(0).min(MAX_CELLS / 64) * 10);
     for (key, value) in entries.filter(|entry| !entry.0.is_empty()) {
         // Characters are counted only where bytes would not fit.
@@ -26,11 +29,11 @@ pub fn build<'a>(entries: impl Iterator<Item = (&'a str, u32)>) -> Result<Trie> 
     }
     let alphabet = rank_characters(&cells, &keys);
     let mut trie = Trie::from_parts(alphabet, Array::default()).expect("all characters");
-    let mut builder = Builder {
+    let mut builder = TrieBuilder {
         cells: &cells,
         symbols: &trie.symbols,
         counts: vec![0; trie.alphabet.len() + 1],
-        slots: Slots::new(trie.alphabet.len() + 1, cells.len() * 2 / 3),
+        slots: SlotAllocator::new(trie.alphabet.len() + 1, cells.len() * 2 / 3),
         pending: vec![(TrieState::ROOT.slot, 0..keys.len() as u32)],
         keys,
         children: Vec::new(),
@@ -48,7 +51,8 @@ pub fn build<'a>(entries: impl Iterator<Item = (&'a str, u32)>) -> Result<Trie> 
 
 /// The code points in the keys, the most frequent first.
 fn rank_characters(cells: &[u32], keys: &[u32]) -> Vec<u32> {
-    let (mut counts, mut seen) = (Vec::<u32>::new(), Vec::new());
+    let mut counts = Vec::<u32>::new();
+    let mut seen = Vec::new();
     let ends = keys.iter().skip(1).copied().chain([cells.len() as u32]);
     for (&start, end) in keys.iter().zip(ends) {
         for cell in &cells[start as usize..end as usize - 2] {
@@ -66,7 +70,7 @@ fn rank_characters(cells: &[u32], keys: &[u32]) -> Vec<u32> {
     seen
 }
 
-struct Builder<'a> {
+struct TrieBuilder<'a> {
     cells: &'a [u32],
     symbols: &'a [u32],
     /// For each key, the position in `cells` of its next character. The keys under a node are
@@ -74,15 +78,18 @@ struct Builder<'a> {
     keys: Vec<u32>,
     /// Nodes whose children are yet to be placed, each with its range of `keys`.
     pending: Vec<(u32, Range<u32>)>,
-    slots: Slots,
-    /// By symbol; all zero between nodes.
+    slots: SlotAllocator,
+    /// Scratch space of `branch`, by symbol. It is all zeros between calls.
     counts: Vec<u32>,
+    /// The symbols of the children of the current node.
     children: Vec<u32>,
+    /// For each key that goes on past the current node: its next symbol, and the cell after that.
     moved: Vec<(u32, u32)>,
 }
 
-impl Builder<'_> {
-    /// Gives the node at `slot` its value and its children.
+impl TrieBuilder<'_> {
+    /// Gives the node at `slot` its value and its children, and groups its `keys` by child with a
+    /// counting sort.
     fn branch(&mut self, slot: u32, keys: Range<u32>) -> Result<()> {
         self.children.clear();
         self.moved.clear();
@@ -100,7 +107,8 @@ impl Builder<'_> {
             self.counts[symbol as usize] += 1;
         }
         let base = self.slots.place(slot, &self.children)?;
-        // A count becomes the place of the child's next key, or 0 if the child has only one.
+        // Each count becomes one more than the index in `keys` for that child's next key. A child
+        // with only one key keeps 0, and is finished at once by `tail`.
         let mut next = keys.start + 1;
         for &symbol in &self.children {
             let count = std::mem::take(&mut self.counts[symbol as usize]);
@@ -138,24 +146,36 @@ impl Builder<'_> {
     }
 }
 
-/// The array, and which of its slots are free.
-struct Slots {
-    nodes: Vec<Node>,
-    /// The slots that hold a node or are reserved.
-    taken: BitSet,
-    /// For each size of family, the word of `taken` where the last search ended. A search never
-    /// looks further back, so all of them together take linear time.
-    cursors: [usize; 48],
+const SIZE_CLASSES: usize = 48;
+
+/// Groups nodes by their number of children: exactly below 16, and then in half powers of two.
+#[inline(always)]
+fn size_class(children: usize) -> usize {
+    let class = match children {
+        len @ ..16 => len,
+        len => 8 + 2 * len.ilog2() as usize + (len >> (len.ilog2() - 1) & 1),
+    };
+    class.min(SIZE_CLASSES - 1)
 }
 
-impl Slots {
+/// The array, and which of its slots are free.
+struct SlotAllocator {
+    nodes: Vec<TrieNode>,
+    /// The slots that hold a node or are reserved.
+    taken: BitSet,
+    /// For each [`size_class`], the block of 64 slots at which the last search ended. A search
+    /// never looks further back, so all of them together take linear time.
+    cursors: [usize; SIZE_CLASSES],
+}
+
+impl SlotAllocator {
     /// The first `reserved` slots are for the root's children, so no other base is zero.
     fn new(reserved: usize, expected: usize) -> Self {
         let mut nodes = Vec::new();
         reserve_large(&mut nodes, reserved + expected);
-        nodes.resize(reserved, Node::VACANT);
+        nodes.resize(reserved, TrieNode::VACANT);
         let words = reserved.div_ceil(64);
-        Self { nodes, taken: (0..words * 64).collect(), cursors: [words; 48] }
+        Self { nodes, taken: (0..words * 64).collect(), cursors: [words; SIZE_CLASSES] }
     }
 
     /// Claims a slot for each child of `parent`, and returns their base.
@@ -172,7 +192,7 @@ impl Slots {
                 let len = (slot + 1).next_multiple_of(64);
                 let more = len - self.nodes.len();
                 reserve(&mut self.nodes, more)?;
-                self.nodes.resize(len, Node::VACANT);
+                self.nodes.resize(len, TrieNode::VACANT);
             }
             self.taken.insert(slot);
             self.nodes[slot].parent = parent;
@@ -180,15 +200,11 @@ impl Slots {
         Ok(base)
     }
 
-    /// Tries 64 places for the lowest symbol at once.
+    /// A base at which the slots of all `symbols` are free. It tries 64 bases at once.
     #[inline(always)]
     fn find_base(&mut self, symbols: &[u32]) -> u32 {
         let lowest = symbols.iter().copied().min().unwrap_or(0);
-        let class = match symbols.len() {
-            len @ ..16 => len,
-            len => 8 + 2 * len.ilog2() as usize + (len >> (len.ilog2() - 1) & 1),
-        };
-        let cursor = &mut self.cursors[class.min(47)];
+        let cursor = &mut self.cursors[size_class(symbols.len())];
         loop {
             let mut blocked = 0;
             for symbol in symbols {

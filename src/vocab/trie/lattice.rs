@@ -7,16 +7,22 @@ use super::{TrieState, Walk};
 use crate::base::memory::reserve;
 use crate::{Error, Result};
 
-/// What "best" means.
+/// Steps between two questions whether the search was interrupted.
+const POLL_EVERY: usize = 1 << 16;
+
+/// How paths are scored, and which of two wins.
 pub trait Judge {
     type Score: Copy;
+    /// The score of a place that no path has reached. Any path beats it.
     const UNREACHED: Self::Score;
 
-    /// Weighs a path that scored `before` and goes on with `key`, against the `held` score of
-    /// those that end at the same place. Updates `held`, and says whether the new path leads.
+    /// Compares a new path, which scored `before` and goes on with `key`, with the best so far that
+    /// ends at the same place, which scored `held`. Updates `held`, and says whether the new path
+    /// wins.
     ///
-    /// Paths come in the order of their last key's start. If `key` has no value, it is an unknown
-    /// character when `single`, and otherwise no key at all, which must not lead.
+    /// Paths come in the order of their last key's start. A `key` without a value is an unknown
+    /// character if it is `single`, that is one character long. Otherwise it is only a prefix of
+    /// keys, and must not win.
     fn offer(
         &mut self,
         held: &mut Self::Score,
@@ -25,7 +31,8 @@ pub trait Judge {
         single: bool,
     ) -> bool;
 
-    /// May change all the scores so far that still matter, before paths leave the first of them.
+    /// Called before paths leave `cells[0]`, with all the cells that have been reached from there
+    /// on. It may shift their scores, to keep floating-point ones precise.
     #[inline(always)]
     fn rebase(_cells: &mut [Cell<Self::Score>]) {}
 }
@@ -52,7 +59,7 @@ impl<S> Cell<S> {
     }
 }
 
-/// Memory for searches, linear in the longest text so far.
+/// The cells of a search. Keep it between searches to reuse its memory.
 pub struct Lattice<S> {
     cells: Vec<Cell<S>>,
 }
@@ -74,7 +81,7 @@ impl<S: Copy> Lattice<S> {
         initial: S,
         interrupted: &dyn Fn() -> bool,
     ) -> Result<S> {
-        let check = |step: usize| match step % (1 << 16) == (1 << 16) - 1 && interrupted() {
+        let check = |step: usize| match step % POLL_EVERY == POLL_EVERY - 1 && interrupted() {
             true => Err(Error::Interrupted),
             false => Ok(()),
         };
@@ -101,17 +108,20 @@ impl<S: Copy> Lattice<S> {
         self.cells.push(cell(text.len(), 0));
         let cells = &mut self.cells[..];
         cells[0].score = initial;
+        // The furthest cell that any path has reached.
         let mut reach = 0;
         for start in 0..cells.len() - 1 {
             check(start)?;
             J::rebase(&mut cells[start..=reach]);
             let before = cells[start].score;
-            let (mut key, mut end) = (trie.first(cells[start].symbol), start + 1);
+            let mut key = trie.first(cells[start].symbol);
+            let mut end = start + 1;
             cells[end].offer(judge, before, key, 1);
             while let Some(longer) = trie.step(key, cells[end].symbol)
                 && end + 1 < cells.len()
             {
-                (key, end) = (longer, end + 1);
+                key = longer;
+                end += 1;
                 cells[end].offer(judge, before, key, end - start);
             }
             reach = reach.max(end);
@@ -119,7 +129,7 @@ impl<S: Copy> Lattice<S> {
         Ok(cells[cells.len() - 1].score)
     }
 
-    /// Every place but the first.
+    /// After a search, the cell at the end of each character.
     pub fn cells(&self) -> &[Cell<S>] {
         &self.cells[1..]
     }

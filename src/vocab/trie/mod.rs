@@ -7,29 +7,34 @@
 mod array;
 mod build;
 pub mod lattice;
+#[cfg(test)]
+mod tests;
 
 pub use array::{Array, SharedBytes};
 
 use crate::base::simd;
 use crate::{Error, Result};
 
-/// Slots and positions in the keys are 32 bits wide, with room to spare.
+/// The most nodes, and the most characters in all the keys. Indices of both are 32 bits wide, with
+/// room to spare.
 const MAX_CELLS: usize = 1 << 30;
 
 /// The value of a node at which no key ends.
 pub const NONE: u32 = u32::MAX;
 
+/// A slot of the double array. Saved dictionaries hold these as they are.
 #[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
-pub struct Node {
+pub struct TrieNode {
     /// The parent's slot, or `NONE` in a vacant slot.
     pub parent: u32,
-    /// Zero for a leaf.
+    /// The child for a symbol is at `base + symbol`. Zero for a leaf.
     pub base: u32,
+    /// The value of the key that ends here, or `NONE`.
     pub value: u32,
 }
 
-/// Where a walk stands.
+/// The node that a walk has reached: its slot, and a copy of what the next step needs.
 #[derive(Clone, Copy, Debug)]
 pub struct TrieState {
     pub slot: u32,
@@ -43,27 +48,29 @@ impl TrieState {
     /// No key starts this way. Slot 0 is always vacant.
     pub const DEAD: Self = Self::leaf(0);
 
+    /// A state with no children and no value.
     #[inline(always)]
     pub const fn leaf(slot: u32) -> Self {
         Self { slot, base: 0, value: NONE }
     }
 }
 
-impl Node {
+impl TrieNode {
     const VACANT: Self = Self { parent: NONE, base: 0, value: NONE };
 
+    /// The state of a walk that has reached this node, which lies at `slot`.
     #[inline(always)]
     pub fn at(self, slot: u32) -> TrieState {
-        let Self { base, value, .. } = self;
-        TrieState { slot, base, value }
+        TrieState { slot, base: self.base, value: self.value }
     }
 }
 
-/// A trie, or a changed view of one.
+/// The steps of a walk through a trie, or through a trie with a patch over it.
 pub trait Walk: Copy {
-    /// No step takes symbol 0.
+    /// The symbol of `c`. A character that no key has may get 0, which no step takes.
     fn symbol(self, c: char) -> u32;
 
+    /// The child of `from` for `symbol`, if it has one.
     fn step(self, from: TrieState, symbol: u32) -> Option<TrieState>;
 
     /// A step from the root, which leads to a dead end if it fails.
@@ -82,12 +89,13 @@ pub trait Walk: Copy {
         text.chars().try_fold(TrieState::ROOT, step)
     }
 
+    /// The value of `key`.
     fn get(self, key: &str) -> Option<u32> {
         Some(self.descend(key)?.value).filter(|&value| value != NONE)
     }
 
-    /// The length in bytes and the value of each key that goes on from `state` with a start of
-    /// `text`, shortest first.
+    /// The keys that continue from `state` with a prefix of `text`, shortest first: the length of
+    /// that prefix in bytes, and the value.
     #[inline(always)]
     fn matches(self, state: TrieState, text: &str) -> impl Iterator<Item = (usize, u32)> {
         let steps = text.chars().scan((0, state), move |(len, state), c| {
@@ -99,13 +107,14 @@ pub trait Walk: Copy {
     }
 }
 
+/// A map from strings to numbers that finds all the keys which are prefixes of a text.
 #[derive(Clone, Debug)]
 pub struct Trie {
     /// The character of symbol 1, 2, ...
     alphabet: Vec<u32>,
-    /// By code point.
+    /// The symbol of each code point, or 0.
     symbols: Vec<u32>,
-    nodes: Array<Node>,
+    nodes: Array<TrieNode>,
 }
 
 impl Trie {
@@ -124,7 +133,7 @@ impl Trie {
     }
 
     /// The trie whose `alphabet` and `nodes` these were. No content makes a walk panic.
-    pub fn from_parts(alphabet: Vec<u32>, nodes: Array<Node>) -> Option<Self> {
+    pub fn from_parts(alphabet: Vec<u32>, nodes: Array<TrieNode>) -> Option<Self> {
         let highest = char::from_u32(alphabet.iter().copied().max().unwrap_or(0))?;
         let mut symbols = vec![0; highest as usize + 1];
         for (symbol, &c) in (1..).zip(&alphabet) {
@@ -137,10 +146,11 @@ impl Trie {
         &self.alphabet
     }
 
-    pub fn nodes(&self) -> &[Node] {
+    pub fn nodes(&self) -> &[TrieNode] {
         &self.nodes
     }
 
+    /// The view through which the trie is walked.
     #[inline(always)]
     pub fn walker(&self) -> TrieView<'_> {
         TrieView { symbols: &self.symbols, nodes: &self.nodes }
@@ -162,6 +172,7 @@ impl Trie {
         self.character(slot.wrapping_sub(base))
     }
 
+    /// The character that has this symbol.
     pub fn character(&self, symbol: u32) -> Option<char> {
         char::from_u32(*self.alphabet.get(symbol.checked_sub(1)? as usize)?)
     }
@@ -171,7 +182,7 @@ impl Trie {
 #[derive(Clone, Copy)]
 pub struct TrieView<'a> {
     symbols: &'a [u32],
-    nodes: &'a [Node],
+    nodes: &'a [TrieNode],
 }
 
 impl Walk for TrieView<'_> {
