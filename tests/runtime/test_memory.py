@@ -121,6 +121,12 @@ CALLS = {
     "train on one word": "huozi.train, [noise(8 * M, b'abcd')], 300",
     "train Unigram": "huozi.train, [noise(2 * M)], 400, algorithm='unigram'",
     "train WordPiece": "huozi.train, [noise(8 * M)], 300, algorithm='wordpiece'",
+    "shard": "lambda path: huozi.shard(bpe, path, f'out{os.getpid()}', eod=0),"
+    " file(json.dumps(dict(text='a.' * 16 * M)), 'a.jsonl')",
+    "shard a text with no cut": "lambda path: huozi.shard(bpe, path, f'out{os.getpid()}', eod=0),"
+    " file('e' * 16 * M, 'a.txt')",
+    "train on one record": "lambda path: huozi.train(vocab_size=300, files=path),"
+    " file(json.dumps(dict(text='a.' * 16 * M)), 'a.jsonl')",
 }
 # In MiB. Each lets a call go further, so that another of its allocations is the one to fail.
 ALLOWANCES = [24, 32, 44, 60, 80, 110, 150, 200, 280] if real.FULL else [24, 60]

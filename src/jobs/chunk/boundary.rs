@@ -1,4 +1,4 @@
-//! Where a text may be cut, and how good each place is.
+//! The boundaries at which a chunk may end, from paragraphs down to characters.
 
 use std::ops::Range;
 
@@ -6,6 +6,7 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::chars::Chars;
 
+/// The kinds of boundary, best first.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Level {
     Paragraph,
@@ -26,13 +27,13 @@ impl Level {
     }
 }
 
-/// The whitespace at a boundary, which may be empty. One chunk ends at its start, and another
-/// starts at its end.
-pub type Gap = Range<usize>;
+/// The gap at a boundary: its whitespace, which may be empty. One chunk ends at its start, and
+/// another starts at its end.
+pub type Separator = Range<usize>;
 
 /// The gaps of `level` that start after `range.start` and no later than `range.end`, last first.
 /// Those of better levels may be missing. For graphemes, `range` must start between two.
-pub fn gaps(text: Chars, level: Level, range: Range<usize>) -> impl Iterator<Item = Gap> {
+pub fn gaps(text: Chars, level: Level, range: Range<usize>) -> impl Iterator<Item = Separator> {
     let Range { start, end } = range;
     let mut graphemes = match level {
         Grapheme => grapheme_starts(text, start..end + 1),
@@ -79,6 +80,7 @@ pub fn gaps(text: Chars, level: Level, range: Range<usize>) -> impl Iterator<Ite
     })
 }
 
+/// Where each grapheme cluster in `range` starts.
 fn grapheme_starts(text: Chars, range: Range<usize>) -> Vec<usize> {
     let mut at = range.start;
     let string: String = range.map_while(|at| text.get(at)).collect();
@@ -89,7 +91,8 @@ fn grapheme_starts(text: Chars, range: Range<usize>) -> Vec<usize> {
     string.graphemes(true).map(start).collect()
 }
 
-fn has_blank_line(text: Chars, gap: Gap) -> bool {
+/// Whether `gap` holds two line breaks, a page break or a paragraph separator.
+fn has_blank_line(text: Chars, gap: Separator) -> bool {
     let lines = gap.map(|at| match text.get(at) {
         Some('\r') if text.get(at + 1) == Some('\n') => 0,
         Some('\u{C}' | '\u{2029}') => 2,
@@ -99,7 +102,7 @@ fn has_blank_line(text: Chars, gap: Gap) -> bool {
 }
 
 /// The gap after the punctuation at `mark` and any quotes that it closes, if that starts by `end`.
-fn after_punctuation(text: Chars, mark: usize, end: usize) -> Option<Gap> {
+fn after_punctuation(text: Chars, mark: usize, end: usize) -> Option<Separator> {
     let start = (mark + 1..=end).find(|&at| !text.get(at).is_some_and(is_closer))?;
     let gap = start..text.after_space(start);
     let (punctuation, next) = (text.get(mark)?, text.get(gap.end)?);
@@ -130,6 +133,7 @@ fn ends_clause(c: char) -> bool {
     matches!(c, ',' | ';' | ':' | '—' | '，' | '；' | '：' | '、' | '､' | '،' | '؛')
 }
 
+/// A closing quote or bracket.
 fn is_closer(c: char) -> bool {
     matches!(c, '"' | '\'' | ')' | ']' | '”' | '’' | '»')
         || matches!(c, '）' | '」' | '』' | '》' | '〉' | '】' | '〕')
@@ -138,4 +142,54 @@ fn is_closer(c: char) -> bool {
 /// The blocks of Chinese and Japanese, with their punctuation.
 fn is_wide(c: char) -> bool {
     matches!(c, '\u{2E80}'..='\u{9FFF}' | '\u{FF00}'..='\u{FFEF}' | '\u{20000}'..='\u{3FFFF}')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `text` with a `|` in place of each gap of `level`.
+    fn marked(text: &str, level: Level) -> String {
+        let mut buffer = Vec::new();
+        let indexed = Chars::new(text.into(), &mut buffer).unwrap();
+        let mut chars: Vec<char> = text.chars().collect();
+        for gap in gaps(indexed, level, 0..indexed.len()) {
+            chars.splice(gap, ['|']);
+        }
+        String::from_iter(chars)
+    }
+
+    #[test]
+    fn lines_and_paragraphs() {
+        let text = "a\r\nb \r\n\r\n c d\u{2029}e";
+        assert_eq!(marked(text, Paragraph), "a\r\nb|c d|e");
+        assert_eq!(marked(text, Line), "a|b|c d|e");
+    }
+
+    #[test]
+    fn sentences_and_clauses() {
+        assert_eq!(
+            marked("Pi is 3.14, e.g. here. \"Yes!\" No", Sentence),
+            "Pi is 3.14, e.g. here.|\"Yes!\"|No"
+        );
+        assert_eq!(marked("好。「是！」真的？！对", Sentence), "好。|「是！」|真的？！|对");
+        assert_eq!(marked("1,000, or so；好", Clause), "1,000,|or so；|好");
+    }
+
+    #[test]
+    fn a_grapheme_is_divided_only_at_the_last_level() {
+        assert_eq!(marked("e\u{301}x y", Grapheme), "e\u{301}|x y");
+        assert_eq!(marked("e\u{301}x y", Character), "e|\u{301}|x y");
+    }
+
+    #[test]
+    fn words_agree_with_splitting_at_whitespace() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            let letters = ['a', '活', ' ', '\n', '\u{3000}'];
+            let text: String = (0..rng.usize(..20)).map(|_| rng.choice(letters).unwrap()).collect();
+            let words: Vec<_> = text.split_whitespace().collect();
+            assert_eq!(marked(text.trim(), Word), words.join("|"));
+        }
+    }
 }

@@ -66,7 +66,8 @@ impl<'a> Chars<'a> {
     }
 }
 
-/// A low surrogate stands in as a non-joiner, which clings to the character before it.
+/// The character for a code unit. A high surrogate becomes U+FFFD. A low one becomes a zero-width
+/// non-joiner, which extends a grapheme cluster, so that no cut divides a pair.
 #[inline(always)]
 fn character(unit: impl Into<u32>) -> char {
     let code = unit.into();

@@ -1,9 +1,10 @@
-//! Finds which slices fit a budget, among those that share one end.
+//! Finds which slices of a text fit a budget of tokens, among slices that all start (or all end) at
+//! one place, the *shared end*. A slice is then known by its length.
 //!
-//! Counts add up across a safe cut, so a fitter leaves marks at cuts as it moves away from the shared
-//! end. A slice then costs only the stretch past its last mark, and a mark that is over budget
-//! proves every longer slice to be so. Nothing else is certain: "marmalade" may take fewer tokens
-//! than "marmala".
+//! Counts add up across a safe cut, so a fitter records *marks* at safe cuts as it moves away from
+//! the shared end. Counting a slice then costs only the text past its last mark, and a mark that is
+//! over budget proves that every longer slice is too. Nothing else is certain: "marmalade" may take
+//! fewer tokens than "marmala".
 
 use std::ops::Range;
 
@@ -16,15 +17,19 @@ use crate::text::edges::{Edges, Start};
 
 /// A cut is safe only in slices that hold this many characters beyond it.
 const MARGIN: usize = 2;
-/// In characters: the least step, and how near to each other bounds at cuts need come.
+/// The smallest step of a search, and how close its bounds at safe cuts need come, in characters.
 const NEAR: usize = 8;
-/// How many characters are searched for a cut, and about the most from one mark to the next.
+/// How many characters are searched for a safe cut.
 const SEARCH: usize = 32;
+/// About the most characters from one mark to the next.
 const STRIDE: usize = 512;
-/// Where no cut proves a bound, how much longer than a slice that is over budget one within it may
-/// be. The first is a long word. The second is the longest tokens, or a word too long for WordPiece.
-const DOUBT: usize = 16;
-const UTMOST_DOUBT: usize = 128;
+/// A slice may fit though a shorter one is over budget. Where no safe cut rules that out, slices
+/// up to this much longer are tried: the length of a long word.
+const OVERSHOOT: usize = 16;
+/// The same for the worst case: the longest tokens, or a word that is too long for WordPiece.
+const MAX_OVERSHOOT: usize = 128;
+/// Estimates never assume more characters in a token than this.
+pub const MAX_RATE: f64 = 8.0;
 
 /// The end of a text at which slices differ.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,32 +48,35 @@ struct Point {
 
 /// A point at a safe cut, with what encoding needs to go on from there.
 #[derive(Default)]
-struct Mark {
+struct CutPoint {
     at: Point,
     start: Start,
     progress: CarryOver,
 }
 
+/// The slices among which a [`Fitter`] searches.
 #[derive(Default)]
 pub struct Slices {
     /// The longest of them.
     pub range: Range<usize>,
     pub side: Side,
+    /// The most tokens that fit.
     pub budget: usize,
-    /// The length to try first. It is quickest if this fits, and is the one that is chosen.
+    /// The length to try first. The search is quickest if this fits and is the one that is chosen.
     pub guess: usize,
 }
 
 /// Counts in a repeating text, which rise by the same number of tokens in each period.
-struct Run {
+struct PeriodicCounts {
     first: usize,
     /// For the lengths of one period, from `first` on.
     counts: Vec<usize>,
+    /// The tokens that each period adds.
     rise: usize,
 }
 
-impl Run {
-    const MAX_PERIOD: usize = UTMOST_DOUBT;
+impl PeriodicCounts {
+    const MAX_PERIOD: usize = MAX_OVERSHOOT;
     /// How far into the repeats slices are counted to find the period.
     const SAMPLE: usize = 3 * Self::MAX_PERIOD + 1;
     /// How many times longer than the sample the repeats must be, to repay counting it.
@@ -87,11 +95,13 @@ impl Run {
     }
 
     fn count(&self, length: usize) -> usize {
-        let (beyond, period) = (length - self.first, self.counts.len());
+        let beyond = length - self.first;
+        let period = self.counts.len();
         self.counts[beyond % period] + beyond / period * self.rise
     }
 }
 
+/// Searches [`Slices`] for the length at which the budget runs out.
 pub struct Fitter<'t> {
     tokenizer: &'t Tokenizer,
     pub encoder: Encoder<'t>,
@@ -99,12 +109,14 @@ pub struct Fitter<'t> {
     options: Options,
     slices: Slices,
     /// By rising length. The first is the shared end itself.
-    marks: Vec<Mark>,
-    /// The budget runs out between these.
+    marks: Vec<CutPoint>,
+    /// The longest slice so far that fits.
     under: Point,
+    /// A longer one that does not. The budget runs out between the two.
     over: Option<Point>,
     /// No slice of this length or more fits.
     proven: usize,
+    /// Saves counting a slice twice in a row.
     last_counted: Point,
 }
 
@@ -124,16 +136,20 @@ impl<'t> Fitter<'t> {
         }
     }
 
+    /// Starts a search among other slices.
     pub fn reset(&mut self, slices: Slices) -> Result<()> {
-        (self.proven, self.slices) = (slices.range.len() + 1, slices);
-        (self.under, self.over, self.last_counted) = Default::default();
+        self.proven = slices.range.len() + 1;
+        self.slices = slices;
+        self.under = Point::default();
+        self.over = None;
+        self.last_counted = Point::default();
         self.marks.clear();
-        self.marks.push(Mark::default());
+        self.marks.push(CutPoint::default());
         self.control.check()
     }
 
-    /// The characters at these distances from the shared end.
-    pub fn span(&self, distances: Range<usize>) -> Range<usize> {
+    /// The positions in the text of the characters at these distances from the shared end.
+    pub fn range_at(&self, distances: Range<usize>) -> Range<usize> {
         let Range { start, end } = self.slices.range;
         match self.slices.side {
             Side::Right => start + distances.start..start + distances.end,
@@ -150,7 +166,7 @@ impl<'t> Fitter<'t> {
         Ok(self.last_counted.tokens)
     }
 
-    /// `count`, if that is within the budget.
+    /// [`Self::count`], if that is within the budget.
     pub fn fit(&mut self, text: Chars, length: usize) -> Result<Option<usize>> {
         if length >= self.proven {
             return Ok(None);
@@ -158,22 +174,22 @@ impl<'t> Fitter<'t> {
         Ok(Some(self.count(text, length)?).filter(|&tokens| tokens <= self.slices.budget))
     }
 
-    /// A length that no slice that fits is likely to exceed. With `slack`, it may itself be that
-    /// many tokens over budget, which takes fewer steps.
+    /// An upper bound, likely but not certain, on the length of the slices that fit. With `slack`,
+    /// it may be that many tokens over budget, and takes fewer steps to find.
     pub fn bound(&mut self, text: Chars, slack: usize) -> Result<usize> {
-        let doubt = match self.tokenizer.spec().model {
-            ModelSpec::WordPiece(_) => UTMOST_DOUBT,
-            _ => DOUBT,
+        let overshoot = match self.tokenizer.spec().model {
+            ModelSpec::WordPiece(_) => MAX_OVERSHOOT,
+            _ => OVERSHOOT,
         };
-        Ok((self.narrow(text, slack)? + doubt).min(self.proven - 1))
+        Ok((self.narrow(text, slack)? + overshoot).min(self.proven - 1))
     }
 
     /// The length of the longest slice that fits.
     pub fn longest(&mut self, text: Chars) -> Result<usize> {
         loop {
             let likely = self.narrow(text, 0)?;
-            let mut length = (likely + UTMOST_DOUBT).min(self.proven - 1);
-            if let Some(run) = self.run(text, likely, length)? {
+            let mut length = (likely + MAX_OVERSHOOT).min(self.proven - 1);
+            if let Some(run) = self.periodic_counts(text, likely, length)? {
                 while length > likely && run.count(length) > self.slices.budget {
                     length -= 1;
                 }
@@ -181,40 +197,47 @@ impl<'t> Fitter<'t> {
             while length > 0 && self.fit(text, length)?.is_none() {
                 length -= 1;
             }
-            if length <= likely + DOUBT {
+            if length <= likely + OVERSHOOT {
                 return Ok(length);
             }
             let tokens = self.count(text, length)?;
-            (self.under, self.over) = (Point { length, tokens }, None);
+            self.under = Point { length, tokens };
+            self.over = None;
         }
     }
 
     /// The counts of the slices from `short` to `long`, if those end far inside a repeating text,
     /// such as a run of spaces. That has no safe cut, so counting each slice would be slow.
-    fn run(&mut self, text: Chars, short: usize, long: usize) -> Result<Option<Run>> {
+    fn periodic_counts(
+        &mut self,
+        text: Chars,
+        short: usize,
+        long: usize,
+    ) -> Result<Option<PeriodicCounts>> {
         let uncut = self.marks.last().map_or(0, |mark| mark.at.length);
-        if short < uncut + Run::WORTHWHILE * Run::SAMPLE {
+        if short < uncut + PeriodicCounts::WORTHWHILE * PeriodicCounts::SAMPLE {
             return Ok(None);
         }
-        let at = |distance: usize| text.get(self.span(distance..distance + 1).start);
+        let at = |distance: usize| text.get(self.range_at(distance..distance + 1).start);
         let repeats_from = |period: usize| {
             let alike = |&distance: &usize| at(distance) == at(distance + period);
             (uncut..long - period).rev().take_while(alike).last()
         };
         // Counting the sample also costs whatever lies between the last cut and the repeats.
-        let is_early =
-            |start: usize| (start - uncut + Run::SAMPLE) * Run::WORTHWHILE <= short - uncut;
-        let found = (1..=Run::MAX_PERIOD).find_map(|period| {
+        let is_early = |start: usize| {
+            (start - uncut + PeriodicCounts::SAMPLE) * PeriodicCounts::WORTHWHILE <= short - uncut
+        };
+        let found = (1..=PeriodicCounts::MAX_PERIOD).find_map(|period| {
             Some((period, repeats_from(period).filter(|&start| is_early(start))?))
         });
         let Some((text_period, start)) = found else {
             return Ok(None);
         };
         // The first tokens may take in what stands before the repeats.
-        let sample = start + Run::MAX_PERIOD..start + Run::SAMPLE;
+        let sample = start + PeriodicCounts::MAX_PERIOD..start + PeriodicCounts::SAMPLE;
         let counts =
             sample.clone().map(|length| self.count(text, length)).collect::<Result<_>>()?;
-        let Some(run) = Run::new(sample.start, counts, text_period) else {
+        let Some(run) = PeriodicCounts::new(sample.start, counts, text_period) else {
             return Ok(None);
         };
         for length in [short, short + 1, short.midpoint(long), long] {
@@ -228,7 +251,8 @@ impl<'t> Fitter<'t> {
     /// The length at which the budget seems to run out, to within `slack` tokens above it.
     pub fn narrow(&mut self, text: Chars, slack: usize) -> Result<usize> {
         loop {
-            let (under, budget) = (self.under, self.slices.budget);
+            let under = self.under;
+            let budget = self.slices.budget;
             let wanted = (budget - under.tokens + 1 + slack / 3) as f64;
             let length = match self.over {
                 None if under.length + 1 == self.proven => return Ok(under.length),
@@ -239,7 +263,7 @@ impl<'t> Fitter<'t> {
                     if width <= enough || over.tokens - budget <= slack {
                         return Ok(over.length - 1);
                     }
-                    // The edges are kept out, so that each step gains at least an eighth.
+                    // Interpolates, but stays off the bounds, so that each step gains an eighth.
                     let share = wanted / (over.tokens - under.tokens) as f64;
                     let edge = width.div_ceil(8);
                     under.length + ((share * width as f64) as usize).clamp(edge, width - edge)
@@ -251,12 +275,13 @@ impl<'t> Fitter<'t> {
 
     /// How far beyond `under` to look for `wanted` more tokens.
     fn step(&self, wanted: f64) -> usize {
-        let (Point { length, tokens }, guess) = (self.under, self.slices.guess);
+        let Point { length, tokens } = self.under;
+        let guess = self.slices.guess;
         let step = if length == 0 || length + SEARCH < guess {
             (guess - length).max(1)
         } else {
             // A run of text that gives no tokens says nothing about what follows it.
-            let rate = (length as f64 / tokens as f64).min(8.0);
+            let rate = (length as f64 / tokens as f64).min(MAX_RATE);
             ((wanted * rate) as usize).max(length / 64).saturating_add(NEAR)
         };
         match length - self.marks.last().map_or(0, |mark| mark.at.length) {
@@ -264,16 +289,16 @@ impl<'t> Fitter<'t> {
             0 if step > STRIDE && guess < self.slices.range.len() => {
                 step.div_ceil(step.div_ceil(STRIDE.max(length / 8)))
             }
-            // A stretch without cuts is counted anew at each step, so it has to grow by a share.
+            // A stretch without cuts is counted anew at each step, so it has to grow geometrically.
             uncut => step.max(uncut / 4),
         }
     }
 
-    /// Moves a bound to `length`, or to a cut just short of it.
+    /// Moves `under` or `over` to `length`, or to a safe cut just short of it.
     fn probe(&mut self, text: Chars, length: usize) -> Result<()> {
         let budget = self.slices.budget;
         match self.mark(text, length)? {
-            Some(Mark { at, .. }) if at.tokens > budget => {
+            Some(CutPoint { at, .. }) if at.tokens > budget => {
                 self.proven = at.length + MARGIN;
                 let length = self.over.map_or(self.proven, |over| over.length.min(self.proven));
                 self.over = Some(Point { length, ..at });
@@ -291,13 +316,13 @@ impl<'t> Fitter<'t> {
     }
 
     /// A mark past `under` and a little short of `length`, unless the slices end there anyway.
-    fn mark(&mut self, text: Chars, length: usize) -> Result<Option<Mark>> {
+    fn mark(&mut self, text: Chars, length: usize) -> Result<Option<CutPoint>> {
         // Stretches are counted in the text's own order only on the way to the right.
         let is_right = self.slices.side == Side::Right;
         let order = if is_right { Order::InTurn } else { Order::Any };
         let cut_within = |width| {
             let from = self.under.length.max(length.saturating_sub(width));
-            let cut = self.tokenizer.last_cut(text.slice(self.span(from..length)), 0, order)?;
+            let cut = self.tokenizer.last_cut(text.slice(self.range_at(from..length)), 0, order)?;
             Some((if is_right { from + cut.at } else { length - cut.at }, cut.start))
         };
         let mut widths = [NEAR, SEARCH].into_iter().filter(|_| length + 1 < self.proven);
@@ -306,7 +331,7 @@ impl<'t> Fitter<'t> {
         };
         let (at, progress) = self.count_from(text, self.marks.len() - 1, length, Some(start))?;
         let progress = if order == Order::InTurn { progress } else { CarryOver::default() };
-        Ok(Some(Mark { at, start, progress }))
+        Ok(Some(CutPoint { at, start, progress }))
     }
 
     /// Counts on from a mark to `length`, where the slice ends or else has a safe `cut`.
@@ -322,7 +347,7 @@ impl<'t> Fitter<'t> {
             Side::Right => Edges { start: from.start, open_end: cut.is_some() },
             Side::Left => Edges { start: cut.unwrap_or(Start::Segment), open_end: mark > 0 },
         };
-        let text = text.slice(self.span(from.at.length..length));
+        let text = text.slice(self.range_at(from.at.length..length));
         if text.len() > STRIDE {
             self.control.check()?;
         }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::{BOM, json};
+use crate::Result;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Compression {
@@ -14,6 +15,7 @@ impl Compression {
     /// How many bytes `of` needs.
     pub const HEAD: u64 = 4;
 
+    /// The compression whose magic number `head` starts with.
     pub fn of(head: &[u8]) -> Option<Self> {
         match head {
             [0x1f, 0x8b, 0x08, ..] => Some(Self::Gzip),
@@ -52,8 +54,9 @@ pub fn container(head: &[u8]) -> Option<String> {
     Some(format!("this is {what}, not UTF-8 text: {remedy}"))
 }
 
-/// Why a file that starts with `head` is no prose, though it may be valid UTF-8.
-pub fn not_prose(path: &Path, head: &[u8], field: &str) -> Option<String> {
+/// If a file that starts with `head` is not prose, though it may be valid UTF-8: what it is, and
+/// what to do about it.
+pub fn not_prose(path: &Path, head: &[u8], field: &str) -> Result<Option<String>> {
     const INSIST: &str = "(read_as='text', --read-as text)";
     let head = head.strip_prefix(BOM).unwrap_or(head);
     let what = match () {
@@ -61,40 +64,43 @@ pub fn not_prose(path: &Path, head: &[u8], field: &str) -> Option<String> {
         _ if head.starts_with(b"%PDF-") => "a PDF",
         _ if head.starts_with(b"WARC/1.") => "a web archive",
         _ if head.starts_with(b"version https://git-lfs") => "a Git LFS pointer to the real file",
-        _ if !is_named_as_text(path) && is_json_lines(head, field) => {
-            return Some(format!(
+        _ if !is_named_as_text(path) && is_json_lines(head, field)? => {
+            return Ok(Some(format!(
                 "this looks like JSON Lines: read its records (read_as='jsonl', --read-as jsonl), \
                  or take it as text {INSIST}"
-            ));
+            )));
         }
-        _ => return None,
+        _ => return Ok(None),
     };
-    Some(format!("this looks like {what}: leave it out, or take it as text {INSIST}"))
+    Ok(Some(format!("this looks like {what}: leave it out, or take it as text {INSIST}")))
 }
 
-/// JSON in a `.txt` file, compressed or not, is text that someone chose to call so.
+/// Whether the suffix, under any compression, is `.txt`. JSON in such a file is taken as text.
 fn is_named_as_text(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let mut suffixes = name.rsplit('.');
     suffixes.find(|suffix| !matches!(*suffix, "gz" | "zst" | "zstd")) == Some("txt")
 }
 
-/// Scraped text has a stray NUL now and then. UTF-16 has one in each space and line end.
+/// Goes by the share of NULs: scraped text has a stray one now and then, while UTF-16 has one in
+/// each space and line end.
 fn is_binary(head: &[u8]) -> bool {
     let sample = &head[..head.len().min(4096)];
     memchr::memchr_iter(0, sample).count() > (sample.len() / 32).max(1)
 }
 
-/// One object with the field is a record. Without the field, it takes two to tell.
-fn is_json_lines(head: &[u8], field: &str) -> bool {
+/// Whether the first line is an object with `field`, or the first two lines are objects.
+fn is_json_lines(head: &[u8], field: &str) -> Result<bool> {
     if !head.trim_ascii_start().starts_with(b"{") {
-        return false;
+        return Ok(false);
     }
     let lines = head.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
     let first_two: Vec<_> = lines.filter(|line| !line.is_empty()).take(2).collect();
     let is_object = |line: &&[u8]| {
         line.starts_with(b"{") && serde_json::from_slice::<serde::de::IgnoredAny>(line).is_ok()
     };
-    json::field(first_two[0], field, &mut Vec::new()).is_ok()
-        || (first_two.len() == 2 && first_two.iter().all(is_object))
+    let mut scratch = Vec::new();
+    json::reserve_scratch(first_two[0], &mut scratch)?;
+    let has_field = json::field(first_two[0], field, &mut scratch).is_ok();
+    Ok(has_field || (first_two.len() == 2 && first_two.iter().all(is_object)))
 }

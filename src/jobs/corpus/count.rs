@@ -8,13 +8,13 @@ use crate::base::parallel::{self, Control};
 use crate::engine::{CarryOver, Encoder, Options, Order, Tokenizer};
 
 #[derive(Default)]
-struct Counted {
-    span: usize,
+struct BlockCount {
+    range_index: usize,
     tokens: u64,
 }
 
 impl Corpus {
-    /// For each span, the number of ids in all its documents.
+    /// For each file range, the number of ids in all its documents.
     pub fn count(
         self: &Arc<Self>,
         tokenizer: &Tokenizer,
@@ -24,8 +24,8 @@ impl Corpus {
         let cut = |text: &str| tokenizer.last_cut(text.into(), 0, Order::Any);
         let state = || (tokenizer.encoder().under(control), Vec::new());
         let count =
-            |(encoder, scratch): &mut (Encoder, _), block: RecordBlock, out: &mut Counted| {
-                *out = Counted { span: block.start.span, tokens: 0 };
+            |(encoder, scratch): &mut (Encoder, _), block: RecordBlock, out: &mut BlockCount| {
+                *out = BlockCount { range_index: block.start.range_index, tokens: 0 };
                 block.documents(scratch, |text| {
                     let progress = &mut CarryOver::default();
                     out.tokens += encoder.count_part(block.part(text), progress, options)? as u64;
@@ -33,8 +33,8 @@ impl Corpus {
                 })
             };
         let mut totals = vec![0; self.spans.len()];
-        let add = |counted: &mut Counted| {
-            totals[counted.span] += counted.tokens;
+        let add = |counted: &mut BlockCount| {
+            totals[counted.range_index] += counted.tokens;
             Ok(())
         };
         parallel::ordered(control, self.blocks(Some(&cut)), state, count, add)?;

@@ -7,7 +7,13 @@ use std::borrow::Cow;
 
 use serde::de::{Deserialize, IgnoredAny};
 
+use crate::base::memory;
 use crate::base::simd::{Backend, Kernel, Vector};
+
+/// Makes room in `scratch` for [`field`], which allocates unchecked.
+pub fn reserve_scratch(line: &[u8], scratch: &mut Vec<u8>) -> crate::Result<()> {
+    memory::reserve(scratch, (line.len() + WINDOW).saturating_sub(scratch.len()))
+}
 
 /// The bytes of the field `name`, unescaped into `scratch`. They may not be UTF-8.
 pub fn field<'s>(
@@ -17,12 +23,14 @@ pub fn field<'s>(
 ) -> Result<&'s [u8], Cow<'static, str>> {
     let mut rest = line;
     match object(&mut rest, name, scratch) {
-        Some(Field::Text(len)) => Ok(&scratch[..len]),
-        Some(Field::Missing) => {
+        Some(FieldValue::Text(len)) => Ok(&scratch[..len]),
+        Some(FieldValue::Missing) => {
             Err(format!("the record has no field {name:?} (field=, --field)").into())
         }
-        Some(Field::Other) => Err(format!("the field {name:?} is not a string").into()),
-        Some(Field::Repeated) => Err(format!("the record has the field {name:?} twice").into()),
+        Some(FieldValue::Other) => Err(format!("the field {name:?} is not a string").into()),
+        Some(FieldValue::Repeated) => {
+            Err(format!("the record has the field {name:?} twice").into())
+        }
         None => {
             let at = line.len() - rest.len() + 1;
             let cause = if line.trim_ascii_start().starts_with(b"[") {
@@ -37,25 +45,31 @@ pub fn field<'s>(
     }
 }
 
-enum Field {
+/// What an object has under the wanted name.
+enum FieldValue {
     Missing,
     /// This many bytes at the start of the scratch space.
     Text(usize),
+    /// A value that is not a string.
     Other,
     Repeated,
 }
 
+/// Skips whitespace and `token`, if that comes next.
 fn eat(rest: &mut &[u8], token: &[u8]) -> Option<()> {
     *rest = rest.trim_ascii_start().strip_prefix(token)?;
     Some(())
 }
 
-fn object(rest: &mut &[u8], name: &str, scratch: &mut Vec<u8>) -> Option<Field> {
+/// Parses a whole line. `None` for bad syntax, with `rest` near the fault.
+fn object(rest: &mut &[u8], name: &str, scratch: &mut Vec<u8>) -> Option<FieldValue> {
     // Unescaping never lengthens a string.
     if scratch.len() < rest.len() + WINDOW {
         scratch.resize(rest.len() + WINDOW, 0);
     }
-    let (mut field, mut kept) = (Field::Missing, 0);
+    let mut field = FieldValue::Missing;
+    // The length of the field's text, which later strings must not overwrite.
+    let mut kept = 0;
     eat(rest, b"{")?;
     let mut closed = eat(rest, b"}");
     while closed.is_none() {
@@ -70,12 +84,12 @@ fn object(rest: &mut &[u8], name: &str, scratch: &mut Vec<u8>) -> Option<Field> 
         };
         field = match (field, len) {
             (field, _) if !wanted => field,
-            (Field::Missing, Some(len)) => {
+            (FieldValue::Missing, Some(len)) => {
                 kept = len;
-                Field::Text(len)
+                FieldValue::Text(len)
             }
-            (Field::Missing, None) => Field::Other,
-            _ => Field::Repeated,
+            (FieldValue::Missing, None) => FieldValue::Other,
+            _ => FieldValue::Repeated,
         };
         if eat(rest, b",").is_none() {
             closed = Some(eat(rest, b"}")?);
@@ -101,6 +115,7 @@ const WINDOW: usize = 128;
 
 /// The byte that a backslash and this character stand for, or 0.
 static SIMPLE: [u8; 256] = table(br#"ntrbf"\/"#, b"\n\t\r\x08\x0c\"\\/", 0);
+/// The value of a hexadecimal digit, or `u8::MAX`.
 static HEX: [u8; 256] = table(
     b"0123456789abcdefABCDEF",
     &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 10, 11, 12, 13, 14, 15],
@@ -108,7 +123,8 @@ static HEX: [u8; 256] = table(
 );
 
 const fn table(keys: &[u8], values: &[u8], otherwise: u8) -> [u8; 256] {
-    let (mut table, mut i) = ([otherwise; 256], 0);
+    let mut table = [otherwise; 256];
+    let mut i = 0;
     while i < keys.len() {
         table[keys[i] as usize] = values[i];
         i += 1;
@@ -149,7 +165,9 @@ impl Kernel for Unescape<'_, '_> {
             let target = out[len..].first_chunk_mut::<WINDOW>()?;
             let block = B::load(window.first_chunk()?);
             let mut special = block.equal(b'"') | block.equal(b'\\') | block.within(0, 0x1f);
-            let (mut from, mut written) = (0, 0);
+            let mut from = 0;
+            let mut written = 0;
+            // True at a quote, a control character or an escape that is not simple.
             let stopped = loop {
                 target[written & 63..][..64].copy_from_slice(&window[from & 63..][..64]);
                 let at = special.trailing_zeros() as usize;
@@ -160,7 +178,8 @@ impl Kernel for Unescape<'_, '_> {
                     break special != 0;
                 }
                 target[written] = simple;
-                (from, written) = (at + 2, written + 1);
+                from = at + 2;
+                written += 1;
                 special &= !(3 << at);
                 if from >= 64 {
                     break false;
@@ -200,10 +219,62 @@ fn character(rest: &mut &[u8]) -> Option<char> {
     Some(char::from_u32(point).unwrap_or('\u{fffd}'))
 }
 
+/// The number in a `\uXXXX` at the start of `text`.
 #[inline(always)]
 fn code_unit(text: &[u8]) -> Option<u32> {
     let digits: &[u8; 4] = text.strip_prefix(b"\\u")?.first_chunk()?;
     let value = |at: usize| u32::from(HEX[usize::from(digits[at])]);
     let [a, b, c, d] = [value(0), value(1), value(2), value(3)];
     (a | b | c | d < 16).then_some(a << 12 | b << 8 | c << 4 | d)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn text_of(line: &str) -> Result<String, Cow<'static, str>> {
+        field(line.as_bytes(), "text", &mut Vec::new())
+            .map(|text| str::from_utf8(text).unwrap().into())
+    }
+
+    #[test]
+    fn agrees_with_serde_json() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let parts =
+            ["a", "0123456789", "活", r"\n", r"\\", r#"\""#, r"\/", r"\u00E9", r"\ud83e\udd8a"];
+        let mut string = || (0..rng.usize(..60)).map(|_| rng.choice(parts).unwrap()).collect();
+        for _ in 0..1000 {
+            let [before, text, after]: [String; 3] = [string(), string(), string()];
+            let line = format!(
+                r#"{{"a": "{before}", "b": [{{"text": 1}}], "t\u0065xt" : "{text}", "c":"{after}"}} "#
+            );
+            let parsed: serde_json::Value = serde_json::from_str(&line).unwrap();
+            assert_eq!(text_of(&line).unwrap(), parsed["text"].as_str().unwrap());
+        }
+    }
+
+    #[test]
+    fn reads_what_python_writes_beyond_json() {
+        assert_eq!(text_of(r#"{"score": NaN, "text": "\ud800a"}"#).unwrap(), "\u{fffd}a");
+    }
+
+    #[test]
+    fn every_truncated_line_is_refused() {
+        let line = r#"{"id": [1, 2], "text": "a\n\u00e9\ud83e\udd8a"}"#;
+        assert!((0..line.len()).all(|len| text_of(&line[..len]).is_err()));
+    }
+
+    #[test]
+    fn a_bad_record_says_what_is_wrong() {
+        for (line, problem) in [
+            ("{}", "no field"),
+            (r#"{"text": null}"#, "not a string"),
+            (r#"{"text": "a", "text": "b"}"#, "twice"),
+            (r#"[{"text": "a"}]"#, "an array"),
+            (r#"{"text": "a"} {}"#, "not one JSON object"),
+            (r#"{"text": "\x"}"#, "not one JSON object"),
+        ] {
+            assert!(text_of(line).unwrap_err().contains(problem), "{line}");
+        }
+    }
 }

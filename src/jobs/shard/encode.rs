@@ -4,34 +4,40 @@ use std::ops::Range;
 
 use base64::prelude::*;
 
-use super::Settings;
+use super::ShardSettings;
 use crate::Result;
-use crate::base::memory::{reserve, reserve_large};
+use crate::base::memory::{check_room, extend_from_slice, reserve, reserve_large};
 use crate::base::parallel::Control;
 use crate::engine::{CarryOver, Encoder, Options, Order, Tokenizer};
-use crate::jobs::corpus::{Bad, Position, RecordBlock};
+use crate::jobs::corpus::{BadRecord, Position, RecordBlock};
 use crate::text::Text;
 
 /// Text is encoded about this many bytes at a time, so that its ids are narrowed while cached.
 const PART: usize = 64 << 10;
 /// Documents shorter than this are encoded together.
 const SHORT: usize = 16 << 10;
-/// Many results can wait at once, so none keeps the room that a long document took.
+/// The largest buffer of ids that is kept for the next block. Many results can wait at once, so
+/// none may keep the memory that a long document took.
 const KEPT_BYTES: usize = 2 << 20;
 
-/// What a thread makes of a block.
+/// What a thread makes of a block. `end`, `consumed`, `continued` and `continues` are the block's
+/// own.
 #[derive(Default)]
-pub struct Encoded {
+pub struct EncodedBlock {
+    /// For training and for validation.
     pub splits: [Documents; 2],
+    /// A line of JSON for each of the `rejected` bad records.
     pub rejects: Vec<u8>,
     pub rejected: u64,
     pub end: Position,
     pub consumed: u64,
+    /// The checksum of the block's input.
     pub input: crc32fast::Hasher,
     pub continued: bool,
     pub continues: bool,
 }
 
+/// Encoded documents, end to end.
 #[derive(Default)]
 pub struct Documents {
     /// Ids as they are stored.
@@ -40,7 +46,7 @@ pub struct Documents {
     pub ends: Vec<usize>,
 }
 
-impl Encoded {
+impl EncodedBlock {
     /// Makes this ready for another block, and returns how many bytes of ids it held.
     pub fn clear(&mut self) -> usize {
         let held = self.splits.iter().map(|split| split.bytes.len()).sum();
@@ -57,20 +63,31 @@ impl Encoded {
     }
 }
 
-pub struct Worker<'a> {
+/// One thread's encoder and buffers.
+pub struct BlockEncoder<'a> {
     tokenizer: &'a Tokenizer,
-    settings: &'a Settings,
+    settings: &'a ShardSettings,
     encoder: Encoder<'a>,
     options: Options,
     scratch: Vec<u8>,
     ids: Vec<u32>,
-    /// Short documents that wait to be encoded, and for each its place there and its split.
+    /// Short documents that wait to be encoded together, end to end.
     short: String,
-    rows: Vec<(Range<usize>, usize)>,
+    rows: Vec<WaitingRow>,
 }
 
-impl<'a> Worker<'a> {
-    pub fn new(tokenizer: &'a Tokenizer, settings: &'a Settings, control: Control<'a>) -> Self {
+struct WaitingRow {
+    /// Where it is in `short`.
+    range: Range<usize>,
+    split: usize,
+}
+
+impl<'a> BlockEncoder<'a> {
+    pub fn new(
+        tokenizer: &'a Tokenizer,
+        settings: &'a ShardSettings,
+        control: Control<'a>,
+    ) -> Self {
         Self {
             tokenizer,
             settings,
@@ -83,10 +100,13 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// `out` must be clear.
-    pub fn encode(&mut self, block: &RecordBlock, out: &mut Encoded) -> Result<()> {
-        (out.end, out.consumed, out.input) = (block.end, block.consumed, block.checksum(u64::MAX));
-        (out.continued, out.continues) = (block.continued, block.continues);
+    /// Encodes `block` into `out`, which must have been cleared.
+    pub fn encode(&mut self, block: &RecordBlock, out: &mut EncodedBlock) -> Result<()> {
+        out.end = block.end;
+        out.consumed = block.consumed;
+        out.input = block.checksum(u64::MAX);
+        out.continued = block.continued;
+        out.continues = block.continues;
         let whole = !block.continued && !block.continues;
         let mut scratch = std::mem::take(&mut self.scratch);
         block.records(&mut scratch, |record| {
@@ -94,8 +114,7 @@ impl<'a> Worker<'a> {
                 Ok(text) => text,
                 Err(bad) if self.settings.skip_bad && whole => {
                     out.rejected += 1;
-                    reject(&bad, block.start.span, &mut out.rejects);
-                    return Ok(());
+                    return reject(&bad, block.start.range_index, &mut out.rejects);
                 }
                 Err(bad) => return Err(bad.into()),
             };
@@ -108,7 +127,8 @@ impl<'a> Worker<'a> {
             if !is_short {
                 return self.encode_long(text, block, &mut out.splits[split]);
             }
-            self.rows.push((self.short.len()..self.short.len() + text.len(), split));
+            self.rows
+                .push(WaitingRow { range: self.short.len()..self.short.len() + text.len(), split });
             self.short.push_str(text);
             Ok(())
         })?;
@@ -116,15 +136,17 @@ impl<'a> Worker<'a> {
         self.encode_short(out)
     }
 
-    fn encode_short(&mut self, out: &mut Encoded) -> Result<()> {
+    /// Encodes the short documents that are waiting.
+    fn encode_short(&mut self, out: &mut EncodedBlock) -> Result<()> {
         let texts: Vec<Text> =
-            self.rows.iter().map(|(place, _)| self.short[place.clone()].into()).collect();
-        let (mut start, mut ends) = (0, Vec::new());
+            self.rows.iter().map(|row| self.short[row.range.clone()].into()).collect();
+        let mut start = 0;
+        let mut ends = Vec::new();
         self.ids.clear();
         self.encoder.encode_rows(&texts, &self.options, &mut self.ids, &mut ends)?;
-        let Settings { dtype, bod, eod, .. } = *self.settings;
-        for ((_, split), end) in self.rows.drain(..).zip(ends) {
-            let split = &mut out.splits[split];
+        let ShardSettings { dtype, bod, eod, .. } = *self.settings;
+        for (row, end) in self.rows.drain(..).zip(ends) {
+            let split = &mut out.splits[row.split];
             for ids in [bod.as_slice(), &self.ids[start..end], eod.as_slice()] {
                 dtype.append(ids, &mut split.bytes);
             }
@@ -136,7 +158,7 @@ impl<'a> Worker<'a> {
     }
 
     fn encode_long(&mut self, text: &str, block: &RecordBlock, out: &mut Documents) -> Result<()> {
-        let Settings { dtype, bod, eod, .. } = *self.settings;
+        let ShardSettings { dtype, bod, eod, .. } = *self.settings;
         if text.len() > KEPT_BYTES {
             reserve_large(&mut out.bytes, text.len() * dtype.width());
         }
@@ -155,19 +177,22 @@ impl<'a> Worker<'a> {
     }
 }
 
-/// Decided by content, so that equal documents never land on both sides of the split.
+/// Whether a document goes to the validation split. Its content decides, so that equal documents
+/// never land on both sides.
 fn is_held_out(text: &str, share: f64) -> bool {
     // A CRC is linear; multiplying by 2^32 / φ spreads similar texts evenly.
     let hash = || crc32fast::hash(text.as_bytes()).wrapping_add(1).wrapping_mul(0x9e37_79b9);
     share > 0.0 && f64::from(hash()) < share * 2f64.powi(32)
 }
 
-fn reject(bad: &Bad, span: usize, out: &mut Vec<u8>) {
+/// Appends a line of JSON that describes `bad`.
+fn reject(bad: &BadRecord, range_index: usize, out: &mut Vec<u8>) -> Result<()> {
+    // The record is copied several times on the way, and escapes lengthen it.
+    check_room(6 * bad.record.len())?;
     let (key, record) = match std::str::from_utf8(bad.record) {
         Ok(text) => ("record", text.to_owned()),
         Err(_) => ("record_base64", BASE64_STANDARD.encode(bad.record)),
     };
-    let line =
-        serde_json::json!({"span": span, "line": bad.line, "problem": bad.problem, key: record});
-    out.extend_from_slice(format!("{line}\n").as_bytes());
+    let line = serde_json::json!({"span": range_index, "line": bad.line, "problem": bad.problem, key: record});
+    extend_from_slice(out, format!("{line}\n").as_bytes())
 }

@@ -1,11 +1,11 @@
-//! The bytes of a shard in each format. `docs/shards.md` describes them for users.
+//! The bytes of a shard in each format. `docs/formats.md` describes them for users.
 
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::output::{Output, Written};
-use super::{Settings, Shard};
+use super::output::{OutputFile, Written};
+use super::{Shard, ShardSettings};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -16,6 +16,7 @@ pub enum ShardFormat {
     Megatron,
 }
 
+/// The type of a stored id.
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Dtype {
@@ -28,6 +29,7 @@ pub enum Dtype {
 }
 
 impl Dtype {
+    /// In bytes.
     pub fn width(self) -> usize {
         match self {
             Self::Uint8 | Self::Int8 => 1,
@@ -40,7 +42,8 @@ impl Dtype {
         ["|u1", "|i1", "<u2", "<i2", "<u4", "<i4"][self as usize]
     }
 
-    /// Keeps the low bytes of each id, which is right for negative ids too.
+    /// Appends `ids` in this type. It keeps the low bytes of each, which is right for negative ids
+    /// too.
     pub fn append(self, ids: &[u32], out: &mut Vec<u8>) {
         let start = out.len();
         out.resize(start + ids.len() * self.width(), 0);
@@ -63,35 +66,39 @@ fn narrow<const WIDTH: usize>(ids: &[u32], out: &mut [u8], bytes: impl Fn(u32) -
     )
 }
 
+/// The length of a `.npy` header. It is fixed, so that the header can be written once the array's
+/// length is known.
 const NPY_HEADER: usize = 128;
 
 fn npy_header(dtype: &str, len: u64) -> Vec<u8> {
+    // Less the magic number, the version, the length and the final newline.
     const ROOM: usize = NPY_HEADER - 11;
     let fields = format!("{{'descr': '{dtype}', 'fortran_order': False, 'shape': ({len},), }}");
     let length = (ROOM as u16 + 1).to_le_bytes();
     [b"\x93NUMPY\x01\x00", &length[..], format!("{fields:ROOM$}\n").as_bytes()].concat()
 }
 
+/// A shard that is still being written.
 #[derive(Serialize, Deserialize)]
 pub struct OpenShard {
     pub documents: u64,
     pub tokens: u64,
-    pub data: Output,
+    pub data: OutputFile,
     /// Where each document ends. The 0 at which the first starts is written with the header.
-    pub index: Output,
+    pub index: OutputFile,
 }
 
 impl OpenShard {
-    pub fn new(stem: &str, settings: &Settings) -> Self {
+    pub fn new(stem: &str, settings: &ShardSettings) -> Self {
         let data = match settings.format {
-            ShardFormat::Npy => Output::new(format!("{stem}.npy"), NPY_HEADER as u64),
-            _ => Output::new(format!("{stem}.bin"), 0),
+            ShardFormat::Npy => OutputFile::new(format!("{stem}.npy"), NPY_HEADER as u64),
+            _ => OutputFile::new(format!("{stem}.bin"), 0),
         };
-        let index = Output::new(format!("{stem}.index"), NPY_HEADER as u64 + 8);
+        let index = OutputFile::new(format!("{stem}.index"), NPY_HEADER as u64 + 8);
         Self { documents: 0, tokens: 0, data, index }
     }
 
-    /// Adds `count` stored ids. `ends` counts from the first of them.
+    /// Adds `count` stored ids. `ends` are the ends of documents, in ids from the first of these.
     pub fn append(
         &mut self,
         folder: &Path,
@@ -107,7 +114,8 @@ impl OpenShard {
         Ok(())
     }
 
-    pub fn close(self, folder: &Path, settings: &Settings) -> Result<Shard> {
+    /// Writes the headers, and the index in its final form.
+    pub fn close(self, folder: &Path, settings: &ShardSettings) -> Result<Shard> {
         let Self { documents, tokens, .. } = self;
         let header = match settings.format {
             ShardFormat::Npy => npy_header(settings.dtype.numpy_name(), tokens),
@@ -123,6 +131,10 @@ impl OpenShard {
     }
 }
 
+/// Megatron's codes for the types of id.
+const MEGATRON_UINT16: u8 = 8;
+const MEGATRON_INT32: u8 = 4;
+
 /// Version 1 of the index that Megatron-LM's `IndexedDataset` reads, with one sequence a document.
 fn megatron_index(folder: &Path, ours: &Written, dtype: Dtype) -> Result<Written> {
     let path = folder.join(&ours.file);
@@ -133,7 +145,7 @@ fn megatron_index(folder: &Path, ours: &Written, dtype: Dtype) -> Result<Written
     let count = documents.len() as u64;
     let mut bytes = b"MMIDIDX\0\0".to_vec();
     bytes.extend(1u64.to_le_bytes());
-    bytes.push(if dtype == Dtype::Uint16 { 8 } else { 4 });
+    bytes.push(if dtype == Dtype::Uint16 { MEGATRON_UINT16 } else { MEGATRON_INT32 });
     bytes.extend([count, count + 1].into_iter().flat_map(u64::to_le_bytes));
     for (start, end) in documents.clone() {
         let too_long = |_| Error::limit("a document in Megatron's format", "2^31 - 1 tokens");
@@ -141,7 +153,7 @@ fn megatron_index(folder: &Path, ours: &Written, dtype: Dtype) -> Result<Written
     }
     let pointers = documents.map(|(start, _)| start * dtype.width() as u64);
     bytes.extend(pointers.chain(0..=count).flat_map(u64::to_le_bytes));
-    let mut index = Output::new(ours.file.replace(".index", ".idx"), 0);
+    let mut index = OutputFile::new(ours.file.replace(".index", ".idx"), 0);
     index.append(folder, &bytes)?;
     index.finish(folder, &[])
 }

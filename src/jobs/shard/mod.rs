@@ -13,9 +13,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use encode::{Encoded, Worker};
+use encode::{BlockEncoder, EncodedBlock};
 pub use layout::{Dtype, ShardFormat};
-use output::{Output, Written};
+use output::{OutputFile, Written};
 
 use crate::base::parallel::{self, Control};
 use crate::engine::{Order, Tokenizer};
@@ -23,19 +23,23 @@ use crate::jobs::corpus::{BlockReader, Corpus, Position};
 use crate::spec::{ModelSpec, Spec};
 use crate::{Error, Result};
 
-/// The most ids that a kill may undo, unless one document is longer.
+/// The most ids whose encoding is lost if the process is killed, unless one document is longer.
 const CHECKPOINT_IDS: u64 = 8 << 20;
+/// A checkpoint lists every shard, so the next waits for at least this many ids for each of them.
+const CHECKPOINT_IDS_PER_SHARD: u64 = 256;
 
 #[derive(Deserialize)]
-pub struct Settings {
+pub struct ShardSettings {
     pub format: ShardFormat,
     pub dtype: Dtype,
+    /// The most ids in a shard, unless one document is longer.
     pub shard_tokens: u64,
     /// The ids before and after each document, a negative one in two's complement.
     pub bod: Option<u32>,
     pub eod: Option<u32>,
     /// The share of documents to hold out.
     pub validation: f64,
+    /// Whether a bad record is listed and skipped, or stops the job.
     pub skip_bad: bool,
 }
 
@@ -43,24 +47,30 @@ pub struct Settings {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Checkpoint {
     done: bool,
+    /// How far the input has been written out.
     position: Position,
+    /// The bytes on disk up to `position`.
     consumed: u64,
-    /// Of the input up to `position`. A file can change and keep its size and its time.
+    /// The checksum of the input up to `position`. A file can change and keep its size and its
+    /// time.
     input_crc32: u32,
-    /// The lines of each span that ends inside a file, by which later tasks' lines are numbered.
+    /// The number of lines in each file range that ends inside a file. Later tasks' lines are
+    /// numbered on from there.
     lines: BTreeMap<usize, u64>,
     /// For training and for validation.
-    splits: [Split; 2],
+    splits: [SplitFiles; 2],
     rejected: u64,
-    rejects: Option<Output>,
+    rejects: Option<OutputFile>,
 }
 
+/// The shards of the training or the validation split.
 #[derive(Default, Serialize, Deserialize)]
-struct Split {
+struct SplitFiles {
     shards: Vec<Shard>,
     open: Option<layout::OpenShard>,
 }
 
+/// A finished shard.
 #[derive(Serialize, Deserialize)]
 struct Shard {
     documents: u64,
@@ -69,11 +79,12 @@ struct Shard {
     index: Written,
 }
 
+/// Encodes a corpus into shards in one folder.
 pub struct ShardTask<'a> {
     pub tokenizer: &'a Tokenizer,
     pub corpus: Arc<Corpus>,
-    pub settings: Settings,
-    /// The task's own.
+    pub settings: ShardSettings,
+    /// A folder that no other task uses.
     pub folder: PathBuf,
 }
 
@@ -89,17 +100,17 @@ impl ShardTask<'_> {
             return Ok(state);
         }
         let cut = |text: &str| self.tokenizer.last_cut(text.into(), 0, Order::Any);
-        let (mut unsaved, mut last_split) = (0, 0);
+        let mut unsaved = 0;
+        let mut last_split = 0;
         parallel::ordered(
             control,
             BlockReader::new(self.corpus.clone(), state.position, Some(&cut)),
-            || Worker::new(self.tokenizer, &self.settings, control),
+            || BlockEncoder::new(self.tokenizer, &self.settings, control),
             |worker, block, encoded| worker.encode(&block, encoded),
-            |encoded: &mut Encoded| {
+            |encoded: &mut EncodedBlock| {
                 self.write(encoded, &mut state, &mut last_split)?;
                 unsaved += self.ids_in(encoded.clear());
-                // A checkpoint lists every shard, so it must come more rarely as they pile up.
-                let listed = 256 * state.splits[0].shards.len() as u64;
+                let listed = CHECKPOINT_IDS_PER_SHARD * state.splits[0].shards.len() as u64;
                 if unsaved >= self.settings.shard_tokens.min(CHECKPOINT_IDS).max(listed) {
                     unsaved = 0;
                     if !encoded.continues {
@@ -124,13 +135,15 @@ impl ShardTask<'_> {
         Ok(state)
     }
 
+    /// How many stored ids take this many bytes.
     fn ids_in(&self, bytes: usize) -> u64 {
         (bytes / self.settings.dtype.width()) as u64
     }
 
+    /// Appends a block's documents to the shards. `last_split` is where the previous block's went.
     fn write(
         &self,
-        encoded: &mut Encoded,
+        encoded: &mut EncodedBlock,
         state: &mut Checkpoint,
         last_split: &mut usize,
     ) -> Result<()> {
@@ -142,7 +155,8 @@ impl ShardTask<'_> {
         for ((documents, split), name) in
             encoded.splits.iter().zip(&mut state.splits).zip(["train", "val"])
         {
-            let (mut start, mut ends) = (0, &documents.ends[..]);
+            let mut start = 0;
+            let mut ends = &documents.ends[..];
             while !ends.is_empty() {
                 let stem = format!("{name}-{}", split.shards.len());
                 let open =
@@ -150,9 +164,9 @@ impl ShardTask<'_> {
                 let room = self.settings.shard_tokens.saturating_sub(open.tokens);
                 let fitting = ends.partition_point(|end| self.ids_in(end - start) <= room);
                 // A document is never divided, so one that fits nowhere has a shard to itself.
-                let taken;
-                (taken, ends) = ends
-                    .split_at(fitting.max(usize::from(encoded.continued || open.documents == 0)));
+                let at_least = usize::from(encoded.continued || open.documents == 0);
+                let (taken, later) = ends.split_at(fitting.max(at_least));
+                ends = later;
                 let end = taken.last().map_or(start, |&end| end);
                 let finished = taken.iter().filter(|_| !encoded.continues);
                 let ids = &documents.bytes[start..end];
@@ -169,12 +183,12 @@ impl ShardTask<'_> {
             }
         }
         if encoded.rejected > 0 {
-            let rejects = state.rejects.get_or_insert_with(|| Output::new("rejects".into(), 0));
+            let rejects = state.rejects.get_or_insert_with(|| OutputFile::new("rejects".into(), 0));
             rejects.append(&self.folder, &encoded.rejects)?;
             state.rejected += encoded.rejected;
         }
-        if self.corpus.spans[encoded.end.span].end.is_some() {
-            state.lines.insert(encoded.end.span, encoded.end.lines);
+        if self.corpus.spans[encoded.end.range_index].end.is_some() {
+            state.lines.insert(encoded.end.range_index, encoded.end.lines);
         }
         let mut input = crc32fast::Hasher::new_with_initial(state.input_crc32);
         input.combine(&encoded.input);
@@ -185,7 +199,8 @@ impl ShardTask<'_> {
 
     /// Nothing is synced to disk for a checkpoint: `restore` checks what survived instead.
     fn save(&self, state: &Checkpoint) -> Result<()> {
-        let (new, path) = (self.folder.join("state.new"), self.folder.join("state.json"));
+        let new = self.folder.join("state.new");
+        let path = self.folder.join("state.json");
         std::fs::write(&new, state.to_json()).map_err(Error::io(&new))?;
         std::fs::rename(new, &path).map_err(Error::io(&path))
     }
@@ -216,6 +231,7 @@ impl Checkpoint {
         serde_json::to_string(self).expect("the state is plain data")
     }
 
+    /// Every file that the checkpoint vouches for.
     fn files(&self) -> impl Iterator<Item = &Written> {
         let splits = self.splits.iter();
         let closed = splits
@@ -227,7 +243,8 @@ impl Checkpoint {
     }
 }
 
-/// A dictionary's ids are signed, and the others are far below 2^31.
+/// The lowest and highest id, which the dtype must hold. A dictionary's ids are signed, and all
+/// others are far below 2^31.
 pub fn id_range(spec: &Spec) -> (i32, i32) {
     let mut ids = vec![spec.vocab.id_bound().saturating_sub(1)];
     ids.extend(spec.added.iter().map(|token| token.id));

@@ -1,4 +1,4 @@
-//! Files that know their checksum and can be taken up again from a checkpoint.
+//! Output files that keep a running checksum, so that writing can resume from a checkpoint.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
-/// A range of a file, which is all of it once the file is finished.
+/// The range of a file that has been written, and its checksum. It lacks the header until the file
+/// is finished.
 #[derive(Serialize, Deserialize)]
 pub struct Written {
     pub file: String,
@@ -19,13 +20,17 @@ pub struct Written {
 }
 
 impl Written {
+    /// Whether the file on disk still has these bytes.
     pub fn is_intact(&self, folder: &Path) -> bool {
         let checksum = || -> io::Result<bool> {
             let mut file = File::open(folder.join(&self.file))?;
             file.seek(SeekFrom::Start(self.start))?;
-            let (mut hasher, mut buffer, mut left) = (Hasher::new(), vec![0; 1 << 16], self.bytes);
+            const CHUNK: u64 = 64 << 10;
+            let mut hasher = Hasher::new();
+            let mut buffer = vec![0; CHUNK as usize];
+            let mut left = self.bytes;
             while left > 0 {
-                let chunk = &mut buffer[..left.min(1 << 16) as usize];
+                let chunk = &mut buffer[..left.min(CHUNK) as usize];
                 file.read_exact(chunk)?;
                 hasher.update(chunk);
                 left -= chunk.len() as u64;
@@ -46,8 +51,8 @@ fn open(path: &Path) -> io::Result<File> {
     File::options().write(true).create(true).truncate(false).open(path)
 }
 
-/// Starts writing `file` to disk, and frees its pages that are there already. Reusing those is
-/// much quicker than taking fresh ones, and little is left to wait for at the end.
+/// Starts writing `file` to disk, and drops the cached pages that are on disk already. Reusing
+/// those pages is much quicker than taking fresh ones, and little is left to wait for at the end.
 #[allow(unsafe_code)]
 fn write_behind(_file: &File) {
     #[cfg(target_os = "linux")]
@@ -62,14 +67,15 @@ fn write_behind(_file: &File) {
     }
 }
 
+/// A file that is appended to. It is opened on first use, so it can be restored from a checkpoint.
 #[derive(Serialize, Deserialize)]
-pub struct Output {
+pub struct OutputFile {
     pub written: Written,
     #[serde(skip)]
     file: Option<File>,
 }
 
-impl Output {
+impl OutputFile {
     /// Leaves room for a header of `start` bytes.
     pub fn new(file: String, start: u64) -> Self {
         let written = Written { file, start, bytes: 0, crc32: 0 };
@@ -85,10 +91,10 @@ impl Output {
     }
 
     pub fn append(&mut self, folder: &Path, bytes: &[u8]) -> Result<()> {
-        const STRETCH: u64 = 8 << 20;
+        const WRITE_BEHIND_EVERY: u64 = 8 << 20;
         let offset = self.written.start + self.written.bytes;
         let file = self.write_at(folder, offset, bytes)?;
-        if offset / STRETCH != (offset + bytes.len() as u64) / STRETCH {
+        if offset / WRITE_BEHIND_EVERY != (offset + bytes.len() as u64) / WRITE_BEHIND_EVERY {
             write_behind(file);
         }
         let mut hasher = Hasher::new_with_initial(self.written.crc32);
@@ -98,6 +104,7 @@ impl Output {
         Ok(())
     }
 
+    /// Writes the header, and cuts off anything that an earlier attempt left past the end.
     pub fn finish(mut self, folder: &Path, header: &[u8]) -> Result<Written> {
         let bytes = self.written.start + self.written.bytes;
         let path = folder.join(&self.written.file);
