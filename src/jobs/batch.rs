@@ -1,7 +1,8 @@
-//! Many texts, or one long one, on all cores.
+//! Encoding or counting many texts, or one long one, on all cores.
 
 use std::ops::Range;
 
+use super::tasks::{ROW_OVERHEAD, group_rows, stands_alone};
 use crate::Result;
 use crate::base::memory::{reserve, reserve_large};
 use crate::base::parallel::{Control, ordered};
@@ -11,46 +12,54 @@ use crate::text::Text;
 /// Units of text in a task: enough to dwarf handing it over, and few enough that its ids are still
 /// in the CPU's cache when they are copied out.
 const TASK: usize = 48 << 10;
-/// The least work that repays a thread.
-const SHARE: usize = 32 << 10;
-/// What a text costs before its first byte, in units.
-const OVERHEAD: usize = 32;
+/// The least work that repays starting a thread, in units of text.
+const WORK_PER_THREAD: usize = 32 << 10;
+/// A small job is still cut into this many tasks a thread, so that a late starter gets fewer.
+const TASKS_PER_THREAD: usize = 4;
 
-/// Row `i` is `ids[bounds[i]..bounds[i + 1]]`.
+/// The ids of many texts in one buffer. Row `i` is `ids[bounds[i]..bounds[i + 1]]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Batch {
+    /// The ids of all rows, one row after another.
     pub ids: Vec<u32>,
+    /// Where each row starts in `ids`, and then where the last ends.
     pub bounds: Vec<i64>,
 }
 
+/// What a thread takes at a time.
 enum Task<'a> {
-    Texts(Range<usize>),
+    /// Whole texts, by their rows.
+    Rows(Range<usize>),
+    /// A part of one long text.
     Part(Part<'a>),
 }
 
+/// What a thread makes of one task.
 #[derive(Default)]
-struct Done {
+struct TaskOutput {
     ids: Vec<u32>,
     /// The number of ids, which are not kept when only counting.
     count: usize,
     /// The count at the end of each text that ends in this task.
     ends: Vec<usize>,
+    /// The [`weight`] of the task's text.
     weight: usize,
 }
 
 /// How much work these texts are, in units.
 pub fn weight(texts: &[Text]) -> usize {
-    texts.iter().map(|text| text.len() + OVERHEAD).sum()
+    texts.iter().map(|text| text.len() + ROW_OVERHEAD).sum()
 }
 
 impl Tokenizer {
+    /// The ids of each text. They are the same on any number of threads.
     pub fn encode_batch(
         &self,
         texts: &[Text],
         options: &Options,
         control: Control,
     ) -> Result<Batch> {
-        self.run_batch(texts, options, control, true)
+        BatchJob { tokenizer: self, texts, options, keep_ids: true }.run(control)
     }
 
     /// The number of ids of each text.
@@ -60,27 +69,36 @@ impl Tokenizer {
         options: &Options,
         control: Control,
     ) -> Result<Vec<i64>> {
-        let mut counts = self.run_batch(texts, options, control, false)?.bounds;
+        let job = BatchJob { tokenizer: self, texts, options, keep_ids: false };
+        let mut counts = job.run(control)?.bounds;
         for row in 0..texts.len() {
             counts[row] = counts[row + 1] - counts[row];
         }
         counts.pop();
         Ok(counts)
     }
+}
 
-    fn run_batch(
-        &self,
-        texts: &[Text],
-        options: &Options,
-        control: Control,
-        keep_ids: bool,
-    ) -> Result<Batch> {
+/// One call of [`Tokenizer::encode_batch`] or [`Tokenizer::count_batch`].
+#[derive(Clone, Copy)]
+struct BatchJob<'a> {
+    tokenizer: &'a Tokenizer,
+    texts: &'a [Text<'a>],
+    options: &'a Options,
+    /// If false, the batch gets only its bounds.
+    keep_ids: bool,
+}
+
+impl<'a> BatchJob<'a> {
+    fn run(self, control: Control) -> Result<Batch> {
+        let Self { tokenizer, texts, options, .. } = self;
         let total = weight(texts);
         let mut batch = Batch { ids: Vec::new(), bounds: Vec::new() };
         reserve(&mut batch.bounds, texts.len() + 1)?;
         batch.bounds.push(0);
-        let (mut count, mut weight_done) = (0, 0);
-        let consume = |done: &mut Done| {
+        let mut count = 0;
+        let mut weight_done = 0;
+        let consume = |done: &mut TaskOutput| {
             weight_done += done.weight;
             batch.bounds.extend(done.ends.iter().map(|end| (count + end) as i64));
             count += done.count;
@@ -96,94 +114,90 @@ impl Tokenizer {
             batch.ids.extend_from_slice(&done.ids);
             Ok(())
         };
-        let encoder = || self.encoder().under(control);
-        let work = |encoder: &mut Encoder, task, done: &mut Done| {
-            done.ids.clear();
-            done.ends.clear();
-            (done.count, done.weight) = (0, 0);
-            let mut add = |part: Part, options: &Options| {
-                let progress = &mut CarryOver::default();
-                if keep_ids {
-                    encoder.encode_part(part, progress, options, &mut done.ids)?;
-                    done.count = done.ids.len();
-                } else {
-                    done.count += encoder.count_part(part, progress, options)?;
-                }
-                done.weight += weight(&[part.text]);
-                done.ends.extend((!part.edges.open_end).then_some(done.count));
-                Ok(())
-            };
-            match (task, options.sampling) {
-                (Task::Part(part), _) => add(part, options),
-                (Task::Texts(mut rows), Some(Sampling { alpha, seed })) => {
-                    rows.try_for_each(|row| {
-                        // Each row has a seed of its own, whichever thread takes it.
-                        let seed =
-                            seed.wrapping_add((row as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15));
-                        add(
-                            Part::whole(texts[row]),
-                            &Options {
-                                sampling: Some(Sampling { alpha, seed }),
-                                ..options.clone()
-                            },
-                        )
-                    })
-                }
-                (Task::Texts(rows), None) if !keep_ids && options.max_length.is_some() => {
-                    texts[rows].iter().try_for_each(|&text| add(Part::whole(text), options))
-                }
-                (Task::Texts(rows), None) => {
-                    encoder.encode_rows(
-                        &texts[rows.clone()],
-                        options,
-                        &mut done.ids,
-                        &mut done.ends,
-                    )?;
-                    (done.count, done.weight) = (done.ids.len(), weight(&texts[rows]));
-                    done.ids.truncate(if keep_ids { done.count } else { 0 });
-                    Ok(())
-                }
-            }
+        let encoder = || tokenizer.encoder().under(control);
+        let work =
+            |encoder: &mut Encoder, task, out: &mut TaskOutput| self.work(encoder, task, out);
+        let control = control.at_most(total / WORK_PER_THREAD);
+        let size = match control.threads {
+            1 => TASK,
+            threads => TASK.min(total / threads / TASKS_PER_THREAD),
         };
-        // A thread takes a while to start, so a small job is shared out in smaller tasks.
-        let control = control.at_most(total / SHARE);
-        let size = if control.threads == 1 { TASK } else { TASK.min(total / control.threads / 4) };
-        let tasks = self.tasks(texts, size, options).map(Ok);
-        ordered(control, tasks, encoder, work, consume)?;
+        ordered(control, self.tasks(size).map(Ok), encoder, work, consume)?;
         batch.ids.shrink_to_fit();
         Ok(batch)
     }
 
-    /// Short texts in groups, and long ones in parts.
-    fn tasks<'a>(
-        &'a self,
-        texts: &'a [Text],
-        size: usize,
-        options: &Options,
-    ) -> impl Iterator<Item = Task<'a>> + Send {
-        let divisible = options.max_length.is_none()
-            && options.sampling.is_none()
-            && !matches!(options.special, crate::engine::Special::Within(_));
-        let is_long = move |text: Text| divisible && text.len() >= 2 * size;
-        let (mut next, mut parts) = (0, None);
-        std::iter::from_fn(move || {
-            if let Some(part) = parts.as_mut().and_then(Iterator::next) {
-                return Some(Task::Part(part));
-            }
-            let (first, text) = (next, *texts.get(next)?);
-            next += 1;
-            if is_long(text) {
-                return parts
-                    .insert(self.parts(Part::whole(text), size, Order::Any))
-                    .next()
-                    .map(Task::Part);
-            }
-            let mut taken = weight(&[text]);
-            while let Some(&text) = texts.get(next).filter(|&&text| taken < size && !is_long(text))
-            {
-                (taken, next) = (taken + weight(&[text]), next + 1);
-            }
-            Some(Task::Texts(first..next))
+    /// Short texts in groups, and long ones in parts, of about `size` units.
+    fn tasks(self, size: usize) -> impl Iterator<Item = Task<'a>> + Send {
+        let Self { tokenizer, texts, options, .. } = self;
+        // A length limit and a random generator both run through a text from its start.
+        let divisible = options.max_length.is_none() && options.sampling.is_none();
+        let row_weight = move |row: usize| weight(&[texts[row]]);
+        group_rows(texts.len(), size, row_weight).flat_map(move |rows| {
+            let is_long = divisible && stands_alone(row_weight(rows.start), size);
+            let parts =
+                is_long.then(|| tokenizer.parts(Part::whole(texts[rows.start]), size, Order::Any));
+            let whole = (!is_long).then_some(Task::Rows(rows));
+            parts.into_iter().flatten().map(Task::Part).chain(whole)
         })
     }
+
+    /// Replaces `out` with the outcome of `task`.
+    fn work(self, encoder: &mut Encoder, task: Task, out: &mut TaskOutput) -> Result<()> {
+        let Self { texts, options, keep_ids, .. } = self;
+        out.ids.clear();
+        out.ends.clear();
+        out.count = 0;
+        out.weight = 0;
+        let mut rows = match task {
+            Task::Part(part) => return self.add_part(encoder, part, options, out),
+            Task::Rows(rows) => rows,
+        };
+        if let Some(sampling) = options.sampling {
+            return rows.try_for_each(|row| {
+                let options = Options { sampling: Some(for_row(sampling, row)), ..options.clone() };
+                self.add_part(encoder, Part::whole(texts[row]), &options, out)
+            });
+        }
+        if !keep_ids && options.max_length.is_some() {
+            return rows
+                .try_for_each(|row| self.add_part(encoder, Part::whole(texts[row]), options, out));
+        }
+        let texts = &texts[rows];
+        encoder.encode_rows(texts, options, &mut out.ids, &mut out.ends)?;
+        out.count = out.ids.len();
+        out.weight = weight(texts);
+        if !keep_ids {
+            out.ids.clear();
+        }
+        Ok(())
+    }
+
+    fn add_part(
+        self,
+        encoder: &mut Encoder,
+        part: Part,
+        options: &Options,
+        out: &mut TaskOutput,
+    ) -> Result<()> {
+        let carry = &mut CarryOver::default();
+        if self.keep_ids {
+            encoder.encode_part(part, carry, options, &mut out.ids)?;
+            out.count = out.ids.len();
+        } else {
+            out.count += encoder.count_part(part, carry, options)?;
+        }
+        out.weight += weight(&[part.text]);
+        if !part.edges.open_end {
+            out.ends.push(out.count);
+        }
+        Ok(())
+    }
+}
+
+/// Gives each row a seed of its own, so that its ids do not depend on which thread takes it.
+fn for_row(sampling: Sampling, row: usize) -> Sampling {
+    const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
+    let seed = sampling.seed.wrapping_add((row as u64).wrapping_mul(GOLDEN_RATIO));
+    Sampling { seed, ..sampling }
 }

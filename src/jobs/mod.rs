@@ -1,4 +1,4 @@
-//! The jobs that drive the engine: batches, streams, model inputs, chunks and shards.
+//! The jobs that drive the engine: batches, streams, model inputs, chunks, corpora and shards.
 
 pub mod batch;
 pub mod chunk;
@@ -6,3 +6,4 @@ pub mod corpus;
 pub mod model_inputs;
 pub mod shard;
 pub mod stream;
+pub mod tasks;
