@@ -81,14 +81,6 @@ class Tokenizer:
         add_special_tokens: bool,
         max_length: int | None = None,
     ) -> list[int]: ...
-    def _encode_trusted(
-        self,
-        text: str,
-        trusted: Sequence[tuple[int, int]],
-        *,
-        add_special_tokens: bool,
-        max_length: int | None = None,
-    ) -> list[int]: ...
     def encode_batch(
         self,
         texts: Iterable[str | bytes],

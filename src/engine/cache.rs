@@ -1,8 +1,9 @@
-//! Spans that a worker has met, with their ids.
+//! The cache: spans that one thread has met, with their ids.
 //!
-//! Two entries share a cache line, and a key has only that line: text chosen to collide evicts
-//! itself, and costs one miss a span. The table grows to [`MAX_SETS`] and the arena to
-//! [`MAX_ARENA`], 48 MiB together.
+//! It is two-way set-associative. A set is one cache line with two entries, and a key has only that
+//! set, so text chosen to collide evicts itself and costs one miss a span. Ids that do not fit in an
+//! entry, and the bytes of long spans, go in an arena. The table grows to [`MAX_SETS`] and the arena
+//! to [`MAX_ARENA`], 48 MiB together.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -13,25 +14,28 @@ use crate::base::simd::{self, GROUP, Lane, Vector};
 
 const FIRST_SETS: usize = 1 << 12;
 const MAX_SETS: usize = 1 << 19;
-/// In ids, each of which also holds four bytes of a long span.
+/// The arena's first length, in words.
+const FIRST_ARENA: usize = 1 << 14;
+/// The arena's greatest length, in 32-bit words. A word holds an id, or four bytes of a long span.
 const MAX_ARENA: usize = 1 << 22;
-/// A longer span is unlikely to come again.
+/// The longest span that is cached, in bytes. A longer one is unlikely to come again.
 pub const MAX_SPAN: usize = 255;
 
-/// A span of up to 16 bytes, as [`Vector::cut`] makes it: no byte of UTF-8 has a complement of zero,
-/// so the padding tells the length. A longer span is its hash, and then [`HASHED`].
+/// A span of up to 16 bytes is its own key, as [`Vector::cut`] makes it: each byte complemented, and
+/// then zeros. UTF-8 has no byte 0xFF, so the zeros tell the length. The key of a longer span is
+/// its hash, and then [`HASHED`].
 pub type Key = Lane;
-/// It has a zero before a byte that is not zero, as no span has.
+/// Marks a key as a hash. It has a zero byte before one that is not zero, which no short span's key has.
 const HASHED: u64 = 1 << 8;
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C, align(32))]
-struct Entry {
+struct CacheEntry {
     key: Key,
     ids: Packed,
 }
 
-impl Entry {
+impl CacheEntry {
     fn is_empty(&self) -> bool {
         self.key == Key::default()
     }
@@ -39,24 +43,28 @@ impl Entry {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
-struct Set([Entry; 2]);
+struct CacheSet([CacheEntry; 2]);
 
-impl Set {
-    /// A newcomer goes second: most spans are never met again.
+impl CacheSet {
+    /// Stores an entry. It takes the second place unless the set is empty: most spans are never met
+    /// again, and must not evict one that has been.
     #[inline(always)]
-    fn admit(&mut self, entry: Entry) {
+    fn admit(&mut self, entry: CacheEntry) {
         self.0[!self.0[0].is_empty() as usize] = entry;
     }
 }
 
+/// A table from spans to their ids, of bounded size. What it holds never changes a result.
 pub struct Cache {
     hasher: Hasher,
     /// What a hash of 32 bits is shifted by, to give a set.
     shift: u32,
     /// A power of two of them.
-    sets: Zeroed<Set>,
-    /// Only `insert` changes it.
+    sets: Zeroed<CacheSet>,
+    /// The ids that fit in no entry, each list followed by the bytes of its span if that is long.
+    /// Only [`Cache::insert`] changes it.
     pub arena: Vec<u32>,
+    /// How many entries have been stored, which decides when the table grows.
     inserted: usize,
 }
 
@@ -69,30 +77,34 @@ impl Default for Cache {
             arena: Vec::new(),
             inserted: 0,
         };
-        cache.seal();
+        cache.occupy_zero_set();
         cache
     }
 }
 
 impl Cache {
-    /// A span that is too long is first fetched under a key of zeros, as an empty entry has. This
-    /// keeps one from the front of that set.
-    fn seal(&mut self) {
+    /// Puts an entry that matches no span at the front of the set for the key of zeros.
+    ///
+    /// The vector pass gives a long span that key, which is also the key of an empty entry. Without
+    /// this, the span would seem to be found there.
+    fn occupy_zero_set(&mut self) {
         let set = self.set(Key::default());
-        self.sets[set as usize].admit(Entry { key: [0, HASHED], ..Entry::default() });
+        self.sets[set as usize].admit(CacheEntry { key: [0, HASHED], ..CacheEntry::default() });
     }
 
-    /// The key of a span that is too long to be held.
+    /// The key of a span of more than 16 bytes.
     #[inline(always)]
     pub fn hashed(&self, span: &[u8]) -> Key {
         [self.hasher.hash_bytes(span), HASHED]
     }
 
+    /// The number of the set for `key`.
     #[inline(always)]
     pub fn set(&self, key: Key) -> u32 {
         simd::hash(key, self.hasher.seeds.0, self.shift)
     }
 
+    /// [`Cache::set`] for a group of keys.
     #[inline(always)]
     pub fn sets<B: Vector>(&self, keys: &[Key; GROUP], out: &mut [u32; GROUP]) {
         B::hash(keys, self.hasher.seeds.0, self.shift, out);
@@ -118,7 +130,7 @@ impl Cache {
     /// The ids under `key`, whose entry moves to the front of its set.
     #[inline(always)]
     pub fn recall(&mut self, set: u32, key: Key) -> Option<Packed> {
-        let Set(entries) = &mut self.sets[set as usize];
+        let CacheSet(entries) = &mut self.sets[set as usize];
         if entries[1].key == key {
             entries.swap(0, 1);
         }
@@ -140,7 +152,8 @@ impl Cache {
             if &bytemuck::cast_slice::<_, u8>(&self.arena[range.end..])[..len] == bytes)
     }
 
-    /// `long` is the span if its key is a hash, and else empty. `packed` holds `ids`, or refers to them.
+    /// Stores the ids of a span. `long` is the span's bytes if its key is a hash, and else empty.
+    /// `packed` holds `ids` if they fit in a slot, and is a reference otherwise.
     #[inline(always)]
     pub fn insert(&mut self, key: Key, long: &[u8], ids: &[u32], mut packed: Packed) {
         if long.len() > MAX_SPAN {
@@ -149,10 +162,11 @@ impl Cache {
             packed = self.spill(ids, long);
         }
         let set = self.set(key);
-        self.sets[set as usize].admit(Entry { key, ids: packed });
+        self.sets[set as usize].admit(CacheEntry { key, ids: packed });
         self.inserted += 1;
     }
 
+    /// Appends ids and a span's bytes to the arena, and returns the reference to them.
     fn spill(&mut self, ids: &[u32], bytes: &[u8]) -> Packed {
         let words = ids.len() + bytes.len().div_ceil(4);
         if self.arena.len() + words > self.arena.capacity() {
@@ -166,11 +180,12 @@ impl Cache {
         Reference::InArena(at..at + ids.len(), bytes.len()).into()
     }
 
+    /// Grows the arena or, if it cannot grow, empties it and drops the entries that refer to it.
     #[cold]
     fn make_room(&mut self, words: usize) {
         if self.arena.capacity() < MAX_ARENA {
             // From small straight to the most, since pages that are not used cost nothing.
-            let size = if self.arena.capacity() == 0 { 1 << 14 } else { MAX_ARENA };
+            let size = if self.arena.capacity() == 0 { FIRST_ARENA } else { MAX_ARENA };
             let more = (size - self.arena.len()).max(words);
             reserve_large(&mut self.arena, more);
             if self.arena.len() + words <= self.arena.capacity() {
@@ -181,8 +196,8 @@ impl Cache {
         let entries = self.sets.iter_mut().flat_map(|set| &mut set.0);
         entries
             .filter(|entry| entry.ids.reference().is_some())
-            .for_each(|entry| *entry = Entry::default());
-        self.seal();
+            .for_each(|entry| *entry = CacheEntry::default());
+        self.occupy_zero_set();
     }
 
     /// Grows the table if it is getting full. That changes which set a key has.
@@ -197,7 +212,7 @@ impl Cache {
     fn grow(&mut self) {
         // Each step zeroes a table and moves every entry, so there are few: to 4, 16 and 32 MiB.
         let size = (self.sets.len() * if self.sets.len() < 1 << 16 { 16 } else { 4 }).min(MAX_SETS);
-        if check_room(size * size_of::<Set>()).is_err() {
+        if check_room(size * size_of::<CacheSet>()).is_err() {
             // A small table is only slower. The next try comes when it has filled again.
             self.inserted = 0;
             return;
@@ -209,6 +224,106 @@ impl Cache {
             let set = self.set(entry.key);
             self.sets[set as usize].admit(*entry);
         }
-        self.seal();
+        self.occupy_zero_set();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::packed::{BLOCK, Width};
+
+    /// A key for each number, none of them the key of zeros or of a hash.
+    fn key(number: u32) -> Key {
+        [u64::from(number) + 1, 0]
+    }
+
+    fn slot(id: u32) -> Packed {
+        Packed::new(Width::Wide, &[id; BLOCK], 1).unwrap()
+    }
+
+    fn insert(cache: &mut Cache, number: u32) {
+        cache.insert(key(number), &[], &[number], slot(number));
+    }
+
+    fn holds(cache: &mut Cache, number: u32) -> bool {
+        let found = cache.recall(cache.set(key(number)), key(number));
+        found.is_some_and(|found| bytemuck::bytes_of(&found) == bytemuck::bytes_of(&slot(number)))
+    }
+
+    fn insert_long(cache: &mut Cache, span: &[u8], ids: &[u32]) {
+        cache.insert(cache.hashed(span), span, ids, Reference::Aside(0..ids.len()).into());
+    }
+
+    fn long_ids(cache: &mut Cache, span: &[u8]) -> Option<Vec<u32>> {
+        let key = cache.hashed(span);
+        let found =
+            cache.recall(cache.set(key), key).filter(|&found| cache.confirms(found, span))?;
+        let Reference::InArena(ids, _) = found.reference()? else { return None };
+        Some(cache.arena[ids].to_vec())
+    }
+
+    #[test]
+    fn newcomers_do_not_evict_a_span_that_was_met_again() {
+        let mut cache = Cache::default();
+        let set = (cache.set(Key::default()) + 1) % FIRST_SETS as u32;
+        let colliding: Vec<_> = (0..).filter(|&n| cache.set(key(n)) == set).take(4).collect();
+        insert(&mut cache, colliding[0]);
+        insert(&mut cache, colliding[1]);
+        assert!(holds(&mut cache, colliding[1]));
+        insert(&mut cache, colliding[2]);
+        insert(&mut cache, colliding[3]);
+        let held: Vec<_> = colliding.iter().map(|&n| holds(&mut cache, n)).collect();
+        assert_eq!(held, [false, true, false, true]);
+    }
+
+    #[test]
+    fn a_long_span_is_confirmed_by_its_bytes() {
+        let mut cache = Cache::default();
+        let span = b"a span of more than sixteen bytes";
+        insert_long(&mut cache, span, &[1, 2, 3]);
+        assert_eq!(long_ids(&mut cache, span), Some(vec![1, 2, 3]));
+        let key = cache.hashed(span);
+        let found = cache.recall(cache.set(key), key).unwrap();
+        assert!(!cache.confirms(found, b"a span of more than sixteen byteS"));
+    }
+
+    #[test]
+    fn a_span_past_the_limit_is_not_kept() {
+        let mut cache = Cache::default();
+        for (len, kept) in [(MAX_SPAN, true), (MAX_SPAN + 1, false)] {
+            let span = vec![b'x'; len];
+            insert_long(&mut cache, &span, &[4]);
+            assert_eq!(long_ids(&mut cache, &span).is_some(), kept);
+        }
+    }
+
+    #[test]
+    fn growing_keeps_the_entries() {
+        let mut cache = Cache::default();
+        let numbers = 0..3 * FIRST_SETS as u32;
+        numbers.clone().for_each(|n| insert(&mut cache, n));
+        let before: Vec<_> = numbers.filter(|&n| holds(&mut cache, n)).collect();
+        assert!(before.len() > FIRST_SETS);
+        cache.maintain();
+        assert!(cache.sets.len() > FIRST_SETS);
+        // The entry that occupies the set of the zero key may take the place of one.
+        assert!(before.into_iter().filter(|&n| !holds(&mut cache, n)).count() <= 1);
+    }
+
+    #[test]
+    fn a_full_arena_starts_again_and_leaves_no_stale_entry() {
+        let mut cache = Cache::default();
+        let first = b"the first span of more than sixteen bytes";
+        let other = b"another span of more than sixteen bytes";
+        insert_long(&mut cache, first, &[1]);
+        let many = vec![2; 1 << 12];
+        for _ in 0..=MAX_ARENA / many.len() {
+            insert_long(&mut cache, other, &many);
+        }
+        assert!(cache.arena.len() < MAX_ARENA / 2);
+        let key = cache.hashed(first);
+        assert!(cache.recall(cache.set(key), key).is_none());
+        assert_eq!(long_ids(&mut cache, other), Some(many));
     }
 }

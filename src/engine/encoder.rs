@@ -1,40 +1,45 @@
-//! One thread's use of a tokenizer.
+//! The entry points of encoding: an [`Encoder`] is one thread's use of a tokenizer.
 
 use std::sync::MutexGuard;
 
+use super::call::Call;
 use super::encode_loop::{CarryOver, EncodeLoop, WINDOW};
-use super::miss::Context;
-use super::prepare::{Event, Request, check_positions};
-use super::sink::{Encoding, Offsets};
-use super::{Mark, Options, Order, Part, Special, Tokenizer};
+use super::offsets::OffsetSink;
+use super::prepare::{Event, PrepareOptions, check_positions};
+use super::{Encoding, Mark, Options, Order, Part, Special, Tokenizer};
 use crate::Result;
 use crate::base::memory::reserve;
 use crate::base::parallel::Control;
+use crate::pipeline::pretokenize::fast::push_with_markers;
 use crate::text::Text;
 
-/// The most ids that a worker keeps room for between calls.
+/// The most ids that a workspace keeps room for between calls.
 const KEPT_IDS: usize = 1 << 18;
 
+/// The cache and the buffers of one thread. A tokenizer keeps them between calls.
 #[derive(Default)]
-pub(super) struct Worker {
+pub(super) struct Workspace {
     encode_loop: EncodeLoop,
     /// For ids that the caller does not keep.
     ids: Vec<u32>,
 }
 
-/// Borrows a cache and scratch space from its tokenizer.
+/// Encodes on the calling thread, with a cache and buffers that it borrows from its tokenizer.
 pub struct Encoder<'t> {
     tokenizer: &'t Tokenizer,
-    pooled: Option<MutexGuard<'t, Option<Box<Worker>>>>,
-    own: Option<Box<Worker>>,
+    /// One of the tokenizer's slots, if any was free. It is filled on first use.
+    pooled: Option<MutexGuard<'t, Option<Box<Workspace>>>>,
+    /// Used in place of a slot, and dropped with the encoder.
+    own: Option<Box<Workspace>>,
     interrupted: &'t (dyn Fn() -> bool + Sync),
 }
 
 impl Tokenizer {
-    /// Never waits: a lock that was held at a `fork` stays held for ever in the child.
+    /// An encoder for this thread. It never waits for a workspace: a lock that was held at a
+    /// `fork` stays held for ever in the child.
     #[inline(always)]
     pub fn encoder(&self) -> Encoder<'_> {
-        let pooled = self.workers.iter().find_map(|slot| slot.try_lock().ok());
+        let pooled = self.workspaces.iter().find_map(|slot| slot.try_lock().ok());
         Encoder { tokenizer: self, pooled, own: None, interrupted: &|| false }
     }
 }
@@ -42,10 +47,10 @@ impl Tokenizer {
 impl Drop for Encoder<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(Some(worker)) = self.pooled.as_deref_mut() {
-            worker.encode_loop.shed();
-            if worker.ids.capacity() > KEPT_IDS {
-                worker.ids = Vec::new();
+        if let Some(Some(workspace)) = self.pooled.as_deref_mut() {
+            workspace.encode_loop.free_buffers();
+            if workspace.ids.capacity() > KEPT_IDS {
+                workspace.ids = Vec::new();
             }
         }
     }
@@ -66,9 +71,10 @@ impl<'t> Encoder<'t> {
     /// The ids of `text`, in a buffer that is kept for the next call.
     #[inline(always)]
     pub fn ids(&mut self, text: Text, options: &Options) -> Result<&[u32]> {
-        let (context, Worker { encode_loop, ids }) = (self.context(options), self.worker());
+        let call = self.call(options);
+        let Workspace { encode_loop, ids } = self.workspace();
         ids.clear();
-        encode_loop.encode(context, Part::whole(text), &mut CarryOver::default(), ids)?;
+        encode_loop.encode(call, Part::whole(text), &mut CarryOver::default(), ids)?;
         Ok(ids)
     }
 
@@ -76,12 +82,12 @@ impl<'t> Encoder<'t> {
     pub fn encode_part(
         &mut self,
         part: Part,
-        progress: &mut CarryOver,
+        carry: &mut CarryOver,
         options: &Options,
         out: &mut Vec<u32>,
     ) -> Result<()> {
-        let context = self.context(options);
-        self.worker().encode_loop.encode(context, part, progress, out)
+        let call = self.call(options);
+        self.workspace().encode_loop.encode(call, part, carry, out)
     }
 
     /// Appends the ids of `text`, in which each of `marks` is its token, whatever stands beside it.
@@ -92,12 +98,12 @@ impl<'t> Encoder<'t> {
         options: &Options,
         out: &mut Vec<u32>,
     ) -> Result<()> {
-        let context = self.context(options);
-        self.worker().encode_loop.encode_marked(context, text, marks, out)
+        let call = self.call(options);
+        self.workspace().encode_loop.encode_marked(call, text, marks, out)
     }
 
-    /// Appends the ids of each text, and sets `ends` to where each text's end. Quicker than one call
-    /// for each, since their misses are settled together.
+    /// Appends the ids of each text, and sets `ends` to where the ids of each end. Quicker than
+    /// one call for each, since their misses go to the model together.
     pub fn encode_rows(
         &mut self,
         texts: &[Text],
@@ -111,8 +117,8 @@ impl<'t> Encoder<'t> {
                 self.encode(text, options, out).map(|()| ends.push(out.len()))
             });
         }
-        let context = self.context(options);
-        self.worker().encode_loop.encode_rows(context, texts, out, ends)
+        let call = self.call(options);
+        self.workspace().encode_loop.encode_rows(call, texts, out, ends)
     }
 
     /// The number of ids that `encode` gives. With `max_length`, it too stops early.
@@ -120,19 +126,20 @@ impl<'t> Encoder<'t> {
         self.count_part(Part::whole(text), &mut CarryOver::default(), options)
     }
 
+    /// The number of ids that [`Encoder::encode_part`] gives.
     pub fn count_part(
         &mut self,
         part: Part,
-        progress: &mut CarryOver,
+        carry: &mut CarryOver,
         options: &Options,
     ) -> Result<usize> {
-        let (room, [before, after]) =
-            (self.tokenizer.room(options)?, self.tokenizer.frame_of(part, options));
-        let (context, Worker { encode_loop, ids }, mut count) =
-            (self.context(options), self.worker(), 0);
-        let context = Context { counted_to: (room < usize::MAX).then_some(room), ..context };
+        let room = self.tokenizer.room(options)?;
+        let [before, after] = self.tokenizer.frame_of(part, options);
+        let call = Call { counted_to: (room < usize::MAX).then_some(room), ..self.call(options) };
+        let Workspace { encode_loop, ids } = self.workspace();
+        let mut count = 0;
         ids.clear();
-        encode_loop.walk(context, part, progress, room, ids, |ids| {
+        encode_loop.walk(call, part, carry, room, ids, |ids| {
             count += ids.drain(..).len();
             count < room
         })?;
@@ -156,24 +163,22 @@ impl<'t> Encoder<'t> {
         if most > i32::MAX as usize {
             check_positions(text.len())?;
         }
-        let mut sink = Offsets::new(self.tokenizer, most.min(text.len().min(1 << 20) * 2 + 8));
-        let (context, progress) = (self.context(options), &mut CarryOver::default());
+        // Room for two tokens a unit spares most texts any growing, up to a bound on the waste.
+        let expected = most.min(text.len().min(1 << 20) * 2 + 8);
+        let mut sink = OffsetSink::new(self.tokenizer, expected);
+        let call = self.call(options);
+        let carry = &mut CarryOver::default();
         // One token more, since an UNK at the end of a window may yet grow.
-        let more = |sink: &mut Offsets| sink.out.ids.len() <= most;
-        self.worker().encode_loop.walk(
-            context,
-            Part::whole(text),
-            progress,
-            most,
-            &mut sink,
-            more,
-        )?;
+        let more = |sink: &mut OffsetSink| sink.out.ids.len() <= most;
+        self.workspace().encode_loop.walk(call, Part::whole(text), carry, most, &mut sink, more)?;
         sink.out.truncate(most);
         Ok(sink.out)
     }
 
-    /// Visits the pieces that the model would be given, and no added token. Each comes as bytes
-    /// that start with it, mostly with some to spare, and its length.
+    /// Visits the pieces that the model would be given, and no added token. A dictionary has none.
+    ///
+    /// `visit` gets bytes that start with the piece, and the piece's length. Bytes to spare after it,
+    /// which most have, let the caller read whole words.
     pub fn pieces(
         &mut self,
         part: Part,
@@ -181,11 +186,22 @@ impl<'t> Encoder<'t> {
         mut visit: impl FnMut(&[u8], usize) -> Result<()>,
     ) -> Result<()> {
         let tokenizer = self.tokenizer;
-        let request = Request { tokenizer, special, adjacency: None, gap: None, offsets: false };
-        let markers = tokenizer.spaces_are_markers();
-        let (front, mut marked) = (&mut self.worker().encode_loop.front, Vec::new());
+        let Some(pipeline) = tokenizer.pipeline() else {
+            return Ok(());
+        };
+        let prepare = PrepareOptions {
+            tokenizer,
+            pipeline,
+            special,
+            adjacency: None,
+            gap: None,
+            offsets: false,
+        };
+        let markers = pipeline.spaces_are_markers();
+        let preparer = &mut self.workspace().encode_loop.preparer;
+        let mut marked = Vec::new();
         for window in tokenizer.parts(part, WINDOW, Order::Any) {
-            front.run(request, window, &mut 0, &mut |event| {
+            preparer.run(prepare, window, &mut 0, &mut |event| {
                 match event {
                     Event::Spans(spans, _) => {
                         let padded = spans.padded().as_bytes();
@@ -193,11 +209,7 @@ impl<'t> Encoder<'t> {
                             if markers {
                                 marked.clear();
                                 reserve(&mut marked, "▁".len() * piece.len() + 32)?;
-                                crate::pipeline::pretokenize::fast::push_with_markers(
-                                    padded,
-                                    piece,
-                                    &mut marked,
-                                );
+                                push_with_markers(padded, piece, &mut marked);
                                 visit(&marked, marked.len())?;
                             } else {
                                 visit(&padded[piece.start..], piece.len())?;
@@ -205,7 +217,7 @@ impl<'t> Encoder<'t> {
                         }
                     }
                     Event::Invalid(bytes) => visit(bytes, bytes.len())?,
-                    Event::Added(..) | Event::Unsplit(_) => {}
+                    Event::Added(..) => {}
                 }
                 Ok(())
             })?;
@@ -214,11 +226,11 @@ impl<'t> Encoder<'t> {
     }
 
     #[inline(always)]
-    fn context<'a>(&self, options: &'a Options) -> Context<'a>
+    fn call<'a>(&self, options: &'a Options) -> Call<'a>
     where
         't: 'a,
     {
-        Context {
+        Call {
             tokenizer: self.tokenizer,
             options,
             interrupted: self.interrupted,
@@ -228,9 +240,9 @@ impl<'t> Encoder<'t> {
     }
 
     #[inline(always)]
-    fn worker(&mut self) -> &mut Worker {
+    fn workspace(&mut self) -> &mut Workspace {
         match self.pooled.as_deref_mut().unwrap_or(&mut self.own) {
-            Some(worker) => worker,
+            Some(workspace) => workspace,
             slot => slot.insert(Box::default()),
         }
     }

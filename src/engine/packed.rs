@@ -6,10 +6,11 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::base::simd::Vector;
 
-/// Ids are read and written in blocks of this many, so that their number is no branch.
+/// Ids are read and written in blocks of this many, so that no branch depends on their number.
 pub const BLOCK: usize = 8;
 
-/// The last byte is the number of ids, or one of the tags below.
+/// A slot: up to seven ids, or a [`Reference`]. The last byte is the number of ids, or else one of
+/// the tags below.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C, align(16))]
 pub struct Packed([u8; 16]);
@@ -19,14 +20,16 @@ const ASIDE: u8 = 0x81;
 const IN_CONTEXT: u8 = 0x82;
 const ROW_END: u8 = 0x83;
 
-/// What stands in place of ids.
+/// What a slot holds in place of ids.
+#[cfg_attr(test, derive(Clone, Debug, PartialEq))]
 pub enum Reference {
-    /// Ids in the cache's arena, and the length of the span that follows them there.
+    /// Ids in the cache's arena, and the length of the span's bytes, which follow them there.
     InArena(Range<usize>, usize),
-    /// Ids that the cache does not hold.
+    /// Ids that the cache does not hold, as a range of `Misses::ids`.
     Aside(Range<usize>),
-    /// A span whose ids depend on its place.
+    /// The index of a span whose ids depend on its place, and must come from the model.
     InContext(usize),
+    /// No ids: a text of a batch ends here.
     RowEnd,
 }
 
@@ -37,6 +40,13 @@ pub enum Width {
     Narrow,
     /// 24 of 32, so that four fit.
     Wide,
+}
+
+impl Width {
+    /// The narrowest that holds every id below `bound`.
+    pub fn for_ids_below(bound: u32) -> Self {
+        if bound <= 1 << 16 { Self::Narrow } else { Self::Wide }
+    }
 }
 
 impl From<Reference> for Packed {
@@ -84,6 +94,7 @@ impl Packed {
         (count < BLOCK).then_some((block, count))
     }
 
+    /// The reference, unless the slot holds ids.
     #[inline(always)]
     pub fn reference(&self) -> Option<Reference> {
         let [start, end, more, _] = bytemuck::cast::<_, [u32; 4]>(self.0).map(|word| word as usize);
@@ -103,14 +114,73 @@ impl Packed {
 #[allow(unsafe_code)]
 pub fn unpack<B: Vector>(width: Width, items: &[Packed], out: &mut Vec<u32>) -> usize {
     let room = out.spare_capacity_mut()[..items.len() * BLOCK].as_mut_ptr();
-    let (mut taken, mut written) = (0, 0);
+    let mut taken = 0;
+    let mut written = 0;
     while let Some((block, count)) = items.get(taken).and_then(|item| item.ids::<B>(width)) {
         let most = if width == Width::Narrow { BLOCK } else { 4 };
         // SAFETY: no item moves `written` on by more than a block, so this one is within `room`.
         unsafe { room.add(written).copy_from_nonoverlapping(block.as_ptr().cast(), most) };
-        (taken, written) = (taken + 1, written + count);
+        taken += 1;
+        written += count;
     }
     // SAFETY: each write began where the ids before it ended, and held all of its item's ids.
     unsafe { out.set_len(out.len() + written) };
     taken
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::simd::{Backend, Kernel};
+
+    /// What [`unpack`] makes of some slots: the ids, and how many slots it took.
+    struct Unpack<'a>(Width, &'a [Packed]);
+
+    impl Kernel for Unpack<'_> {
+        type Output = (Vec<u32>, usize);
+
+        fn run<B: Vector>(self) -> Self::Output {
+            let Self(width, slots) = self;
+            let mut ids = Vec::with_capacity(slots.len() * BLOCK);
+            let taken = unpack::<B>(width, slots, &mut ids);
+            (ids, taken)
+        }
+    }
+
+    #[test]
+    fn ids_come_back_as_long_as_they_fit() {
+        for (width, most, highest) in [(Width::Narrow, 7, 0xFFFF), (Width::Wide, 4, 0xFF_FFFF)] {
+            let block: [u32; BLOCK] = std::array::from_fn(|i| highest - i as u32);
+            let slots: Vec<_> =
+                (0..=most).map(|count| Packed::new(width, &block, count).unwrap()).collect();
+            let expected = (0..=most).flat_map(|count| block[..count].to_vec()).collect();
+            assert_eq!(Backend::chosen().run(Unpack(width, &slots)), (expected, slots.len()));
+            assert!(slots.iter().all(|slot| slot.reference().is_none()));
+            assert!(Packed::new(width, &block, most + 1).is_none());
+        }
+    }
+
+    #[test]
+    fn a_reference_comes_back_and_stops_the_unpacking() {
+        let ids = Packed::new(Width::Narrow, &[5; BLOCK], 2).unwrap();
+        for reference in [
+            Reference::InArena(3..70_000, 255),
+            Reference::Aside(1..9),
+            Reference::InContext(1 << 20),
+            Reference::RowEnd,
+        ] {
+            let slot = Packed::from(reference.clone());
+            assert_eq!(slot.reference(), Some(reference));
+            assert_eq!(
+                Backend::chosen().run(Unpack(Width::Narrow, &[ids, slot, ids])),
+                (vec![5, 5], 1)
+            );
+        }
+    }
+
+    #[test]
+    fn the_narrow_width_ends_at_16_bits() {
+        assert!(Width::for_ids_below(1 << 16) == Width::Narrow);
+        assert!(Width::for_ids_below((1 << 16) + 1) == Width::Wide);
+    }
 }

@@ -1,22 +1,25 @@
 //! From a window of text to added tokens and spans: all that comes before the cache.
+//!
+//! The window is converted to UTF-8 and split at raw added tokens. The text between those is
+//! normalized, split at normalized added tokens, and pre-tokenized.
 
-use super::added::{Found, Special};
-use super::marked::Gap;
-use super::{Part, Tokenizer};
+use super::added::{Found, MarkGap};
+use super::pipeline::Pipeline;
+use super::{Part, Special, Tokenizer};
 use crate::base::memory::reserve;
 use crate::pipeline::normalize;
 use crate::pipeline::pretokenize::Pieces;
 use crate::pipeline::pretokenize::fast::Spans;
-use crate::spec::{AddedToken, ModelSpec};
+use crate::spec::AddedToken;
 use crate::text::edges::{Edges, Start};
 use crate::text::origins::{Origin, TrackedStr};
 use crate::vocab::adjacency::Adjacency;
 use crate::{Error, Result};
 
-/// Positions in a window are 32-bit, with room for normalizing to lengthen it.
+/// The longest window, in units. Positions in it are 32-bit, and normalizing may lengthen it.
 const MAX_WINDOW: usize = 1 << 29;
-/// Text with safe cuts in it gives shorter windows than this, in units. The memory for a longer
-/// one is asked for in ways that can fail, and is not kept.
+/// Only text without safe cuts gives a longer window than this, in units. Memory for such a
+/// window is asked for in ways that can fail, and is freed after the call.
 const LONG_WINDOW: usize = 32 << 10;
 /// The same for a window's normalized text, in bytes.
 const LONG_TEXT: usize = 96 << 10;
@@ -29,6 +32,7 @@ pub fn check_positions(characters: usize) -> Result<()> {
     }
 }
 
+/// The buffers of the steps, which are reused from window to window.
 #[derive(Default)]
 pub struct Preparer {
     utf8: Vec<u8>,
@@ -37,61 +41,60 @@ pub struct Preparer {
     pieces: Pieces,
     spans: Spans,
     /// A long window has grown these buffers.
-    pub swollen: bool,
+    pub oversized: bool,
 }
 
+/// What a window turns into, in the order of the text.
 pub enum Event<'a> {
+    /// An added token, and the text that it matched.
     Added(&'a AddedToken, TrackedStr<'a>),
+    /// The spans of the text between added tokens.
     Spans(&'a Spans, Edges),
-    /// All of the window, for a dictionary.
-    Unsplit(TrackedStr<'a>),
+
     /// Bytes that are not UTF-8, which are a piece of their own.
     Invalid(&'a [u8]),
 }
 
+/// The steps to take a window through, and what the call asks of them.
 #[derive(Clone, Copy)]
-pub struct Request<'a> {
+pub struct PrepareOptions<'a> {
     pub tokenizer: &'a Tokenizer,
+    pub pipeline: &'a Pipeline,
     pub special: &'a Special,
-    /// Where pieces may be cut into spans.
+    /// Tells where pieces may be cut into spans. Without it, each piece is one span.
     pub adjacency: Option<&'a Adjacency>,
-    pub gap: Option<&'a Gap<'a>>,
+    pub gap: Option<&'a MarkGap<'a>>,
+    /// Track origins.
     pub offsets: bool,
 }
 
 impl Preparer {
-    /// `position` counts the characters before the window, while origins are tracked.
+    /// Hands `visit` the added tokens and spans of `window`. `position` counts the characters
+    /// before the window, while origins are tracked.
     #[inline(always)]
     pub fn run(
         &mut self,
-        request: Request,
+        options: PrepareOptions,
         window: Part,
         position: &mut u32,
         visit: &mut impl FnMut(Event) -> Result<()>,
     ) -> Result<()> {
-        let Request { tokenizer, special, gap, .. } = request;
+        let PrepareOptions { tokenizer, pipeline, special, gap, .. } = options;
         if window.text.len() > LONG_WINDOW {
             self.admit_long(window)?;
         }
         let text = match window.text.to_str(&mut self.utf8) {
             Ok(text) => text,
-            Err(bytes) => return self.run_invalid(request, bytes, window.edges, position, visit),
+            Err(bytes) => return self.run_invalid(options, bytes, window.edges, position, visit),
         };
-        let at_start = window.edges.start.starts_segment() && gap.is_none_or(Gap::starts_the_text);
+        let at_start =
+            window.edges.start.starts_segment() && gap.is_none_or(MarkGap::starts_the_text);
         self.origins.clear();
-        if request.offsets
-            || matches!(special, Special::Within(_))
-            || at_start && tokenizer.asks_for_first
-        {
-            check_positions(*position as usize + window.text.len())?;
-            reserve(&mut self.origins, text.len())?;
-            *position = window.text.origins(text, *position, &mut self.origins);
+        if options.offsets || at_start && pipeline.needs_first_origins {
+            track_origins(window, text, position, &mut self.origins)?;
         }
         let whole = TrackedStr { text, origins: &self.origins };
-        if let ModelSpec::Dictionary(_) = tokenizer.spec.model {
-            return visit(Event::Unsplit(whole));
-        }
-        let Self { pieces, spans, swollen, .. } = self;
+        let Self { pieces, spans, oversized, .. } = self;
         tokenizer.added.raw.split(
             whole,
             window.edges,
@@ -105,7 +108,7 @@ impl Preparer {
                     }
                     Found::Text(view, edges) => {
                         let normalized =
-                            tokenizer.normalizers.apply(view, edges, &mut self.normalized)?;
+                            pipeline.normalizers.apply(view, edges, &mut self.normalized)?;
                         (gap.map_or(normalized, |gap| gap.trim(view.text, normalized)), edges)
                     }
                 };
@@ -119,6 +122,7 @@ impl Preparer {
                             Found::Token(token, view) => return visit(Event::Added(token, view)),
                             Found::Text(view, edges) => (view, edges),
                         };
+                        // Whether this stretch starts at the caller's first character.
                         let is_first = at_start
                             && view
                                 .origins
@@ -127,14 +131,14 @@ impl Preparer {
                                     origin[0] == 0
                                 });
                         if view.text.len() > LONG_TEXT {
-                            *swollen = true;
-                            tokenizer.scanner.map_or(Ok(()), |_| spans.reserve(view))?;
+                            *oversized = true;
+                            pipeline.scanner.map_or(Ok(()), |_| spans.reserve(view))?;
                         }
-                        if !tokenizer.scanner.as_ref().is_some_and(
+                        if !pipeline.scanner.as_ref().is_some_and(
                             #[inline(always)]
-                            |scanner| scanner.scan(view, edges, is_first, request.adjacency, spans),
+                            |scanner| scanner.scan(view, edges, is_first, options.adjacency, spans),
                         ) {
-                            tokenizer.pre_tokenizers.split(view, edges, pieces)?;
+                            pipeline.pre_tokenizers.split(view, edges, pieces)?;
                             spans.adopt(pieces, edges)?;
                         }
                         visit(Event::Spans(spans, edges))
@@ -144,21 +148,42 @@ impl Preparer {
         )
     }
 
+    /// The whole of `window` as UTF-8, for a dictionary, with its origins if `offsets` is set.
+    #[inline(always)]
+    pub fn unsplit<'a>(
+        &'a mut self,
+        window: Part<'a>,
+        offsets: bool,
+        position: &mut u32,
+    ) -> Result<TrackedStr<'a>> {
+        if window.text.len() > LONG_WINDOW {
+            self.admit_long(window)?;
+        }
+        let text = window.text.to_str(&mut self.utf8).map_err(not_utf8)?;
+        self.origins.clear();
+        if offsets {
+            track_origins(window, text, position, &mut self.origins)?;
+        }
+        Ok(TrackedStr { text, origins: &self.origins })
+    }
+
+    /// Refuses a window that is too long, or else makes room for it.
     #[cold]
     fn admit_long(&mut self, window: Part) -> Result<()> {
         if window.text.len() > MAX_WINDOW {
             let what = "a stretch of text with no safe cut in it";
             return Err(Error::limit(what, "512 Mi characters"));
         }
-        self.swollen = true;
+        self.oversized = true;
         window.text.reserve_utf8(&mut self.utf8)
     }
 
+    /// As [`Preparer::run`], for a window with bytes that are not UTF-8. They divide it into parts.
     #[cold]
     #[inline(never)]
     fn run_invalid(
         &mut self,
-        request: Request,
+        options: PrepareOptions,
         bytes: &[u8],
         edges: Edges,
         position: &mut u32,
@@ -168,7 +193,7 @@ impl Preparer {
         for chunk in bytes.utf8_chunks() {
             let open_end = edges.open_end || !chunk.invalid().is_empty();
             let valid = Part { text: chunk.valid().into(), edges: Edges { start, open_end } };
-            self.run(request, valid, position, &mut visit)?;
+            self.run(options, valid, position, &mut visit)?;
             if !chunk.invalid().is_empty() {
                 visit(Event::Invalid(chunk.invalid()))?;
             }
@@ -176,4 +201,27 @@ impl Preparer {
         }
         Ok(())
     }
+}
+
+/// Appends the origins of `text`, which is `window` as UTF-8, and moves `position` past it.
+#[inline(always)]
+fn track_origins(
+    window: Part,
+    text: &str,
+    position: &mut u32,
+    origins: &mut Vec<Origin>,
+) -> Result<()> {
+    check_positions(*position as usize + window.text.len())?;
+    reserve(origins, text.len())?;
+    *position = window.text.origins(text, *position, origins);
+    Ok(())
+}
+
+/// The error for a dictionary's text that is not UTF-8. It shows the first bytes at fault.
+#[cold]
+fn not_utf8(text: &[u8]) -> Error {
+    let bytes = text.utf8_chunks().next().map_or(text, |chunk| chunk.invalid());
+    Error::Invalid(format!(
+        "the bytes {bytes:02x?} are not UTF-8, and a dictionary matches only text"
+    ))
 }

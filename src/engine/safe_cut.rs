@@ -4,6 +4,8 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Tokenizer;
+use super::pipeline::Pipeline;
+use super::tokenizer::Method;
 use crate::base::lazy::Once;
 use crate::pipeline::pretokenize::CutVerdict;
 use crate::spec::ModelSpec;
@@ -18,12 +20,15 @@ pub struct Part<'a> {
 }
 
 impl<'a> Part<'a> {
+    /// All of a text.
     pub fn whole(text: Text<'a>) -> Self {
         Self { text, edges: Edges::default() }
     }
 
+    /// The parts before and after `cut`.
     pub fn split_at(self, cut: Cut) -> (Self, Self) {
-        let (head, tail) = (self.text.slice(0..cut.at), self.text.slice(cut.at..self.text.len()));
+        let head = self.text.slice(0..cut.at);
+        let tail = self.text.slice(cut.at..self.text.len());
         (
             Self { text: head, edges: Edges { open_end: true, ..self.edges } },
             Self { text: tail, edges: Edges { start: cut.start, ..self.edges } },
@@ -31,17 +36,19 @@ impl<'a> Part<'a> {
     }
 }
 
+/// A safe cut.
 #[derive(Clone, Copy, Debug)]
 pub struct Cut {
+    /// In units of the text.
     pub at: usize,
     /// How the text after the cut starts.
     pub start: Start,
 }
 
-/// What the half after a cut may need from the half before.
+/// How the halves of a cut will be encoded, which decides what may pass from one to the other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
-    /// Nothing, so that different threads can take them.
+    /// Apart, as by different threads. Nothing passes between them.
     Any,
     /// One encoder takes them in turn, carrying over a running score or an open UNK.
     InTurn,
@@ -50,9 +57,24 @@ pub enum Order {
     Sampling,
 }
 
-/// Pairs of characters that are never cut between, so that a text with no cut is quick to cross.
+/// Remembers pairs of characters that were found to have no cut between them, so that a text with
+/// no cuts is quick to search. A wrong entry only passes over a cut.
 #[derive(Default)]
-pub(super) struct Hopeless(Once<Box<[AtomicU64]>>);
+pub(super) struct UncuttablePairs {
+    slots: Once<Box<[AtomicU64]>>,
+}
+
+impl UncuttablePairs {
+    /// The slot for a pair under `order`, and the key that marks it as that pair's. No key is 0.
+    #[inline]
+    fn slot(&self, a: char, b: char, order: Order) -> (&AtomicU64, u64) {
+        const SLOT_BITS: u32 = 12;
+        const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
+        let key = 1 << 63 | (order as u64) << 48 | (a as u64) << 24 | b as u64;
+        let slots = self.slots.get_or_init(|| bytemuck::zeroed_slice_box(1 << SLOT_BITS));
+        (&slots[(key.wrapping_mul(GOLDEN_RATIO) >> (64 - SLOT_BITS)) as usize], key)
+    }
+}
 
 impl Tokenizer {
     /// `part` in parts of at least `size` units, and not much more where the text has cuts.
@@ -78,15 +100,17 @@ impl Tokenizer {
         )
     }
 
+    /// A safe cut soon after `size` units, though not always the first.
     #[inline(never)]
     fn cut_from(&self, text: Text, size: usize, order: Order) -> Option<Cut> {
+        /// How many places in a row are tried.
         const SAMPLE: usize = 256;
         if order == Order::Sampling {
             return self.cut_by_characters(text, size);
         }
         // A last part far smaller than the others would not repay its cut.
         let last = text.len().saturating_sub(size / 4);
-        // Any cut will do, so in a text that seems to have none the search thins out.
+        // Any cut will do, so the longer the search fails, the more text it skips between samples.
         let samples = (0..)
             .map(|round: usize| size + round * SAMPLE * round.min(16))
             .take_while(|&from| from < last);
@@ -94,8 +118,8 @@ impl Tokenizer {
         places.find_map(|at| self.cut_after(text, at, order))
     }
 
-    /// The first safe cut after `size` characters. It leaves out `Hopeless`, which remembers
-    /// other texts.
+    /// The first safe cut after `size` characters. It does not consult [`UncuttablePairs`], which
+    /// depends on the texts that came before.
     fn cut_by_characters(&self, text: Text, size: usize) -> Option<Cut> {
         let characters = (0..text.len()).filter_map(|at| text.char_at(at));
         characters.skip(size).find_map(|(a, at)| {
@@ -113,12 +137,9 @@ impl Tokenizer {
     /// The cut after the character at `at`, if the two characters after it show it to be safe.
     #[inline]
     fn cut_after(&self, text: Text, at: usize, order: Order) -> Option<Cut> {
-        const SLOT_BITS: u32 = 12;
         let (a, at) = text.char_at(at)?;
         let (b, next) = text.char_at(at)?;
-        let key = 1 << 63 | (order as u64) << 48 | (a as u64) << 24 | b as u64;
-        let slots = self.hopeless.0.get_or_init(|| bytemuck::zeroed_slice_box(1 << SLOT_BITS));
-        let slot = &slots[(key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - SLOT_BITS)) as usize];
+        let (slot, key) = self.uncuttable.slot(a, b, order);
         if slot.load(Relaxed) == key {
             return None;
         }
@@ -130,42 +151,56 @@ impl Tokenizer {
         Some(Cut { at, start: start? })
     }
 
+    /// If a cut between `a` and `b` is safe where `c` follows, how the text after it starts.
     fn judge(&self, a: char, b: char, c: char, order: Order) -> Option<Start> {
-        if let ModelSpec::Dictionary(dictionary) = &self.spec.model {
-            let safe = if order == Order::Any {
-                dictionary.is_safe_cut(a, b)
-            } else {
-                !dictionary.may_join(a, b)
-            };
-            return safe.then_some(Start::InsidePiece);
+        match &self.method {
+            Method::Pipeline(pipeline) => self.judge_steps(pipeline, [a, b, c], order),
+            Method::Dictionary(dictionary) => {
+                let safe = match order {
+                    Order::Any => dictionary.is_safe_cut(a, b),
+                    // An UNK that is open at the cut is carried over.
+                    Order::InTurn | Order::Sampling => !dictionary.may_join(a, b),
+                };
+                safe.then_some(Start::InsidePiece)
+            }
         }
+    }
+
+    /// Asks each step in turn. Normalizing may leave several pairs of characters at the cut, and the
+    /// later steps must give one verdict for them all.
+    fn judge_steps(
+        &self,
+        pipeline: &Pipeline,
+        [a, b, c]: [char; 3],
+        order: Order,
+    ) -> Option<Start> {
         if self.added.raw.disturbed_by_cut(a, b, Some(c)) {
             return None;
         }
         let c_normalized = self.spec.normalizers.is_empty().then_some(c);
-        let mut verdicts =
-            self.normalizers.judge_cut(a, b, c)?.into_iter().map(|[a, b]| {
-                match self.pre_tokenizers.judge_cut(a, b) {
-                    _ if self.added.normalized.disturbed_by_cut(a, b, c_normalized) => None,
-                    CutVerdict::Unsafe => None,
-                    CutVerdict::Between(start) => Some(start),
-                    CutVerdict::Inside([a, b])
-                        if self
-                            .scanner
-                            .is_some_and(|scanner| scanner.isolates(a) || scanner.isolates(b)) =>
-                    {
-                        Some(Start::NEW_PIECE)
-                    }
-                    CutVerdict::Inside([a, b]) => {
-                        self.can_cut_piece(a, b, order).then_some(Start::InsidePiece)
-                    }
+        let mut verdicts = pipeline.normalizers.judge_cut(a, b, c)?.into_iter().map(|[a, b]| {
+            match pipeline.pre_tokenizers.judge_cut(a, b) {
+                _ if self.added.normalized.disturbed_by_cut(a, b, c_normalized) => None,
+                CutVerdict::Unsafe => None,
+                CutVerdict::Between(start) => Some(start),
+                CutVerdict::Inside([a, b])
+                    if pipeline
+                        .scanner
+                        .is_some_and(|scanner| scanner.isolates(a) || scanner.isolates(b)) =>
+                {
+                    Some(Start::NEW_PIECE)
                 }
-            });
+                CutVerdict::Inside([a, b]) => {
+                    self.can_cut_piece(pipeline, a, b, order).then_some(Start::InsidePiece)
+                }
+            }
+        });
         let first = verdicts.next()?;
         verdicts.all(|verdict| verdict == first).then_some(first?)
     }
 
-    fn can_cut_piece(&self, a: char, b: char, order: Order) -> bool {
+    /// Whether the model gives the same tokens for a piece that is cut between `a` and `b`.
+    fn can_cut_piece(&self, pipeline: &Pipeline, a: char, b: char, order: Order) -> bool {
         let halves_stand_alone = match &self.spec.model {
             // A half that happens to be a token would be looked up whole.
             ModelSpec::Bpe(bpe) => !bpe.ignore_merges,
@@ -173,6 +208,6 @@ impl Tokenizer {
             _ => order == Order::InTurn,
         };
         halves_stand_alone
-            && self.model.adjacency.as_ref().is_some_and(|adjacency| !adjacency.may_join(a, b))
+            && pipeline.model.adjacency.as_ref().is_some_and(|adjacency| !adjacency.may_join(a, b))
     }
 }

@@ -5,7 +5,7 @@ use crate::base::memory::reserve;
 use crate::base::parallel::Control;
 use crate::base::unicode::is_continuation;
 use crate::engine::{CarryOver, Cut, Options, Order, Part, Tokenizer};
-use crate::spec::ModelSpec;
+
 use crate::text::Text;
 use crate::text::edges::{Edges, Start};
 use crate::vocab::dictionary::{Dictionary, SHORT, Scan, Strategy, Tally};
@@ -14,14 +14,16 @@ use crate::vocab::dictionary::{Dictionary, SHORT, Scan, Strategy, Tally};
 #[derive(Clone, Debug, Default)]
 pub struct EncodeStream {
     options: Options,
-    held: Held,
+    /// The text after the last cut, as UTF-8.
+    held: HeldBytes,
     /// A feed of a Python string ended in the first half of a surrogate pair.
-    half: Option<u16>,
-    /// No cut follows a character that starts before this in `held`.
+    high_surrogate: Option<u16>,
+    /// How many bytes of `held` have been searched for a cut in vain.
     searched: usize,
     /// How the text in `held` starts.
     start: Start,
-    progress: CarryOver,
+    carry: CarryOver,
+    /// How many ids `feed` has given, and the last of them.
     emitted: usize,
     last_id: Option<u32>,
     /// What a dictionary has learned of `held`, for cutting it and for counting it.
@@ -36,7 +38,8 @@ impl EncodeStream {
         Self { options, ..Self::default() }
     }
 
-    /// Appends the ids that `feed` decides. After an error the stream is as it was.
+    /// Takes more text, and appends the ids that no later text can change. After an error the
+    /// stream is as it was.
     pub fn feed(
         &mut self,
         tokenizer: &Tokenizer,
@@ -46,23 +49,27 @@ impl EncodeStream {
     ) -> Result<()> {
         // A cut is judged by three characters, of up to four bytes each.
         const JUDGED: usize = 12;
-        let before = (self.held.len(), self.half);
+        let held_before = self.held.len();
+        let surrogate_before = self.high_surrogate;
         self.hold(feed)?;
         let mut scan = self.scan;
-        let cut = match &tokenizer.spec().model {
-            ModelSpec::Dictionary(dictionary) => self.settle(dictionary, &mut scan),
-            _ => tokenizer.last_cut(Text::Bytes(self.held.bytes()), self.searched, Order::InTurn),
+        let cut = match tokenizer.dictionary() {
+            Some(dictionary) => self.settle(dictionary, &mut scan),
+            None => {
+                tokenizer.last_cut(Text::Bytes(self.held.bytes()), self.searched, Order::InTurn)
+            }
         };
         if let Some(cut) = cut {
             let head = self.part(self.held.bytes()).split_at(cut).0;
-            let (mut encoder, first) = (tokenizer.encoder().under(control), out.len());
-            let mut progress = self.progress.clone();
-            if let Err(error) = encoder.encode_part(head, &mut progress, &self.options, out) {
-                self.held.truncate(before.0);
-                self.half = before.1;
+            let mut encoder = tokenizer.encoder().under(control);
+            let first = out.len();
+            let mut carry = self.carry.clone();
+            if let Err(error) = encoder.encode_part(head, &mut carry, &self.options, out) {
+                self.held.truncate(held_before);
+                self.high_surrogate = surrogate_before;
                 return Err(error);
             }
-            self.progress = progress;
+            self.carry = carry;
             self.start = cut.start;
             self.emitted += out.len() - first;
             self.last_id = out[first..].last().copied().or(self.last_id);
@@ -74,6 +81,7 @@ impl EncodeStream {
         Ok(())
     }
 
+    /// The cut up to which a dictionary's words are decided, whatever follows.
     fn settle(&mut self, dictionary: &Dictionary, scan: &mut Scan) -> Option<Cut> {
         let at = match self.held.characters() {
             Some(text) => dictionary.settle(text, scan),
@@ -88,18 +96,18 @@ impl EncodeStream {
         let mut held = Vec::new();
         reserve(&mut held, self.held.len() + '\u{FFFD}'.len_utf8())?;
         held.extend_from_slice(self.held.bytes());
-        held.extend(self.half.map_or("", |_| "\u{FFFD}").bytes());
+        held.extend(self.high_surrogate.map_or("", |_| "\u{FFFD}").bytes());
         let mut encoder = tokenizer.encoder().under(control);
-        encoder.encode_part(self.part(&held), &mut self.progress.clone(), &self.options, out)
+        encoder.encode_part(self.part(&held), &mut self.carry.clone(), &self.options, out)
     }
 
     /// The number of ids in all, if the text ends here.
     pub fn count(&mut self, tokenizer: &Tokenizer, control: Control) -> Result<usize> {
         let pending = self.held.len();
-        if let ModelSpec::Dictionary(dictionary) = &tokenizer.spec().model
+        if let Some(dictionary) = tokenizer.dictionary()
             && dictionary.rules().strategy != Strategy::Longest
             && pending > SHORT
-            && self.half.is_none()
+            && self.high_surrogate.is_none()
             && let Some(text) = self.held.characters().filter(|text| text.len() == pending)
         {
             let in_unk = self.last_id == Some(dictionary.unk());
@@ -121,6 +129,7 @@ impl EncodeStream {
         self.held.len()
     }
 
+    /// Forgets the text, and keeps the options.
     pub fn reset(&mut self) {
         *self = Self::new(std::mem::take(&mut self.options));
     }
@@ -130,11 +139,13 @@ impl EncodeStream {
         Part { text: Text::Bytes(bytes), edges }
     }
 
+    /// Appends `feed` to the held text. A surrogate pair that two feeds share is put together.
     fn hold(&mut self, mut feed: Text) -> Result<()> {
         // All the room comes first, so that a failure changes nothing.
         let mut utf8 = Vec::new();
         feed.reserve_utf8(&mut utf8)?;
         reserve(&mut self.held.buffer, utf8.capacity().max(feed.len()) + char::MAX.len_utf8())?;
+        // The unit at `at`, if it is in the block of surrogates that starts at `first`.
         let surrogate = |text: Text, at: usize, first: u32| {
             let unit = match text {
                 Text::Ucs2(units) => *units.get(at)? as u32,
@@ -143,14 +154,14 @@ impl EncodeStream {
             };
             (unit & !0x3FF == first).then_some(unit as u16)
         };
-        if let Some(high) = self.half.take_if(|_| !feed.is_empty()) {
+        if let Some(high) = self.high_surrogate.take_if(|_| !feed.is_empty()) {
             let low = surrogate(feed, 0, 0xDC00);
             let pair: Vec<_> = [high].into_iter().chain(low).collect();
             self.held.push(String::from_utf16_lossy(&pair).as_bytes());
             feed = feed.slice(pair.len() - 1..feed.len());
         }
         if let Some(high) = surrogate(feed, feed.len().wrapping_sub(1), 0xD800) {
-            self.half = Some(high);
+            self.high_surrogate = Some(high);
             feed = feed.slice(0..feed.len() - 1);
         }
         match feed {
@@ -165,14 +176,15 @@ impl EncodeStream {
 
 /// A queue of bytes, each of which is moved and checked as UTF-8 only a few times.
 #[derive(Clone, Debug, Default)]
-struct Held {
+struct HeldBytes {
     buffer: Vec<u8>,
+    /// The bytes of `buffer` before this have been dropped.
     start: usize,
     /// The first this many of `bytes()` are known to be UTF-8.
     valid: usize,
 }
 
-impl Held {
+impl HeldBytes {
     fn bytes(&self) -> &[u8] {
         &self.buffer[self.start..]
     }

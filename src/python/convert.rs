@@ -187,5 +187,5 @@ fn special_set(tokenizer: &Tokenizer, special: &Bound<PyAny>) -> PyResult<Specia
         tokens.push((token.id, token.content.clone()));
     }
     tokens.sort_unstable();
-    Ok(Special::Named(tokens))
+    Ok(Special::Only(tokens))
 }

@@ -11,7 +11,7 @@ use super::{PyTokenizer, arrays, detached, gil, ints};
 use crate::base::parallel::Control;
 use crate::engine::Mark;
 use crate::jobs::batch::weight;
-use crate::{Options, Result, Special, Text};
+use crate::{Options, Result, Text};
 
 /// Below this many units a call takes less time than getting the GIL back can.
 pub const KEEP_GIL: usize = 32 << 10;
@@ -56,7 +56,7 @@ impl PyTokenizer {
     fn counting(&self, options: Options, limit: Option<i64>) -> Result<(Options, usize)> {
         let past =
             limit.map(|limit| convert::size("limit", limit)).transpose()?.map(|limit| limit + 1);
-        let frame = self.inner.frame(&options).map(<[_]>::len).iter().sum();
+        let frame = self.inner.template_len(&options);
         let max_length =
             [options.max_length, past.map(|past| past.max(frame))].into_iter().flatten().min();
         Ok((Options { max_length, ..options }, past.unwrap_or(usize::MAX)))
@@ -82,21 +82,6 @@ impl PyTokenizer {
     ) -> PyResult<Bound<'py, PyList>> {
         let mut options = options(&self.inner, add_special_tokens, special, max_length)?;
         options.sampling = sampling(sample, seed);
-        self.encode_to_list(text.py(), convert::text(text)?, &options)
-    }
-
-    /// The ids of `text`, where special tokens count only within the `trusted` (start, end) ranges.
-    #[pyo3(signature = (text, trusted, *, add_special_tokens, max_length=None))]
-    fn _encode_trusted<'py>(
-        &self,
-        text: &Bound<'py, PyString>,
-        trusted: Vec<(u32, u32)>,
-        #[pyo3(from_py_with = keyword::add_special_tokens)] add_special_tokens: bool,
-        #[pyo3(from_py_with = keyword::max_length)] max_length: Option<i64>,
-    ) -> PyResult<Bound<'py, PyList>> {
-        let mut options = options(&self.inner, add_special_tokens, None, max_length)?;
-        options.special =
-            Special::Within(trusted.into_iter().map(|(start, end)| start..end).collect());
         self.encode_to_list(text.py(), convert::text(text)?, &options)
     }
 

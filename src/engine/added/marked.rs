@@ -5,10 +5,9 @@
 
 use std::ops::Range;
 
-use super::encode_loop::{CarryOver, EncodeLoop};
-use super::miss::Context;
-use super::{Options, Part, Special, Tokenizer};
-use crate::pipeline::model::unigram::past_user_defined;
+use crate::engine::call::Call;
+use crate::engine::encode_loop::{CarryOver, EncodeLoop};
+use crate::engine::{Options, Part, Special, Tokenizer};
 use crate::pipeline::normalize::NormalizeScratch;
 use crate::spec::AddedToken;
 use crate::text::Text;
@@ -25,7 +24,7 @@ pub struct Mark {
 
 /// The text between two marks, or between a mark and an end of the text.
 #[derive(Clone, Copy)]
-pub struct Gap<'a> {
+pub struct MarkGap<'a> {
     text: &'a str,
     before: Option<&'a Neighbour<'a>>,
     after: Option<&'a Neighbour<'a>>,
@@ -36,7 +35,7 @@ pub struct Gap<'a> {
 /// A marked token, as the gap beside it sees it.
 struct Neighbour<'a> {
     token: &'a AddedToken,
-    /// It is matched in the output of normalizers, which therefore see no end of a text beside it.
+    /// It is matched after normalizing, so normalizers see no end of a text beside it.
     is_normalized: bool,
     /// How the text after it starts.
     next_start: Start,
@@ -59,24 +58,27 @@ impl<'a> Neighbour<'a> {
         };
         let mut neighbour =
             Self { token, is_normalized, next_start, lead: "".into(), trail: "".into() };
-        if is_normalized {
+        if is_normalized && let Some(pipeline) = tokenizer.pipeline() {
             let content = TrackedStr::untracked(&token.content);
             let inside = Edges { start: Start::NEW_PIECE, open_end: true };
-            let core = tokenizer.normalizers.apply(content, inside, scratch)?.text.to_owned();
-            let alone = tokenizer.normalizers.apply(content, Edges::default(), scratch)?.text;
+            let core = pipeline.normalizers.apply(content, inside, scratch)?.text.to_owned();
+            let alone = pipeline.normalizers.apply(content, Edges::default(), scratch)?.text;
             if let Some((lead, trail)) = alone.rsplit_once(&core) {
-                (neighbour.lead, neighbour.trail) = (lead.into(), trail.into());
+                neighbour.lead = lead.into();
+                neighbour.trail = trail.into();
             }
         }
         Ok(neighbour)
     }
 
+    /// Whether the steps see the text go on across this token.
     fn is_inside_text(&self) -> bool {
         self.is_normalized || self.token.inline
     }
 }
 
-impl<'a> Gap<'a> {
+impl<'a> MarkGap<'a> {
+    /// The gap over `text`, less the spaces that raw tokens beside it strip.
     fn new(text: &'a str, before: Option<&'a Neighbour>, after: Option<&'a Neighbour>) -> Self {
         let mut gap = Self { text, before, after, uncached: false };
         if before.is_some_and(|mark| !mark.is_normalized && mark.token.rstrip) {
@@ -88,6 +90,7 @@ impl<'a> Gap<'a> {
         gap
     }
 
+    /// The text to encode, with its edges.
     fn part(&self) -> Part<'a> {
         let edges = Edges {
             start: self.before.map_or(Start::Segment, |mark| mark.next_start),
@@ -116,8 +119,9 @@ impl<'a> Gap<'a> {
     /// spaces that they strip, and the `▁` that a `Prepend` makes a part of their spelling.
     #[cold]
     pub fn trim<'v>(&self, source: &str, view: TrackedStr<'v>) -> TrackedStr<'v> {
-        let (source, whole) =
-            (source.as_bytes().as_ptr_range(), self.text.as_bytes().as_ptr_range());
+        // Only the windows at the ends of the gap touch a mark.
+        let source = source.as_bytes().as_ptr_range();
+        let whole = self.text.as_bytes().as_ptr_range();
         let mut rest = view.text;
         if let Some(mark) =
             self.before.filter(|mark| mark.is_normalized && source.start == whole.start)
@@ -147,22 +151,23 @@ impl EncodeLoop {
     /// Appends the ids of `text`, in which each of `marks` is its token.
     pub fn encode_marked(
         &mut self,
-        context: Context,
+        call: Call,
         text: Text,
         marks: &[Mark],
         out: &mut Vec<u32>,
     ) -> Result<()> {
         const MARKS_BETWEEN_CHECKS: usize = 1024;
-        let Context { tokenizer, options, interrupted, .. } = context;
-        let options = &tokenizer.sparing_needed(options);
-        let context = Context { options, ..context };
+        let Call { tokenizer, options, interrupted, .. } = call;
+        let options = &tokenizer.sparing_indispensable(options);
+        let call = Call { options, ..call };
         let [opening, closing] = tokenizer.frame(options);
         out.extend(opening);
         let limit = out.len().saturating_add(tokenizer.room(options)?);
         let mut utf8 = Vec::new();
         let mut scratch = NormalizeScratch::default();
-        let mut progress = CarryOver::default();
-        let (mut before, mut start) = (None, 0);
+        let mut carry = CarryOver::default();
+        let mut before = None;
+        let mut start = 0;
         for nth in 0..=marks.len() {
             let range = marks.get(nth).map_or(text.len()..text.len(), |mark| mark.range.clone());
             if range.start < start || range.end < range.start || text.len() < range.end {
@@ -173,41 +178,47 @@ impl EncodeLoop {
             let between = text.slice(start..range.start).to_str(&mut utf8);
             let between =
                 between.map_err(|_| Error::Invalid("a marked text must be UTF-8".into()))?;
-            let gap = Gap::new(between, before.as_ref(), after.as_ref());
-            self.encode_gap(context, gap, &mut progress, limit, out)?;
+            let gap = MarkGap::new(between, before.as_ref(), after.as_ref());
+            self.encode_gap(call, gap, &mut carry, limit, out)?;
             if let Some(Neighbour { token, .. }) = after {
                 out.push(token.id);
-                progress.score = tokenizer.score_after(token, progress.score);
+                if let Some(pipeline) = tokenizer.pipeline() {
+                    carry.score = pipeline.score_after(token, carry.score);
+                }
             }
             if out.len() >= limit {
                 break;
             } else if (nth + 1) % MARKS_BETWEEN_CHECKS == 0 && interrupted() {
                 return Err(Error::Interrupted);
             }
-            (before, start) = (after, range.end);
+            before = after;
+            start = range.end;
         }
         out.truncate(limit);
         out.extend(closing);
         Ok(())
     }
 
+    /// Appends the ids of a gap, until `out` has `limit`.
+    ///
     /// The cache may answer with a guarded token, which other calls are free to yield. That is rare,
     /// so the gap is then encoded again without the cache.
     fn encode_gap(
         &mut self,
-        context: Context,
-        gap: Gap,
-        progress: &mut CarryOver,
+        call: Call,
+        gap: MarkGap,
+        carry: &mut CarryOver,
         limit: usize,
         out: &mut Vec<u32>,
     ) -> Result<()> {
-        let (start, progress_before) = (out.len(), progress.clone());
+        let start = out.len();
+        let carry_before = carry.clone();
         for uncached in [false, true] {
             out.truncate(start);
-            *progress = progress_before.clone();
-            let context = Context { gap: Some(&Gap { uncached, ..gap }), ..context };
-            self.walk(context, gap.part(), progress, limit - start, out, |out| out.len() < limit)?;
-            if !out[start..].iter().any(|&id| context.options.special.guards(id)) {
+            *carry = carry_before.clone();
+            let call = Call { gap: Some(&MarkGap { uncached, ..gap }), ..call };
+            self.walk(call, gap.part(), carry, limit - start, out, |out| out.len() < limit)?;
+            if !out[start..].iter().any(|&id| call.options.special.guards(id)) {
                 break;
             }
         }
@@ -217,21 +228,12 @@ impl EncodeLoop {
 
 impl Tokenizer {
     /// `options` with no guard on the tokens that text would be lost without.
-    fn sparing_needed(&self, options: &Options) -> Options {
+    fn sparing_indispensable(&self, options: &Options) -> Options {
         let mut options = options.clone();
         if let Special::Guarded(ids) = &mut options.special {
-            ids.retain(|id| !self.added.needed.contains(id));
+            ids.retain(|id| !self.added.indispensable.contains(id));
         }
         options
-    }
-
-    /// Unigram's running score after an added token. An inline one counts as a user-defined piece.
-    #[inline(always)]
-    pub(super) fn score_after(&self, token: &AddedToken, score: f64) -> f64 {
-        match token.inline && self.model.summing().is_some() {
-            true => past_user_defined(score, &token.content),
-            false => 0.0,
-        }
     }
 }
 

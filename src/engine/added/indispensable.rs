@@ -13,14 +13,15 @@ use crate::vocab::TokenKind;
 ///
 /// A character that no other token holds is not one of the model's: it was put in the vocabulary to
 /// be a control token, and in text it is unknown like any other.
-pub fn only_spellings(spec: &Spec) -> HashSet<u32> {
-    let (vocab, model) = (&spec.vocab, &spec.model);
+pub fn indispensable_tokens(spec: &Spec) -> HashSet<u32> {
+    let Spec { vocab, model, .. } = spec;
     let (prefix, suffix) = match model {
         ModelSpec::Bpe(model) => (model.prefix.as_bytes(), model.suffix.as_bytes()),
         ModelSpec::WordPiece(model) => (model.prefix.as_bytes(), &[][..]),
         _ => Default::default(),
     };
     let mut needed = HashSet::default();
+    // Added tokens of one character, by that character. Each is needed if another token holds it.
     let mut characters = HashMap::<char, Vec<u32>>::default();
     for id in spec.added.iter().map(|token| token.id) {
         let Some(token) = vocab.get(id).filter(|_| vocab.kind(id) != Some(TokenKind::Control))
@@ -39,6 +40,7 @@ pub fn only_spellings(spec: &Spec) -> HashSet<u32> {
             characters.entry(character).or_default().push(id);
         }
     }
+    // With no UNK to stand for them, or a model of whole words, all are needed.
     if model.unk().is_none() || matches!(model, ModelSpec::WordLevel { .. }) {
         needed.extend(characters.drain().flat_map(|(_, ids)| ids));
     }

@@ -1,6 +1,6 @@
-//! Adding tokens to a tokenizer, so that each can come out of text or is refused.
+//! Adding tokens to a tokenizer. A token that no text could yield is refused.
 
-use super::{Options, Special, Tokenizer};
+use crate::engine::{Options, Special, Tokenizer};
 use crate::pipeline::normalize::{NormalizeScratch, Normalizers};
 use crate::spec::{AddedToken, ModelSpec, NormalizerSpec, PreTokenizerSpec};
 use crate::text::byte_spelling;
@@ -12,9 +12,11 @@ impl Tokenizer {
     /// A tokenizer that also has `tokens`. Their own `normalized` is ignored: it is the one given
     /// here, or else the one that suits each token.
     pub fn with_tokens(&self, tokens: Vec<AddedToken>, normalized: Option<bool>) -> Result<Self> {
-        // This tokenizer's own may leave the padding of ideographs to its scanner.
+        // Compiled afresh, since the pipeline's may leave the padding of ideographs to its scanner.
         let normalizers = Normalizers::new(&self.spec.normalizers)?;
-        let (mut kept, mut marked) = (Vec::new(), Vec::new());
+        let mut kept = Vec::new();
+        // Tokens that are written with a word mark such as `##` or `▁`, each with the text that it means.
+        let mut marked = Vec::new();
         for mut token in tokens {
             let is_literal = token.special || normalized == Some(false);
             if let Some(word) = self.marked_word(&token.content).filter(|_| !is_literal) {
@@ -46,6 +48,7 @@ impl Tokenizer {
                 )));
             }
         }
+        // Each new token must match, and none may hide an old one that did.
         for token in &new.spec.added {
             if !new.is_matched(token)?
                 && (asked.contains(&token.content) || self.is_matched(token)?)
@@ -98,8 +101,8 @@ impl Tokenizer {
             let unmarked = text.chars().map(|c| if Some(c) == mark { ' ' } else { c });
             unmarked.filter(|c| c.is_whitespace()).collect()
         };
-        let (content, scratch) =
-            (TrackedStr::untracked(&token.content), &mut NormalizeScratch::default());
+        let content = TrackedStr::untracked(&token.content);
+        let scratch = &mut NormalizeScratch::default();
         let inside = Edges { start: Start::NEW_PIECE, open_end: true };
         let normalized = normalizers.apply(content, inside, scratch)?.text;
         if normalized.is_empty() || spaces(normalized) != spaces(content.text) {
@@ -109,20 +112,26 @@ impl Tokenizer {
         Ok(content.text.trim() == content.text || !self.spec.normalizers.iter().any(is_stripped))
     }
 
+    /// Whether the text of `token` yields that token.
     fn is_matched(&self, token: &AddedToken) -> Result<bool> {
         Ok(self.found_in_own_text(token)?.is_some_and(|found| found.id == token.id))
     }
 
     /// The first added token that is found in the text of `token`, by a call that allows `token`.
     fn found_in_own_text(&self, token: &AddedToken) -> Result<Option<&AddedToken>> {
-        let special = Special::Only(vec![token.id]);
+        let special = Special::Only(vec![(token.id, token.content.clone())]);
         let raw = self.added.raw.first(&token.content, &special)?;
         if raw.is_some() || !token.normalized {
             return Ok(raw);
         }
-        self.added.normalized.first(&self.normalizers.spelling(token)?, &special)
+        let spelling = match self.pipeline() {
+            Some(pipeline) => pipeline.normalizers.spelling(token)?,
+            None => token.content.clone(),
+        };
+        self.added.normalized.first(&spelling, &special)
     }
 
+    /// The error for a token that its own text does not yield.
     #[cold]
     fn unmatched(&self, token: &AddedToken) -> Error {
         let cause = match self.found_in_own_text(token) {
