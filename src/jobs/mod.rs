@@ -2,8 +2,10 @@
 
 pub mod batch;
 pub mod chunk;
+#[cfg(feature = "corpus")]
 pub mod corpus;
 pub mod model_inputs;
+#[cfg(feature = "corpus")]
 pub mod shard;
 pub mod stream;
 pub mod tasks;
