@@ -1,14 +1,16 @@
-//! Models: a piece in, tokens out. They run only when the cache misses.
+//! Models: a span in, tokens out. They run only when the cache misses.
+//!
+//! [`Model`] chooses among BPE, Unigram, WordPiece and a plain lookup of whole words. It takes many
+//! spans in one call, so that BPE can merge them side by side.
 
 mod bpe;
-
+mod call;
 pub mod unigram;
 pub mod wordpiece;
 
-use std::ops::Range;
-
-use bpe::Bpe;
 pub use bpe::MAX_LISTED;
+use bpe::{Bpe, ByteAlphabet};
+pub use call::{ModelCall, ModelOutput, ModelScratch, Policy, Sampler, SpanInput, Token};
 use unigram::Unigram;
 use wordpiece::WordPiece;
 
@@ -19,96 +21,25 @@ use crate::vocab::adjacency::Adjacency;
 use crate::vocab::{TokenKind, Vocab};
 use crate::{Error, Result};
 
-/// A token and the bytes of its piece that it covers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Token {
-    pub id: u32,
-    pub start: u32,
-    pub end: u32,
-}
-
-/// What a call asks of the model beyond its usual answer.
-#[derive(Default)]
-pub struct Policy<'a> {
-    /// Tokens to treat as if the vocabulary lacked them.
-    pub banned: Option<&'a dyn Fn(u32) -> bool>,
-    pub sampler: Option<&'a mut Sampler>,
-    /// Asked now and then, during a very long word, whether to give up.
-    pub interrupted: Option<&'a (dyn Fn() -> bool + Sync)>,
-}
-
-/// Random segmentation.
-#[derive(Clone, Debug)]
-pub struct Sampler {
-    /// BPE: the chance of dropping a merge. Unigram: the power that probabilities are raised to.
-    pub alpha: f64,
-    pub rng: fastrand::Rng,
-}
-
+/// A model's tables, compiled from its description.
 pub struct Model {
-    kind: Algorithm,
-    /// Present if pieces can be cut into fragments that are encoded apart.
+    kind: ModelKind,
+    /// Which neighbouring characters some token joins. Present if pieces can be cut into fragments
+    /// that are encoded apart.
     pub adjacency: Option<Adjacency>,
 }
 
-enum Algorithm {
+enum ModelKind {
     Bpe(Bpe),
     WordPiece(WordPiece),
     Unigram(Unigram),
     WordLevel { unk: Option<u32> },
 }
 
-#[derive(Default)]
-pub struct ModelScratch {
-    bpe: bpe::Scratch,
-    unigram: unigram::Scratch,
-    /// The longest text so far, in bytes. Every buffer here, and the output, follows it.
-    pub longest: usize,
-}
-
-/// A piece, or a fragment of one, as bytes of a text.
-#[derive(Clone, Copy)]
-pub struct SpanInput {
-    pub start: u32,
-    pub end: u32,
-    pub is_whole_piece: bool,
-}
-
-impl SpanInput {
-    #[inline(always)]
-    pub fn range(&self) -> Range<usize> {
-        self.start as usize..self.end as usize
-    }
-}
-
-#[derive(Default)]
-pub struct ModelOutput {
-    /// Their positions are in the whole text.
-    pub tokens: Vec<Token>,
-    /// For each input: where its tokens end, and whether they hold wherever its bytes are met.
-    pub ends: Vec<(usize, bool)>,
-}
-
-impl ModelOutput {
-    #[inline(always)]
-    fn close(&mut self, firm: bool) {
-        self.ends.push((self.tokens.len(), firm));
-    }
-}
-
-pub struct ModelCall<'a> {
-    pub vocab: &'a Vocab,
-    /// Bytes to spare after the inputs make lookups quicker.
-    pub text: &'a [u8],
-    /// Unigram's running score: before each input on entry, and after the last on return.
-    pub score: &'a mut f64,
-    pub policy: Policy<'a>,
-}
-
 impl Model {
     pub fn new(spec: &Spec) -> Result<Self> {
         let vocab = &spec.vocab;
-        // A control token of one character is unknown to a call that does not parse it.
+        // A special token of one character counts as unknown in a call that does not match it.
         let is_one_char =
             |token: &[u8]| str::from_utf8(token).is_ok_and(|token| token.chars().count() == 1);
         let controls = spec
@@ -121,14 +52,15 @@ impl Model {
             TokenKind::Unused => !is_one_char(token),
             _ => false,
         });
-        let tokens = matchable.map(|entry| entry.1);
+        let tokens = matchable.map(|(_, token, _)| token);
+        // A large vocabulary repays building the two tables on two threads.
         let is_large = vocab.len() > 10_000;
         let (adjacency, kind) = match &spec.model {
             spec::ModelSpec::Bpe(spec) => {
-                let alphabet = bpe::Alphabet::new(vocab, spec);
+                let alphabet = ByteAlphabet::new(vocab, spec);
                 let adjacency = || {
                     alphabet.can_be_cut(vocab, spec).then(|| match vocab.is_byte_level() {
-                        true => Adjacency::of_bytes(vocab.iter().map(|entry| entry.1)),
+                        true => Adjacency::of_bytes(vocab.iter().map(|(_, token, _)| token)),
                         false => Adjacency::of_chars(
                             tokens.clone(),
                             alphabet.may_fuse(spec).then_some(b""),
@@ -136,29 +68,30 @@ impl Model {
                     })
                 };
                 both(is_large, adjacency, || {
-                    Bpe::new(vocab, spec, alphabet.clone()).map(Algorithm::Bpe)
+                    Bpe::new(vocab, spec, alphabet.clone()).map(ModelKind::Bpe)
                 })
             }
             spec::ModelSpec::Unigram(spec) => {
                 let unk = spec.unk.and_then(|id| vocab.get(id)).unwrap_or_default();
                 let adjacency = || Some(Adjacency::of_chars(tokens.clone(), Some(unk)));
-                both(is_large, adjacency, || Unigram::new(vocab, spec).map(Algorithm::Unigram))
+                both(is_large, adjacency, || Unigram::new(vocab, spec).map(ModelKind::Unigram))
             }
             spec::ModelSpec::WordPiece(spec) => {
-                (None, WordPiece::new(vocab, spec).map(Algorithm::WordPiece))
+                (None, WordPiece::new(vocab, spec).map(ModelKind::WordPiece))
             }
-            spec::ModelSpec::WordLevel { unk } => (None, Ok(Algorithm::WordLevel { unk: *unk })),
+            spec::ModelSpec::WordLevel { unk } => (None, Ok(ModelKind::WordLevel { unk: *unk })),
             // A dictionary has no pieces, so the encoder calls it directly.
-            spec::ModelSpec::Dictionary(_) => (None, Ok(Algorithm::WordLevel { unk: None })),
+            spec::ModelSpec::Dictionary(_) => (None, Ok(ModelKind::WordLevel { unk: None })),
         };
         Ok(Self { kind: kind?, adjacency })
     }
 
-    /// The model, if any piece's tokens may depend on a sum over all the text before it.
+    /// The model, if it is sentencepiece's Unigram. There a piece's tokens can depend on the score
+    /// summed over all the text before it.
     #[inline(always)]
     pub fn summing(&self) -> Option<&Unigram> {
         match &self.kind {
-            Algorithm::Unigram(unigram) if unigram.sentencepiece => Some(unigram),
+            ModelKind::Unigram(unigram) if unigram.sentencepiece => Some(unigram),
             _ => None,
         }
     }
@@ -175,19 +108,21 @@ impl Model {
         out.tokens.clear();
         out.ends.clear();
         scratch.longest = scratch.longest.max(text.len());
-        if let Algorithm::Bpe(bpe) = &self.kind {
+        if let ModelKind::Bpe(bpe) = &self.kind {
             let job = bpe.job(vocab, self.adjacency.as_ref(), text);
             return job.encode(inputs, &mut policy, &mut scratch.bpe, out);
         }
-        let (text, first_score) =
-            (simdutf8::basic::from_utf8(text).expect("spans are UTF-8"), *score);
+        let text = simdutf8::basic::from_utf8(text).expect("spans are UTF-8");
+        let first_score = *score;
         for input in inputs {
-            let (piece, first, mut firm) = (&text[input.range()], out.tokens.len(), true);
+            let piece = &text[input.range()];
+            let first = out.tokens.len();
+            let mut is_reusable = true;
             match &self.kind {
-                Algorithm::Bpe(_) => unreachable!("BPE takes its inputs together"),
-                Algorithm::Unigram(unigram) => {
+                ModelKind::Bpe(_) => unreachable!("BPE takes its inputs together"),
+                ModelKind::Unigram(unigram) => {
                     *score = first_score;
-                    firm = unigram.encode(
+                    is_reusable = unigram.encode(
                         piece,
                         score,
                         &mut policy,
@@ -195,19 +130,20 @@ impl Model {
                         &mut out.tokens,
                     )?;
                 }
-                Algorithm::WordPiece(wordpiece) => {
+                ModelKind::WordPiece(wordpiece) => {
                     wordpiece.encode(piece, &policy, &mut out.tokens)?
                 }
-                Algorithm::WordLevel { unk } => {
+                ModelKind::WordLevel { unk } => {
                     let known = vocab.id(piece.as_bytes()).filter(|&id| !policy.bans(id, *unk));
                     let id = known.or(*unk).ok_or_else(|| Error::missing_unk(piece))?;
                     memory::push(&mut out.tokens, Token { id, start: 0, end: piece.len() as u32 })?;
                 }
             }
             for token in &mut out.tokens[first..] {
-                (token.start, token.end) = (token.start + input.start, token.end + input.start);
+                token.start += input.start;
+                token.end += input.start;
             }
-            out.close(firm);
+            out.close(is_reusable);
         }
         Ok(())
     }
@@ -220,11 +156,9 @@ impl Model {
         policy: &mut Policy,
     ) -> Result<Vec<Token>> {
         match &self.kind {
-            Algorithm::Bpe(bpe) if vocab.is_byte_level() => {
-                let (input, mut out) = (
-                    SpanInput { start: 0, end: bytes.len() as u32, is_whole_piece: true },
-                    ModelOutput::default(),
-                );
+            ModelKind::Bpe(bpe) if vocab.is_byte_level() => {
+                let input = SpanInput { start: 0, end: bytes.len() as u32, is_whole_piece: true };
+                let mut out = ModelOutput::default();
                 bpe.job(vocab, None, bytes).encode(
                     &[input],
                     policy,

@@ -1,7 +1,10 @@
-//! Unigram: the tokens whose scores have the highest sum.
+//! Unigram: of all ways to cut a text into tokens, the one whose scores have the highest sum.
 //!
-//! tokenizers and sentencepiece round that sum differently, and so break near ties differently.
-//! A path that wins by more than rounding could change holds wherever its text stands.
+//! The search is Viterbi's, over a lattice with a cell for each character. tokenizers sums in 64
+//! bits from the start of a piece, and sentencepiece in 32 bits from the start of the text. So in a
+//! near tie the winner depends on rounding, and hence on the text before. The search therefore
+//! keeps the runner-up too: a path that wins by more than rounding could change wins wherever its
+//! text stands, and only such a result is cached.
 
 use super::{Policy, Sampler, Token};
 use crate::base::memory::{self, reserve};
@@ -15,12 +18,12 @@ use crate::{Error, Result, spec};
 /// An unknown character scores this much less than the worst token.
 const UNK_PENALTY: f64 = 10.0;
 
-/// What sentencepiece scores a user-defined piece of this many bytes.
+/// The score that sentencepiece gives a user-defined token of `len` bytes.
 fn user_defined_score(len: usize) -> f64 {
     0.1 * (len as f64 - 1.0)
 }
 
-/// sentencepiece's sum after a user-defined piece that spells `text`.
+/// sentencepiece's running score after a user-defined token that spells `text`.
 pub fn past_user_defined(score: f64, text: &str) -> f64 {
     let len = text.len() + text.matches(' ').count() * ('▁'.len_utf8() - 1);
     let before = if score.abs() > RESTART { 0.0 } else { score as f32 };
@@ -29,20 +32,23 @@ pub fn past_user_defined(score: f64, text: &str) -> f64 {
 
 pub struct Unigram {
     trie: Trie,
-    /// By id, then the score of no token at all, then that of an unknown character.
+    /// The score of each id. Two more follow: minus infinity for "no token", then the score of an
+    /// unknown character.
     scores: Vec<f64>,
     unk: Option<u32>,
     /// With byte fallback, the token of each byte or `NONE`.
     bytes: Option<Vec<u32>>,
+    /// Follow sentencepiece's rules, and not those of tokenizers.
     pub(super) sentencepiece: bool,
-    /// No character adds more than this to a sum, either way.
+    /// A bound on how much one character can change a sum, up or down.
     largest: f64,
 }
 
 #[derive(Default)]
-pub struct Scratch {
-    best: Lattice<Lead>,
+pub struct UnigramScratch {
+    best: Lattice<TopTwo>,
     sampled: Lattice<f64>,
+    /// The end of a path, from its first unknown token on, while it is rewritten.
     run: Vec<Token>,
 }
 
@@ -50,7 +56,8 @@ impl Unigram {
     pub fn new(vocab: &Vocab, spec: &spec::UnigramSpec) -> Result<Self> {
         let mut scores = Vec::with_capacity(vocab.id_bound() as usize + 2);
         scores.resize(vocab.id_bound() as usize, 0.0);
-        let (mut lowest, mut largest) = (f32::MAX as f64, 0f64);
+        let mut lowest = f32::MAX as f64;
+        let mut largest = 0f64;
         for (id, token, kind) in vocab.iter() {
             let score = spec.scores.get(id as usize).filter(|s| s.is_finite());
             let Some(&score) = score else {
@@ -62,7 +69,8 @@ impl Unigram {
             }
             scores[id as usize] = match kind {
                 TokenKind::UserDefined if spec.sentencepiece => user_defined_score(token.len()),
-                // No path has these, so `advance` must not count them.
+                // These stand in for unknown characters, so their own scores are in no sum. NaN
+                // makes `advance` give up on them.
                 TokenKind::Unknown | TokenKind::Byte if spec.sentencepiece => f64::NAN,
                 _ => score,
             };
@@ -74,7 +82,7 @@ impl Unigram {
         let matched = |kind| {
             !spec.sentencepiece || matches!(kind, TokenKind::Normal | TokenKind::UserDefined)
         };
-        let tokens = vocab.iter().filter(|entry| matched(entry.2));
+        let tokens = vocab.iter().filter(|&(_, _, kind)| matched(kind));
         let tokens = tokens.filter_map(|(id, token, _)| Some((str::from_utf8(token).ok()?, id)));
         let byte = |byte| vocab.id(byte_token(byte).as_bytes());
         let bytes = (0..=u8::MAX).map(|b| byte(b).unwrap_or(NONE));
@@ -88,50 +96,56 @@ impl Unigram {
         })
     }
 
-    /// Appends the tokens of `text`, which is a piece or a stretch of one that no token crosses.
+    /// Appends the tokens of `text`, which is a piece or a fragment of one.
     ///
-    /// `score` is the reference's running sum: at the start of `text` on entry, and at its end on
-    /// return. True if the answer is the same for any such sum, so that it may be cached.
+    /// `score` is the running sum: at the start of `text` on entry, and at its end on return.
+    /// Returns true if the tokens are the same for any such sum, so that they may be cached.
     pub fn encode(
         &self,
         text: &str,
         score: &mut f64,
         policy: &mut Policy,
-        scratch: &mut Scratch,
+        scratch: &mut UnigramScratch,
         out: &mut Vec<Token>,
     ) -> Result<bool> {
         let first = out.len();
-        let rules = Policy { sampler: None, ..*policy };
+        let unsampled = Policy { sampler: None, ..*policy };
         let scores = Scores(&self.scores);
-        let mut safe = false;
+        let mut is_reusable = false;
         if let Some(sampler) = &mut policy.sampler {
-            let (lattice, judge) = (&mut scratch.sampled, &mut Draw(scores, sampler));
-            self.search(text, &rules, lattice, judge, 0.0)?;
+            let lattice = &mut scratch.sampled;
+            let judge = &mut RandomPath { scores, sampler };
+            self.search(text, &unsampled, lattice, judge, 0.0)?;
             self.trace(text, lattice, out, |_| {})?;
         } else {
-            let (lattice, initial) =
-                (&mut scratch.best, Lead { best: *score, ..Sum::<true>::UNREACHED });
+            let lattice = &mut scratch.best;
+            let initial = TopTwo { best: *score, ..BestSum::<true>::UNREACHED };
             let end = match self.sentencepiece {
-                true => self.search(text, &rules, lattice, &mut Sum::<true>(scores), initial),
-                false => self.search(text, &rules, lattice, &mut Sum::<false>(scores), initial),
+                true => {
+                    self.search(text, &unsampled, lattice, &mut BestSum::<true>(scores), initial)
+                }
+                false => {
+                    self.search(text, &unsampled, lattice, &mut BestSum::<false>(scores), initial)
+                }
             };
             let margin = self.margin(lattice.cells().len() as f64);
-            (*score, safe) = (end?.best, true);
-            self.trace(text, lattice, out, |lead| safe &= lead.best - lead.second > margin)?;
+            *score = end?.best;
+            is_reusable = true;
+            self.trace(text, lattice, out, |lead| is_reusable &= lead.best - lead.second > margin)?;
         }
         if let Some(unknown) = out[first..].iter().position(|t| self.is_unknown(t)) {
             scratch.run.clear();
             memory::extend(&mut scratch.run, out.drain(first + unknown..))?;
             let fused = |a: &Token, b: &Token| self.is_unknown(a) && self.is_unknown(b);
             for run in scratch.run.chunk_by(fused) {
-                self.resolve(text, run, &rules, out)?;
+                self.resolve(text, run, &unsampled, out)?;
             }
         }
-        Ok(safe)
+        Ok(is_reusable)
     }
 
-    /// More than rounding can move two paths over this many characters apart by, whatever the sum
-    /// before them.
+    /// The lead that a path over this many characters needs to win in spite of rounding, whatever
+    /// the sum before it.
     fn margin(&self, characters: f64) -> f64 {
         match self.sentencepiece {
             false => 5e-8 * self.largest,
@@ -143,7 +157,8 @@ impl Unigram {
         }
     }
 
-    /// sentencepiece's sum after the best path `ids` over `text`, unless only a search can tell.
+    /// sentencepiece's running score after `text`, whose tokens `ids` came from the cache. `None`
+    /// if only a search can tell.
     #[inline(always)]
     pub fn advance(&self, score: f64, ids: &[u32], text: &[u8]) -> Option<f64> {
         let add = |sum: f32, id: usize| sum + self.scores[id] as f32;
@@ -158,6 +173,7 @@ impl Unigram {
             .then_some(sum as f64)
     }
 
+    /// Fills the lattice for `text`, and returns the score at its end.
     #[inline(always)]
     fn search<J: Judge>(
         &self,
@@ -175,7 +191,8 @@ impl Unigram {
         lattice.search(Allowed { trie, policy, unk }, text, judge, initial, interrupted)
     }
 
-    /// Appends the best path, with `NONE` for each unknown character, and shows `see` its scores.
+    /// Appends the best path, with `NONE` for each unknown character, and calls `see` with the
+    /// score at the end of each token.
     #[inline(always)]
     fn trace<S: Copy>(
         &self,
@@ -184,7 +201,8 @@ impl Unigram {
         out: &mut Vec<Token>,
         mut see: impl FnMut(S),
     ) -> Result<()> {
-        // tokenizers wants an UNK as soon as one leads anywhere, even if bytes will replace it.
+        // Without an UNK token, tokenizers fails as soon as an unknown character is the best way to
+        // any place, even if bytes would replace it.
         let unknown = |cell: &Cell<S>| cell.value == NONE;
         if self.unk.is_none() && !self.sentencepiece && lattice.cells().iter().any(unknown) {
             return Err(Error::missing_unk(text));
@@ -215,7 +233,8 @@ impl Unigram {
         if !self.is_unknown(&run[0]) {
             return memory::push(out, run[0]);
         }
-        let (start, end) = (run[0].start, run[run.len() - 1].end);
+        let start = run[0].start;
+        let end = run[run.len() - 1].end;
         let source = &text[start as usize..end as usize];
         let usable = |id: &u32| *id != NONE && !policy.bans(*id, self.unk);
         // tokenizers looks the whole run up before it gives up on it.
@@ -272,44 +291,49 @@ impl Walk for Allowed<'_, '_> {
     }
 }
 
+/// [`Unigram::scores`], as a slice for the search to keep in registers.
 #[derive(Clone, Copy)]
 struct Scores<'a>(&'a [f64]);
 
 impl Scores<'_> {
-    /// Whether a node is a token is as good as random, so this does not branch on it.
+    /// The score of `key`. One with no token is an unknown character if `single`, and otherwise no
+    /// path. Which keys are tokens is unpredictable, so `min` takes the place of a branch.
     #[inline(always)]
     fn of(self, key: TrieState, single: bool) -> f64 {
         self.0[(key.value as usize).min(self.0.len() - 2 + single as usize)]
     }
 }
 
-/// sentencepiece's sums, in 32 bits, if `NARROW`; else tokenizers', in 64.
-struct Sum<'a, const NARROW: bool>(Scores<'a>);
+/// Finds the best path. It sums in 32 bits as sentencepiece does if `IS_F32`, and otherwise in 64
+/// as tokenizers does.
+struct BestSum<'a, const IS_F32: bool>(Scores<'a>);
 
-/// sentencepiece starts again from zero past this, before the sum loses too much precision.
+/// sentencepiece resets its sum to zero when it passes this, before too much precision is lost.
 const RESTART: f64 = 100_000.0;
 
-impl<const NARROW: bool> Sum<'_, NARROW> {
+impl<const IS_F32: bool> BestSum<'_, IS_F32> {
     /// A sum of two 32-bit numbers rounds to the same whether or not it is first rounded to 64.
     #[inline(always)]
     fn rounded(sum: f64) -> f64 {
-        if NARROW { sum as f32 as f64 } else { sum }
+        if IS_F32 { sum as f32 as f64 } else { sum }
     }
 }
 
+/// The scores of the best path to a place, and of the runner-up.
 #[derive(Clone, Copy)]
-struct Lead {
+struct TopTwo {
     best: f64,
     second: f64,
 }
 
-impl<const NARROW: bool> Judge for Sum<'_, NARROW> {
-    type Score = Lead;
-    const UNREACHED: Lead = Lead { best: f64::NEG_INFINITY, second: f64::NEG_INFINITY };
+impl<const IS_F32: bool> Judge for BestSum<'_, IS_F32> {
+    type Score = TopTwo;
+    const UNREACHED: TopTwo = TopTwo { best: f64::NEG_INFINITY, second: f64::NEG_INFINITY };
 
     #[inline(always)]
-    fn offer(&mut self, held: &mut Lead, before: Lead, key: TrieState, single: bool) -> bool {
-        let (score, best) = (Self::rounded(before.best + self.0.of(key, single)), held.best);
+    fn offer(&mut self, held: &mut TopTwo, before: TopTwo, key: TrieState, single: bool) -> bool {
+        let score = Self::rounded(before.best + self.0.of(key, single));
+        let best = held.best;
         // Written so that each becomes one instruction, which `f64::max` does not.
         let beaten = if score < best { score } else { best };
         held.second = if beaten > held.second { beaten } else { held.second };
@@ -318,9 +342,9 @@ impl<const NARROW: bool> Judge for Sum<'_, NARROW> {
     }
 
     #[inline(always)]
-    fn rebase(cells: &mut [Cell<Lead>]) {
+    fn rebase(cells: &mut [Cell<TopTwo>]) {
         let offset = cells[0].score.best;
-        if NARROW && offset.abs() > RESTART {
+        if IS_F32 && offset.abs() > RESTART {
             cells
                 .iter_mut()
                 .for_each(|cell| cell.score.best = Self::rounded(cell.score.best - offset));
@@ -331,9 +355,12 @@ impl<const NARROW: bool> Judge for Sum<'_, NARROW> {
 /// Sampling. A score is the log of the total weight of all paths to a place, and each path takes
 /// the lead by its share of the total so far. Following the leaders back from the end then draws
 /// a whole path in proportion to its weight.
-struct Draw<'a>(Scores<'a>, &'a mut Sampler);
+struct RandomPath<'a> {
+    scores: Scores<'a>,
+    sampler: &'a mut Sampler,
+}
 
-impl Judge for Draw<'_> {
+impl Judge for RandomPath<'_> {
     type Score = f64;
     const UNREACHED: f64 = f64::NEG_INFINITY;
 
@@ -341,9 +368,10 @@ impl Judge for Draw<'_> {
         if key.value == NONE && !single {
             return false;
         }
-        let (score, first) =
-            (before + self.1.alpha * self.0.of(key, single), *held == Self::UNREACHED);
+        let score = before + self.sampler.alpha * self.scores.of(key, single);
+        let first = *held == Self::UNREACHED;
+        // ln(e^held + e^score), without overflow.
         *held = held.max(score) + (-(*held - score).abs()).exp().ln_1p();
-        first || self.1.rng.f64() < (score - *held).exp()
+        first || self.sampler.rng.f64() < (score - *held).exp()
     }
 }

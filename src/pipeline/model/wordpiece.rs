@@ -1,4 +1,5 @@
-//! WordPiece: the longest token again and again, or one UNK for the whole word.
+//! WordPiece: takes the longest token that starts the rest of a word, until none is left. If no
+//! token starts the rest, the whole word becomes UNK.
 
 use super::{Policy, Token};
 use crate::base::memory::reserve;
@@ -8,9 +9,11 @@ use crate::{Error, Result, spec};
 
 pub struct WordPiece {
     trie: Trie,
-    /// The node of the prefix, from which every token but the first is matched.
+    /// The trie's state after the prefix (usually `##`), from which every token but the first is
+    /// matched.
     continuation: TrieState,
     unk: Option<u32>,
+    /// A longer word becomes UNK.
     max_chars: usize,
 }
 
@@ -42,36 +45,22 @@ impl WordPiece {
         Ok(())
     }
 
-    /// `None` if some part of `piece` starts no token.
+    /// Appends the longest token again and again. `None` if some part of `piece` starts no token.
     #[inline(always)]
     fn cover(&self, piece: &str, policy: &Policy, out: &mut Vec<Token>) -> Option<()> {
         let trie = self.trie.walker();
-        let (mut from, mut start) = (TrieState::ROOT, 0);
+        let mut from = TrieState::ROOT;
+        let mut start = 0;
         while start < piece.len() {
             let matches = || trie.matches(from, &piece[start..]);
             let (mut len, mut id) = matches().last()?;
             if policy.bans(id, self.unk) {
-                (len, id) = matches().filter(|m| !policy.bans(m.1, self.unk)).last()?;
+                (len, id) = matches().filter(|&(_, id)| !policy.bans(id, self.unk)).last()?;
             }
             out.push(Token { id, start: start as u32, end: (start + len) as u32 });
-            (from, start) = (self.continuation, start + len);
+            from = self.continuation;
+            start += len;
         }
         Some(())
-    }
-}
-
-impl Policy<'_> {
-    /// UNK is never banned.
-    #[inline(always)]
-    pub(super) fn bans(&self, id: u32, unk: Option<u32>) -> bool {
-        self.banned.is_some_and(|banned| banned(id)) && Some(id) != unk
-    }
-}
-
-impl Error {
-    #[cold]
-    pub(super) fn missing_unk(text: &str) -> Self {
-        let text: String = text.chars().take(40).collect();
-        Self::Invalid(format!("{text:?} needs the UNK token, which the vocabulary lacks"))
     }
 }

@@ -6,15 +6,16 @@ use crate::text::byte_spelling::{byte_token, may_be_byte_token};
 use crate::vocab::adjacency::DENSE_LEADS;
 use crate::vocab::{TokenKind, Vocab};
 
+/// The tokens of single bytes. A byte that has none has [`NONE`].
 #[derive(Clone)]
-pub struct Alphabet {
-    /// The token that is this one byte.
+pub struct ByteAlphabet {
+    /// By byte, the token that consists of it.
     pub(super) singles: Box<[u32; 256]>,
     /// The `<0x..>` tokens, if the model falls back on them.
     pub(super) fallback: Option<Box<[u32; 256]>>,
 }
 
-impl Alphabet {
+impl ByteAlphabet {
     pub fn new(vocab: &Vocab, spec: &BpeSpec) -> Self {
         let mut singles = Box::new([NONE; 256]);
         for (id, token, kind) in vocab.iter() {
@@ -38,9 +39,9 @@ impl Alphabet {
         !self.covers_every_byte() && (spec.fuse_unk || self.fallback.is_some())
     }
 
-    /// Whether only the tokens' own text decides where a piece can be cut. A dropped character
-    /// lets its neighbours meet, and a merge of UNK or of fallback bytes joins text that it does
-    /// not spell.
+    /// Whether the tokens' text alone tells where a piece can be cut. It does not if unknown
+    /// characters are dropped, since their neighbours then meet, or if UNK or fallback bytes merge,
+    /// since they stand for text that they do not spell.
     pub fn can_be_cut(&self, vocab: &Vocab, spec: &BpeSpec) -> bool {
         let plain = spec.prefix.is_empty() && spec.suffix.is_empty() && spec.end_of_word.is_none();
         if vocab.is_byte_level() {

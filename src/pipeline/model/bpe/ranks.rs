@@ -1,7 +1,11 @@
 //! Which neighbours merge, how soon, and into what.
+//!
+//! The formats define that in three ways. tokenizers lists pairs of tokens in order of rank. In
+//! tiktoken, neighbours merge if their joined text is a token, whose id is the rank. sentencepiece
+//! does the same, but orders tokens by score.
 
 use super::NONE;
-use super::pairs::{self, Pairs};
+use super::pairs::{self, PairTable};
 use crate::base::hash::table::Query;
 use crate::base::simd::Vector;
 use crate::pipeline::model::Token;
@@ -12,18 +16,22 @@ use crate::{Error, Result};
 /// The rank of neighbours that do not merge.
 pub const NEVER: u32 = u32::MAX;
 
+/// A model's merges, in the form that its format calls for.
 pub struct Ranks {
-    /// Present if merges are listed. Otherwise the vocabulary gives an id for the neighbours' text.
-    pub pairs: Option<Pairs>,
-    /// If scores decide: by id plus one, the bits in which its rank differs from the id.
-    by_id: Option<Vec<u32>>,
-    /// By rank, with [`NONE`] where tokens share one. Absent where a rank is the id that it makes.
+    /// Present if merges are listed. Otherwise the neighbours' joined text is looked up in the
+    /// vocabulary.
+    pub pairs: Option<PairTable>,
+    /// Present if scores decide. At `id + 1` is the token's rank XOR its id, which is 0 for most.
+    /// The first entry is for text that is no token.
+    rank_xor_id: Option<Vec<u32>>,
+    /// The id that each rank makes, or [`NONE`] where several tokens share the rank. Absent if
+    /// every rank equals its id.
     ids: Option<Vec<u32>>,
 }
 
 impl Ranks {
     pub fn new(vocab: &Vocab, merges: &Merges) -> Result<Self> {
-        let mut ranks = Self { pairs: None, by_id: None, ids: None };
+        let mut ranks = Self { pairs: None, rank_xor_id: None, ids: None };
         match merges {
             Merges::Listed(merges) => {
                 if merges.len().max(vocab.id_bound() as usize) > pairs::MAX_LISTED as usize {
@@ -32,34 +40,36 @@ impl Ranks {
                         pairs::MAX_LISTED,
                     ));
                 }
+                // If the merges make rising ids, the id can serve as the rank, which saves a table.
                 let rising = merges.is_sorted_by(|a, b| a[2] < b[2]);
                 let entry = |(rank, &[left, right, id]): (usize, &[u32; 3])| {
                     ([left, right], if rising { id } else { rank as u32 })
                 };
-                ranks.pairs = Some(Pairs::new(merges.iter().enumerate().map(entry)));
+                ranks.pairs = Some(PairTable::new(merges.iter().enumerate().map(entry)));
                 ranks.ids = (!rising).then(|| merges.iter().map(|merge| merge[2]).collect());
             }
             Merges::ById => {}
             Merges::ByScore(scores) => {
-                let mergeable = vocab.iter().filter(|entry| {
-                    matches!(
-                        entry.2,
-                        TokenKind::Normal | TokenKind::UserDefined | TokenKind::Unused
-                    )
+                let mergeable = vocab.iter().filter(|(_, _, kind)| {
+                    matches!(kind, TokenKind::Normal | TokenKind::UserDefined | TokenKind::Unused)
                 });
                 let mut order: Vec<_> =
                     mergeable.map(|(id, ..)| (scores[id as usize], id)).collect();
-                order.sort_by(|a, b| b.0.total_cmp(&a.0));
-                let by_id =
+                order.sort_by(|(a, _), (b, _)| b.total_cmp(a));
+                // Every token starts with the rank `NEVER`.
+                let rank_xor_id =
                     (0..=vocab.id_bound()).map(|successor| NEVER ^ successor.wrapping_sub(1));
-                let (by_id, ids) =
-                    (ranks.by_id.insert(by_id.collect()), ranks.ids.insert(Vec::new()));
-                for equals in order.chunk_by(|a, b| a.0.total_cmp(&b.0).is_eq()) {
-                    // Scores mostly fall as ids rise, and then a rank can be its id.
-                    ids.resize(ids.len().max(equals[0].1 as usize), NONE);
-                    equals
-                        .iter()
-                        .for_each(|&(_, id)| by_id[id as usize + 1] = ids.len() as u32 ^ id);
+                let rank_xor_id = ranks.rank_xor_id.insert(rank_xor_id.collect());
+                let ids = ranks.ids.insert(Vec::new());
+                for equals in order.chunk_by(|(a, _), (b, _)| a.total_cmp(b).is_eq()) {
+                    // Scores mostly fall as ids rise. Leaving ranks unused then lets a rank equal
+                    // its id.
+                    let (_, first_id) = equals[0];
+                    ids.resize(ids.len().max(first_id as usize), NONE);
+                    let rank = ids.len() as u32;
+                    for &(_, id) in equals {
+                        rank_xor_id[id as usize + 1] = rank ^ id;
+                    }
                     ids.push(if let [(_, only)] = equals { *only } else { NONE });
                 }
             }
@@ -69,7 +79,7 @@ impl Ranks {
 
     /// Visits each merge's rank and the id that it makes.
     pub fn each(&self, vocab: &Vocab, merges: &Merges, mut visit: impl FnMut(u32, u32)) {
-        match (merges, &self.by_id, &self.ids) {
+        match (merges, &self.rank_xor_id, &self.ids) {
             (Merges::Listed(merges), _, ids) => {
                 for (rank, &[left, right, id]) in (0..).zip(merges) {
                     // No symbol is empty, so such a merge never happens.
@@ -79,7 +89,7 @@ impl Ranks {
                 }
             }
             (_, Some(ranks), _) => {
-                ranks[1..].iter().zip(0..).for_each(|(&differs, id)| visit(differs ^ id, id))
+                ranks[1..].iter().zip(0..).for_each(|(&difference, id)| visit(difference ^ id, id))
             }
             _ => (0..vocab.id_bound()).for_each(|id| visit(id, id)),
         }
@@ -88,14 +98,16 @@ impl Ranks {
     /// Whether a merge that sampling passed over gets another chance at the next step, as in
     /// tokenizers, or none, as in sentencepiece.
     pub fn retries(&self) -> bool {
-        self.by_id.is_none()
+        self.rank_xor_id.is_none()
     }
 
+    /// The rules, if merges are listed.
     #[inline(always)]
     pub fn by_pair(&self) -> Option<ByPair<'_>> {
         Some(ByPair { pairs: self.pairs.as_ref()?.reader(), ids: self.ids.as_deref() })
     }
 
+    /// The rules for symbols of the text `padded`, if merges are not listed.
     #[inline(always)]
     pub fn by_text<'a>(
         &'a self,
@@ -103,34 +115,45 @@ impl Ranks {
         padded: &'a [u8],
         any_frozen: bool,
     ) -> ByText<'a> {
-        let (by_id, ids) = (self.by_id.as_deref(), self.ids.as_deref());
-        ByText { by_id, ids, index: vocab.index(), padded, frozen: any_frozen.then_some(vocab) }
+        let rank_xor_id = self.rank_xor_id.as_deref();
+        let ids = self.ids.as_deref();
+        ByText {
+            rank_xor_id,
+            ids,
+            index: vocab.index(),
+            padded,
+            frozen: any_frozen.then_some(vocab),
+        }
     }
 }
 
-/// Lookups in two halves, so that those of many words can overlap.
-pub trait Rules: Copy {
-    /// Starts a lookup. One that is not `wanted` reads nothing new, and gives [`NEVER`].
+/// Looks up the merge of two neighbours. A lookup comes in two halves, `ask` and `rank`, so that
+/// those of many words can wait for memory at the same time.
+pub trait MergeRules: Copy {
+    /// Starts a lookup. One that is not `wanted` touches no new memory, and gives [`NEVER`].
     fn ask(self, left: &Token, right: &Token, wanted: bool) -> Query;
 
+    /// Finishes a lookup.
     fn rank<B: Vector>(self, query: &Query) -> u32;
 
     /// What neighbours of this rank merge into.
     fn id(self, rank: u32, left: &Token, right: &Token) -> u32;
 
+    /// Both halves at once.
     #[inline(always)]
     fn rank_now<B: Vector>(self, left: &Token, right: &Token) -> u32 {
         self.rank::<B>(&self.ask(left, right, true))
     }
 }
 
+/// Rules that look up the neighbours' ids among the listed merges.
 #[derive(Clone, Copy)]
 pub struct ByPair<'a> {
-    pairs: pairs::Reader<'a>,
+    pairs: pairs::PairReader<'a>,
     ids: Option<&'a [u32]>,
 }
 
-impl Rules for ByPair<'_> {
+impl MergeRules for ByPair<'_> {
     #[inline(always)]
     fn ask(self, left: &Token, right: &Token, wanted: bool) -> Query {
         self.pairs.ask(left.id, right.id, wanted)
@@ -147,9 +170,10 @@ impl Rules for ByPair<'_> {
     }
 }
 
+/// Rules that look up the neighbours' joined text in the vocabulary.
 #[derive(Clone, Copy)]
 pub struct ByText<'a> {
-    by_id: Option<&'a [u32]>,
+    rank_xor_id: Option<&'a [u32]>,
     ids: Option<&'a [u32]>,
     index: Index<'a>,
     padded: &'a [u8],
@@ -157,7 +181,7 @@ pub struct ByText<'a> {
     frozen: Option<&'a Vocab>,
 }
 
-impl Rules for ByText<'_> {
+impl MergeRules for ByText<'_> {
     #[inline(always)]
     fn ask(self, left: &Token, right: &Token, mut wanted: bool) -> Query {
         if let Some(vocab) = self.frozen {
@@ -171,10 +195,11 @@ impl Rules for ByText<'_> {
     #[inline(always)]
     fn rank<B: Vector>(self, query: &Query) -> u32 {
         let successor = self.index.answer(query, self.padded).successor();
-        // A branch, so that the next merge need not wait for this second lookup.
-        match self.by_id.map_or(0, |by_id| by_id[successor as usize]) {
+        // The difference is nearly always 0, and a predicted branch lets the next merge go ahead
+        // without waiting for it. `black_box` keeps the compiler from removing the branch.
+        match self.rank_xor_id.map_or(0, |rank_xor_id| rank_xor_id[successor as usize]) {
             0 => successor.wrapping_sub(1),
-            differs => std::hint::black_box(differs) ^ successor.wrapping_sub(1),
+            difference => std::hint::black_box(difference) ^ successor.wrapping_sub(1),
         }
     }
 

@@ -8,8 +8,8 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use super::ranks::{NEVER, Ranks, Rules};
-use super::{Job, NONE};
+use super::ranks::{MergeRules, NEVER, Ranks};
+use super::{BpeJob, NONE};
 use crate::base::bit_set::FixedBitSet;
 use crate::base::simd::Vector;
 use crate::base::unicode::is_continuation;
@@ -20,27 +20,30 @@ use crate::vocab::{TokenKind, Vocab};
 const PARTIAL_BITS: u32 = 17;
 
 pub struct Shortcuts {
-    /// The complement of the rank, by two bytes. Zero pages cost nothing until they are used.
+    /// The rank of each pair of single bytes. It is stored complemented, so that [`NEVER`] is 0 and
+    /// the table can start as untouched zero pages.
     pairs: Box<[u32; 1 << 16]>,
-    /// By character: the complement of the lowest rank of a merge that makes a longer token with it
-    /// inside.
+    /// By character: the lowest rank, complemented, of a merge that makes a longer token containing
+    /// it.
     first_use: Box<[u32; 1 << 16]>,
-    /// By [`partial_key`]: a token goes across a boundary like this, with only part of a character.
+    /// By [`partial_key`]: some token crosses such a boundary between characters, and holds only
+    /// part of the character on that side. A collision only makes a character not solid.
     partial: FixedBitSet<{ (1 << PARTIAL_BITS) / 64 }>,
-    /// By character, filled as they are met: its token plus two, or 1 if it cannot start as one.
+    /// By character, filled as they are met: the token that it starts as plus 2, or 1 if there is
+    /// none, or 0 if that is not known yet.
     solid: Box<[AtomicU32]>,
 }
 
 /// Which character, at a boundary between two, is the partial one.
 #[derive(Clone, Copy)]
-enum Side {
+enum PartialSide {
     Before,
     After,
 }
 
-/// For the byte before a boundary and the two after it.
+/// A hash of the byte before a boundary and the two after it.
 #[inline(always)]
-fn partial_key(side: Side, [last, first, second]: [u8; 3]) -> usize {
+fn partial_key(side: PartialSide, [last, first, second]: [u8; 3]) -> usize {
     let second = if first.is_ascii() { 0 } else { second };
     (u32::from_le_bytes([last, first, second, side as u8]).wrapping_mul(0x9E37_79B1)
         >> (32 - PARTIAL_BITS)) as usize
@@ -77,11 +80,13 @@ impl Shortcuts {
         tables
     }
 
+    /// The rank of the merge of two single bytes.
     #[inline(always)]
     pub fn pair(&self, bytes: [u8; 2]) -> u32 {
         !self.pairs[u16::from_le_bytes(bytes) as usize]
     }
 
+    /// The token that the character `code` starts as. `token` computes it the first time.
     #[inline(always)]
     fn remembered(&self, code: usize, token: impl FnOnce() -> Option<u32>) -> Option<u32> {
         let memo = &self.solid[code];
@@ -91,6 +96,7 @@ impl Shortcuts {
         memo.load(Relaxed).checked_sub(2)
     }
 
+    /// Records what follows from a merge that makes `token`.
     fn note(&mut self, rank: u32, token: &[u8], byte_level: bool) {
         if let Ok(pair) = token.try_into() {
             self.pairs[u16::from_le_bytes(pair) as usize] = !rank;
@@ -100,12 +106,12 @@ impl Shortcuts {
         }
         let first_lead = token.iter().position(|&byte| !is_continuation(byte));
         for (at, &lead) in token.iter().enumerate().filter(|(_, byte)| !is_continuation(**byte)) {
-            if let Some((code, _)) = character(&token[at..]).filter(|found| found.1 < token.len()) {
+            if let Some((code, _)) = character(&token[at..]).filter(|&(_, len)| len < token.len()) {
                 self.first_use[code] = self.first_use[code].max(!rank);
             }
             let is_cut_short = at + lead.leading_ones() as usize > token.len();
             for (side, is_partial) in
-                [(Side::Before, Some(at) == first_lead), (Side::After, is_cut_short)]
+                [(PartialSide::Before, Some(at) == first_lead), (PartialSide::After, is_cut_short)]
             {
                 if at > 0 && is_partial {
                     for second in token.get(at + 1).map_or(0x80..=0xBF, |&byte| byte..=byte) {
@@ -117,23 +123,23 @@ impl Shortcuts {
     }
 }
 
-impl Job<'_> {
-    /// The token and the length of the character at `at` in `start..end`, if it is solid there.
+impl BpeJob<'_> {
+    /// The token and the length of the character at `at`, if it is solid in the word `start..end`.
     #[inline(always)]
     pub(super) fn solid<B: Vector>(
         &self,
-        rules: impl Rules,
+        rules: impl MergeRules,
         shortcuts: &Shortcuts,
         at: usize,
-        (start, end): (usize, usize),
+        Range { start, end }: Range<usize>,
     ) -> Option<(u32, usize)> {
         let (code, len) = character(&self.padded[at..end])?;
         let is_partial = |side, boundary: usize| {
             let bytes = self.padded.get(boundary.wrapping_sub(1)..).and_then(<[u8]>::first_chunk);
             bytes.is_none_or(|&bytes| shortcuts.partial.contains(partial_key(side, bytes)))
         };
-        if (at > start) & is_partial(Side::After, at)
-            | (at + len < end) & is_partial(Side::Before, at + len)
+        if (at > start) & is_partial(PartialSide::After, at)
+            | (at + len < end) & is_partial(PartialSide::Before, at + len)
         {
             return None;
         }
@@ -152,20 +158,27 @@ impl Job<'_> {
         code.map_or_else(look_up, |(code, _)| shortcuts.remembered(code, look_up)).unwrap_or(NONE)
     }
 
-    /// The latest rank that it takes to merge a character's bytes, and the token that they make.
+    /// Merges a character's bytes alone. Returns the highest rank used and the resulting token, or
+    /// `None` if they do not become one.
     #[cold]
-    fn own_merges<B: Vector>(&self, rules: impl Rules, bytes: Range<usize>) -> Option<(u32, u32)> {
+    fn own_merges<B: Vector>(
+        &self,
+        rules: impl MergeRules,
+        bytes: Range<usize>,
+    ) -> Option<(u32, u32)> {
         let symbol = |at: usize| {
             let id = self.bpe.alphabet.singles[self.padded[at] as usize];
             (id != NONE).then_some(Token { id, start: at as u32, end: at as u32 + 1 })
         };
-        let (mut symbols, mut latest) = (bytes.map(symbol).collect::<Option<Vec<_>>>()?, 0);
+        let mut symbols = bytes.map(symbol).collect::<Option<Vec<_>>>()?;
+        let mut latest = 0;
         while symbols.len() > 1 {
             let ranks = symbols.windows(2).map(|pair| rules.rank_now::<B>(&pair[0], &pair[1]));
-            let (rank, at) = ranks.zip(0..).min().filter(|best| best.0 != NEVER)?;
+            let (rank, at) = ranks.zip(0..).min().filter(|&(rank, _)| rank != NEVER)?;
             let right = symbols.remove(at + 1);
             let id = rules.id(rank, &symbols[at], &right);
-            (symbols[at], latest) = (Token { id, end: right.end, ..symbols[at] }, rank.max(latest));
+            symbols[at] = Token { id, end: right.end, ..symbols[at] };
+            latest = rank.max(latest);
         }
         Some((latest, symbols[0].id))
     }

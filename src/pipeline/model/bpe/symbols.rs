@@ -1,12 +1,14 @@
-//! From text to the first symbols, and from the last symbols to tokens. What has no token is
-//! resolved before merging where merges are listed, as in tokenizers; otherwise it may yet merge by
-//! its text, and is resolved afterwards.
+//! From text to a word's first symbols, and from its last symbols to tokens.
+//!
+//! A character with no token becomes fallback bytes or UNK. Where merges are listed, that happens
+//! before merging, as in tokenizers. Otherwise the character may still merge by its text, so it
+//! happens afterwards.
 
 use std::ops::Range;
 
-use super::ranks::Rules;
+use super::ranks::MergeRules;
 use super::shortcuts::Shortcuts;
-use super::{Job, NONE};
+use super::{BpeJob, NONE};
 
 use crate::base::simd::Vector;
 use crate::pipeline::model::Token;
@@ -14,8 +16,9 @@ use crate::vocab::TokenKind;
 use crate::{Error, Result};
 
 /// The bytes of a run of unknown characters, whose UNK is still to be emitted.
-type Unknown = Option<(usize, usize)>;
+type UnknownRun = Option<Range<usize>>;
 
+/// The length of the UTF-8 character whose first byte is `lead`.
 fn char_len(lead: u8) -> usize {
     (lead.leading_ones() as usize).max(1)
 }
@@ -24,34 +27,37 @@ fn appender(out: &mut Vec<Token>) -> impl FnMut(u32, usize, usize) {
     |id, start, end| out.push(Token { id, start: start as u32, end: end as u32 })
 }
 
-impl Job<'_> {
-    /// Pushes the first symbols of the bytes `range`. Gives `shortcuts` back if each symbol is the
-    /// bytes that it covers.
+impl BpeJob<'_> {
+    /// Appends the first symbols of the word `range`. Returns `shortcuts` if they apply to these
+    /// symbols, which they do if each is exactly the bytes that it covers.
     #[inline(always)]
-    pub(super) fn start<'s, B: Vector>(
+    pub(super) fn first_symbols<'s, B: Vector>(
         &self,
-        rules: impl Rules,
+        rules: impl MergeRules,
         range: Range<usize>,
         shortcuts: Option<&'s Shortcuts>,
         out: &mut Vec<Token>,
     ) -> Result<Option<&'s Shortcuts>> {
         let Some(shortcuts) = shortcuts else {
-            return self.start_in_full(range, out).map(|()| None);
+            return self.first_symbols_in_full(range, out).map(|()| None);
         };
-        let (bytes, first, mut at) = (&self.padded[..range.end], out.len(), range.start);
+        let bytes = &self.padded[..range.end];
+        let first = out.len();
+        let mut at = range.start;
         while let Some(&byte) = bytes.get(at) {
-            let (mut id, mut len) = (self.bpe.alphabet.singles[byte as usize], 1);
+            let mut id = self.bpe.alphabet.singles[byte as usize];
+            let mut len = 1;
             if !byte.is_ascii() {
                 (id, len) = match self.vocab.is_byte_level() {
-                    true => self
-                        .solid::<B>(rules, shortcuts, at, (range.start, range.end))
-                        .unwrap_or((id, len)),
+                    true => {
+                        self.solid::<B>(rules, shortcuts, at, range.clone()).unwrap_or((id, len))
+                    }
                     false => (self.char_id(shortcuts, at..at + char_len(byte)), char_len(byte)),
                 };
             }
             if id == NONE && self.bpe.ranks.pairs.is_some() {
                 out.truncate(first);
-                return self.start_in_full(range, out).map(|()| None);
+                return self.first_symbols_in_full(range, out).map(|()| None);
             }
             out.push(Token { id, start: at as u32, end: (at + len) as u32 });
             at += len;
@@ -59,15 +65,20 @@ impl Job<'_> {
         Ok(Some(shortcuts))
     }
 
+    /// As `first_symbols`, without shortcuts. It handles prefixes, suffixes, user-defined tokens
+    /// and unknown characters.
     #[inline(never)]
-    fn start_in_full(&self, range: Range<usize>, out: &mut Vec<Token>) -> Result<()> {
-        let (options, listed) = (&self.bpe.options, self.bpe.ranks.pairs.is_some());
+    fn first_symbols_in_full(&self, range: Range<usize>, out: &mut Vec<Token>) -> Result<()> {
+        let options = &self.bpe.options;
+        let listed = self.bpe.ranks.pairs.is_some();
         let frozen = self
             .bpe
             .frozen
             .as_ref()
             .and_then(|trie| Some((trie, str::from_utf8(&self.padded[range.clone()]).ok()?)));
-        let (mut unknown, mut spelled, mut at) = (None, Vec::new(), range.start);
+        let mut unknown = None;
+        let mut spelled = Vec::new();
+        let mut at = range.start;
         let emit = &mut appender(out);
         while at < range.end {
             let mut end =
@@ -75,9 +86,10 @@ impl Job<'_> {
             let prefix = if at > range.start { options.prefix.as_bytes() } else { &[] };
             let suffix = if end == range.end { options.suffix.as_bytes() } else { &[] };
             let mut symbol = &self.padded[at..end];
-            let id = if let Some((len, id)) = frozen.and_then(|(trie, text)| {
-                trie.prefixes(&text[at - range.start..]).filter(|piece| !self.bans(piece.1)).last()
-            }) {
+            let longest_frozen = frozen.and_then(|(trie, text)| {
+                trie.prefixes(&text[at - range.start..]).filter(|&(_, id)| !self.bans(id)).last()
+            });
+            let id = if let Some((len, id)) = longest_frozen {
                 end = at + len;
                 Some(id)
             } else if !prefix.is_empty() || !suffix.is_empty() {
@@ -91,15 +103,15 @@ impl Job<'_> {
                 self.vocab.index().id(self.padded, at..end)
             };
             match id {
-                None if listed => _ = self.resolve(symbol, (at, end), &mut unknown, emit),
+                None if listed => _ = self.substitute(symbol, at..end, &mut unknown, emit),
                 id => {
-                    self.flush(&mut unknown, emit);
+                    self.emit_unknown(&mut unknown, emit);
                     emit(id.unwrap_or(NONE), at, end);
                 }
             }
             at = end;
         }
-        self.flush(&mut unknown, emit);
+        self.emit_unknown(&mut unknown, emit);
         if let Some(id) = options.end_of_word {
             emit(id, range.end, range.end);
         }
@@ -108,11 +120,11 @@ impl Job<'_> {
 
     /// Emits fallback bytes for a symbol that has no token, or notes it in `unknown`. False if the
     /// model has neither those nor UNK.
-    fn resolve(
+    fn substitute(
         &self,
         symbol: &[u8],
-        (start, end): (usize, usize),
-        unknown: &mut Unknown,
+        Range { start, end }: Range<usize>,
+        unknown: &mut UnknownRun,
         emit: &mut impl FnMut(u32, usize, usize),
     ) -> bool {
         let fallback = self.bpe.alphabet.fallback.as_ref();
@@ -123,15 +135,16 @@ impl Job<'_> {
             return true;
         }
         if !self.bpe.options.fuse_unk {
-            self.flush(unknown, emit);
+            self.emit_unknown(unknown, emit);
         }
-        *unknown = Some((unknown.map_or(start, |run| run.0), end));
+        *unknown = Some(unknown.as_ref().map_or(start, |run| run.start)..end);
         self.bpe.options.unk.is_some()
     }
 
+    /// Emits the UNK for a pending run of unknown characters, if there is one.
     #[inline(always)]
-    fn flush(&self, unknown: &mut Unknown, emit: &mut impl FnMut(u32, usize, usize)) {
-        if let (Some((start, end)), Some(unk)) = (unknown.take(), self.bpe.options.unk) {
+    fn emit_unknown(&self, unknown: &mut UnknownRun, emit: &mut impl FnMut(u32, usize, usize)) {
+        if let (Some(Range { start, end }), Some(unk)) = (unknown.take(), self.bpe.options.unk) {
             emit(unk, start, end);
         }
     }
@@ -156,31 +169,35 @@ impl Job<'_> {
                 out.push(Token { id, start, end });
             }
         }
-        self.flush(&mut unknown, &mut appender(out));
+        self.emit_unknown(&mut unknown, &mut appender(out));
         Ok(())
     }
 
-    /// Emits a symbol that has no token, a banned character that no merge took, or one of
-    /// SentencePiece's unused pieces. Those take part in merging, and are then taken apart again.
+    /// Emits a symbol that needs care: one with no token, a banned character that no merge took, or
+    /// one of SentencePiece's unused tokens. An unused token takes part in merging, and is then
+    /// taken apart by merging its text again without it.
     fn emit_irregular(
         &self,
         token: Token,
-        unknown: &mut Unknown,
+        unknown: &mut UnknownRun,
         out: &mut Vec<Token>,
         depth: u32,
     ) -> Result<()> {
-        const DEEPEST: u32 = 100;
-        let (start, end) = (token.start as usize, token.end as usize);
-        let (bytes, kind) = (&self.padded[start..end], self.vocab.kind(token.id));
+        const MAX_DEPTH: u32 = 100;
+        let start = token.start as usize;
+        let end = token.end as usize;
+        let bytes = &self.padded[start..end];
+        let kind = self.vocab.kind(token.id);
         let is_usable = matches!(kind, Some(TokenKind::Normal | TokenKind::UserDefined))
             && !self.bans(token.id);
-        if is_usable || depth > DEEPEST {
-            self.flush(unknown, &mut appender(out));
+        if is_usable || depth > MAX_DEPTH {
+            self.emit_unknown(unknown, &mut appender(out));
             out.push(token);
         } else if kind == Some(TokenKind::Unused) && bytes.len() > char_len(bytes[0]) {
             let banned = &|id| id == token.id || self.bans(id);
-            let (inner, mut parts) = (Job { banned: Some(banned), ..*self }, Vec::new());
-            inner.start_in_full(start..end, &mut parts)?;
+            let inner = BpeJob { banned: Some(banned), ..*self };
+            let mut parts = Vec::new();
+            inner.first_symbols_in_full(start..end, &mut parts)?;
             let mut kept = 0..parts.len();
             inner.merge_long(
                 &mut parts,
@@ -192,7 +209,7 @@ impl Job<'_> {
             for &part in &parts[kept] {
                 self.emit_irregular(part, unknown, out, depth + 1)?;
             }
-        } else if !self.resolve(bytes, (start, end), unknown, &mut appender(out)) {
+        } else if !self.substitute(bytes, start..end, unknown, &mut appender(out)) {
             return Err(Error::Invalid(format!(
                 "the vocabulary has no token for the bytes {bytes:02x?}"
             )));
