@@ -1,4 +1,12 @@
-"""Exact, fast tokenizers: longest match, BPE, WordPiece and Unigram."""
+"""Exact, fast tokenizers: longest match, BPE, WordPiece and Unigram.
+
+    tok = huozi.load("o200k_base")  # Or a file, a model's folder, or a model on the Hub.
+    ids = tok.encode("Green tea")
+    text = tok.decode(ids)
+
+`load`, `train` and `longest_match` each give a `Tokenizer`; see `help(huozi.Tokenizer)`. `evaluate`
+and `show` compare tokenizers, and `shard` encodes a corpus for training a model.
+"""
 
 from __future__ import annotations
 
@@ -72,9 +80,14 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name in _MODULES:
             return importlib.import_module(f"huozi.{name}")
+        if name in ("AutoTokenizer", "from_pretrained"):
+            from huozi.errors import MissingAttributeError
+
+            raise MissingAttributeError(f"huozi has no {name}: write huozi.load(name_or_path)")
         if name not in _HOME_OF:
             raise AttributeError(f"module 'huozi' has no attribute {name!r}")
-        value = globals()[name] = getattr(importlib.import_module(f"huozi.{_HOME_OF[name]}"), name)
+        value = getattr(importlib.import_module(f"huozi.{_HOME_OF[name]}"), name)
+        globals()[name] = value
         return value
 
     def __dir__() -> list[str]:

@@ -12,6 +12,7 @@ from huozi.errors import InvalidTypeError, InvalidValueError, LimitError, Missin
 
 
 def choose(name: str, value: str, choices: Collection[str]) -> str:
+    """`value`, if it is one of `choices`. Here and below, `name` is what the error calls it."""
     if not isinstance(value, str) or value not in choices:
         raise InvalidValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
     return value
@@ -25,13 +26,17 @@ def integer(name: str, value: Any) -> int:
 
 
 def whole(name: str, value: Any, least: int = 1, bits: int = 63) -> int:
-    """An integer from `least` up that native code can hold."""
+    """An integer that is at least `least`, and fits in `bits` bits so that native code takes it."""
     number = integer(name, value)
     if number < least:
         raise InvalidValueError(f"{name} must be at least {least}, not {number}")
     if number >= 2**bits:
         raise LimitError(f"{name} does not fit in {bits} bits")
     return number
+
+
+def whole_or_none(name: str, value: object, least: int = 1) -> int | None:
+    return None if value is None else whole(name, value, least)
 
 
 def file_path(name: str, value: Any) -> str:
@@ -42,6 +47,12 @@ def file_path(name: str, value: Any) -> str:
     if not path:
         raise InvalidValueError(f"{name} is empty")
     return os.path.expanduser(path)
+
+
+def string(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise InvalidTypeError(f"{name} must be a str, not {type(value).__name__}")
+    return value
 
 
 def listed(given: Any) -> list[Any]:

@@ -33,7 +33,8 @@ def map_ordered(
         return
     stays_connected = _ray().is_initialized()
     with connected() as ray:
-        shared, call = ray.put(task), ray.remote(_call)
+        shared = ray.put(task)
+        call = ray.remote(_call)
         submitted: deque[object] = deque()
         running: list[object] = []
         try:

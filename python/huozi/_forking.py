@@ -18,12 +18,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType, ModuleType
 
-# In seconds. An import may itself be waiting for the thread that forks.
+# The most seconds to wait. There must be a limit, since an import may be waiting for this thread.
 _PATIENCE = 10
 
 
 def imported(name: str) -> ModuleType:
-    """Native code imports through this, which puts a frame of huozi's on the thread's stack."""
+    """Imports for native code. The frame of this call shows `_before_fork` whose import it is."""
     return importlib.import_module(name)
 
 

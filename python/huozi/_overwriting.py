@@ -1,4 +1,4 @@
-"""The one check that a result does not replace an input with another kind of content."""
+"""Keeps a command from writing its result over one of its inputs."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def holds_tokenizer(path: str, format: str | None = None) -> bool:
     """Whether a file or folder is a tokenizer, and if `format` is given, one of that format."""
     try:
         file, found = _core.locate(path)
-        if found == "TokenizerJson":  # So is any JSON object, until it is read.
+        if found == "TokenizerJson":  # `locate` says that of any JSON object, so read it.
             _core.load_path(file, None, None, None, None)
     except HuoziError:
         return False
@@ -71,7 +71,7 @@ def _is_within(path: str, folder: str) -> bool:
 
 
 def _tokenizer_files(path: str) -> set[Hashable]:
-    """Its file, and its folder's. A file has a folder if that would load a tokenizer too."""
+    """A tokenizer's file, and the files beside it if their folder loads as a tokenizer too."""
     folder = path if os.path.isdir(path) else os.path.dirname(path) or os.curdir
     paths = [path]
     if os.path.exists(path) and holds_tokenizer(folder):

@@ -1,4 +1,7 @@
-"""A list and a dict that note a change to them. `src/python/reread.rs` reuses unchanged ones."""
+"""A list and a dict that record whether they were changed.
+
+Native properties such as `vocab` return these, and return the same one again while it is unchanged.
+"""
 
 from __future__ import annotations
 

@@ -5,11 +5,18 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from huozi.errors import InvalidTypeError
+from huozi._arguments import string
 
 
 class Chunk(NamedTuple):
-    """`text` is the source's `[start:end]`, and `n_tokens` is what `count` gives for it."""
+    """A slice of a text that fits a budget.
+
+    Attributes:
+        text: The source's `[start:end]`.
+        start: Where it starts in the source, in characters.
+        end: Where it ends.
+        n_tokens: What `count` gives for `text`.
+    """
 
     text: str
     start: int
@@ -18,11 +25,20 @@ class Chunk(NamedTuple):
 
 
 def estimate_tokens(text: str) -> int:
-    """Characters in U+4E00..U+9FFF / 1.5 + other characters / 4, rounded down.
+    """A rough count of tokens, for when there is no vocabulary.
 
-    It can be wrong severalfold, so never hold a limit with it.
+    It allows 1.5 Chinese characters (U+4E00 to U+9FFF) or 4 others for a token, and rounds down.
+    It can be wrong severalfold, so never enforce a limit with it.
+
+    Args:
+        text: The text to measure.
+
+    Example:
+        >>> huozi.estimate_tokens("a pot of tea")
+        3
     """
-    if not isinstance(text, str):
-        raise InvalidTypeError(f"expected str, not {type(text).__name__}")
+    string("text", text)
     others = len(text if text.isascii() else re.sub("[\u4e00-\u9fff]+", "", text))
-    return (8 * (len(text) - others) + 3 * others) // 12
+    chinese = len(text) - others
+    # chinese / 1.5 + others / 4, in integers.
+    return (8 * chinese + 3 * others) // 12

@@ -18,6 +18,10 @@ class InvalidTypeError(HuoziError, TypeError):
     """An argument of the wrong type."""
 
 
+class MissingAttributeError(HuoziError, AttributeError):
+    """An attribute of another library's, which huozi lacks or does not let change."""
+
+
 class FormatError(HuoziError, ValueError):
     """A file that is damaged or contradicts itself."""
 
@@ -84,6 +88,10 @@ class FileTimeoutError(FileError, TimeoutError):
 
 class BusyFileError(FileError, BlockingIOError):
     """A file that cannot be used without waiting."""
+
+
+class ShortVocabularyWarning(UserWarning):
+    """The corpus cannot supply as many tokens as were asked for."""
 
 
 def file_error(code: int | None, message: str, path: str | os.PathLike[str]) -> FileError:

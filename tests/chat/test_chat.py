@@ -9,7 +9,7 @@ import random
 import pytest
 
 import huozi
-from huozi import chat
+from huozi.chat import _prompt
 from support import real
 
 pytest.importorskip("jinja2")
@@ -531,7 +531,7 @@ def test_fit_drops_the_fewest_whole_turns(tok):
 
 def test_fit_renders_few_messages_of_a_long_chat(tok, monkeypatch):
     rendered = []
-    monkeypatch.setattr(chat, "_with_reasoning", lambda m: rendered.append(m) or m)
+    monkeypatch.setattr(_prompt, "with_reasoning", lambda m: rendered.append(m) or m)
     fit = tok.fit_chat([{"role": "user", "content": "hello"}] * 20_000, 5000)
     assert 100 < len(fit.messages) < len(rendered) < 20 * len(fit.messages) < 20_000
 

@@ -15,6 +15,7 @@ import pytest
 
 import huozi
 from huozi import corpus
+from huozi.corpus import _files
 from support.corpora import jsonl, random_texts, tar, write
 
 
@@ -88,9 +89,9 @@ def test_a_bad_record_is_named(tmp_path, line, problem):
     path = write(tmp_path / "a.jsonl", jsonl(["x" * 100] * 5000) + b"\n" + line + b"\n")
     with pytest.raises(huozi.FormatError, match=f"a.jsonl, line 5002: .*{problem}"):
         read(path)
-    last = corpus.tasks(corpus.find(path), 100_000)[-1]
+    last = _files.tasks(_files.find(path), 100_000)[-1]
     with pytest.raises(huozi.FormatError, match="line 5002"):
-        list(corpus.native(last).batches())
+        list(_files.native(last).batches())
 
 
 def test_bad_text_is_named(tmp_path):
@@ -120,8 +121,8 @@ def test_every_member_is_read_and_a_cut_stream_is_an_error(tmp_path, suffix, com
 def test_tasks_hold_each_record_once(tmp_path, size):
     texts = random_texts(5, 30, 20)
     files = [write(tmp_path / f"{i}.jsonl", jsonl(texts[i : i + 10])[:-1]) for i in (0, 10, 20)]
-    tasks = corpus.tasks(corpus.find(files), size)
-    assert [t for task in tasks for b in corpus.native(task).batches() for t in b] == texts
+    tasks = _files.tasks(_files.find(files), size)
+    assert [t for task in tasks for b in _files.native(task).batches() for t in b] == texts
     assert (len(tasks) == 1) == (size == 5000)
 
 
@@ -155,9 +156,9 @@ def test_parquet(tmp_path, kind):
     kind = pa.dictionary(pa.int32(), pa.string()) if kind == "dictionary" else getattr(pa, kind)()
     pq.write_table(pa.table({"n": range(3000), "text": pa.array(texts, kind)}), path, 1100)
     assert read(path) == texts
-    tasks = corpus.tasks(corpus.find(path), 1000)
+    tasks = _files.tasks(_files.find(path), 1000)
     assert len(tasks) == 3
-    assert [t for task in tasks for b in corpus.native(task).batches() for t in b] == texts
+    assert [t for task in tasks for b in _files.native(task).batches() for t in b] == texts
     for field, problem in [("body", "no column 'body'"), ("n", "array of strings")]:
         with pytest.raises(huozi.FormatError, match=f"a.parquet: .*{problem}"):
             read(path, field=field)
@@ -222,8 +223,8 @@ def test_prose_that_starts_like_something_else(tmp_path, text):
 def test_compression_needs_no_suffix(tmp_path, compress):
     texts = random_texts(7, 50)
     assert read(write(tmp_path / "a", compress(b"low tide"))) == ["low tide"]
-    tasks = corpus.tasks(corpus.find(write(tmp_path / "a.jsonl", compress(jsonl(texts)))), 100)
-    assert [t for task in tasks for b in corpus.native(task).batches() for t in b] == texts
+    tasks = _files.tasks(_files.find(write(tmp_path / "a.jsonl", compress(jsonl(texts)))), 100)
+    assert [t for task in tasks for b in _files.native(task).batches() for t in b] == texts
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs links")

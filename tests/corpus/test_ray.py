@@ -8,7 +8,7 @@ import pytest
 
 import huozi
 from huozi import _cluster
-from huozi.sharding import _job
+from huozi.sharding import job
 from support.corpora import jsonl, random_texts, write
 from support.shards import MESSY, byte_tokenizer, contents, messy_corpus
 
@@ -41,8 +41,8 @@ def test_shards_equal_a_local_run_though_a_worker_dies(tmp_path, monkeypatch):
             os.kill(os.getpid(), signal.SIGKILL)
 
     # The hook runs on a worker, just after a checkpoint in the middle of a task.
-    runner = _job._Runner
-    monkeypatch.setattr(_job, "_Runner", lambda *shared: runner(*shared, progress=die_once))
+    runner = job._Runner
+    monkeypatch.setattr(job, "_Runner", lambda *shared: runner(*shared, progress=die_once))
     huozi.shard(tok, source, tmp_path / "ray", engine="ray", **MESSY)
     assert mark.exists()
     assert contents(tmp_path / "ray") == contents(tmp_path / "local")

@@ -327,12 +327,13 @@ def test_a_change_that_keeps_size_and_time_is_refused(tok, tmp_path, name, finis
     assert b"old" in run()[0].astype("u1").tobytes()
 
 
-def test_a_finished_job_with_no_checksums_of_its_input_is_kept(tok, tmp_path):
+def test_a_finished_job_with_no_checksums_of_its_input_is_not_trusted(tok, tmp_path):
     source, out = write(tmp_path / "a.jsonl", jsonl(["a"])), tmp_path / "out"
     manifest = huozi.shard(tok, source, out).manifest
     assert manifest.pop("input_crc32") == [f"{zlib.crc32(source.read_bytes()):08x}"]
     (out / "manifest.json").write_text(json.dumps(manifest))
-    assert lists(huozi.shard(tok, source, out)) == encoded(["a"])
+    with pytest.raises(huozi.FormatError, match="lacks the checksums"):
+        huozi.shard(tok, source, out)
 
 
 def test_other_files_and_processes_are_left_alone(tok, tok_path, tmp_path):

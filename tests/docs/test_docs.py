@@ -39,7 +39,7 @@ def test_the_reference_has_every_public_name():
     page = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
     names = [*huozi.__all__, *huozi.reference.__all__]
     for kind in [huozi.Tokenizer, huozi.Batch, huozi.Encoding, huozi.EncodeStream]:
-        names += [name for name in dir(kind) if not name.startswith("_")]
+        names += [name for name in dir(kind) if not name.startswith("_") and hasattr(kind, name)]
     assert [name for name in names if not re.search(rf"[`.]{name}\b", page)] == []
 
 

@@ -210,7 +210,7 @@ def test_arrow_columns():
 @pytest.mark.parametrize(
     ("texts", "call", "error", "message"),
     [
-        ("tea", {}, TypeError, "list of texts"),
+        (7, {}, TypeError, "list of texts"),
         (["tea", None], {}, TypeError, "row 1"),
         (["tea"], {"split_words": True}, TypeError, "not str"),
         (["tea"], {"pairs": []}, ValueError, "1 texts, but 0 pairs"),
@@ -221,7 +221,7 @@ def test_arrow_columns():
         (["a b c d"], {"max_length": 4, "stride": 2}, ValueError, "stride=2 .* row 0"),
         (["a b c d"], {"max_length": 2, "stride": 0}, ValueError, "stride=0"),
         (["a b c d"], {"max_length": 4, "truncation": "only_second"}, ValueError, "second"),
-        (["tea"], {"padding": True}, ValueError, "padding must be"),
+        (["tea"], {"padding": "yes"}, ValueError, "padding must be"),
         (["tea"], {"padding": "max_length"}, ValueError, "needs a max_length"),
         (["tea"], {"padding": 2}, ValueError, "give max_length"),
         (["tea"], {"padding": 2**40, "pad_id": 0}, huozi.LimitError, "positions"),

@@ -10,12 +10,17 @@ from huozi.errors import InvalidTypeError
 _Tokenizer = TypeVar("_Tokenizer")
 
 
+# Stored pickles name this function, so it must keep its name and its module.
 def accelerate(tokenizer: _Tokenizer) -> _Tokenizer:
     """Speed up a loaded transformers 5 tokenizer, in place, and return it.
 
-    No result changes, and neither does any other tokenizer. Stored pickles name this function.
+    For example, `tok = huozi.accelerate(AutoTokenizer.from_pretrained(name))`. No result changes,
+    and neither does any other tokenizer.
+
+    Args:
+        tokenizer: One that is backed by the tokenizers library.
     """
-    # Whoever holds such a tokenizer has imported its module.
+    # If this module is not loaded, no object can be such a tokenizer, so it need not be imported.
     home = sys.modules.get("transformers.tokenization_utils_tokenizers")
     if home is None or not isinstance(tokenizer, home.TokenizersBackend):
         raise InvalidTypeError(

@@ -1,5 +1,7 @@
-"""Checks of what `accelerate` assumes about the two libraries. Any may fail at any time, since
-Python lets a method be replaced on an object, a subclass or the class itself.
+"""Checks of what `accelerate` assumes about transformers and tokenizers.
+
+They run on each call, since a method can be replaced at any time: on an object, on a subclass, or
+on the class itself.
 """
 
 from __future__ import annotations
@@ -61,7 +63,8 @@ def has_address(kind: type) -> bool:
     if sys.implementation.name != "cpython" or kind.__basicsize__ < needed:
         return False
     try:
-        first, second = kind(), kind()
+        first = kind()
+        second = kind()
         backend = tokenizers.Tokenizer(first)
     except TypeError:
         return False

@@ -1,7 +1,8 @@
 """A huozi tokenizer that mirrors a live `tokenizers.Tokenizer`.
 
-That backend can be changed through any reference to it or to its parts, and tells no one. So each
-call compares its state with the mirror's, and a call too small to repay that is left to it.
+That object, the backend, can be changed without notice through any reference to it or to its parts.
+So each call compares the backend's state with the mirror's. A call that is too small to be worth
+the comparison is left to the backend.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from huozi import _core
 from huozi.accelerated import _checks
 from huozi.errors import HuoziError, UnsupportedError
 
-# Work is measured in the characters that the backend encodes in the same time.
+# The unit of work is the time that the backend takes to encode one character.
 _CHECK_WORK = 24
 _STATE_BYTES_PER_CHAR = 200
 _BUILD_WORK_PER_TOKEN = 4
@@ -55,9 +56,9 @@ class State:
         self.steps = {name: _serialized(getattr(backend, name)) for name in _STEPS}
         self.options = {name: getattr(model, name, None) for name in _MODEL_OPTIONS[kind.__name__]}
         size = backend.get_vocab_size(False)
-        # Training changes a model in place, and then its last tokens most of all.
+        # Training changes a model in place. Its last tokens are the likeliest to show that.
         tokens = [model.id_to_token(id) for id in (size // 2, size - 2, size - 1) if id >= 0]
-        # `self.model` keeps the address from being used again.
+        # Holding `self.model` keeps it alive, so no other model can get the same address.
         self.key = (_checks.address(model), size, tokens, self.options, self.steps, self.added)
 
     @property
@@ -81,7 +82,8 @@ class Mirror:
             raise UnsupportedError("a step is written in Python")
         if state.options.get("dropout") or state.options.get("alpha"):
             raise UnsupportedError("the model samples")
-        self._model, self._source = state.model, backend.to_str()
+        self._model = state.model
+        self._source = backend.to_str()
         self._steps = {name: json.loads(step or b"") for name, step in state.steps.items()}
         # Each call borrows one. A lock around a single one could stay held after a `fork`.
         self._idle_backends: list[Any] = []
@@ -120,18 +122,20 @@ class Mirror:
         # In the first token, tokenizers drops the spaces between words too.
         for step in _flatten(self._steps["decoder"]):
             if step["type"] == "Metaspace":
-                space, vocab = step["replacement"], self.tokenizer.vocab
+                space = step["replacement"]
+                vocab = self.tokenizer.vocab
                 odd.update(id for token, id in vocab.items() if space in token.lstrip(space))
         return odd
 
     @functools.cached_property
     def same_offsets(self) -> bool:
-        """True for BERT's pipeline and byte-level ones, where tokenizers' spans are sound."""
+        """True for BERT's pipeline and byte-level ones, where tokenizers' offsets equal ours."""
         steps = _flatten(self._steps["normalizer"]) + _flatten(self._steps["pre_tokenizer"])
-        kinds, model = [step["type"] for step in steps], self._model
+        kinds = [step["type"] for step in steps]
+        model = self._model
         if isinstance(model, tokenizers.models.WordPiece):
             return kinds == ["BertNormalizer", "BertPreTokenizer"]
-        # After a byte that has no token, tokenizers' spans slip.
+        # After a byte that has no token, tokenizers' offsets are shifted.
         return (
             isinstance(model, tokenizers.models.BPE)
             and not (model.continuing_subword_prefix or model.end_of_word_suffix)
@@ -191,14 +195,16 @@ class Tracker:
         for known, mirror in self._mirrors:
             if known.key == state.key:
                 return mirror
-        # Building only once the backend has worked as long bounds the cost of constant changes.
+        # A mirror is built only once the backend has worked for as long as building takes. That
+        # bounds the cost when the backend keeps changing.
         self._work_unmirrored += work
         if self._work_unmirrored < backend.get_vocab_size(False) * _BUILD_WORK_PER_TOKEN:
             return None
         return self._build(backend, state)
 
     def _build(self, backend: Any, state: State) -> Mirror | None:
-        self._check_work, self._work_unmirrored = state.check_work, 0
+        self._check_work = state.check_work
+        self._work_unmirrored = 0
         try:
             mirror = Mirror(backend, state)
         except HuoziError as error:

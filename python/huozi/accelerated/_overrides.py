@@ -1,6 +1,6 @@
 """The methods that an accelerated tokenizer has in place of those of transformers.
 
-Whatever is unusual, errors included, is left to the original method, so that it stays the same.
+Unusual calls, and those that fail, go to the original method, so that their outcome is the same.
 """
 
 # mypy: disable-error-code="misc"
@@ -21,7 +21,8 @@ from huozi.accelerated import _checks
 from huozi.accelerated._mirror import Mirror, tracker
 from huozi.errors import HuoziError
 
-# What the original spends on a row, and on decoding two ids, in the units of `mirror`.
+# The original's costs, in `_mirror`'s unit of work, which is the time to encode one character: a
+# row costs 32 beyond its text, and decoding costs one for every two ids.
 _ROW_WORK = 32
 _IDS_PER_CHAR = 2
 _NAMES = {"offsets": "offset_mapping", "rows": "overflow_to_sample_mapping"}
@@ -61,8 +62,11 @@ class Call:
         self, mirror: Mirror, backend: Any, add_special_tokens: bool, overflow: bool
     ) -> None:
         """Take the truncation and padding that the backend has now."""
-        self.mirror, self.add_special_tokens, self.overflow = mirror, add_special_tokens, overflow
-        self.truncation, self.padding = backend.truncation, backend.padding
+        self.mirror = mirror
+        self.add_special_tokens = add_special_tokens
+        self.overflow = overflow
+        self.truncation = backend.truncation
+        self.padding = backend.padding
 
     def run(self, fields: list[str], lists: bool) -> dict[str, Any]:
         settings: dict[str, Any] = {}
@@ -163,7 +167,7 @@ class Accelerated(TokenizersBackend):
         return original(text, text_pair, *args, **kwargs)
 
     def decode(self, token_ids: Any, skip_special_tokens: bool = False, **kwargs: Any) -> Any:
-        # A streamer's token or two must not wait for the checks.
+        # A streamer decodes a few ids at a time, for which the checks cost more than they save.
         is_tiny = type(token_ids) is list and 0 < len(token_ids) < 8 and type(token_ids[0]) is int
         original = super().decode
         if not is_tiny and self._is_stock(original, self._decode, _checks.DECODING):
@@ -206,7 +210,8 @@ def _encode(
     **unknown: Any,
 ) -> BatchEncoding | None:
     """The original's result, or None where only the original can give it."""
-    backend, overflow = tokenizer._tokenizer, return_overflowing_tokens
+    backend = tokenizer._tokenizer
+    overflow = return_overflowing_tokens
     if split_special_tokens is None:
         split_special_tokens = tokenizer.split_special_tokens
     if split_special_tokens or any(unknown.values()) or stride and not overflow:
@@ -216,7 +221,7 @@ def _encode(
     if mirror is None or return_offsets_mapping and not mirror.same_offsets:
         return None
 
-    # A saved tokenizer holds the settings of its last call.
+    # transformers saves the settings of the last call, so the backend must still be given them.
     tokenizer.set_truncation_and_padding(
         padding_strategy=padding_strategy,
         truncation_strategy=truncation_strategy,
@@ -241,7 +246,8 @@ def _encode(
     if overflow and "token_type_ids" in fields and not mirror.same_window_types:
         return None
     columns = call.run(fields, lists=return_tensors not in _ARRAY_TYPES)
-    ids, rows = columns["input_ids"], columns.pop("rows", None)
+    ids = columns["input_ids"]
+    rows = columns.pop("rows", None)
     if return_tensors is not None and len(ids[0]) == 0:
         return None
     if return_length:
@@ -271,7 +277,8 @@ def _decode(
     if not isinstance(ids, (list, tuple)) or not ids or not isinstance(skip_special_tokens, bool):
         return None
     is_batched = isinstance(ids[0], (list, tuple))
-    rows, backend = _sequences(ids) if is_batched else [ids], tokenizer._tokenizer
+    rows = _sequences(ids) if is_batched else [ids]
+    backend = tokenizer._tokenizer
     mirror = tracker(backend).mirror(backend, sum(map(len, rows)) // _IDS_PER_CHAR)
     if mirror is None or mirror.odd_ids and not mirror.odd_ids.isdisjoint(chain(*rows)):
         return None
@@ -288,10 +295,10 @@ def _decode(
 
 @functools.cache
 def _accelerated_class(original: type, accelerate: Callable[[Any], Any]) -> type:
-    """A subclass under the same name, because saving writes the name and the module down."""
+    """A subclass with the same name and module, since `save_pretrained` records those."""
 
     def __reduce_ex__(self: object, protocol: int) -> str | tuple[Any, ...]:
-        # A subclass has methods of its own, and a name of its own to be pickled by.
+        # A user's subclass of this class is pickled in the usual way, under its own name.
         if type(self) is not accelerated:
             return object.__reduce_ex__(self, protocol)
         plain: object = object.__new__(original)
@@ -305,7 +312,7 @@ def _accelerated_class(original: type, accelerate: Callable[[Any], Any]) -> type
 
 
 def install(tokenizer: Any, accelerate: Callable[[Any], Any]) -> None:
-    """Copies and pickles will be made of a plain tokenizer, by `accelerate`."""
+    """Gives `tokenizer` its accelerated class. Copies and pickles get it from `accelerate`."""
     tracker(tokenizer._tokenizer, afresh=True)
     if not isinstance(tokenizer, Accelerated):
         tokenizer.__class__ = _accelerated_class(tokenizer.__class__, accelerate)

@@ -1,6 +1,6 @@
 """A message's content in parts, and the images, sounds and files among them.
 
-These have no text, so nothing may print or count their URL, their base64 or their dict's repr.
+Media have no text. Their URL, base64 or repr must never reach a prompt or a count by accident.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ class Opaque:
 
     @staticmethod
     def like(value: object) -> Opaque:
-        """One whose type has the name of the value's, for errors to give."""
+        """A stand-in whose class is named as that of `value`, so that errors can name it."""
         is_binary = isinstance(value, bytes | bytearray | memoryview)
         is_array = hasattr(type(value), "__array_interface__") or hasattr(value, "__array__")
         base = _Binary if is_binary or is_array else Opaque

@@ -59,19 +59,19 @@ def _operands(node: nodes.Node) -> list[nodes.Expr]:
 
 
 class OwnText:
-    """Which expressions are made of literals and roles alone, and what they can come to."""
+    """The template's own text: expressions of literals and roles alone, and their values."""
 
     def __init__(self, tree: nodes.Template) -> None:
         self._tree = tree
         self._variables: dict[str, list[str]] = {}
         sources = _sources(tree)
-        for _ in range(3):  # A later pass finds the variables that are set from an earlier's.
+        for _ in range(3):  # Each pass resolves variables that are set from those of the last.
             for name, given in sources.items():
                 if values := self._any_of(given):
                     self._variables[name] = values
 
     def values(self, node: nodes.Node | None) -> list[str]:
-        """Some of the node's values, with the usual roles. There are none if data can get in."""
+        """Strings that the node can evaluate to, or none if it depends on the caller's data."""
         if node is None:
             return []
         if (text := literal(node)) is not None:
@@ -249,7 +249,7 @@ class Rewriter(jinja2.visitor.NodeTransformer):
                     pass
                 case nodes.CondExpr():
                     otherwise = self._inputs(filter(None, [node.expr2]))
-                    # A visit changes its node, and the test has its own visit to come.
+                    # Visiting changes a node in place, and the original is visited later, so copy.
                     shared = {id(node.environment): node.environment}
                     test = self.visit(copy.deepcopy(node.test, shared))
                     inputs.append(nodes.CondExpr(test, self._inputs([node.expr1]), otherwise))

@@ -1,7 +1,7 @@
 """Renders a chat template, and tells which added tokens the template or an assistant wrote.
 
 Nothing is escaped in the other messages, so a template can trim, split or encode them as it likes.
-The tokens that are to count carry a flag instead: see `chat_tokens`.
+The tokens that are to count carry a flag instead: see `_flags`.
 """
 
 from __future__ import annotations
@@ -116,7 +116,7 @@ class Template:
         return spellings(self._buildable)
 
     def _add_filters(self, environment: jinja2.sandbox.SandboxedEnvironment) -> None:
-        """Those that `Rewriter` calls, and those of Jinja's that a flag would mislead."""
+        """Adds the filters that `Rewriter` calls, and replaces those that flags would mislead."""
         flags = self._flags
 
         @jinja2.pass_context
@@ -157,8 +157,9 @@ def _spelled(
 ) -> set[str]:
     """The tokens in `writable` that are the template's own.
 
-    A run of whitespace is in every template, and says nothing about who speaks. Nor does a plain
-    word that is only in `writable` because the template prints a role or a number.
+    `writable` is all the text that the template can write. Tokens of whitespace are left out, since
+    every template has them and they do not mark who speaks. So is a plain word that is there only
+    because the template prints a role or a number.
     """
     characters = set(writable)
     candidates = (token for token in tokens if token[0] in characters and token in writable)
@@ -170,7 +171,7 @@ def _spelled(
 
 
 def _unforeseen(inputs: list[Any]) -> Iterator[str]:
-    """The values that are not among those listed beside them, in nested lists of such pairs."""
+    """The values that the template did not expect. `inputs` nests (value, expected) pairs."""
     for item in inputs:
         if isinstance(item, list):
             yield from _unforeseen(item)

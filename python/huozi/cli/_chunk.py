@@ -39,7 +39,7 @@ def chunk(
     Prints a line for each chunk: its file, document, start, end, tokens and text. A pipe or a file
     gets JSON Lines.
     """
-    # Between tabs, a quote would swallow rows, and a spreadsheet would run a formula.
+    # Only a terminal gets tabs. In a file, a chunk's quotes and formulas would mislead a reader.
     as_json = as_json or not sys.stdout.isatty()
     loaded = load(tokenizer)
     loaded.chunk("", **budget)  # Refuses a bad budget before any input is waited for.

@@ -14,10 +14,10 @@ from typing import Any, cast
 
 import click
 
-from huozi import corpus
 from huozi._core import Corpus, EncodeStream
 from huozi._escaping import printable
 from huozi.cli._common import corpus_inputs, corpus_options, json_option, label, tokenizer_option
+from huozi.corpus import _files
 from huozi.errors import FormatError, HuoziError
 from huozi.loading import load
 from huozi.tokenizer import Tokenizer
@@ -25,11 +25,11 @@ from huozi.tokenizer import Tokenizer
 # Small enough that a block, its ids and their digits all stay in the processor's cache.
 _BLOCK = 1 << 16
 _SEPARATORS = bytes.maketrans(b",;[]()", b" " * 6)
-# Quotes around anything else, like a leading zero, show that a comma groups thousands.
+# Quotes are accepted only around a single number: in "1,024", the comma may group thousands.
 _QUOTED_ID = re.compile(rb"""(["'])([-\d.]+)\1""")
 _NOT_AN_ID = re.compile(rb"(?<!\S)(?!(?:0|-?[1-9]\d{0,17})(?:\.0)?(?!\S))\S+")
 
-_files = click.argument("files", nargs=-1)
+_file_arguments = click.argument("files", nargs=-1)
 _special = click.option(
     "--special",
     type=click.Choice(["text", "parse", "raise"]),
@@ -48,7 +48,14 @@ _raw = click.option("--raw", is_flag=True, help="Take each file's bytes as one t
 
 def encoding_options(command: Callable[..., None]) -> Callable[..., None]:
     """The arguments that `encode` and `count` share."""
-    shared = [_files, tokenizer_option, _special, _add_special_tokens, corpus_options, _raw]
+    shared = [
+        _file_arguments,
+        tokenizer_option,
+        _special,
+        _add_special_tokens,
+        corpus_options,
+        _raw,
+    ]
     for option in reversed([*shared, json_option]):
         command = option(command)
     return command
@@ -56,7 +63,7 @@ def encoding_options(command: Callable[..., None]) -> Callable[..., None]:
 
 @contextlib.contextmanager
 def offering_raw(raw: bool, read_as: str | None) -> Iterator[None]:
-    """Checks `--raw`, and names it if a file cannot be read the way its name suggests."""
+    """Checks `--raw`, and suggests it if a file cannot be read as its suffix says."""
     if raw and read_as:
         raise click.UsageError("give either --raw or --read-as, not both")
     try:
@@ -96,7 +103,7 @@ def encode(
 
 
 @click.command()
-@_files
+@_file_arguments
 @tokenizer_option
 @click.option("--skip-special-tokens", is_flag=True, help="Leave out tokens such as [CLS].")
 @json_option
@@ -140,19 +147,19 @@ def blocks(name: str) -> Iterator[bytes]:
 
 def _is_corpus(name: str) -> bool:
     is_search = os.path.isdir(name) or not os.path.lexists(name)
-    return name != "-" and (is_search or corpus.is_named_as_corpus(name))
+    return name != "-" and (is_search or _files.is_named_as_corpus(name))
 
 
 def _documents(
     tok: Tokenizer, name: str, field: str, read_as: str | None, options: dict[str, Any]
 ) -> Iterator[list[int]]:
     with corpus_inputs([name], once=read_as != "parquet") as sources:
-        for texts in corpus.native(corpus.find(sources, read_as), field).batches():
+        for texts in _files.native(_files.find(sources, read_as), field).batches():
             yield from tok.encode_batch(texts, **options).tolist()
 
 
 def _not_packed(data: Iterator[bytes]) -> Iterator[bytes]:
-    """`data`, unless it is an archive or the like, whose ids would pass for those of its text."""
+    """`data`, unless it is compressed or an archive, whose ids would be taken for its text's."""
     head = next(data, b"")
     if problem := Corpus.container(head):
         raise FormatError(problem)
@@ -161,7 +168,7 @@ def _not_packed(data: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _print_line(runs: Iterable[bytes], as_json: bool) -> None:
-    """Joins runs of ids, each with commas between its own."""
+    """Writes runs of comma-separated ids as one list."""
     out = sys.stdout.buffer
     opening, separator, closing = (b"[", b",", b"]\n") if as_json else (b"", b" ", b"\n")
     started = False
@@ -173,7 +180,7 @@ def _print_line(runs: Iterable[bytes], as_json: bool) -> None:
 
 
 def _flushing(runs: Iterable[bytes]) -> Iterator[bytes]:
-    """Sends on what was printed of each run before the next is waited for."""
+    """Flushes the output after each run, before waiting for the next."""
     for run in runs:
         yield run
         sys.stdout.buffer.flush()
@@ -193,6 +200,7 @@ def _read_ids(name: str) -> Any:
         data = file.read().removeprefix(codecs.BOM_UTF8)
     data = _QUOTED_ID.sub(rb" \2 ", data).translate(_SEPARATORS)
     if bad := _NOT_AN_ID.search(data):
-        line, word = data.count(b"\n", 0, bad.start()) + 1, bad[0][:40].decode(errors="replace")
+        line = data.count(b"\n", 0, bad.start()) + 1
+        word = bad[0][:40].decode(errors="replace")
         raise FormatError(f"line {line}: {word!r} is not an id")
     return np.fromstring(data.replace(b".0", b"").strip(), dtype=np.int64, sep=" ")

@@ -12,7 +12,7 @@ from typing import IO, TypeVar
 import click
 
 from huozi import _core, _overwriting, corpus
-from huozi.corpus import _paths
+from huozi.corpus import _files, _paths
 from huozi.errors import FormatError, HuoziError, InvalidValueError
 
 _Command = TypeVar("_Command", bound=Callable[..., object])
@@ -53,7 +53,7 @@ def documents(
     """Each text of corpus arguments, with its file (or "-") and its number in that file."""
     with corpus_inputs(names, once=read_as != "parquet") as sources:
         given = dict(zip(map(os.fspath, sources), names, strict=True))
-        for file in corpus.find(sources, read_as):
+        for file in _files.find(sources, read_as):
             for number, text in enumerate(corpus.Documents([file], field)):
                 yield given.get(file.path, file.path), number, text
 
@@ -62,7 +62,7 @@ def documents(
 def corpus_inputs(
     names: Sequence[str], earlier: frozenset[Hashable] = frozenset(), once: bool = False
 ) -> Iterator[list[_paths.Without]]:
-    """Corpus arguments as `corpus.find` takes them, with a path for "-".
+    """Corpus arguments as `_files.find` takes them, with a path for "-".
 
     A search leaves out `earlier`, and the file that standard output goes to. `once` says that the
     inputs are read once, in order and by this process, so that standard input needs no copy.
@@ -82,7 +82,7 @@ def corpus_inputs(
 @contextlib.contextmanager
 def _standard_input(once: bool) -> Iterator[str]:
     status = _status(sys.stdin)
-    # A socket cannot be opened again. A named pipe may wait for a writer, and a file starts over.
+    # Reopening fails for a socket, may block for a named pipe, and loses the position in a file.
     can_reopen = status is not None and (
         (stat.S_ISFIFO(status.st_mode) and not os.path.exists(os.path.realpath("/dev/stdin")))
         or (stat.S_ISREG(status.st_mode) and sys.stdin.buffer.tell() == 0)
@@ -100,7 +100,7 @@ def _standard_input(once: bool) -> Iterator[str]:
 
 
 def _status(stream: IO[str]) -> os.stat_result | None:
-    """None for a stream that is no file of the system's, as in a notebook."""
+    """The stream's `stat`, or None if it has no file descriptor, as in a notebook."""
     try:
         return os.fstat(stream.fileno())
     except OSError:
@@ -137,6 +137,6 @@ def corpus_options(command: _Command) -> _Command:
         help="The JSON field or Parquet column of the text.",
     )
     read_as = click.option(
-        "--read-as", type=click.Choice(corpus.KINDS), help="Overrides the files' suffixes."
+        "--read-as", type=click.Choice(_files.KINDS), help="Overrides the files' suffixes."
     )
     return field(read_as(command))

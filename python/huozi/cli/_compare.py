@@ -20,6 +20,7 @@ from huozi.cli._common import (
     json_option,
     read_text,
 )
+from huozi.corpus._files import ReadAs
 from huozi.evaluation.report import is_page, is_report
 
 _tokenizers_option = click.option(
@@ -72,7 +73,7 @@ def evaluate(
     corpora: tuple[str, ...],
     tokenizers: tuple[str, ...],
     field: str,
-    read_as: str | None,
+    read_as: ReadAs | None,
     parallel: bool,
     base: str | None,
     window: int,

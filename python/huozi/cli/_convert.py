@@ -44,7 +44,7 @@ def _name_and_id(
 def convert(
     tokenizer: str,
     output: str,
-    format_: str | None,
+    format_: _saving.Format | None,
     split: str | None,
     special_tokens: dict[str, int] | None,
 ) -> None:

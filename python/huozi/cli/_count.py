@@ -9,10 +9,10 @@ from typing import Any
 
 import click
 
-from huozi import corpus
 from huozi._escaping import printable
 from huozi.cli._codec import blocks, encoding_options, naming, offering_raw
 from huozi.cli._common import corpus_inputs
+from huozi.corpus import _files
 from huozi.loading import load
 from huozi.tokenizer import Tokenizer
 
@@ -55,9 +55,9 @@ def _of_documents(
 ) -> _Counts:
     """One native pass takes all the inputs, so that many small files fill the cores too."""
     with corpus_inputs(names, once=read_as != "parquet") as sources:
-        found = [corpus.find(source, read_as) for source in sources]
-        spans = corpus.distinct(span for spans in found for span in spans)
-        totals = corpus.native(spans, field).count(tok, **options)
+        found = [_files.find(source, read_as) for source in sources]
+        spans = _files.distinct(span for spans in found for span in spans)
+        totals = _files.native(spans, field).count(tok, **options)
     tokens = {span.identity: total for span, total in zip(spans, totals, strict=True)}
     return [{span.identity: tokens[span.identity] for span in spans} for spans in found]
 
@@ -73,13 +73,13 @@ def _of_bytes(tok: Tokenizer, names: tuple[str, ...], options: dict[str, Any]) -
     return [
         {name: tokens(name)}
         if name == "-"
-        else {span.identity: tokens(span.path) for span in corpus.find(name, "text")}
+        else {span.identity: tokens(span.path) for span in _files.find(name, "text")}
         for name in names
     ]
 
 
 def _cell(name: str) -> str:
-    """A file's name that no reader of tabs takes for a formula, a quote, an escape or the total."""
+    """A file's name, written so that it is not taken for a formula, a quote or the total row."""
     if name == "total" or (name != "-" and name.lstrip().startswith(tuple("=+-@\"'"))):
         name = os.path.join(os.curdir, name)
     return printable(name if os.sep == "\\" else name.replace("\\", "\\\\"))

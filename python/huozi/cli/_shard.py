@@ -12,7 +12,7 @@ from huozi._escaping import printable
 from huozi.cli._common import corpus_options, json_option, tokenizer_option
 from huozi.loading import load
 from huozi.sharding._folder import DTYPES, REJECTS
-from huozi.sharding._job import SHARD_TOKENS
+from huozi.sharding.job import SHARD_TOKENS
 
 _SUFFIXES = {"k": "e3", "m": "e6", "g": "e9", "b": "e9"}
 

@@ -49,7 +49,7 @@ _ONLY_FROM_SCRATCH = ("vocab_size", "algorithm", "split", "score", "byte_fallbac
 @json_option
 def train(
     out: str,
-    format: str | None,
+    format: _saving.Format | None,
     base: str | None,
     special: tuple[str, ...],
     as_json: bool,
@@ -89,7 +89,11 @@ def train(
 
 
 def _rehearse_saving(
-    sample: Tokenizer, out: str, format: str | None, files: tuple[str, ...], base: str | None
+    sample: Tokenizer,
+    out: str,
+    format: _saving.Format | None,
+    files: tuple[str, ...],
+    base: str | None,
 ) -> frozenset[Hashable]:
     """Fails now if saving a tokenizer like `sample` would fail after hours, or replace an input.
 

@@ -23,7 +23,7 @@ class File(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Without(os.PathLike[str]):
-    """A folder or glob, less the files that the command at hand writes, by their identities."""
+    """A folder or glob to search, leaving out `outputs`: the files that the command writes."""
 
     path: str
     outputs: frozenset[Hashable]
@@ -36,7 +36,7 @@ class Without(os.PathLike[str]):
 
 
 def identity(path: str, status: os.stat_result | None = None) -> Hashable:
-    """The same for every name of one file. Some file systems give every file the number 0."""
+    """A key that all the names of one file share. Where inodes are all 0, it is the real path."""
     status = status or os.stat(path)
     return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
 
@@ -80,7 +80,7 @@ def _walk(path: str, entered: set[Hashable]) -> Iterator[tuple[str, os.stat_resu
 
 
 def _matches(pattern: str) -> Iterator[str]:
-    """As `glob.glob` with `recursive`, which would follow a loop of links all but for ever."""
+    """As `glob.glob` with `recursive`, but safe from loops of links."""
     parts = PurePath(pattern).parts
     if "**" not in parts:
         yield from glob.glob(pattern)
@@ -107,7 +107,7 @@ def _folders(path: str, entered: set[Hashable]) -> Iterator[str]:
 
 
 def _is_of_shards(path: str) -> bool:
-    """Whether sharding wrote this file. It keeps a lock beside its manifest or its work."""
+    """Whether `shard` wrote this file, going by its name and by what else is in its folder."""
     folder, name = os.path.split(path)
     if not _SHARD_FILE.fullmatch(name):
         return False

@@ -8,14 +8,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 from huozi import _core
-from huozi._arguments import choose
+from huozi._arguments import choose, string
 from huozi.dictionary import _entries
-from huozi.errors import InvalidTypeError, InvalidValueError
+from huozi.errors import InvalidValueError
 from huozi.tokenizer import Tokenizer
+from huozi.tokenizer._transformers import explains_keywords
 
 _STRATEGIES = ("longest", "fewest", "likeliest")
 
 
+@explains_keywords
 def longest_match(
     vocab: Mapping[str, int] | Iterable[str] | str | os.PathLike[str],
     *,
@@ -25,19 +27,26 @@ def longest_match(
     frequencies: Mapping[str, float] | None = None,
     columns: Sequence[str] | None = None,
 ) -> Tokenizer:
-    """A tokenizer that cuts text into the words of `vocab`.
+    """A tokenizer that cuts text into the words of a dictionary.
 
-    `vocab` maps each word to its id, and `unk` to the id for characters that start no word. It may
-    also be a collection of words or the path of a word list; where those give no ids, words are
-    numbered from 0 and UNK is -1. `columns` says what a file's columns hold ("word", "id",
-    "frequency", or any other name to skip one), for when the file leaves that open.
+    Args:
+        vocab: A mapping from each word to its id, a collection of words, or the path of a word
+            list. Where no ids are given, words are numbered from 0 and UNK is -1.
+        unk: The key in `vocab` of the UNK id, which stands for characters that start no word.
+        fold_unk: Adjacent unknown characters give one UNK, and not one each.
+        strategy: "longest" takes the longest word at each position, "fewest" the fewest tokens over
+            the whole text, and "likeliest" the highest product of relative frequencies.
+        frequencies: For "likeliest", a positive count or probability for every word.
+        columns: What a file's columns hold, if the file leaves that open: "word", "id",
+            "frequency", or any other name to skip one.
 
-    "longest" takes the longest word at the cursor, "fewest" the fewest tokens over the whole text,
-    and "likeliest" the highest product of relative `frequencies`.
+    Example:
+        >>> tok = huozi.longest_match({"tea": 1, "teapot": 2, "s": 3, "UNK": 0})
+        >>> tok.encode("teapots!")
+        [2, 3, 0]
     """
     choose("strategy", strategy, _STRATEGIES)
-    if not isinstance(unk, str):
-        raise InvalidTypeError(f"unk must be the key of the UNK id, not {unk!r}")
+    string("unk, the key of the UNK id,", unk)
     if isinstance(vocab, str | os.PathLike):
         from huozi.dictionary._word_list import read_word_list
 

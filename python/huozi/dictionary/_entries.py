@@ -19,8 +19,10 @@ def with_tokens(
     tokens: Mapping[str, int] | Iterable[str],
     frequencies: Mapping[str, float] | None = None,
 ) -> _core.Tokenizer:
-    """A dictionary with more words. Without an id, an old word keeps its own and a new one takes
-    the next above all so far."""
+    """A dictionary with more words.
+
+    Where no ids are given, an old word keeps its id, and a new one takes the next unused id.
+    """
     strategy, unk, unk_id, next_id = _core.dictionary_rules(tokenizer)
     if not isinstance(tokens, Mapping):
         tokens = dict.fromkeys(distinct(tokens), 0)
@@ -65,7 +67,8 @@ def table(
     frequencies: Mapping[str, float] | None,
 ) -> tuple[list[str], list[int], list[float]]:
     """The words of `vocab` but `unk`, their ids and their frequencies."""
-    words, ids = list(vocab), list(vocab.values())
+    words = list(vocab)
+    ids = list(vocab.values())
     if unk in vocab:
         place = words.index(unk)
         del words[place], ids[place]
@@ -97,7 +100,10 @@ def _weights(
 
 @contextmanager
 def naming_the_fault(vocab: Mapping[str, int]) -> Iterator[None]:
-    """Looks through the entries only once one has failed to convert: there may be millions."""
+    """Turns a failed conversion in native code into an error that names the entry at fault.
+
+    The entries are searched only after a failure, since there may be millions.
+    """
     try:
         yield
     except (TypeError, OverflowError, UnicodeEncodeError):

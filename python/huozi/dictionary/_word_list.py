@@ -20,7 +20,7 @@ _ROLES = {
     **dict.fromkeys(["id", "word_id", "token_id", "index", "编号"], "id"),
     **dict.fromkeys(["frequency", "freq", "count", "weight", "词频", "频率", "次数"], "frequency"),
 }
-# No run of characters can be divided in two ways, which would take quadratic time to rule out.
+# Each text matches in only one way, so a failed match takes linear time.
 _NUMBER = re.compile(r"[-+]?(\d+(?:\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _INTEGER = re.compile(r"[-+]?\d{1,15}(\.00?)?", re.ASCII)
 _GROUPED = re.compile(r"[1-9]\d{0,2}\.\d{3}", re.ASCII)
@@ -75,7 +75,7 @@ def _json_rows(text: str) -> list[Row]:
         rows.append((0, names))
         entries = [[record.get(name) for name in names] for record in map(dict, entries)]
     else:
-        # This header keeps a first word such as "word" from being taken for one.
+        # With a header row of its own, a first entry such as "word" is not taken for a header.
         rows.append((0, ["word"]))
     for number, entry in enumerate(entries, 1):
         cells = list(entry) if isinstance(entry, list | tuple) else [entry]
@@ -117,7 +117,8 @@ def _rows(lines: list[str], separator: str) -> Iterator[Row]:
         for count, cells in enumerate(split, 1):
             if getattr(split, "line_num", count) != count:
                 raise csv.Error("a quote is not closed")
-            number, cells = count, [cell.strip(" \t") for cell in cells]
+            number = count
+            cells = [cell.strip(" \t") for cell in cells]
             if any(cells):
                 yield number, cells
     except csv.Error as error:
@@ -130,7 +131,7 @@ def _spaced(line: str) -> list[str]:
 
 
 def _unquoted(cells: list[str]) -> list[str]:
-    """Spreadsheets quote cells between tabs, but in other such files a lone quote is a word."""
+    """Removes a spreadsheet's quotes from tab-separated cells. A lone quote stays, as a word."""
     return [c[1:-1].replace('""', '"') if len(c) > 2 and c[0] == c[-1] == '"' else c for c in cells]
 
 
@@ -153,7 +154,9 @@ def _table(
     elif not {"id", "frequency"} & {*roles}:
         roles = _guess(rows, roles, unit, unk, counted)
     places = {role: roles.index(role) for role in ("word", "id", "frequency") if role in roles}
-    words, ids, counts = [], dict[str, int](), dict[str, float]()
+    words = []
+    ids = dict[str, int]()
+    counts = dict[str, float]()
     for number, cells in rows:
         if any(cells[len(roles) :]):
             raise FormatError(f"{unit} {number} has more than {len(roles)} columns: {cells}")
@@ -175,7 +178,7 @@ def _table(
 
 
 def _refuse_grouping(cells: list[tuple[int, str]], unit: str) -> None:
-    """Among whole numbers, 1.200 may be twelve hundred."""
+    """Refuses a number such as 1.200 among whole numbers, where it may mean twelve hundred."""
     points = [(number, cell) for number, cell in cells if "." in cell]
     if 0 < len(points) < len(cells) and all(_GROUPED.fullmatch(cell) for _, cell in points):
         number, cell = points[0]
@@ -183,7 +186,7 @@ def _refuse_grouping(cells: list[tuple[int, str]], unit: str) -> None:
 
 
 def _guess(rows: list[Row], roles: Sequence[str], unit: str, unk: str, counted: bool) -> list[str]:
-    """Names a column of numbers, if what it holds is plain from the numbers."""
+    """Decides whether an unnamed column holds ids or frequencies, if its numbers show which."""
     width = max(max(i for i, cell in enumerate(cells, 1) if cell or i == 1) for _, cells in rows)
     roles = [*roles, *[""] * (width - len(roles))]
     word = roles.index("word")

@@ -18,6 +18,7 @@ from huozi.evaluation.report import Inputs, Report
 from huozi.evaluation.results import Fairness, Profile
 from huozi.loading import load
 from huozi.tokenizer import Tokenizer
+from huozi.tokenizer._transformers import explains_keywords
 
 __all__ = ["Comparison", "Report", "evaluate", "show"]
 
@@ -27,6 +28,7 @@ _Tokenizers: TypeAlias = Mapping[str, _Source] | Iterable[_Source] | _Source
 WINDOW = 8192
 
 
+@explains_keywords
 def evaluate(
     tokenizers: _Tokenizers,
     corpora: Mapping[str, Iterable[str]],
@@ -38,10 +40,21 @@ def evaluate(
 ) -> Report:
     """Measure each tokenizer on each corpus.
 
-    `tokenizers` maps names to tokenizers, or to what `load` takes; `corpora` maps names to
-    documents. `parallel` says that the corpora are translations of one another, document by
-    document, and for plain text files line by line. Each is then also compared with the corpus
-    `base` (by default the first), in a context of `window` tokens.
+    Args:
+        tokenizers: A mapping from names to tokenizers, a list of tokenizers, or one. Whatever
+            `load` takes may stand for a tokenizer.
+        corpora: A mapping from names to documents, such as lists of str or
+            `huozi.corpus.documents(path)`.
+        parallel: The corpora are translations of one another, document by document, and for plain
+            text files line by line. Each is then also compared with `base`.
+        base: The name of the parallel corpus to compare with. By default, the first.
+        window: The size of the context, in tokens, for that comparison.
+        threads: The most threads to use. By default, one for each core.
+
+    Example:
+        >>> tok = huozi.longest_match(["tea", "pot"])
+        >>> huozi.evaluate({"words": tok}, {"en": ["teapot"]})["words", "en"].characters_per_token
+        3.0
     """
     if not isinstance(corpora, Mapping):
         kind = type(corpora).__name__
@@ -92,7 +105,15 @@ def evaluate(
 
 
 def show(tokenizers: _Tokenizers, text: str) -> Comparison:
-    """The tokens of `text` under each tokenizer. Print them, or end a notebook cell on them."""
+    """The tokens of a text under each tokenizer, in colour.
+
+    Print the result, or end a notebook cell on it: `huozi.show(["gpt2", "o200k_base"], "活字")`.
+
+    Args:
+        tokenizers: A mapping from names to tokenizers, a list of tokenizers, or one. Whatever
+            `load` takes may stand for a tokenizer.
+        text: The text to cut.
+    """
     if not isinstance(text, str):
         kind = type(text).__name__
         raise InvalidTypeError(f"show takes tokenizers and then the text as a str, not as {kind}")

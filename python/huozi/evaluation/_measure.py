@@ -37,7 +37,8 @@ class Meter:
             unknown += self._unknown(group, batch, dropped)
             restored += sum(map(operator.eq, self.tokenizer.decode_batch(batch), group))
         self.used.update(uses)
-        size, tokens = sample.size, uses.total()
+        size = sample.size
+        tokens = uses.total()
         lost = sum(sample.characters[character] for character in dropped)
         fragmented = sum(count for id, count in uses.items() if self._starts_a_fragment(id))
         return Result(
@@ -72,13 +73,13 @@ class Meter:
         return int(np.count_nonzero(~np.isin(inside, code_points("".join(dropped)))))
 
     def _starts_a_fragment(self, id: int) -> bool:
-        """Of the tokens that share a character, only the first ends in an unfinished sequence."""
+        """Whether a token ends in an unfinished character. Each split character has one such."""
         token = self.tokenizer.decode_bytes([id])
         return codecs.utf_8_decode(token, "ignore", False)[1] < len(token)
 
 
 def dropped_characters(tokenizer: _core.Tokenizer, among: Iterable[str]) -> set[str]:
-    """Those that, encoded alone, give no UNK and come back as nothing or with a byte missing.
+    """Characters that, encoded alone, give no UNK and come back as nothing or with a byte missing.
 
     Offsets cannot tell: a token's span takes in what a normalizer removed from inside it.
     """

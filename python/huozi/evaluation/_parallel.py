@@ -39,7 +39,7 @@ def _rows(documents: Iterable[str]) -> Iterable[str]:
 
 
 def _trimmed(lines: list[str]) -> list[str]:
-    """With lines of spaces emptied, and none of those at the end."""
+    """The lines, with whitespace-only ones emptied and trailing ones removed."""
     lines = [line if line.strip() else "" for line in lines]
     while lines and not lines[-1]:
         lines.pop()

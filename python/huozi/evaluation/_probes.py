@@ -55,7 +55,8 @@ def numbers(tokenizer: _core.Tokenizer) -> Numbers:
             for number, ends in zip(_NUMBERS, cuts, strict=True)
         )
     )
-    rule, examples = next(followed, "inconsistent"), _NUMBER_EXAMPLES
+    rule = next(followed, "inconsistent")
+    examples = _NUMBER_EXAMPLES
     if rule == "inconsistent":
         examples = [*examples, *_cut_unlike(cuts)]
     per_digit = _tokens(tokenizer, _NUMBERS) / sum(map(len, _NUMBERS))

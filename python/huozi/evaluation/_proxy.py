@@ -36,7 +36,7 @@ def bits_per_byte(
     if not held_out.any():
         return None
     # Ids may be negative or sparse, so tokens are renumbered from 1. Symbol 0 ends a passage.
-    ids, _ = np.unique(batch.ids, return_counts=True)  # Counting selects NumPy's quicker way.
+    ids, _ = np.unique(batch.ids, return_counts=True)  # NumPy is faster with counts.
     symbols = np.insert(np.searchsorted(ids, batch.ids) + 1, batch.offsets[1:], 0)
     tested = np.repeat(held_out, batch.lengths + 1)
     bits = _token_bits(symbols, ~tested, tested, vocabulary_ids + 1)
@@ -98,7 +98,8 @@ def _kneser_ney(seen: _Ints, asked: _Ints, radix: int, order: int, base: _Floats
     context = asked - asked % radix
     first, last, gram, after = np.searchsorted(grams, [context, context + radix, asked, asked + 1])
     running = np.concatenate([[0], np.cumsum(counts)])
-    total, count = running[last] - running[first], running[after] - running[gram]
+    total = running[last] - running[first]
+    count = running[after] - running[gram]
     with np.errstate(divide="ignore", invalid="ignore"):
         own = np.log2(np.maximum(count - _DISCOUNT, 0) / total)
         mixed = np.logaddexp2(own, np.log2(_DISCOUNT * (last - first) / total) + base)
@@ -109,7 +110,8 @@ def _stretches(tokenizer: _core.Tokenizer, passages: list[str], batch: _core.Bat
     """For each symbol, the text from the previous one's end to its own. They join to the whole."""
     passage_ends = np.cumsum([len(passage) for passage in passages])
     ends = np.insert(spans(tokenizer, passages)[:, 1], batch.offsets[1:], passage_ends)
-    bounds, text = [0, *np.maximum.accumulate(ends).tolist()], "".join(passages)
+    bounds = [0, *np.maximum.accumulate(ends).tolist()]
+    text = "".join(passages)
     return [text[start:end] for start, end in itertools.pairwise(bounds)]
 
 

@@ -56,13 +56,14 @@ def code_points(text: str) -> NDArray[np.uint32]:
 
 
 def is_whitespace(character: str) -> bool:
-    """Unicode's White_Space. Python adds four control characters, which vocabularies do lack."""
+    """Unicode's White_Space: `str.isspace` without the four control characters that it adds."""
     return character.isspace() and not "\x1c" <= character <= "\x1f"
 
 
 def spans(tokenizer: _core.Tokenizer, texts: list[str]) -> NDArray[np.int64]:
     """The offsets of all the tokens of `texts`, as positions in the texts joined."""
-    found, start = [], 0
+    found = []
+    start = 0
     for text in texts:
         found.append(tokenizer.tokenize(text, add_special_tokens=False).offsets + start)
         start += len(text)
@@ -91,7 +92,8 @@ def _grouped(texts: list[str]) -> Iterator[list[str]]:
         size += len(text)
         if size >= _GROUP or end == len(texts):
             yield texts[start:end]
-            start, size = end, 0
+            start = end
+            size = 0
 
 
 @functools.lru_cache(maxsize=1 << 16)
@@ -126,7 +128,7 @@ def _passages(texts: list[str]) -> list[str]:
             found.append(text[start:end])
             start = end
         found.append(text[start:])
-    # A passage that was both learned and held out would reward memory.
+    # A passage that was both learned and held out would reward memorising it.
     distinct = list(dict.fromkeys(filter(None, found)))
     kept = len(distinct) * _MODELLED // max(_MODELLED, sum(map(len, map(utf8, distinct))))
     return [distinct[place * len(distinct) // kept] for place in range(kept)]

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-if TYPE_CHECKING:
-    from huozi.evaluation.report import Report
+from huozi.evaluation.results import Findings
 
-# From this share of characters not covered, a low count of tokens is no merit.
+# A tokenizer that loses this share of the characters is marked, since losing text saves tokens.
 _NOTABLE_LOSS = 0.01
 
 
@@ -106,7 +105,7 @@ LEGEND = (
 
 
 def figure(value: float | None, form: str) -> str:
-    """A share is never rounded to none or to all."""
+    """`value` as text. A share shows as 0% or 100% only if it is exactly that."""
     if value is None:
         return "–"
     if form != "%":
@@ -116,12 +115,12 @@ def figure(value: float | None, form: str) -> str:
     return "<0.1%" if value < 0.001 else f"{min(value, 0.999):.1%}"
 
 
-def mark(report: Report, tokenizer: str, *corpora: str) -> str:
+def mark(report: Findings, tokenizer: str, *corpora: str) -> str:
     lost = max(report[tokenizer, corpus].uncovered_character_share for corpus in corpora)
     return "*" if lost >= _NOTABLE_LOSS else ""
 
 
-def warning(report: Report) -> str:
+def warning(report: Findings) -> str:
     if not any(mark(report, name, *report.corpora) for name in report.tokenizers):
         return ""
     return (
@@ -129,7 +128,7 @@ def warning(report: Report) -> str:
     )
 
 
-def corpus_tables(report: Report) -> list[Table]:
+def corpus_tables(report: Findings) -> list[Table]:
     return [
         Table(
             corpus,
@@ -148,7 +147,7 @@ def corpus_tables(report: Report) -> list[Table]:
     ]
 
 
-def other_tables(report: Report) -> list[Table]:
+def other_tables(report: Findings) -> list[Table]:
     profiles = report.tokenizers.items()
     indentations = next(iter(report.tokenizers.values())).code.tokens_per_indentation
     tables = [

@@ -47,7 +47,8 @@ def cut(tokenizer: _core.Tokenizer, text: str) -> list[Piece]:
             else:
                 pieces.append(Piece("gap", run, [], []))
 
-    encoding, done = tokenizer.tokenize(text, add_special_tokens=False), 0
+    encoding = tokenizer.tokenize(text, add_special_tokens=False)
+    done = 0
     for id, (start, end) in zip(encoding.ids, encoding.offsets.tolist(), strict=True):
         token = tokenizer.decode_bytes([id])
         label = (
@@ -121,7 +122,9 @@ def _lines(text: str) -> list[str]:
 
 def _text(pieces: list[Piece], coloured: bool) -> Text:
     """Without colour, bars mark the boundaries."""
-    out, styles, bar = Text(), itertools.cycle(_BACKGROUNDS), "" if coloured else "│"
+    out = Text()
+    styles = itertools.cycle(_BACKGROUNDS)
+    bar = "" if coloured else "│"
     for place, piece in enumerate(pieces):
         if place and "gap" not in (piece.kind, pieces[place - 1].kind):
             out.append(bar)
@@ -137,7 +140,8 @@ def _text(pieces: list[Piece], coloured: bool) -> Text:
 
 
 def _html(pieces: list[Piece]) -> str:
-    out, colours = [], itertools.cycle(range(_page.COLOURS))
+    out = []
+    colours = itertools.cycle(range(_page.COLOURS))
     for piece in pieces:
         text = "<br>".join(map(_page.escape, _lines(piece.text)))
         if piece.kind == "gap":

@@ -12,9 +12,9 @@ from rich.text import Text
 
 from huozi import _core, _overwriting
 from huozi._arguments import file_path
-from huozi.errors import InvalidTypeError, InvalidValueError, OutOfRangeError
+from huozi.errors import InvalidValueError
 from huozi.evaluation import _page, _tables, _terminal
-from huozi.evaluation.results import Profile, Result, Size
+from huozi.evaluation.results import Findings
 
 _JSON_VERSION = 1
 _TITLE = "Tokenizer comparison"
@@ -28,33 +28,28 @@ class Inputs(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Report:
+class Report(Findings):
     """What `evaluate` returns. It prints as tables, and a notebook shows it with charts.
 
-    `base` and `window` are None unless the corpora are parallel.
+    `report[tokenizer, corpus]` has the figures for one pair of names.
+
+    Attributes:
+        corpora: The size of each corpus, by name.
+        tokenizers: All that was found about each tokenizer, by name.
+        base: The corpus that the others are compared with, or None unless they are parallel.
+        window: The size of the context for that comparison, or None likewise.
     """
 
-    corpora: dict[str, Size]
-    tokenizers: dict[str, Profile]
-    base: str | None
-    window: int | None
     _inputs: Inputs = dataclasses.field(default=Inputs(), compare=False)
 
-    def __getitem__(self, key: tuple[str, str]) -> Result:
-        """`report[tokenizer, corpus]`, by their names."""
-        if not isinstance(key, tuple) or len(key) != 2:
-            raise InvalidTypeError(f"a report's index is [tokenizer, corpus], not [{key!r}]")
-        for name, names in zip(key, (list(self.tokenizers), list(self.corpora)), strict=True):
-            if name not in names:
-                raise OutOfRangeError(f"the report has {names}, and not {name!r}")
-        return self.tokenizers[key[0]].corpora[key[1]]
-
     def to_dict(self) -> dict[str, Any]:
+        """Every figure, in plain dicts and lists."""
         fields = dataclasses.asdict(dataclasses.replace(self, _inputs=Inputs()))
         del fields["_inputs"]
         return {"version": _JSON_VERSION, **fields}
 
     def to_json(self) -> str:
+        """`to_dict` as JSON text."""
         return json.dumps(self.to_dict(), indent=2, allow_nan=False)
 
     def to_html(self) -> str:
@@ -62,7 +57,11 @@ class Report:
         return _page.document(_TITLE, self._repr_html_())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the page or the JSON, as the name's suffix says. No input is replaced."""
+        """Write the report. A file that it was made from is never replaced.
+
+        Args:
+            path: A name that ends in .html for a page, or in .json.
+        """
         path = file_path("path", path)
         # A loaded tokenizer has no path, so any tokenizer at the target may be one of the inputs.
         real = os.path.realpath(path)
@@ -75,7 +74,8 @@ class Report:
 
     def __repr__(self) -> str:
         notes = Text(f"{_tables.LEGEND}\n{_tables.warning(self)}".strip(), "dim")
-        corpora, others = _tables.corpus_tables(self), _tables.other_tables(self)
+        corpora = _tables.corpus_tables(self)
+        others = _tables.other_tables(self)
         return _terminal.render(
             [*map(_terminal.draw, corpora), notes, *map(_terminal.draw, others)]
         )

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from huozi.errors import InvalidTypeError, OutOfRangeError
+
 
 @dataclass(frozen=True)
 class Size:
@@ -72,6 +74,25 @@ class Profile:
     fairness: dict[str, Fairness]
     numbers: Numbers
     code: Code
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The figures of a `Report`, apart from the ways to show them."""
+
+    corpora: dict[str, Size]
+    tokenizers: dict[str, Profile]
+    base: str | None
+    window: int | None
+
+    def __getitem__(self, key: tuple[str, str]) -> Result:
+        """`report[tokenizer, corpus]`, by their names."""
+        if not isinstance(key, tuple) or len(key) != 2:
+            raise InvalidTypeError(f"a report's index is [tokenizer, corpus], not [{key!r}]")
+        for name, names in zip(key, (list(self.tokenizers), list(self.corpora)), strict=True):
+            if name not in names:
+                raise OutOfRangeError(f"the report has {names}, and not {name!r}")
+        return self.tokenizers[key[0]].corpora[key[1]]
 
 
 def ratio(numerator: float, denominator: float) -> float | None:

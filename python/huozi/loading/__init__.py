@@ -7,12 +7,14 @@ import os
 from huozi import _core
 from huozi.errors import InvalidTypeError, InvalidValueError
 from huozi.tokenizer import Tokenizer
+from huozi.tokenizer._transformers import explains_keywords
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
 
+@explains_keywords
 def load(
     source: str | os.PathLike[str],
     *,
@@ -22,11 +24,19 @@ def load(
     lowercase: bool | None = None,
     mmap: bool = False,
 ) -> Tokenizer:
-    """Load a file, a model's folder, one of OpenAI's encodings by name, or a model on the Hub.
+    """Load a tokenizer, as in `huozi.load("o200k_base")` or `huozi.load("tokenizer.json")`.
 
-    `revision` picks a branch, tag or commit on the Hub. `split` (a regex, or a name such as
-    "cl100k") and `special_tokens` complete a rank file, and `lowercase` a `vocab.txt`.
-    With `mmap`, processes share one copy of a saved dictionary, whose file must not be rewritten.
+    Args:
+        source: A file, a model's folder, the name of one of OpenAI's encodings, or a model's id on
+            the Hugging Face Hub. A path that exists wins over a name.
+        revision: A branch, tag or commit on the Hub.
+        split: For a tiktoken rank file, how texts are cut into words: a regex, or a name such as
+            "cl100k".
+        special_tokens: For a rank file, its special tokens and their ids.
+        lowercase: For a `vocab.txt`, whether to lowercase texts. By default its folder or its words
+            decide.
+        mmap: Map a saved dictionary into memory, so that processes share one copy. Its file must
+            not be rewritten while in use.
     """
     path, encoding = resolve(source, revision)
     try:

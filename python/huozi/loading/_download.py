@@ -67,7 +67,7 @@ def encoding_file(name: str) -> str:
 
 
 def cached_file(url: str, sha256: str | None) -> str:
-    """The path of a copy of `url`, which is downloaded unless a cache holds a sound one."""
+    """The path of a copy of `url`, which is downloaded unless a cache holds an intact one."""
     # tiktoken names a cached file by its URL.
     key = hashlib.sha1(url.encode(), usedforsecurity=False).hexdigest()
     chosen = os.environ.get("TIKTOKEN_CACHE_DIR") or os.environ.get("DATA_GYM_CACHE_DIR")
@@ -155,7 +155,7 @@ def _error(code: int, message: str) -> FileError:
     """An error with this `errno`, which its message does not begin with."""
     kinds = {errno.ENOENT: MissingFileError, errno.EACCES: FilePermissionError}
     error = kinds.get(code, FileError)(message)
-    # Only what is in its dict goes with it into a pickle, as from a worker process.
+    # A pickle keeps only the error's `__dict__`, and errors are pickled by worker processes.
     error.errno = vars(error)["errno"] = code
     return error
 

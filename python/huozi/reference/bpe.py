@@ -23,7 +23,12 @@ def merge(
 
 
 def byte_bpe(piece: bytes, ranks: Mapping[bytes, int]) -> list[int]:
-    """tiktoken's BPE: a piece that is a token stays whole, and a token's id is its rank."""
+    """tiktoken's BPE: a piece that is a token stays whole, and a token's id is its rank.
+
+    Args:
+        piece: The bytes of one word.
+        ranks: The bytes of each token, and its rank.
+    """
     if piece in ranks:
         return [ranks[piece]]
     symbols = merge([bytes([byte]) for byte in piece], lambda left, right: ranks.get(left + right))
@@ -42,7 +47,19 @@ def bpe(
     suffix: str = "",
     ignore_merges: bool = False,
 ) -> list[int]:
-    """tokenizers' BPE, by a list of merges. A byte-level piece is given as `vocab` spells it."""
+    """tokenizers' BPE, by a list of merges.
+
+    Args:
+        piece: One word. A byte-level one is given as `vocab` spells it.
+        vocab: Each token, and its id.
+        merges: The pairs to join, in order of priority.
+        unk: The token for an unknown character. Without one, that is dropped.
+        fuse_unk: Adjacent unknown characters give one `unk`.
+        byte_fallback: Spell an unknown character with tokens such as `<0x41>`.
+        prefix: What marks a token that continues a word.
+        suffix: What marks a token that ends a word.
+        ignore_merges: A word that is itself a token stays whole.
+    """
     if ignore_merges and piece in vocab:
         return [vocab[piece]]
     symbols: list[str] = []

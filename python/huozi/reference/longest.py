@@ -17,7 +17,16 @@ def tokenize(
     strategy: str = "longest",
     frequencies: Mapping[str, float] | None = None,
 ) -> list[int]:
-    """The ids that `huozi.longest_match` gives for `text`, with the same arguments."""
+    """The ids that `huozi.longest_match` gives for `text`, with the same arguments.
+
+    Args:
+        text: The text to cut.
+        vocab: Each word and its id, and the UNK id.
+        unk: The key of the UNK id.
+        fold_unk: Adjacent unknown characters give one UNK.
+        strategy: "longest", "fewest" or "likeliest".
+        frequencies: For "likeliest", the count of each word.
+    """
     words = _words(vocab, unk)
     text = "".join("\ufffd" if "\ud800" <= c <= "\udfff" else c for c in text)
     if strategy == "longest":
@@ -53,7 +62,8 @@ def _words(vocab: Mapping[str, int], unk: str) -> dict[str, int]:
 def _longest(text: str, words: Mapping[str, int]) -> list[str]:
     """At each place the longest word, or else one character."""
     longest = max(map(len, words), default=1)
-    pieces, start = [], 0
+    pieces = []
+    start = 0
     while start < len(text):
         piece = text[start : start + longest]
         while len(piece) > 1 and piece not in words:
@@ -76,7 +86,8 @@ def _best(text: str, scores: Mapping[str, int]) -> list[str]:
                 known, score, _ = best[start]
                 ways.append((known + len(word), score + scores[word], len(word)))
         best.append(max(ways))
-    pieces, end = [], len(text)
+    pieces = []
+    end = len(text)
     while end:
         start = end - best[end][2]
         pieces.append(text[start:end])

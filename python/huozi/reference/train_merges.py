@@ -16,7 +16,12 @@ Corpus = list[tuple[list[int], int]]
 
 
 def train_bpe(word_counts: Mapping[bytes, int], merges: int) -> list[tuple[bytes, bytes]]:
-    """Byte-level BPE: the most frequent pair, and of equals the one with the lowest ids."""
+    """Byte-level BPE: the most frequent pair, and of equals the one with the lowest ids.
+
+    Args:
+        word_counts: Each word of the corpus, and how often it occurs.
+        merges: How many merges to learn.
+    """
     printable = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
     alphabet = printable + [byte for byte in range(256) if byte not in printable]  # GPT-2's order
     tokens = [bytes([byte]) for byte in alphabet]
@@ -30,7 +35,12 @@ def train_bpe(word_counts: Mapping[bytes, int], merges: int) -> list[tuple[bytes
 
 
 def train_classic_bpe(word_counts: Mapping[str, int], merges: int) -> list[tuple[str, str]]:
-    """Characters and `</w>`: the most frequent pair, and of equals the one met first."""
+    """Characters and `</w>`: the most frequent pair, and of equals the one met first.
+
+    Args:
+        word_counts: Each word of the corpus, and how often it occurs.
+        merges: How many merges to learn.
+    """
     tokens = [*sorted(set("".join(word_counts))), "</w>"]
     corpus = [([*map(tokens.index, [*word, "</w>"])], n) for word, n in word_counts.items()]
 
@@ -49,6 +59,11 @@ def train_wordpiece(word_counts: Mapping[str, int], size: int, score: str = "gai
 
     With "gain", a token that later merges took half the uses of then gives its place to the most
     frequent pair left, if that would be used more.
+
+    Args:
+        word_counts: Each word of the corpus, and how often it occurs.
+        size: The most tokens to return.
+        score: "gain" or "pmi".
     """
     spelled = {word: [word[0], *(f"##{char}" for char in word[1:])] for word in word_counts}
     tokens = sorted(set("".join(word_counts)))

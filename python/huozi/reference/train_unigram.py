@@ -12,9 +12,13 @@ SPELL_BYTES = set("0123456789<>ABCDEFx")
 def train_unigram(
     word_counts: Mapping[str, int], size: int, *, byte_fallback: bool = False, max_length: int = 16
 ) -> dict[str, float]:
-    """Up to `size` pieces with their log-probabilities; the tokens for bytes are not among them.
+    """Pieces with their log-probabilities. The tokens for bytes are not among them.
 
-    With `byte_fallback`, rare characters may be pruned, and those that spell `<0x41>` never are.
+    Args:
+        word_counts: Each word of the corpus, and how often it occurs.
+        size: The most pieces to return.
+        byte_fallback: Rare characters may be pruned, but never those that spell `<0x41>`.
+        max_length: The longest piece, in characters.
     """
     counts = _seeds(word_counts, max_length)
     always = SPELL_BYTES if byte_fallback else {piece for piece in counts if len(piece) == 1}
@@ -74,7 +78,8 @@ def _expect(word_counts: Mapping[str, int], scores: Mapping[str, float]) -> dict
     expected = dict.fromkeys(scores, 0.0)
     for word, n in word_counts.items():
         edges = list(_edges(word, scores))
-        before, after = [1.0] + [0.0] * len(word), [0.0] * len(word) + [1.0]
+        before = [1.0] + [0.0] * len(word)
+        after = [0.0] * len(word) + [1.0]
         for start, end, piece in edges:
             before[end] += before[start] * math.exp(scores[piece])
         for start, end, piece in reversed(edges):
@@ -101,7 +106,8 @@ def _respell(piece: str, scores: Mapping[str, float]) -> list[str]:
 
 def _loss(piece: str, counts: Mapping[str, float], scores: Mapping[str, float]) -> float:
     """The fall in log-likelihood if each use of `piece` were respelled."""
-    count, total = counts[piece], sum(counts.values())
+    count = counts[piece]
+    total = sum(counts.values())
     if len(piece) == 1:
         return count * len(piece.encode()) * math.log(256)
     parts = _respell(piece, scores)

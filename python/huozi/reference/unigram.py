@@ -11,7 +11,14 @@ UNK_PENALTY = 10.0
 def unigram(
     word: str, vocab: Sequence[tuple[str, float]], *, unk_id: int = 0, byte_fallback: bool = False
 ) -> list[int]:
-    """The tokens whose scores have the highest sum. `vocab` has each token and its score, by id."""
+    """The ids of the tokens whose scores have the highest sum.
+
+    Args:
+        word: The word to cut.
+        vocab: Each token and its score, in order of id.
+        unk_id: The id for unknown characters.
+        byte_fallback: Spell those with tokens such as `<0x41>` instead.
+    """
     id_of = {token: id for id, (token, _) in enumerate(vocab)}
     unk_score = min(score for _, score in vocab) - UNK_PENALTY
     pieces = viterbi(word, dict(vocab), unk_score)
@@ -40,7 +47,8 @@ def viterbi(word: str, scores: Mapping[str, float], unk_score: float) -> list[st
             if piece in scores or len(piece) == 1:
                 ways.append((best[start][0] + scores.get(piece, unk_score), len(piece)))
         best.append(max(ways))
-    pieces, end = [], len(word)
+    pieces = []
+    end = len(word)
     while end:
         start = end - best[end][1]
         pieces.append(word[start:end])

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from huozi import _core
-from huozi.corpus import Span
+from huozi.corpus._files import Span
 from huozi.errors import FormatError, HuoziError, InvalidValueError, file_error
 
 MANIFEST = "manifest.json"
@@ -23,7 +23,7 @@ REJECTS = "rejects.jsonl"
 SPLITS = ("train", "val")
 FORMAT = "huozi-shards"
 VERSION = 1
-# The types that each format's readers take, narrowest first. nanoGPT never reads single bytes.
+# The types that each format's readers take, narrowest first. nanoGPT reads no 8-bit ids.
 DTYPES = {
     "npy": ("uint8", "int8", "uint16", "int16", "uint32", "int32"),
     "bin": ("uint16", "int16", "uint32", "int32"),
@@ -50,7 +50,8 @@ def read_json(path: Path) -> Json:
         data = path.read_bytes()
     try:
         content: Json = json.loads(data)
-        name, version = content["format"], content["version"]
+        name = content["format"]
+        version = content["version"]
     except (ValueError, LookupError, TypeError, RecursionError):
         name = None
     if name != FORMAT:
@@ -95,7 +96,7 @@ class Folder:
                 lock.release()
 
     def _drop_empty_work(self) -> None:
-        """A run that saved nothing has no claim, so its input or options may be corrected."""
+        """Forgets a run that saved nothing, so that it can be retried with other options."""
         if not any(self.work.glob("*/state.json")):
             shutil.rmtree(self.work, ignore_errors=True)
 
@@ -171,7 +172,7 @@ class Folder:
         self.is_finished()
 
     def _rejects(self, tasks: list[list[Span]], results: list[Json]) -> Iterator[Json]:
-        """A task counts lines from the start of its part of a file, and this from the file's."""
+        """The bad records, with line numbers counted from the start of the file, not the task."""
         seen: Counter[str] = Counter()
         for number, (spans, result) in enumerate(zip(tasks, results, strict=True)):
             before = []

@@ -6,8 +6,9 @@ import bisect
 import itertools
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, SupportsIndex
 
 from huozi import _core
 from huozi._arguments import choose, file_path, integer, whole
@@ -75,9 +76,19 @@ def _verify(path: Path, listed: Json) -> None:
 
 
 class Shards:
-    """The documents of one split, memory-mapped. It pickles as its path."""
+    """The documents that `huozi.shard` wrote, memory-mapped, each as an array of ids.
 
-    def __init__(self, path: str | os.PathLike[str], split: str = "train") -> None:
+    It is a map-style data set, as in `DataLoader(huozi.Shards("shards").windows(1024))`, and it
+    pickles as its path.
+
+    Args:
+        path: The folder of the shards.
+        split: "val" has the documents that were held out for validation.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], split: Literal["train", "val"] = "train"
+    ) -> None:
         self.path = Path(os.path.abspath(file_path("path", path)))
         self.split = choose("split", split, SPLITS)
         if (self.path / ".unfinished").exists() and not (self.path / MANIFEST).exists():
@@ -95,7 +106,7 @@ class Shards:
         self._mapped: dict[int, _Shard] = {}
 
     def _listed_files(self) -> list[Json]:
-        """Those of every split, once their names are known to be plain and their sizes to fit."""
+        """The files of every split. Checks that each is in the folder and that its size adds up."""
         width = int(choose("dtype", self.dtype, DTYPES[self._format]).partition("int")[2]) // 8
         files = [self.manifest["rejects"]] if self.manifest["rejects"] else []
         for shard in itertools.chain.from_iterable(self.manifest["splits"].values()):
@@ -114,13 +125,18 @@ class Shards:
         return type(self), (str(self.path), self.split)
 
     def __repr__(self) -> str:
-        return f"Shards({str(self.path)!r}, {self.split!r})"
+        size = f"{len(self):,} documents, {self.n_tokens:,} tokens"
+        return f"<huozi.Shards {str(self.path)!r}, {self.split}: {size}>"
+
+    def __iter__(self) -> Iterator[NDArray[Any]]:
+        return map(self.__getitem__, range(len(self)))
 
     def __len__(self) -> int:
         return int(self._documents[-1])
 
     @property
     def n_tokens(self) -> int:
+        """The number of ids in all the documents."""
         return int(self._tokens[-1])
 
     def __getitem__(self, index: SupportsIndex) -> NDArray[Any]:
@@ -138,7 +154,12 @@ class Shards:
         return ids[starts[index] // unit : end].copy()
 
     def windows(self, n: int, stride: int | None = None) -> Windows:
-        """Runs of `n` ids across documents and shards, `stride` (by default `n`) apart."""
+        """A data set of runs of ids, across documents and shards.
+
+        Args:
+            n: The ids in each window.
+            stride: How far apart the windows start. By default `n`, so that they do not overlap.
+        """
         return Windows(self, n, n if stride is None else stride)
 
     def verify(self) -> None:
@@ -168,10 +189,25 @@ class Shards:
 
 
 class Windows:
-    """Equal runs of ids as `int64` arrays. Ids after the last whole window are left out."""
+    """Equal runs of ids as `int64` arrays. Ids after the last whole window are left out.
+
+    Args:
+        shards: Where the ids are.
+        n: The ids in each window.
+        stride: How far apart the windows start.
+    """
 
     def __init__(self, shards: Shards, n: int, stride: int) -> None:
-        self.shards, self.n, self.stride = shards, whole("n", n), whole("stride", stride)
+        self.shards = shards
+        self.n = whole("n", n)
+        self.stride = whole("stride", stride)
+
+    def __repr__(self) -> str:
+        shape = f"{len(self):,} windows of {self.n:,} ids, {self.stride:,} apart"
+        return f"<{shape}, in {self.shards!r}>"
+
+    def __iter__(self) -> Iterator[NDArray[Any]]:
+        return map(self.__getitem__, range(len(self)))
 
     def __len__(self) -> int:
         return max(0, (self.shards.n_tokens - self.n) // self.stride + 1)
@@ -180,7 +216,8 @@ class Windows:
         import numpy as np
 
         start = _position(index, len(self), "window") * self.stride
-        end, parts = start + self.n, []
+        end = start + self.n
+        parts = []
         while start < end:
             number = bisect.bisect_right(self.shards._tokens, start) - 1
             first = self.shards._tokens[number]

@@ -11,7 +11,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from typing import TYPE_CHECKING, Any, Literal
 
 from huozi import _core
-from huozi.errors import HuoziError, InvalidTypeError, SpecialTokenError, UnknownIdError
+from huozi._arguments import string
+from huozi.errors import HuoziError, SpecialTokenError, UnknownIdError
 from huozi.tiktoken.load import ranks_of
 
 if TYPE_CHECKING:
@@ -37,7 +38,15 @@ class VocabSizeError(HuoziError, AssertionError):
 
 
 class Encoding:
-    """Byte-level BPE from ranks, a split pattern and special tokens."""
+    """Byte-level BPE from ranks, a split pattern and special tokens.
+
+    Args:
+        name: A name to show.
+        pat_str: The regex that cuts a text into words.
+        mergeable_ranks: The bytes of each token, and its rank, which is also its id.
+        special_tokens: Each special token, and its id.
+        explicit_n_vocab: If given, the number of tokens that there must be.
+    """
 
     def __init__(
         self,
@@ -59,7 +68,9 @@ class Encoding:
             )
 
     def _adopt(self, name: str, tokenizer: _core.Tokenizer, special_tokens: dict[str, int]) -> None:
-        self.name, self._tokenizer, self._special_tokens = name, tokenizer, special_tokens
+        self.name = name
+        self._tokenizer = tokenizer
+        self._special_tokens = special_tokens
         self._pat_str = _core.split_regex(tokenizer)
         self._special_token_values = set(special_tokens.values())
         self.special_tokens_set = set(special_tokens)
@@ -84,6 +95,11 @@ class Encoding:
         return self._special_tokens["<|endoftext|>"]
 
     def is_special_token(self, token: int) -> bool:
+        """Whether an id is that of a special token.
+
+        Args:
+            token: The id.
+        """
         return token in self._special_token_values
 
     def token_byte_values(self) -> list[bytes]:
@@ -91,8 +107,12 @@ class Encoding:
         return self._sorted_tokens.copy()
 
     def encode_ordinary(self, text: str) -> list[int]:
-        """The ids of `text`, in which special tokens are just text."""
-        return self._tokenizer.encode(_string(text))
+        """The ids of `text`, in which special tokens are just text.
+
+        Args:
+            text: The text to encode.
+        """
+        return self._tokenizer.encode(string("text", text))
 
     def encode(
         self,
@@ -101,8 +121,19 @@ class Encoding:
         allowed_special: _Allowed = _NONE,
         disallowed_special: _Disallowed = "all",
     ) -> list[int]:
-        """The ids of `text`. Allowed special tokens give their ids; disallowed ones are errors."""
-        return self._run(self._tokenizer.encode, _string(text), allowed_special, disallowed_special)  # type: ignore[no-any-return]
+        """The ids of `text`.
+
+        Args:
+            text: The text to encode.
+            allowed_special: The special tokens that give their ids, or "all".
+            disallowed_special: Those that are an error in a text. "all" is every one that is not
+                allowed. The rest stay text.
+        """
+        text = string("text", text)
+        ids: list[int] = self._run(
+            self._tokenizer.encode, text, allowed_special, disallowed_special
+        )
+        return ids
 
     def encode_to_numpy(
         self,
@@ -111,14 +142,27 @@ class Encoding:
         allowed_special: _Allowed = _NONE,
         disallowed_special: _Disallowed = "all",
     ) -> NDArray[np.uint32]:
-        """`encode`, as a read-only array."""
-        encode, texts = self._tokenizer.encode_batch, [_string(text)]
+        """`encode`, as a read-only array.
+
+        Args:
+            text: The text to encode.
+            allowed_special: The special tokens that give their ids, or "all".
+            disallowed_special: Those that are an error in a text. "all" is every one that is not
+                allowed. The rest stay text.
+        """
+        encode = self._tokenizer.encode_batch
+        texts = [string("text", text)]
         return self._run(encode, texts, allowed_special, disallowed_special).ids.view("uint32")  # type: ignore[no-any-return]
 
     def encode_ordinary_batch(
         self, text: Iterable[str], *, num_threads: int = 8
     ) -> list[list[int]]:
-        """`encode_ordinary` of each text, on several threads."""
+        """`encode_ordinary` of each text, on several threads.
+
+        Args:
+            text: The texts to encode.
+            num_threads: The most threads to use.
+        """
         return self.encode_batch(text, num_threads=num_threads, disallowed_special=())
 
     def encode_batch(
@@ -129,14 +173,26 @@ class Encoding:
         allowed_special: _Allowed = _NONE,
         disallowed_special: _Disallowed = "all",
     ) -> list[list[int]]:
-        """`encode` of each text, on several threads."""
+        """`encode` of each text, on several threads.
+
+        Args:
+            text: The texts to encode.
+            num_threads: The most threads to use.
+            allowed_special: The special tokens that give their ids, or "all".
+            disallowed_special: Those that are an error in a text. "all" is every one that is not
+                allowed. The rest stay text.
+        """
         threads = min(num_threads or 8, os.cpu_count() or 1)
         encode = functools.partial(self._tokenizer.encode_batch, threads=threads)
-        texts = list(map(_string, text))
+        texts = [string("text", each) for each in text]
         return self._run(encode, texts, allowed_special, disallowed_special).tolist()  # type: ignore[no-any-return]
 
     def encode_single_token(self, text_or_bytes: str | bytes) -> int:
-        """The id of one token, which may be special."""
+        """The id of one token, which may be special.
+
+        Args:
+            text_or_bytes: The whole token.
+        """
         token = _bytes(text_or_bytes)
         id = self._mergeable_ranks.get(token)
         if id is None:
@@ -152,19 +208,35 @@ class Encoding:
         allowed_special: _Allowed = _NONE,
         disallowed_special: _Disallowed = "all",
     ) -> tuple[list[int], list[list[int]]]:
-        """The ids that no further text can change, and the ways that the rest may be encoded."""
+        """The ids that no further text can change, and the ways that the rest may be encoded.
+
+        Args:
+            text: The text to encode.
+            allowed_special: The special tokens that give their ids, or "all".
+            disallowed_special: Those that are an error in a text. "all" is every one that is not
+                allowed. The rest stay text.
+        """
         tokenize = self._tokenizer.tokenize
         stable, tail = self._split_tail(
-            self._run(tokenize, _string(text), allowed_special, disallowed_special)
+            self._run(tokenize, string("text", text), allowed_special, disallowed_special)
         )
         return stable, [list(ids) for ids in sorted(set(self._completions(tail)))]
 
     def decode(self, tokens: Sequence[int], errors: str = "replace") -> str:
-        """The text of `tokens`. `errors` is as in `bytes.decode`."""
+        """The text of `tokens`.
+
+        Args:
+            tokens: The ids.
+            errors: What invalid UTF-8 gives, as in `bytes.decode`.
+        """
         return self.decode_bytes(tokens).decode(errors=errors)
 
     def decode_bytes(self, tokens: Sequence[int]) -> bytes:
-        """The bytes of `tokens`. An unknown id is a `KeyError`."""
+        """The bytes of `tokens`. An unknown id is a `KeyError`.
+
+        Args:
+            tokens: The ids.
+        """
         try:
             return self._tokenizer.decode_bytes(tokens)
         except UnknownIdError as error:
@@ -172,14 +244,30 @@ class Encoding:
             raise (UnknownKeyError if fits else IdOverflowError)(str(error)) from None
 
     def decode_single_token_bytes(self, token: int) -> bytes:
+        """The bytes of one token.
+
+        Args:
+            token: Its id.
+        """
         return self.decode_bytes((token,))
 
     def decode_tokens_bytes(self, tokens: Sequence[int]) -> list[bytes]:
+        """The bytes of each token.
+
+        Args:
+            tokens: The ids.
+        """
         return [self.decode_bytes((token,)) for token in tokens]
 
     def decode_with_offsets(self, tokens: Sequence[int]) -> tuple[str, list[int]]:
-        """The text, which must be UTF-8, and the character in which each token starts."""
-        pieces, starts, position = self.decode_tokens_bytes(tokens), [], 0
+        """The text, which must be UTF-8, and the character in which each token starts.
+
+        Args:
+            tokens: The ids.
+        """
+        pieces = self.decode_tokens_bytes(tokens)
+        starts = []
+        position = 0
         text = b"".join(pieces).decode()
         for piece in pieces:
             starts.append(position - (piece[0] in _CONTINUATION_BYTES))
@@ -189,13 +277,24 @@ class Encoding:
     def decode_batch(
         self, batch: Sequence[Sequence[int]], *, errors: str = "replace", num_threads: int = 8
     ) -> list[str]:
-        """`decode` of each row. Threads would only slow that down."""
+        """`decode` of each row.
+
+        Args:
+            batch: Rows of ids.
+            errors: What invalid UTF-8 gives, as in `bytes.decode`.
+            num_threads: Ignored, since threads would only slow decoding down.
+        """
         return [self.decode(tokens, errors) for tokens in batch]
 
     def decode_bytes_batch(
         self, batch: Sequence[Sequence[int]], *, num_threads: int = 8
     ) -> list[bytes]:
-        """`decode_bytes` of each row."""
+        """`decode_bytes` of each row.
+
+        Args:
+            batch: Rows of ids.
+            num_threads: Ignored, since threads would only slow decoding down.
+        """
         return [self.decode_bytes(tokens) for tokens in batch]
 
     def __repr__(self) -> str:
@@ -220,7 +319,7 @@ class Encoding:
                 pass  # The search below names the token.
         if disallowed == "all":
             disallowed = () if allowed == "all" else known - allowed
-        # These need not be special tokens, nor stand clear of the allowed ones.
+        # A disallowed string may be any text, and may overlap an allowed token.
         if disallowed:
             search = _any_of(frozenset(disallowed)).search
             for found in filter(None, map(search, [texts] if isinstance(texts, str) else texts)):
@@ -235,7 +334,8 @@ class Encoding:
 
         A blank last piece takes the blank tokens before it along, since they may yet be joined.
         """
-        ids, words = encoding.ids, encoding.word_ids
+        ids = encoding.ids
+        words = encoding.word_ids
         if not ids or self.is_special_token(ids[-1]):
             return ids, b""
         start = words.index(words[-1])
@@ -251,7 +351,8 @@ class Encoding:
         """Ids that cover `tail`, for each token that could start within it and reach its end."""
         tokens = self._sorted_tokens
         for start in range(max(0, len(tail) - max(map(len, tokens))), len(tail)):
-            head, rest = tail[:start], tail[start:]
+            head = tail[:start]
+            rest = tail[start:]
             for at in range(bisect.bisect_left(tokens, rest), len(tokens)):
                 if not tokens[at].startswith(rest):
                     break
@@ -291,12 +392,6 @@ class Encoding:
         except UnicodeDecodeError as error:
             stable, tail = self._split_tail(self._tokenizer.tokenize(text[: error.start].decode()))
             return stable + self._encode_single_piece(tail + text[error.start :])
-
-
-def _string(text: str) -> str:
-    if not isinstance(text, str):
-        raise InvalidTypeError(f"expected str, not {type(text).__name__}")
-    return text
 
 
 def _bytes(text: str | bytes) -> bytes:

@@ -13,7 +13,12 @@ from huozi.loading import _download
 def load_tiktoken_bpe(
     tiktoken_bpe_file: str | os.PathLike[str], expected_hash: str | None = None
 ) -> dict[bytes, int]:
-    """The ranks in a file, or at a URL that is then cached. `expected_hash` is its SHA-256."""
+    """The ranks in a rank file.
+
+    Args:
+        tiktoken_bpe_file: A path, or a URL whose file is then cached.
+        expected_hash: The file's SHA-256, to check it against.
+    """
     path = os.fspath(tiktoken_bpe_file)
     is_url = path.startswith(("http://", "https://"))
     tokenizer = _core.load_path(

@@ -34,7 +34,11 @@ MODEL_PREFIX_TO_ENCODING = _by_name(
 
 
 def encoding_name_for_model(model_name: str) -> str:
-    """The name of a model's encoding. An unknown model is a `KeyError`."""
+    """The name of a model's encoding. An unknown model is a `KeyError`.
+
+    Args:
+        model_name: Such as "gpt-4o".
+    """
     by_prefix = (
         name for prefix, name in MODEL_PREFIX_TO_ENCODING.items() if model_name.startswith(prefix)
     )
@@ -44,5 +48,9 @@ def encoding_name_for_model(model_name: str) -> str:
 
 
 def encoding_for_model(model_name: str) -> Encoding:
-    """A model's encoding. An unknown model is a `KeyError`."""
+    """A model's encoding. An unknown model is a `KeyError`.
+
+    Args:
+        model_name: Such as "gpt-4o".
+    """
     return get_encoding(encoding_name_for_model(model_name))

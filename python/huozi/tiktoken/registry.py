@@ -24,8 +24,13 @@ class _Named(Encoding):
         return get_encoding, (self.name,)
 
 
+# Stored pickles name this function, so it must keep its name and its module.
 def get_encoding(encoding_name: str) -> Encoding:
-    """The encoding of this name, loaded once. Stored pickles name this function."""
+    """An encoding by name, loaded once.
+
+    Args:
+        encoding_name: Such as "o200k_base". `list_encoding_names` has them all.
+    """
     if not isinstance(encoding_name, str):
         raise InvalidValueError(f"an encoding's name is a str, not {type(encoding_name).__name__}")
     if encoding_name in ENCODINGS:

@@ -1,23 +1,34 @@
-"""The one tokenizer class. Its other modules are imported on use, so that loading stays quick."""
+"""The one tokenizer class. What its methods need is imported on use, so that loading is quick."""
 
 from __future__ import annotations
 
 from huozi import _core
-from huozi.errors import InvalidTypeError, InvalidValueError
-from huozi.tokenizer._model_inputs import ModelInputs
+from huozi.errors import HuoziError, InvalidTypeError, InvalidValueError
+from huozi.tokenizer._transformers import TransformersNames, explains_keywords, translates_keywords
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import os
-    from collections.abc import Callable, Iterable
-    from types import ModuleType
-    from typing import Any
+    from collections.abc import Callable, Collection, Iterable, Mapping
+    from typing import Any, Literal
 
     from huozi.chat import FittedChat
+    from huozi.corpus._files import Inputs, ReadAs
+    from huozi.tokenizer._model_inputs import ModelInputs
+    from huozi.training._job import Texts, Weights
+
+    _Text = str | bytes
+    _Side = Literal["left", "right"]
+    _Truncation = Literal["longest_first", "only_first", "only_second", "do_not_truncate"]
+    _Extra = Literal["token_type_ids", "offsets", "word_ids", "sequence_ids", "special_tokens_mask"]
 
 
 class Special:
-    """An added token, special or not, among the parts given to `Tokenizer.encode_parts`."""
+    """An added token, special or not, among the parts given to `Tokenizer.encode_parts`.
+
+    Args:
+        token: The token as it is spelled, such as "<|endoftext|>".
+    """
 
     __slots__ = ("token",)
 
@@ -30,10 +41,17 @@ class Special:
         return f"Special({self.token!r})"
 
 
-class Tokenizer(_core.Tokenizer, ModelInputs):
+class Tokenizer(_core.Tokenizer, TransformersNames):
     """Turns text into ids and back. Get one from `load`, `train` or `longest_match`.
 
     It is immutable, so threads may share it, and a change returns a new tokenizer.
+
+    Example:
+        >>> tok = huozi.longest_match(["green", " ", "tea"])
+        >>> tok.encode("green tea")
+        [0, 1, 2]
+        >>> tok.decode([2])
+        'tea'
     """
 
     __slots__ = ("__weakref__",)
@@ -45,6 +63,109 @@ class Tokenizer(_core.Tokenizer, ModelInputs):
             )
         return super().__new__(cls, native)
 
+    @translates_keywords
+    def __call__(
+        self,
+        texts: _Text | Iterable[_Text] | Iterable[Iterable[str]],
+        pairs: _Text | Iterable[_Text] | Iterable[Iterable[str]] | None = None,
+        *,
+        max_length: int | None = None,
+        truncation: _Truncation | bool = "longest_first",
+        truncation_side: _Side | None = None,
+        stride: int | None = None,
+        padding: Literal["longest", "max_length", "do_not_pad"] | int | None = "longest",
+        pad_to_multiple_of: int | None = None,
+        side: _Side | None = None,
+        pad_id: int | None = None,
+        split_words: bool = False,
+        extras: Collection[_Extra] = (),
+        return_tensors: Literal["np", "pt"] | None = None,
+        add_special_tokens: bool = True,
+        special: Literal["text", "parse", "raise"] | Collection[str] = "text",
+        threads: int | None = None,
+    ) -> ModelInputs:
+        """What a model takes: a dict of padded int64 arrays, with a row for each text.
+
+        It has "input_ids", "attention_mask" and, if the model takes them, "token_type_ids".
+        transformers' `text`, `text_pair`, `is_split_into_words`, `padding_side`,
+        `return_offsets_mapping`, `return_attention_mask`, `return_token_type_ids` and
+        `return_special_tokens_mask` are understood too.
+
+        Args:
+            texts: A list, another iterable or an Arrow array of texts. One text by itself gives
+                flat lists, or a batch of one if `return_tensors` or `stride` is given.
+            pairs: The second text of each row, such as the passage for a question.
+            max_length: The most tokens in a row, the template's included. By default, no limit.
+            truncation: Which text of a pair is cut. True is "longest_first"; False cuts nothing.
+            truncation_side: The end that is cut off. By default the model's, or else "right".
+            stride: Keep what is cut, in further rows that overlap by this many tokens. The field
+                "rows" then says which text each came from.
+            padding: "longest" (or True), "max_length", or a length. None (or False) gives
+                unpadded lists in place of arrays.
+            pad_to_multiple_of: Round the padded length up to a multiple of this.
+            side: Where the padding goes. By default the model's, or else "right".
+            pad_id: The id to pad with. By default that of the declared pad token.
+            split_words: Each text is a list of words, which are encoded one by one.
+            extras: Further fields: "token_type_ids", "offsets", "word_ids", "sequence_ids" and
+                "special_tokens_mask".
+            return_tensors: "pt" for PyTorch tensors, or "np" for NumPy arrays.
+            add_special_tokens: Add the tokens of the template, such as [CLS] and [SEP].
+            special: What a special token spelled in a text is, as for `encode`.
+            threads: The most threads to use. By default, one for each core.
+
+        Example:
+            >>> tok = huozi.longest_match(["<pad>", "green", " ", "tea"])
+            >>> tok(["green tea", "tea"], pad_id=0)["input_ids"].tolist()
+            [[1, 2, 3], [3, 0, 0]]
+        """
+        import huozi.tokenizer._model_inputs as inputs
+
+        is_single = isinstance(texts, (str, bytes, inputs.OneText))
+        batch: Any = [texts] if is_single else texts
+        seconds: Any = [pairs] if is_single and pairs is not None else pairs
+        is_unpadded = inputs.is_unpadded(padding)
+        if is_unpadded and pad_to_multiple_of is not None:
+            raise InvalidValueError("pad_to_multiple_of needs padding")
+        is_flat = is_single and return_tensors is None and stride is None
+        pad_to = inputs.padded_length(padding, max_length)
+        if is_unpadded and return_tensors is not None:
+            # Any id will do, since `as_tensors` refuses the result if a row was padded.
+            pad_to = None
+            pad_id = 0
+        truncation_rule, cut_to = inputs.cutting(truncation, max_length)
+        has_type_ids, default_side, default_truncation_side = _core.input_defaults(self)
+        try:
+            fields = _core.model_inputs(
+                self,
+                batch,
+                seconds,
+                inputs.field_names(has_type_ids, extras),
+                lists=is_flat or (is_unpadded and return_tensors is None),
+                add_special_tokens=add_special_tokens,
+                special=special,
+                split_words=split_words,
+                threads=threads,
+                max_length=cut_to,
+                truncation=truncation_rule,
+                truncation_side=(
+                    default_truncation_side if truncation_side is None else truncation_side
+                ),
+                stride=stride,
+                pad_to=pad_to,
+                pad_to_multiple_of=pad_to_multiple_of,
+                side=default_side if side is None else side,
+                pad_id=pad_id,
+            )
+        except HuoziError:
+            raise
+        except (TypeError, OverflowError) as error:
+            kind = InvalidTypeError if isinstance(error, TypeError) else InvalidValueError
+            raise kind(" ".join([str(error), *getattr(error, "__notes__", ())])) from error
+        if return_tensors is not None:
+            return inputs.as_tensors(fields, return_tensors, may_pad=not is_unpadded)
+        return inputs.only_row(fields) if is_flat else inputs.ModelInputs(fields)
+
+    @explains_keywords
     def encode_parts(
         self,
         parts: Iterable[str | Special],
@@ -52,13 +173,24 @@ class Tokenizer(_core.Tokenizer, ModelInputs):
         add_special_tokens: bool = True,
         max_length: int | None = None,
     ) -> list[int]:
-        """The ids of the parts joined.
+        """The ids of texts and trusted tokens, joined.
 
-        A `Special` part always yields its token. No text yields that token, or any special one.
+        Args:
+            parts: A `Special` always yields its token. No text yields that token, or any special
+                one, so the texts may come from anyone.
+            add_special_tokens: Add the tokens of the template, such as [CLS] and [SEP].
+            max_length: Cut the result to this many tokens, the template's included.
+
+        Example:
+            >>> tok = huozi.train(["tea"], 257, special_tokens=["<end>"])
+            >>> tok.encode_parts(["a", huozi.Special("<end>")])
+            [64, 256]
         """
         if isinstance(parts, (str, bytes)) or not hasattr(parts, "__iter__"):
             raise InvalidTypeError(f"expected a list of parts, not {type(parts).__name__}")
-        texts, marks, end = [], [], 0
+        texts = []
+        marks = []
+        end = 0
         for part in parts:
             if isinstance(part, Special):
                 token_id = self._added_id(part.token)
@@ -89,46 +221,229 @@ class Tokenizer(_core.Tokenizer, ModelInputs):
         """The ids that the tokenizer's files declare as "bos", "eos", "pad" and so on."""
         return _core.roles(self)
 
-    def with_tokens(self, tokens: Any, **options: Any) -> Tokenizer:
-        """A tokenizer that also has these tokens. Every old id is kept."""
-        return Tokenizer(self._editor().with_tokens(self, tokens, **options))
+    @explains_keywords
+    def with_tokens(
+        self,
+        tokens: Iterable[str] | Mapping[str, int],
+        frequencies: Mapping[str, float] | None = None,
+        *,
+        special: bool = False,
+        lstrip: bool = False,
+        rstrip: bool = False,
+        single_word: bool = False,
+        normalized: bool | None = None,
+    ) -> Tokenizer:
+        """A tokenizer that also has these tokens. Every old id is kept.
 
-    def without_tokens(self, tokens: Iterable[str]) -> Tokenizer:
-        """A tokenizer that lacks these words or added tokens."""
-        return Tokenizer(self._editor().without_tokens(self, tokens))
+        A dictionary takes them as words. Any other tokenizer matches them before its model runs,
+        under the rules that the keywords from `special` on set.
 
-    def _editor(self) -> ModuleType:
-        from huozi.dictionary import _entries
+        Args:
+            tokens: New ones take the next ids. A dictionary also takes a mapping from word to id.
+            frequencies: The count of each word, for a dictionary whose strategy is "likeliest".
+            special: They are control tokens, matched in a text only when a call asks for that.
+            lstrip: A match takes in the whitespace before it.
+            rstrip: A match takes in the whitespace after it.
+            single_word: There is no match inside a word.
+            normalized: Match in the normalized text. That is the default unless `special`, or
+                unless the normalizer would erase the token or change its whitespace.
+
+        Example:
+            >>> huozi.longest_match(["tea"]).with_tokens(["pot"]).encode("teapot")
+            [0, 1]
+        """
+        if _core.is_dictionary(self):
+            if special or lstrip or rstrip or single_word or normalized is not None:
+                raise InvalidTypeError(
+                    "a dictionary's tokens are plain words: special, lstrip, rstrip, single_word "
+                    "and normalized are for other tokenizers"
+                )
+            from huozi.dictionary import _entries
+
+            return Tokenizer(_entries.with_tokens(self, tokens, frequencies))
+        if frequencies is not None:
+            raise InvalidTypeError("frequencies are only for a dictionary")
         from huozi.tokenizer import _editing
 
-        return _entries if _core.is_dictionary(self) else _editing
+        changed = _editing.with_tokens(
+            self,
+            tokens,
+            special=special,
+            lstrip=lstrip,
+            rstrip=rstrip,
+            single_word=single_word,
+            normalized=normalized,
+        )
+        return Tokenizer(changed)
 
-    def extend(self, texts: Any = None, new_tokens: int = 5000, **options: Any) -> Tokenizer:
-        """This BPE tokenizer with more merges, learned from `texts`. Every old id is kept."""
+    def without_tokens(self, tokens: Iterable[str]) -> Tokenizer:
+        """A tokenizer that lacks these tokens. Every other token keeps its id.
+
+        Args:
+            tokens: A dictionary's words, or another tokenizer's added tokens.
+
+        Example:
+            >>> tok = huozi.longest_match(["tea", "pot", "teapot"])
+            >>> tok.without_tokens(["teapot"]).encode("teapot")
+            [0, 1]
+        """
+        if _core.is_dictionary(self):
+            from huozi.dictionary import _entries
+
+            return Tokenizer(_entries.without_tokens(self, tokens))
+        from huozi.tokenizer import _editing
+
+        return Tokenizer(_editing.without_tokens(self, tokens))
+
+    @explains_keywords
+    def extend(
+        self,
+        texts: Texts | None = None,
+        new_tokens: int = 5000,
+        *,
+        files: Inputs | None = None,
+        word_counts: Mapping[str, int] | None = None,
+        weights: Weights | None = None,
+        field: str = "text",
+        read_as: ReadAs | None = None,
+        min_frequency: int | None = None,
+        max_token_length: int | None = None,
+        max_words: int | None = None,
+        threads: int | None = None,
+        engine: Literal["local", "ray"] = "local",
+        progress: bool | None = None,
+    ) -> Tokenizer:
+        """This BPE tokenizer with more merges, learned from a corpus. Every old id is kept.
+
+        Args:
+            texts: An iterable of texts, which is read once, or a mapping of named ones.
+            new_tokens: How many tokens to add.
+            files: Paths, globs and folders of text, JSONL or Parquet.
+            word_counts: A mapping from words to their counts.
+            weights: How much each source counts: a list in the order of `texts`, `files` and
+                `word_counts`, or a mapping by name or path.
+            field: The JSON field or Parquet column that holds the text.
+            read_as: How to read every file, in place of what its suffix says.
+            min_frequency: The lowest weighted count of a pair that is merged.
+            max_token_length: The longest new token: in bytes if the model is byte-level, and
+                otherwise in characters.
+            max_words: A cap on the distinct words held in memory. Rare ones make way.
+            threads: The most threads to use. By default, one for each core.
+            engine: "ray" counts the words of `files` on a Ray cluster.
+            progress: Whether to show a bar. By default, only on a terminal.
+
+        Example:
+            >>> huozi.train(["tea"], 256).extend(["oo"], 1).encode("oo")
+            [256]
+        """
         from huozi.training import _job
 
-        return Tokenizer(_job.extend(self, texts, new_tokens, **options))
+        sources = _job.Sources(texts, files, word_counts, weights, field, read_as)
+        limits = _job.Limits(min_frequency, max_token_length, max_words, threads)
+        plan = _job.extension_plan(self, new_tokens)
+        return Tokenizer(_job.run(plan, sources, limits, engine, progress))
 
     def old_ids(self, base: Tokenizer) -> dict[int, list[int]]:
-        """For each id that this tokenizer adds to `base`, the ids that `base` spells it with."""
-        from huozi.training import _job
+        """For each id that this tokenizer adds to `base`, the ids that `base` spells it with.
 
-        return _job.old_ids(self, base)
+        A new token's embedding can start as the mean of those ids' embeddings.
 
-    def encode_chat(self, messages: Iterable[Any], **options: Any) -> list[int]:
-        """The ids of a chat in the model's template. No message can spell a control token."""
+        Args:
+            base: The tokenizer that this one was extended from.
+
+        Example:
+            >>> base = huozi.train(["tea"], 256)
+            >>> base.extend(["oo"], 1).old_ids(base)
+            {256: [78, 78]}
+        """
+        if not isinstance(base, _core.Tokenizer):
+            raise InvalidTypeError(f"expected the tokenizer that was extended, not {base!r}")
+        return _core.old_ids(self, base)
+
+    def encode_chat(
+        self,
+        messages: Iterable[object],
+        *,
+        add_generation_prompt: bool = True,
+        tools: Iterable[object] | None = None,
+        chat_template: str | None = None,
+        **variables: object,
+    ) -> list[int]:
+        """The ids of a chat in the model's template.
+
+        Users and tools cannot write the template's tokens: if they spell one, it stays text. An
+        assistant's message can, since the model wrote it.
+
+        Args:
+            messages: Dicts, dataclasses or Pydantic models, each with a "role" and its "content".
+            add_generation_prompt: End with the header of the assistant's reply.
+            tools: The JSON schemas of the tools that the model may call.
+            chat_template: The name of one of the model's templates, or Jinja source.
+            **variables: Further variables for the template, such as `enable_thinking=False`. One
+                that the template never reads is an error.
+
+        Example:
+            >>> tok = huozi.train(["tea"], 257, special_tokens=["<end>"])
+            >>> template = "{% for m in messages %}{{ m.content }}<end>{% endfor %}"
+            >>> tok.encode_chat([{"role": "user", "content": "hi"}], chat_template=template)
+            [71, 72, 256]
+        """
         from huozi import chat
 
-        return chat.encode_chat(self, messages, **options)
+        request = chat.Request(add_generation_prompt, tools, chat_template, variables)
+        return chat.encode_chat(self, messages, request)
 
-    def fit_chat(self, messages: Iterable[Any], max_tokens: int, **options: Any) -> FittedChat:
-        """Drop the oldest turns until the chat fits `max_tokens - reserve`."""
+    def fit_chat(
+        self,
+        messages: Iterable[object],
+        max_tokens: int,
+        *,
+        reserve: int = 0,
+        overhead: int = 4,
+        media_tokens: int | None = None,
+        add_generation_prompt: bool = True,
+        tools: Iterable[object] | None = None,
+        chat_template: str | None = None,
+        **variables: object,
+    ) -> FittedChat:
+        """Drop a chat's oldest turns until it fits. The system prompt and the newest turn stay.
+
+        Args:
+            messages: As for `encode_chat`.
+            max_tokens: The size of the model's context.
+            reserve: The tokens to leave free for the reply.
+            overhead: Without a chat template, what each message and the reply's header count
+                beyond their text.
+            media_tokens: What each image, sound or file counts, which only the model knows.
+            add_generation_prompt: End with the header of the assistant's reply.
+            tools: The JSON schemas of the tools that the model may call.
+            chat_template: The name of one of the model's templates, or Jinja source.
+            **variables: Further variables for the template, as for `encode_chat`.
+
+        Example:
+            >>> messages = [{"role": "user", "content": text} for text in ("old", "new")]
+            >>> huozi.train(["tea"], 256).fit_chat(messages, 12).messages
+            [{'role': 'user', 'content': 'new'}]
+        """
         from huozi import chat
 
-        return chat.fit_chat(self, messages, max_tokens, **options)
+        request = chat.Request(add_generation_prompt, tools, chat_template, variables)
+        budget = chat.Budget(max_tokens, reserve, overhead, media_tokens)
+        return chat.fit_chat(self, messages, request, budget)
 
-    def save(self, path: str | os.PathLike[str], format: str | None = None) -> None:
-        """Write "huggingface", "tiktoken", "sentencepiece" or "huozi"; by default, by name."""
+    @explains_keywords
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        format: Literal["huggingface", "tiktoken", "sentencepiece", "huozi"] | None = None,
+    ) -> None:
+        """Write the tokenizer, as in `tok.save("model/")` or `tok.save("tokenizer.json")`.
+
+        Args:
+            path: A file, or a folder that transformers loads.
+            format: By default the suffix decides: .json, .tiktoken, .model or .huozi. A name
+                without a file's suffix is a folder.
+        """
         from huozi.tokenizer import _saving
 
         _saving.save(self, path, format)
@@ -143,7 +458,14 @@ class Tokenizer(_core.Tokenizer, ModelInputs):
         return self
 
     def __repr__(self) -> str:
-        return f"<huozi.Tokenizer of {self.vocab_size} tokens>"
+        facts = [f"{self.vocab_size:,} tokens"]
+        if _core.is_dictionary(self):
+            facts.append("a dictionary")
+        for role, id in self.roles.items():
+            facts.append(f"{role}={self.id_to_token(id)!r}")
+        if _core.chat_templates(self):
+            facts.append("a chat template")
+        return f"<huozi.Tokenizer: {', '.join(facts)}>"
 
 
 def _unpickle(data: bytes) -> Tokenizer:

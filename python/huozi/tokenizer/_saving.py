@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import difflib
 import os
+from typing import Literal
 
 from huozi import _core
 from huozi._arguments import file_path
 from huozi.errors import InvalidValueError
 
-FORMAT_OF_SUFFIX = {
+Format = Literal["huggingface", "tiktoken", "sentencepiece", "huozi"]
+
+FORMAT_OF_SUFFIX: dict[str, Format] = {
     ".json": "huggingface",
     ".tiktoken": "tiktoken",
     ".model": "sentencepiece",
     ".huozi": "huozi",
 }
-# Whoever writes one of these expects a file, and would not look for a folder of that name.
+# A path with one of these suffixes is meant as a file, so it is refused and not made a folder.
 _OTHER_FILE_SUFFIXES = """.bin .bpe .bz2 .csv .dat .gguf .gz .hz .js .npy .npz .onnx .pb .pickle
     .pkl .pt .safetensors .sentencepiece .sp .spm .tar .toml .tsv .txt .vocab .xml .xz .yaml .yml
     .zip .zst"""
@@ -34,7 +37,7 @@ def _is_stream(path: str) -> bool:
     return os.path.exists(path) and not os.path.isdir(path)
 
 
-def format_of(path: str | os.PathLike[str], format: str | None) -> str:
+def format_of(path: str | os.PathLike[str], format: Format | None) -> Format:
     """The format that is asked for, or else the one that `path` implies."""
     suffix = os.path.splitext(path)[1].lower()
     if format is None and (os.path.isdir(path) or not _is_meant_as_file(suffix)):
@@ -48,12 +51,11 @@ def format_of(path: str | os.PathLike[str], format: str | None) -> str:
 
 
 def save(
-    tokenizer: _core.Tokenizer, path: str | os.PathLike[str], format: str | None = None
+    tokenizer: _core.Tokenizer, path: str | os.PathLike[str], format: Format | None = None
 ) -> None:
     """Write `tokenizer` to `path`. For "huggingface", any path but a `.json` file is a folder."""
     path = file_path("path", path)
     format = format_of(path, format)
     is_file = _is_stream(path) or (path.lower().endswith(".json") and not os.path.isdir(path))
-    if format == "huggingface" and not is_file:
-        format = "folder"
-    _core.save(tokenizer, path, format)
+    is_folder = format == "huggingface" and not is_file
+    _core.save(tokenizer, path, "folder" if is_folder else format)

@@ -3,44 +3,79 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Literal, get_args
 
 from huozi._arguments import choose, has_surrogate, listed, whole
+from huozi.corpus._files import Inputs, ReadAs
 from huozi.errors import InvalidTypeError, InvalidValueError
+from huozi.errors import ShortVocabularyWarning as ShortVocabularyWarning
 from huozi.tokenizer import Tokenizer
-from huozi.training._job import Plan, Texts, learn
-from huozi.training._job import ShortVocabularyWarning as ShortVocabularyWarning
+from huozi.tokenizer._transformers import explains_keywords
+from huozi.training import _job
+from huozi.training._job import Plan, Texts, Weights
 
-ALGORITHMS = ("bpe", "classic-bpe", "wordpiece", "unigram")
-SCORES = ("gain", "pmi")
+Algorithm = Literal["bpe", "classic-bpe", "wordpiece", "unigram"]
+Score = Literal["gain", "pmi"]
+
+ALGORITHMS = get_args(Algorithm)
+SCORES = get_args(Score)
 
 SpecialTokens = Sequence[str] | Mapping[str, str | Sequence[str]]
 
 _DEFAULT_UNK = {"classic-bpe": "<unk>", "wordpiece": "[UNK]", "unigram": "<unk>"}
 
 
+@explains_keywords
 def train(
     texts: Texts | None = None,
     vocab_size: int = 32_000,
     *,
-    algorithm: str = "bpe",
+    algorithm: Algorithm = "bpe",
     split: str | None = "default",
     special_tokens: SpecialTokens | None = None,
-    score: str | None = None,
+    score: Score | None = None,
     byte_fallback: bool | None = None,
-    **options: Any,
+    files: Inputs | None = None,
+    word_counts: Mapping[str, int] | None = None,
+    weights: Weights | None = None,
+    field: str = "text",
+    read_as: ReadAs | None = None,
+    min_frequency: int | None = None,
+    max_token_length: int | None = None,
+    max_words: int | None = None,
+    threads: int | None = None,
+    engine: Literal["local", "ray"] = "local",
+    progress: bool | None = None,
 ) -> Tokenizer:
-    """Learn a tokenizer of `vocab_size` tokens, special ones included.
+    """Learn a tokenizer from any of `texts`, `files` and `word_counts`.
 
-    `algorithm` is "bpe" (byte-level), "classic-bpe", "wordpiece" or "unigram". `split` is
-    "default", "gpt2", "cl100k", "o200k", "whitespace", a regex, or None to keep each text whole.
-    `special_tokens` is a list, or a mapping from roles such as "eos". `score` ("gain" or "pmi") is
-    for WordPiece, and `byte_fallback` (on by default) for Unigram.
+    Args:
+        texts: An iterable of texts, which is read once, or a mapping of named ones.
+        vocab_size: The number of tokens, special ones included. If the corpus cannot supply that
+            many, the smaller tokenizer comes with a `ShortVocabularyWarning`.
+        algorithm: "bpe" is byte-level, and "classic-bpe" works on characters.
+        split: How texts are cut into words: "default", "gpt2", "cl100k", "o200k", "whitespace",
+            a regex, or None to keep each text whole.
+        special_tokens: A list, or a mapping from roles such as "eos" to tokens.
+        score: For WordPiece, how the next pair is chosen. By default "gain".
+        byte_fallback: For Unigram, spell unknown characters in bytes. On by default.
+        files: Paths, globs and folders of text, JSONL or Parquet.
+        word_counts: A mapping from words to their counts.
+        weights: How much each source counts: a list in the order of `texts`, `files` and
+            `word_counts`, or a mapping by name or path.
+        field: The JSON field or Parquet column that holds the text.
+        read_as: How to read every file, in place of what its suffix says.
+        min_frequency: The lowest weighted count of a pair that is merged, or of a Unigram seed.
+        max_token_length: The longest token: in bytes for "bpe", and otherwise in characters.
+        max_words: A cap on the distinct words held in memory. Rare ones make way.
+        threads: The most threads to use. By default, one for each core.
+        engine: "ray" counts the words of `files` on a Ray cluster.
+        progress: Whether to show a bar. By default, only on a terminal.
 
-    The corpus is any of `texts` (an iterable, read once, or a mapping of named ones), `files`
-    (paths, globs and folders; see `field` and `read_as`) and `word_counts`. The other options are
-    `weights` (for each source, in that order or by name), `min_frequency`, `max_token_length`,
-    `max_words` (a cap on the distinct words held), `threads`, `engine` and `progress`.
+    Example:
+        >>> tok = huozi.train(["tea for two", "tea time"], 259, special_tokens={"eos": "<end>"})
+        >>> tok.vocab_size, tok.roles
+        (259, {'eos': 258})
     """
     choose("algorithm", algorithm, ALGORITHMS)
     if score is not None and algorithm != "wordpiece":
@@ -57,7 +92,9 @@ def train(
         score=choose("score", "gain" if score is None else score, SCORES),
         byte_fallback=byte_fallback is None or bool(byte_fallback),
     )
-    return Tokenizer(learn(plan, texts, **options))
+    sources = _job.Sources(texts, files, word_counts, weights, field, read_as)
+    limits = _job.Limits(min_frequency, max_token_length, max_words, threads)
+    return Tokenizer(_job.run(plan, sources, limits, engine, progress))
 
 
 def _specials(given: SpecialTokens, default_unk: str | None) -> list[tuple[str, list[str]]]:

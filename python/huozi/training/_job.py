@@ -11,22 +11,22 @@ import warnings
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from huozi import _cluster, _core, corpus
-from huozi._arguments import choose, listed, whole
+from huozi import _cluster, _core
+from huozi._arguments import choose, listed, whole, whole_or_none
 from huozi._core import Tokenizer
 from huozi._progress import Stage, bar
-from huozi.errors import InvalidTypeError, InvalidValueError
+from huozi.corpus import _files
+from huozi.errors import InvalidTypeError, InvalidValueError, ShortVocabularyWarning
 
 Texts = Iterable[str | bytes] | Mapping[str, Iterable[str | bytes]]
-Weights = Sequence[float] | Mapping[Any, float]
+Weights = Sequence[float] | Mapping[str, float] | Mapping[_files.Path, float]
 
+# Weights are rounded to millionths.
 _WEIGHT_STEPS = 1_000_000
+# Texts go to native code in batches of about this many bytes, each text counting some overhead.
 _BATCH_SIZE = 4 << 20
+_TEXT_OVERHEAD = 64
 _RAY_TASK_BYTES = 256 << 20
-
-
-class ShortVocabularyWarning(UserWarning):
-    """The corpus cannot supply as many tokens as were asked for."""
 
 
 class Plan(NamedTuple):
@@ -39,6 +39,7 @@ class Plan(NamedTuple):
     specials: Sequence[tuple[str, list[str]]] = ()
     score: str = "gain"
     byte_fallback: bool = True
+    #: The integer that stands for a weight of 1.
     unit: int = 1
     min_count: int | None = None
     max_token_length: int | None = None
@@ -46,43 +47,41 @@ class Plan(NamedTuple):
     threads: int | None = None
 
 
-def extend(
-    base: Tokenizer, texts: Texts | None = None, new_tokens: int = 5_000, **options: Any
+class Sources(NamedTuple):
+    """The corpus, as the caller of `train` or `extend` gave it."""
+
+    texts: Texts | None
+    files: _files.Inputs | None
+    word_counts: Mapping[str, int] | None
+    weights: Weights | None
+    field: str
+    read_as: str | None
+
+
+class Limits(NamedTuple):
+    """The caller's limits, not yet checked. None is the algorithm's default."""
+
+    min_frequency: int | None
+    max_token_length: int | None
+    max_words: int | None
+    threads: int | None
+
+
+def extension_plan(base: Tokenizer, new_tokens: int) -> Plan:
+    return Plan(whole("new_tokens", new_tokens), base=base)
+
+
+def run(
+    plan: Plan, sources: Sources, limits: Limits, engine: str, progress: bool | None
 ) -> Tokenizer:
-    """`base`, a BPE tokenizer, with `new_tokens` more. The options are those of `train`."""
-    return learn(Plan(whole("new_tokens", new_tokens), base=base), texts, **options)
-
-
-def old_ids(extended: Tokenizer, base: Tokenizer) -> dict[int, list[int]]:
-    """For each id that `extended` adds to `base`, the ids that `base` spells that token with."""
-    if not isinstance(base, Tokenizer):
-        raise InvalidTypeError(f"expected the tokenizer that was extended, not {base!r}")
-    return _core.old_ids(extended, base)
-
-
-def learn(
-    plan: Plan,
-    texts: Texts | None,
-    *,
-    files: corpus.Inputs | None = None,
-    word_counts: Mapping[str, int] | None = None,
-    weights: Weights | None = None,
-    field: str = "text",
-    read_as: str | None = None,
-    min_frequency: int | None = None,
-    max_token_length: int | None = None,
-    max_words: int | None = None,
-    threads: int | None = None,
-    engine: str = "local",
-    progress: bool | None = None,
-    **unknown: object,
-) -> Tokenizer:
-    if unknown:
-        raise InvalidTypeError(f"training has no option {', '.join(unknown)}")
+    """Counts the words of every source, and then learns the tokens."""
+    texts, files, word_counts, weights, field, read_as = sources
     choose("engine", engine, _cluster.ENGINES)
-    if engine == "ray" and (files is None or max_words is not None):
+    if engine == "ray" and (files is None or limits.max_words is not None):
         raise InvalidValueError("engine='ray' counts files, and does not take max_words")
-    named = {} if texts is None else texts if isinstance(texts, Mapping) else {"texts": texts}
+    named: Mapping[str, Iterable[str | bytes]] = {}
+    if texts is not None:
+        named = texts if isinstance(texts, Mapping) else {"texts": texts}
     for name, source in named.items():
         if isinstance(source, str | bytes) or not isinstance(source, Iterable):
             raise InvalidTypeError(
@@ -95,36 +94,45 @@ def learn(
         raise InvalidValueError("there is nothing to train on: give texts, files or word_counts")
     unit, scaled = _scale(weights, names)
     groups = _find(paths, scaled[len(named) :], read_as)
-    limits = {"max_token_length": max_token_length, "max_words": max_words, "threads": threads}
-    given: dict[str, Any] = {k: whole(k, v) for k, v in limits.items() if v is not None}
-    if min_frequency is not None:
-        given["min_count"] = min(max(1, whole("min_frequency", min_frequency, 0) * unit), 2**64 - 1)
-    plan = plan._replace(unit=unit, **given)
+    plan = _limited(plan._replace(unit=unit), limits)
 
-    run = _core.Training(plan)
+    training = _core.Training(plan)
     size = sum(span.size for _, spans in groups for span in spans)
-    with bar(lambda: _stage(run, size), progress):
+    with bar(lambda: _stage(training, size), progress):
         for source, weight in zip(named.values(), scaled, strict=False):
             for batch in _batches(source):
-                run.add_texts(batch, weight)
+                training.add_texts(batch, weight)
         for weight, spans in groups:
             if engine == "ray":
-                _count_on_ray(run, plan, spans, weight, field, read_as)
+                _count_on_ray(training, plan, spans, weight, field, read_as)
             else:
-                run.add_corpus(corpus.native(spans, field), read_as is None, weight)
+                training.add_corpus(_files.native(spans, field), read_as is None, weight)
         if word_counts is not None:
             if not isinstance(word_counts, Mapping):
                 raise InvalidTypeError("word_counts must be a mapping from words to counts")
             times = [whole(f"the count of {word!r}", n, 0, 64) for word, n in word_counts.items()]
-            run.add_texts(list(word_counts), scaled[-1], times)
-        tokenizer = run.finish()
+            training.add_texts(list(word_counts), scaled[-1], times)
+        tokenizer = training.finish()
 
     learned = tokenizer.vocab_size - (0 if plan.base is None else plan.base.vocab_size)
     if learned < plan.vocab_size:
         message = f"the corpus yields only {learned:,} of the {plan.vocab_size:,} tokens asked for"
-        depth = 3 if plan.base is None else 4
-        warnings.warn(message, ShortVocabularyWarning, stacklevel=depth)
+        # Above this frame are the public call, its check of keywords, and then the caller.
+        warnings.warn(message, ShortVocabularyWarning, stacklevel=4)
     return tokenizer
+
+
+def _limited(plan: Plan, limits: Limits) -> Plan:
+    min_count = None
+    if limits.min_frequency is not None:
+        weighted = whole("min_frequency", limits.min_frequency, 0) * plan.unit
+        min_count = min(max(1, weighted), 2**64 - 1)
+    return plan._replace(
+        min_count=min_count,
+        max_token_length=whole_or_none("max_token_length", limits.max_token_length),
+        max_words=whole_or_none("max_words", limits.max_words),
+        threads=whole_or_none("threads", limits.threads),
+    )
 
 
 def _scale(weights: Weights | None, names: list[Any]) -> tuple[int, list[int]]:
@@ -155,62 +163,62 @@ def _name(source: object) -> object:
 
 
 def _find(
-    paths: list[corpus.Path], weights: list[int], read_as: str | None
-) -> list[tuple[int, list[corpus.Span]]]:
+    paths: list[_files.Path], weights: list[int], read_as: str | None
+) -> list[tuple[int, list[_files.Span]]]:
     """The files, each once, in runs of equal weight."""
-    spans: list[corpus.Span] = []
+    spans: list[_files.Span] = []
     weight_of: dict[Hashable, int] = {}
     for path, weight in zip(paths, weights, strict=False):
-        for span in corpus.find(path, read_as):
+        for span in _files.find(path, read_as):
             if weight_of.setdefault(span.identity, weight) != weight:
                 raise InvalidValueError(f"{span.path} is given two different weights")
             spans.append(span)
-    runs = itertools.groupby(corpus.distinct(spans), key=lambda span: weight_of[span.identity])
+    runs = itertools.groupby(_files.distinct(spans), key=lambda span: weight_of[span.identity])
     return [(weight, list(run)) for weight, run in runs]
 
 
 def _batches(texts: Iterable[str | bytes]) -> Iterator[list[str | bytes]]:
-    batch, size = [], 0
+    batch = []
+    size = 0
     for number, text in enumerate(texts):
         if not isinstance(text, str | bytes):
             raise InvalidTypeError(f"text {number} is a {type(text).__name__}, not a str")
         batch.append(text)
-        size += len(text) + 64
+        size += len(text) + _TEXT_OVERHEAD
         if size >= _BATCH_SIZE:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
     yield batch
 
 
 def _count_on_ray(
-    run: _core.Training,
+    training: _core.Training,
     plan: Plan,
-    spans: list[corpus.Span],
+    spans: list[_files.Span],
     weight: int,
     field: str,
     read_as: str | None,
 ) -> None:
     """Counts are summed in the files' order, so words first appear as they do in a local run."""
     spans = [span._replace(path=os.path.abspath(span.path)) for span in spans]
-    tasks = corpus.tasks(spans, _RAY_TASK_BYTES)
+    tasks = _files.tasks(spans, _RAY_TASK_BYTES)
     count = functools.partial(_count, plan._replace(threads=1), field, read_as is None)
     with contextlib.closing(_cluster.map_ordered(count, tasks, engine="ray")) as results:
         for task, counted in zip(tasks, results, strict=True):
-            run.add_counted(counted, weight, sum(span.size for span in task))
+            training.add_counted(counted, weight, sum(span.size for span in task))
 
 
 def _count(
-    plan: Plan, field: str, by_line: bool, spans: list[corpus.Span]
+    plan: Plan, field: str, by_line: bool, spans: list[_files.Span]
 ) -> list[tuple[bytes, int]]:
-    run = _core.Training(plan)
-    run.add_corpus(corpus.native(spans, field), by_line, 1)
-    return run.counted()
+    training = _core.Training(plan)
+    training.add_corpus(_files.native(spans, field), by_line, 1)
+    return training.counted()
 
 
-def _stage(run: _core.Training, size: int) -> Stage:
-    done, total = run.progress
-    return (
-        Stage("Learning tokens", done, total, False)
-        if total
-        else Stage("Counting words", done, size)
-    )
+def _stage(training: _core.Training, size: int) -> Stage:
+    done, total = training.progress
+    if total:
+        return Stage("Learning tokens", done, total, in_bytes=False)
+    return Stage("Counting words", done, size)

@@ -11,47 +11,72 @@ import os
 import stat
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, SupportsIndex
+from typing import Any, Literal, SupportsIndex
 
-from huozi import _cluster, _core, corpus
-from huozi._arguments import choose, file_path, integer, whole
+from huozi import _cluster, _core
+from huozi._arguments import choose, file_path, integer, whole, whole_or_none
 from huozi._progress import Stage, bar
+from huozi.corpus import _files
 from huozi.errors import FormatError, InvalidTypeError, InvalidValueError
-from huozi.sharding._folder import DTYPES, REJECTS, Folder
+from huozi.sharding._folder import DTYPES, MANIFEST, REJECTS, Folder
 from huozi.sharding.reading import Shards
 from huozi.tokenizer import Tokenizer
+from huozi.tokenizer._transformers import explains_keywords
 
 SHARD_TOKENS = 100_000_000
 
 
 class Declared(enum.Enum):
+    """The default of `eod`, for which None already means no token."""
+
     EOS = "the tokenizer's declared EOS"
 
+    def __repr__(self) -> str:
+        return f"<{self.value}>"
 
+
+@explains_keywords
 def shard(
     tok: Tokenizer,
-    inputs: corpus.Inputs,
-    out: corpus.Path,
+    inputs: _files.Inputs,
+    out: _files.Path,
     *,
-    format: str = "npy",
+    format: Literal["npy", "bin", "megatron"] = "npy",
     field: str = "text",
-    read_as: str | None = None,
+    read_as: _files.ReadAs | None = None,
     eod: str | int | Declared | None = Declared.EOS,
     bod: str | int | None = None,
     shard_tokens: int = SHARD_TOKENS,
     validation: float = 0.0,
-    on_error: str = "fail",
-    engine: str = "local",
+    on_error: Literal["fail", "skip"] = "fail",
+    engine: Literal["local", "ray"] = "local",
     threads: int | None = None,
     task_bytes: int | None = None,
     progress: Callable[[int, int], object] | bool | None = None,
 ) -> Shards:
-    """Encodes corpus files into shards in the folder `out`, resuming if it holds a stopped run.
+    """Encode corpus files into training shards, and return the training split.
 
-    Each document is followed by `eod` and preceded by `bod`: a token, an id or `None`. `validation`
-    is the share of documents to hold out. `progress` says whether to show a bar (by default, on
-    a terminal), or is called with the bytes of input done and their total. Returns the training
-    split.
+    For example, `huozi.shard(tok, "corpus/*.jsonl.zst", "shards").windows(1024)`. The same call
+    resumes a run that was stopped.
+
+    Args:
+        tok: The tokenizer.
+        inputs: Paths, globs and folders of text, JSONL or Parquet.
+        out: The folder to write.
+        format: "npy" for NumPy, "bin" for bare ids as nanoGPT reads them, or "megatron".
+        field: The JSON field or Parquet column that holds the text.
+        read_as: How to read every file, in place of what its suffix says.
+        eod: The token or id after each document, or None. By default, the tokenizer's EOS.
+        bod: The token or id before each document, or None.
+        shard_tokens: The size of a shard, in tokens.
+        validation: The share of documents to hold out, as the split "val".
+        on_error: What a bad record does. With "skip", it is listed in `rejects.jsonl`.
+        engine: "ray" runs the tasks on a Ray cluster.
+        threads: The most threads to use. By default, one for each core.
+        task_bytes: The input of one task, in bytes on disk. By default 1 GiB, or 16 times
+            `shard_tokens` if that is more.
+        progress: Whether to show a bar (by default, only on a terminal), or a function to call with
+            the bytes of input done and their total.
     """
     if not isinstance(tok, Tokenizer):
         raise InvalidTypeError(f"tok must be a huozi.Tokenizer, not {tok!r}")
@@ -61,11 +86,12 @@ def shard(
     if not isinstance(validation, int | float) or not 0 <= validation < 1:
         raise InvalidValueError(f"validation must be a share from 0 up to 1, not {validation!r}")
     shard_tokens = _count("shard_tokens", shard_tokens)
-    threads = None if threads is None else whole("threads", threads)
+    threads = whole_or_none("threads", threads)
     if task_bytes is None:
         # A task's last shard is short, so a task should fill several.
         task_bytes = max(2**30, 16 * shard_tokens)
-    (lowest, highest), eos = _core.id_range(tok), tok.roles.get("eos")
+    lowest, highest = _core.id_range(tok)
+    eos = tok.roles.get("eos")
     if eod is Declared.EOS and eos is None:
         raise InvalidValueError(
             "the tokenizer declares no EOS: name the token that ends a document (eod=, --eod), "
@@ -82,10 +108,10 @@ def shard(
         "task_bytes": _count("task_bytes", task_bytes),
     }
     files = [
-        file._replace(path=os.path.abspath(file.path)) for file in corpus.find(inputs, read_as)
+        file._replace(path=os.path.abspath(file.path)) for file in _files.find(inputs, read_as)
     ]
     job: dict[str, Any] = {
-        # A folder's settings change no id, so they make no other job.
+        # Settings such as the padding side change no id, so they are left out of the hash.
         "tokenizer": {"sha256": hashlib.sha256(_core.to_bytes(tok, settings=False)).hexdigest()},
         "options": options,
         "inputs": [_fingerprint(file) for file in files],
@@ -96,7 +122,8 @@ def shard(
             if Path(file.path).resolve().is_relative_to(folder.work.resolve()):
                 raise InvalidValueError(f"{file.path} is an input, but {folder.work} is deleted")
     with folder.claimed(job):
-        finished, tasks = folder.is_finished(), corpus.tasks(files, options["task_bytes"])
+        finished = folder.is_finished()
+        tasks = _files.tasks(files, options["task_bytes"])
         if not finished:
             settings = _settings(options, on_error)
             runner = _Runner(tok, field, settings, folder.work, threads if engine == "local" else 1)
@@ -108,9 +135,11 @@ def shard(
         shards = Shards(folder.path)
         if finished:
             shards.verify()
-            # The first manifests had no checksums of their input.
-            for task, crc32 in zip(tasks, shards.manifest.get("input_crc32", []), strict=False):
-                corpus.native(task, field).verify(int(crc32, 16))
+            checksums = shards.manifest.get("input_crc32")
+            if not isinstance(checksums, list) or len(checksums) != len(tasks):
+                raise FormatError(f"{folder.path / MANIFEST} lacks the checksums of its input")
+            for task, crc32 in zip(tasks, checksums, strict=True):
+                _files.native(task, field).verify(int(crc32, 16))
     if shards.manifest["rejected"] and on_error == "fail":
         raise FormatError(f"the input has bad records, listed in {folder.path / REJECTS}")
     return shards
@@ -145,7 +174,7 @@ def _id(tok: Tokenizer, token: str | int | None) -> int | None:
     return found
 
 
-def _fingerprint(file: corpus.Span) -> dict[str, Any]:
+def _fingerprint(file: _files.Span) -> dict[str, Any]:
     status = os.stat(file.path)
     if not stat.S_ISREG(status.st_mode):
         raise InvalidValueError(f"{file.path} is not a regular file, so a run could not resume")
@@ -168,22 +197,24 @@ class _Runner:
     threads: int | None
     progress: Callable[[int], object] = int
 
-    def __call__(self, task: tuple[int, list[corpus.Span]]) -> str:
+    def __call__(self, task: tuple[int, list[_files.Span]]) -> str:
         number, spans = task
         if not self.work.is_dir():
             raise InvalidValueError(f"a worker cannot see {self.work}: storage must be shared")
-        files, folder = corpus.native(spans, self.field), self.work / str(number)
+        files = _files.native(spans, self.field)
+        folder = self.work / str(number)
         return _core.shard_task(self.tok, files, self.settings, folder, self.threads, self.progress)
 
 
 def _run(
     runner: _Runner,
-    tasks: list[list[corpus.Span]],
+    tasks: list[list[_files.Span]],
     engine: str,
     progress: Callable[[int, int], object] | bool | None,
 ) -> list[dict[str, Any]]:
     sizes = [sum(span.size for span in task) for task in tasks]
-    stage, done = Stage("Encoding", 0, sum(sizes)), 0
+    stage = Stage("Encoding", 0, sum(sizes))
+    done = 0
     results: list[dict[str, Any]] = []
 
     def advance(within_task: int) -> None:
