@@ -12,7 +12,9 @@ use super::corpus::PyCorpus;
 use super::objects;
 use super::{PyTokenizer, convert, detached};
 use crate::base::memory;
-use crate::train::{self, Algorithm, Measure, TrainControl, TrainOptions, Trainer, WordCounts};
+use crate::train::{
+    self, Measure, TrainAlgorithm, TrainControl, TrainOptions, Trainer, WordCounts,
+};
 use crate::{Error, Result, Tokenizer};
 
 /// `huozi.training.Plan`.
@@ -33,14 +35,14 @@ struct Plan<'py> {
 }
 
 impl Plan<'_> {
-    fn algorithm(&self) -> Result<Algorithm> {
+    fn algorithm(&self) -> Result<TrainAlgorithm> {
         Ok(match (&self.base, &*self.algorithm, &*self.score) {
-            (Some(base), ..) => Algorithm::Extend(base.inner.clone()),
-            (_, "bpe", _) => Algorithm::Bpe,
-            (_, "classic-bpe", _) => Algorithm::ClassicBpe,
-            (_, "wordpiece", "gain") => Algorithm::WordPiece(Measure::Gain),
-            (_, "wordpiece", "pmi") => Algorithm::WordPiece(Measure::Pmi),
-            (_, "unigram", _) => Algorithm::Unigram { byte_fallback: self.byte_fallback },
+            (Some(base), ..) => TrainAlgorithm::Extend(base.inner.clone()),
+            (_, "bpe", _) => TrainAlgorithm::Bpe,
+            (_, "classic-bpe", _) => TrainAlgorithm::ClassicBpe,
+            (_, "wordpiece", "gain") => TrainAlgorithm::WordPiece(Measure::Gain),
+            (_, "wordpiece", "pmi") => TrainAlgorithm::WordPiece(Measure::Pmi),
+            (_, "unigram", _) => TrainAlgorithm::Unigram { byte_fallback: self.byte_fallback },
             (_, name, score) => {
                 return Err(Error::Invalid(format!("no algorithm {name:?} with score {score:?}")));
             }

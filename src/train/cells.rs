@@ -1,4 +1,7 @@
-//! The distinct words laid end to end, four bytes a symbol, with their counts folded in.
+//! The distinct words laid end to end, as the array that the trainers work on.
+//!
+//! A *cell* is a `u32` that starts out holding one symbol of a word, and a *place* is its index. From
+//! the lowest bits up, a cell holds the symbol, the flag [`INSIDE`], and the rank of its word's count.
 
 use super::WordCounts;
 use crate::Result;
@@ -7,21 +10,32 @@ use crate::base::parallel::Control;
 use crate::base::simd;
 use crate::vocab::MAX_IDS;
 
-/// The symbol before and after each word, and the mask of a cell's symbol.
+/// The symbol before and after each word. Its bits are also the mask of a cell's symbol.
 pub const BOUNDARY: u32 = MAX_IDS - 1;
 /// Set in each cell of a merged token but its first.
 const INSIDE: u32 = MAX_IDS;
-/// The remaining bits say which of the lowest counts the word has. Nearly every word has one of
-/// those, so reading a weight costs no further cache miss.
+/// The bits from here up are an index into `lowest_counts`. Nearly every word has one of those
+/// counts, so reading a weight costs no further cache miss.
 const RANK_SHIFT: u32 = INSIDE.trailing_zeros() + 1;
+/// The rank of a word whose count is not among the lowest.
 const HEAVY: u32 = u32::MAX >> RANK_SHIFT;
+/// The words that are laid out between checks for an interruption.
+const CHECK_EVERY: usize = 1024;
 
-/// A token's symbol stands in its first cell and in its last, so both neighbours are one step away.
+/// The words' symbols. A merged token has its symbol in its first cell and in its last, so each of
+/// its neighbours is one step away.
 pub struct Cells {
     cells: Vec<u32>,
+    /// The lowest of the distinct counts, in rising order.
     lowest_counts: Vec<u64>,
-    /// The start and count of each other word.
-    heavy: Vec<(u32, u64)>,
+    /// The words with any other count, in order of place.
+    heavy_words: Vec<HeavyWord>,
+}
+
+struct HeavyWord {
+    /// The place of its first cell.
+    start: u32,
+    count: u64,
 }
 
 impl Cells {
@@ -36,23 +50,24 @@ impl Cells {
         lowest_counts.dedup();
         lowest_counts.truncate(HEAVY as usize);
         lowest_counts.shrink_to_fit();
-        let (mut cells, mut heavy) = (Vec::new(), Vec::new());
-        memory::reserve_large(&mut cells, 1 + words.bytes() + 2 * words.iter().len());
+        let mut cells = Vec::new();
+        let mut heavy_words = Vec::new();
+        memory::reserve_large(&mut cells, 1 + words.cell_bound());
         cells.push(BOUNDARY);
         for (number, (word, count)) in words.iter().enumerate() {
-            if number % 1024 == 0 {
+            if number % CHECK_EVERY == 0 {
                 control.check()?;
             }
             let start = cells.len();
             spell(word, &mut cells)?;
             let rank = lowest_counts.partition_point(|&lower| lower < count) as u32;
             if rank == HEAVY {
-                heavy.push((start as u32, count));
+                heavy_words.push(HeavyWord { start: start as u32, count });
             }
             cells[start..].iter_mut().for_each(|cell| *cell |= rank << RANK_SHIFT);
             cells.push(BOUNDARY);
         }
-        Ok(Self { cells, lowest_counts, heavy })
+        Ok(Self { cells, lowest_counts, heavy_words })
     }
 
     /// One past the last place.
@@ -60,11 +75,13 @@ impl Cells {
         self.cells.len() as u32
     }
 
+    /// The symbol of the token that starts or ends at `place`.
     #[inline(always)]
     pub fn symbol(&self, place: u32) -> u32 {
         self.cells[place as usize] & BOUNDARY
     }
 
+    /// Whether the token `symbol` starts at `place`.
     #[inline(always)]
     pub fn starts(&self, place: u32, symbol: u32) -> bool {
         self.cells[place as usize] & (INSIDE | BOUNDARY) == symbol
@@ -74,7 +91,10 @@ impl Cells {
     #[inline(always)]
     pub fn weight(&self, place: u32) -> u64 {
         match self.cells[place as usize] >> RANK_SHIFT {
-            HEAVY => self.heavy[self.heavy.partition_point(|word| word.0 <= place) - 1].1,
+            HEAVY => {
+                let after = self.heavy_words.partition_point(|word| word.start <= place);
+                self.heavy_words[after - 1].count
+            }
             rank => self.lowest_counts[rank as usize],
         }
     }

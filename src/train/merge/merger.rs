@@ -1,33 +1,36 @@
-//! The merge engine of every trainer but Unigram's.
+//! Finding the best pair of neighbouring symbols, and merging it.
 //!
-//! Each pair of neighbours has a count and a list of the places where it arose, so a merge touches
-//! only its own occurrences. All of a pair's places arise in one merge, that which makes the newer
-//! of its symbols; from then on its count only falls. So a list is written once and in order, a
-//! queued rank stays an upper bound, and a pair too rare to matter soon need not be kept at all.
+//! Each pair has a count and a list of the places where it occurs, so a merge touches only its own
+//! occurrences. All of them come about in one merge: the one that makes the newer of the pair's
+//! symbols. From then on its count only falls. So a list is written once and in order, a queued score
+//! stays an upper bound, and a pair that is too rare to matter soon need not be kept at all.
 
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
 
-use super::cells::{BOUNDARY, Cells};
 use super::likelihood::{Likelihood, Measure};
-use super::queue::{Banded, Queue};
+use super::queue::{Banded, BandedQueue};
 use crate::Result;
 use crate::base::parallel::Control;
+use crate::train::cells::{BOUNDARY, Cells};
 
 /// Which pair is merged next. Remaining ties go to the lowest symbols.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Order {
+pub enum MergeOrder {
+    /// The most frequent.
     Count,
+    /// The most frequent, and of those the first in the corpus.
     CountThenPlace,
+    /// The one with the best WordPiece score.
     Likelihood(Measure),
 }
 
-/// The left symbol in the high half, and the right in the low.
+/// Two neighbouring symbols: the left in the high half, and the right in the low.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Pair(u64);
+pub struct SymbolPair(u64);
 
-impl Pair {
+impl SymbolPair {
     fn new(left: u32, right: u32) -> Self {
         Self((left as u64) << 32 | right as u64)
     }
@@ -37,27 +40,31 @@ impl Pair {
     }
 }
 
+/// Where a pair occurs, and how often.
 struct Occurrences {
+    /// The summed counts of the words in which it still occurs.
     count: u64,
-    /// Some have since been merged away; the first `gone` are known to have been.
+    /// The cells at which it started when it was made, in order. Later merges may have taken some.
     places: Box<[u32]>,
-    gone: u32,
+    /// How many of the first `places` are known to have been taken.
+    stale: u32,
     /// Tells the pair's latest entry in the queue from earlier ones.
     stamp: u16,
-    /// How closely that entry bounds a likelihood.
+    /// How tightly that entry bounds a likelihood; see [`Likelihood::bound`].
     precision: u8,
 }
 
+/// An upper bound on a pair's rank. The fields are in the order in which they are compared.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Rank {
+struct QueueEntry {
     score: u64,
     place: Reverse<u32>,
-    pair: Reverse<Pair>,
+    pair: Reverse<SymbolPair>,
     stamp: u16,
 }
 
-impl Banded for Rank {
-    /// Sixteen to an octave, whether the score is a count or a float's bits.
+impl Banded for QueueEntry {
+    /// Sixteen bands for each doubling of the score, whether that is a count or a float's bits.
     fn band(&self) -> u32 {
         let as_count = (self.score.min(1 << 48) as f64).to_bits();
         ((as_count >> 48) + (self.score >> 48)) as u32
@@ -66,36 +73,48 @@ impl Banded for Rank {
 
 /// A pair whose places are being gathered.
 struct Draft {
-    pair: Pair,
+    pair: SymbolPair,
     count: u64,
+    /// The number of places that it will have.
     len: usize,
     /// Left without capacity if the pair is too rare to keep.
     places: Vec<u32>,
 }
 
 const NO_DRAFT: u32 = u32::MAX;
-/// How many places ahead a merge asks for its cells.
+// The two sides of a pair, as indices.
+const LEFT: usize = 0;
+const RIGHT: usize = 1;
+/// The cells that a scan passes between checks for an interruption.
+const CHECK_EVERY: u32 = 1 << 20;
+/// How many places ahead a merge prefetches its cells.
 const LOOKAHEAD: usize = 16;
 
+/// The state of a run of merges over the cells.
 pub struct Merger<'a> {
     cells: Cells,
-    /// The cells that each symbol covers.
-    spans: Vec<u32>,
-    order: Order,
+    /// By symbol, the number of cells that it covers.
+    widths: Vec<u32>,
+    order: MergeOrder,
+    /// Present while `order` is by likelihood.
     likelihood: Option<Likelihood>,
-    pairs: HashMap<Pair, Occurrences>,
-    queue: Queue<Rank>,
+    /// The pairs whose count is at least `floor`.
+    pairs: HashMap<SymbolPair, Occurrences>,
+    queue: BandedQueue<QueueEntry>,
+    /// No rarer pair is ever merged.
     min_count: u64,
     /// Rarer pairs are not kept. If that turns out too high, it is lowered and the cells recounted.
     floor: u64,
     /// No pair below the floor scores more.
     ceiling: u64,
     control: Control<'a>,
+    /// During a merge or a recount: the pairs that it finds.
     drafts: Vec<Draft>,
-    /// During a merge: for each symbol, its draft as a left and as a right neighbour.
+    /// During a merge: by symbol, the draft of its pair with the new symbol, for when it is on the
+    /// `LEFT` and on the `RIGHT`.
     neighbours: Vec<[u32; 2]>,
     /// During a merge: the draft and place of each new occurrence.
-    arisen: Vec<(u32, u32)>,
+    new_occurrences: Vec<(u32, u32)>,
 }
 
 impl<'a> Merger<'a> {
@@ -103,50 +122,54 @@ impl<'a> Merger<'a> {
     pub fn new(
         cells: Cells,
         symbols: usize,
-        order: Order,
+        order: MergeOrder,
         min_count: u64,
         merges: usize,
         control: Control<'a>,
     ) -> Result<Self> {
-        let (mut totals, mut lightest) = (vec![0; symbols], u64::MAX);
+        let mut totals = vec![0; symbols];
+        let mut lightest = u64::MAX;
         for place in (0..cells.end()).filter(|&place| cells.symbol(place) != BOUNDARY) {
             totals[cells.symbol(place) as usize] += cells.weight(place);
             lightest = lightest.min(cells.weight(place));
         }
-        // In real text the last merge has a count of some hundredth of the symbols per merge.
+        // In real text, the count of the last merge is about a hundredth of the corpus's symbols
+        // divided by the number of merges. The floor starts safely below that.
         let share = totals.iter().sum::<u64>() / (merges as u64 + 1);
         let floor = match order {
-            Order::Likelihood(Measure::Pmi) => 1,
-            Order::Likelihood(Measure::Gain) => (share / 1024).max(lightest.saturating_mul(2)),
+            MergeOrder::Likelihood(Measure::Pmi) => 1,
+            MergeOrder::Likelihood(Measure::Gain) => (share / 1024).max(lightest.saturating_mul(2)),
             _ => (share / 256).max(lightest.saturating_mul(4)),
         };
         let mut merger = Self {
             cells,
-            spans: vec![1; symbols],
+            widths: vec![1; symbols],
             order,
             likelihood: match order {
-                Order::Likelihood(measure) => Some(Likelihood::new(measure, totals)),
+                MergeOrder::Likelihood(measure) => Some(Likelihood::new(measure, totals)),
                 _ => None,
             },
             pairs: HashMap::default(),
-            queue: Queue::default(),
+            queue: BandedQueue::default(),
             min_count,
             floor: floor.max(min_count),
             ceiling: 0,
             control,
             drafts: Vec::new(),
             neighbours: vec![[NO_DRAFT; 2]; symbols],
-            arisen: Vec::new(),
+            new_occurrences: Vec::new(),
         };
         merger.recount()?;
         Ok(merger)
     }
 
-    /// Takes the best pair, with its count, off the queue. It need not then be merged.
-    pub fn best(&mut self) -> Result<Option<(Pair, u64)>> {
+    /// Takes the best pair off the queue, and returns it with its count. The caller may decline to
+    /// merge it.
+    pub fn best(&mut self) -> Result<Option<(SymbolPair, u64)>> {
         self.control.check()?;
         loop {
             let Some(queued) = self.queue.pop().filter(|rank| rank.score > self.ceiling) else {
+                // A pair that was not kept could be the best, so lower the floor and count again.
                 if self.floor == self.min_count {
                     return Ok(None);
                 }
@@ -159,15 +182,21 @@ impl<'a> Merger<'a> {
             else {
                 continue;
             };
-            let mut rank = Rank { score: found.count, ..queued };
+            // The queued entry is only a bound. The pair wins if its true rank still beats the next bound.
+            let mut rank = QueueEntry { score: found.count, ..queued };
             if let Some(likelihood) = &self.likelihood {
                 rank.score = likelihood.score(pair, found.count);
                 found.precision = found.precision.saturating_add(2);
-            } else if self.order == Order::CountThenPlace {
-                while !stands(&self.cells, &self.spans, pair, found.places[found.gone as usize]) {
-                    found.gone += 1;
+            } else if self.order == MergeOrder::CountThenPlace {
+                while !occurs_at(
+                    &self.cells,
+                    &self.widths,
+                    pair,
+                    found.places[found.stale as usize],
+                ) {
+                    found.stale += 1;
                 }
-                rank.place.0 = found.places[found.gone as usize];
+                rank.place.0 = found.places[found.stale as usize];
             }
             if rank.score > self.ceiling && self.queue.peek().is_none_or(|next| rank >= *next) {
                 return Ok(Some((pair, found.count)));
@@ -179,7 +208,9 @@ impl<'a> Merger<'a> {
     /// From now on, the most frequent pair is the best. Returns each symbol's count.
     pub fn switch_to_counts(&mut self) -> Vec<u64> {
         let totals = self.likelihood.take().map(|likelihood| likelihood.totals);
-        (self.order, self.ceiling, self.queue) = (Order::Count, 0, Queue::default());
+        self.order = MergeOrder::Count;
+        self.ceiling = 0;
+        self.queue = BandedQueue::default();
         for (&pair, found) in &mut self.pairs {
             self.queue.push(found.requeue(pair, self.order, &mut None));
         }
@@ -187,11 +218,12 @@ impl<'a> Merger<'a> {
     }
 
     /// Replaces `pair`, from left to right, with the next unused symbol.
-    pub fn merge(&mut self, pair: Pair) {
+    pub fn merge(&mut self, pair: SymbolPair) {
         let [left, right] = pair.symbols();
-        let (left_span, right_span) = (self.spans[left as usize], self.spans[right as usize]);
-        let merged = self.spans.len() as u32;
-        self.spans.push(left_span + right_span);
+        let left_width = self.widths[left as usize];
+        let right_width = self.widths[right as usize];
+        let merged = self.widths.len() as u32;
+        self.widths.push(left_width + right_width);
         self.neighbours.push([NO_DRAFT; 2]);
         let places = self.pairs.remove(&pair).map(|found| found.places).unwrap_or_default();
         let mut total = 0;
@@ -200,20 +232,22 @@ impl<'a> Merger<'a> {
             if let Some(&ahead) = places.get(number + LOOKAHEAD) {
                 self.cells.prefetch(ahead);
             }
-            if !stands(&self.cells, &self.spans, pair, start) {
+            if !occurs_at(&self.cells, &self.widths, pair, start) {
                 continue;
             }
-            let (middle, end) = (start + left_span, start + left_span + right_span);
+            let middle = start + left_width;
+            let end = middle + right_width;
             let weight = self.cells.weight(start);
             total += weight;
-            let (before, after) = (self.cells.symbol(start - 1), self.cells.symbol(end));
+            let before = self.cells.symbol(start - 1);
+            let after = self.cells.symbol(end);
             if before != BOUNDARY {
-                let place = start - self.spans[before as usize];
-                self.arise(Pair::new(before, merged), 0, place, weight);
+                let place = start - self.widths[before as usize];
+                self.note_new_occurrence(SymbolPair::new(before, merged), LEFT, place, weight);
             }
-            // If the pair follows itself, its next occurrence accounts for the seam.
-            if after != BOUNDARY && !stands(&self.cells, &self.spans, pair, end) {
-                self.arise(Pair::new(merged, after), 1, start, weight);
+            // If the pair follows itself, merging its next occurrence notes the pair between the two.
+            if after != BOUNDARY && !occurs_at(&self.cells, &self.widths, pair, end) {
+                self.note_new_occurrence(SymbolPair::new(merged, after), RIGHT, start, weight);
             }
             self.cells.join([start, middle, end], merged);
         }
@@ -222,9 +256,9 @@ impl<'a> Merger<'a> {
             // Each new occurrence took the place of an old one.
             let [before, after] = draft.pair.symbols();
             let (neighbour, old) = match (before == merged, after == merged) {
-                (true, true) => (merged, Pair::new(right, left)),
-                (true, false) => (after, Pair::new(right, after)),
-                _ => (before, Pair::new(before, left)),
+                (true, true) => (merged, SymbolPair::new(right, left)),
+                (true, false) => (after, SymbolPair::new(right, after)),
+                _ => (before, SymbolPair::new(before, left)),
             };
             self.neighbours[neighbour as usize] = [NO_DRAFT; 2];
             if let Some(found) = self.pairs.get_mut(&old) {
@@ -235,7 +269,7 @@ impl<'a> Merger<'a> {
             }
             draft.allocate(self.floor);
         }
-        for (draft, place) in self.arisen.drain(..) {
+        for (draft, place) in self.new_occurrences.drain(..) {
             self.drafts[draft as usize].record(place);
         }
         let outdated = self.likelihood.as_mut().map(|likelihood| likelihood.merge(pair, total));
@@ -248,19 +282,20 @@ impl<'a> Merger<'a> {
         self.admit_drafts();
     }
 
-    /// Notes an occurrence of a pair of the new symbol and, on `side`, its neighbour.
+    /// Notes an occurrence of a pair of the new symbol and a neighbour, which is on `side` of it.
     #[inline(always)]
-    fn arise(&mut self, pair: Pair, side: usize, place: u32, weight: u64) {
+    fn note_new_occurrence(&mut self, pair: SymbolPair, side: usize, place: u32, weight: u64) {
         let slot = &mut self.neighbours[pair.symbols()[side] as usize][side];
-        self.arisen.push((Draft::tally(&mut self.drafts, slot, pair, weight), place));
+        self.new_occurrences.push((Draft::tally(&mut self.drafts, slot, pair, weight), place));
     }
 
+    /// Turns the drafts that are frequent enough into queued pairs.
     fn admit_drafts(&mut self) {
         for draft in self.drafts.drain(..).filter(|draft| !draft.places.is_empty()) {
             let mut found = Occurrences {
                 count: draft.count,
                 places: draft.places.into(),
-                gone: 0,
+                stale: 0,
                 stamp: 0,
                 precision: 0,
             };
@@ -272,56 +307,66 @@ impl<'a> Merger<'a> {
     /// Finds every pair anew: one pass to count, and one to list the places of those that are kept.
     fn recount(&mut self) -> Result<()> {
         self.pairs.clear();
-        self.queue = Queue::default();
+        self.queue = BandedQueue::default();
         let below = if self.floor == self.min_count { 0 } else { self.floor - 1 };
         self.ceiling =
             self.likelihood.as_mut().map_or(below, |likelihood| likelihood.restart(below));
-        let (mut slots, mut drafts) = (Slots::default(), Vec::new());
+        let mut index = DraftIndex::default();
+        let mut drafts = Vec::new();
         self.scan(|pair, place| {
-            Draft::tally(&mut drafts, slots.of(pair), pair, self.cells.weight(place));
+            Draft::tally(&mut drafts, index.of(pair), pair, self.cells.weight(place));
         })?;
         drafts.iter_mut().for_each(|draft| draft.allocate(self.floor));
-        self.scan(|pair, place| drafts[*slots.of(pair) as usize].record(place))?;
-        drop(slots);
+        self.scan(|pair, place| drafts[*index.of(pair) as usize].record(place))?;
+        drop(index);
         self.drafts = drafts;
         self.admit_drafts();
         self.drafts.shrink_to_fit();
         Ok(())
     }
 
-    fn scan(&self, mut each: impl FnMut(Pair, u32)) -> Result<()> {
-        let (mut previous, mut previous_place) = (BOUNDARY, 0);
+    /// Visits each pair of neighbours, with the place at which it starts.
+    fn scan(&self, mut each: impl FnMut(SymbolPair, u32)) -> Result<()> {
+        let mut previous = BOUNDARY;
+        let mut previous_place = 0;
         for place in 0..self.cells.end() {
-            if place % (1 << 20) == 0 {
+            if place % CHECK_EVERY == 0 {
                 self.control.check()?;
             }
             let symbol = self.cells.symbol(place);
             if self.cells.starts(place, symbol) {
                 if previous != BOUNDARY && symbol != BOUNDARY {
-                    each(Pair::new(previous, symbol), previous_place);
+                    each(SymbolPair::new(previous, symbol), previous_place);
                 }
-                (previous, previous_place) = (symbol, place);
+                previous = symbol;
+                previous_place = place;
             }
         }
         Ok(())
     }
 }
 
+/// Whether `pair` still starts at `place`.
 #[inline(always)]
-fn stands(cells: &Cells, spans: &[u32], pair: Pair, place: u32) -> bool {
+fn occurs_at(cells: &Cells, widths: &[u32], pair: SymbolPair, place: u32) -> bool {
     let [left, right] = pair.symbols();
-    cells.starts(place, left) && cells.starts(place + spans[left as usize], right)
+    cells.starts(place, left) && cells.starts(place + widths[left as usize], right)
 }
 
 impl Occurrences {
     /// A new entry for the queue, no lower than the pair's true rank.
-    fn requeue(&mut self, pair: Pair, order: Order, likelihood: &mut Option<Likelihood>) -> Rank {
+    fn requeue(
+        &mut self,
+        pair: SymbolPair,
+        order: MergeOrder,
+        likelihood: &mut Option<Likelihood>,
+    ) -> QueueEntry {
         self.stamp = self.stamp.wrapping_add(1);
         let bound = |of: &mut Likelihood| of.bound(pair, self.count, self.precision, self.stamp);
-        Rank {
+        QueueEntry {
             score: likelihood.as_mut().map_or(self.count, bound),
             place: Reverse(match order {
-                Order::CountThenPlace => self.places[self.gone as usize],
+                MergeOrder::CountThenPlace => self.places[self.stale as usize],
                 _ => 0,
             }),
             pair: Reverse(pair),
@@ -331,9 +376,10 @@ impl Occurrences {
 }
 
 impl Draft {
-    /// Counts an occurrence in the draft that `slot` numbers, starting one if need be.
+    /// Counts an occurrence in the draft whose index is in `slot`, starting one if there is none.
+    /// Returns the index.
     #[inline(always)]
-    fn tally(drafts: &mut Vec<Self>, slot: &mut u32, pair: Pair, weight: u64) -> u32 {
+    fn tally(drafts: &mut Vec<Self>, slot: &mut u32, pair: SymbolPair, weight: u64) -> u32 {
         if *slot == NO_DRAFT {
             *slot = drafts.len() as u32;
             drafts.push(Self { pair, count: 0, len: 0, places: Vec::new() });
@@ -344,12 +390,14 @@ impl Draft {
         *slot
     }
 
+    /// Makes room for its places, unless it is too rare to keep.
     fn allocate(&mut self, floor: u64) {
         if self.count >= floor {
             self.places.reserve_exact(self.len);
         }
     }
 
+    /// Appends a place, if `allocate` made room.
     #[inline(always)]
     fn record(&mut self, place: u32) {
         if self.places.capacity() > 0 {
@@ -358,21 +406,21 @@ impl Draft {
     }
 }
 
-/// The draft of each pair, found without hashing for pairs of bytes.
-struct Slots {
+/// The index of each pair's draft during a recount. Pairs of bytes are found without hashing.
+struct DraftIndex {
     small: Vec<u32>,
-    large: HashMap<Pair, u32>,
+    large: HashMap<SymbolPair, u32>,
 }
 
-impl Default for Slots {
+impl Default for DraftIndex {
     fn default() -> Self {
         Self { small: vec![NO_DRAFT; 1 << 16], large: HashMap::default() }
     }
 }
 
-impl Slots {
+impl DraftIndex {
     #[inline(always)]
-    fn of(&mut self, pair: Pair) -> &mut u32 {
+    fn of(&mut self, pair: SymbolPair) -> &mut u32 {
         match pair.symbols() {
             [left @ ..256, right @ ..256] => &mut self.small[(left << 8 | right) as usize],
             _ => self.large.entry(pair).or_insert(NO_DRAFT),

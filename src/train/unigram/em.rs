@@ -1,12 +1,12 @@
-//! Unigram's expectation-maximisation, and the pruning between its rounds.
+//! Unigram's expectation-maximisation (EM), and what losing a candidate would cost.
 
 use std::sync::Mutex;
 
-use super::cells::{BOUNDARY, Cells};
-use super::seeds::{NO_PIECE, Piece, Seeds};
+use super::seeds::{Candidate, NO_PIECE, Seeds};
 use crate::Result;
 use crate::base::parallel::{self, Control};
 use crate::base::simd;
+use crate::train::cells::{BOUNDARY, Cells};
 
 /// Scores are multiples of one over this. Their sums are then exact in sentencepiece's 32-bit floats
 /// and in tokenizers' 64-bit ones, so both break ties alike.
@@ -14,24 +14,28 @@ const SCORE_STEPS: f64 = 128.0;
 /// Counts and losses are rounded to one over this, so that pieces which tie do so despite float noise.
 const COUNT_STEPS: f64 = 256.0;
 /// About how many cells are one task.
-const TASK: u32 = 1 << 12;
+const TASK_CELLS: u32 = 1 << 12;
 
-pub struct Lattice<'a> {
+/// Every way to cut every word into the candidates that are left.
+pub struct CorpusLattice<'a> {
     pub cells: &'a Cells,
-    pub pieces: Vec<Piece>,
+    pub pieces: Vec<Candidate>,
     /// How often each piece is expected to be used.
     pub counts: Vec<f64>,
     /// The probability of each piece, as its score gives it.
-    chances: Vec<f64>,
+    probabilities: Vec<f64>,
+    /// By place, the longest candidate that starts there.
     longest: Vec<u32>,
     /// The most characters in a piece.
     reach: usize,
     /// The weight of one occurrence.
     unit: f64,
-    /// Expectations are summed as integers, in any order, after this scaling up.
+    /// Expected counts are multiplied by this and summed as integers, so that the sum does not
+    /// depend on the order of the threads.
     scale: f64,
 }
 
+/// One occurrence of a candidate, between two places of a task.
 struct Edge {
     piece: u32,
     from: u32,
@@ -41,13 +45,22 @@ struct Edge {
 }
 
 #[derive(Default)]
-struct Scratch {
+struct ExpectScratch {
     edges: Vec<Edge>,
-    /// By place: first the probability of the rest of the word, times some factor, then the flow that arrives.
+    /// By place. In the backward pass, the probability of the rest of the word, up to a factor; in
+    /// the forward pass, the flow that arrives.
     nodes: Vec<f64>,
 }
 
-impl<'a> Lattice<'a> {
+/// The best way to spell the rest of a candidate from some character on.
+#[derive(Clone, Copy)]
+pub struct BestSpelling {
+    score: f32,
+    /// The piece that it starts with.
+    first: u32,
+}
+
+impl<'a> CorpusLattice<'a> {
     pub fn new(cells: &'a Cells, seeds: Seeds, unit: u64) -> Self {
         let characters =
             seeds.pieces.iter().zip(&seeds.coverage).filter(|(piece, _)| piece.len == 1);
@@ -57,7 +70,7 @@ impl<'a> Lattice<'a> {
             counts: seeds.coverage.iter().map(|&covered| covered as f64 / unit as f64).collect(),
             reach: seeds.pieces.iter().map(|piece| piece.len as usize).max().unwrap_or(0),
             pieces: seeds.pieces,
-            chances: Vec::new(),
+            probabilities: Vec::new(),
             longest: seeds.longest,
             unit: unit as f64,
             scale: 2f64.powi(length.leading_zeros() as i32 - 2),
@@ -72,16 +85,17 @@ impl<'a> Lattice<'a> {
         let boundary = |from: u32| (from.min(last)..).find(|&at| self.cells.symbol(at) == BOUNDARY);
         let mut start = 0;
         let tasks = std::iter::from_fn(|| {
-            let end = boundary(start + TASK).filter(|_| start < last)?;
+            let end = boundary(start + TASK_CELLS).filter(|_| start < last)?;
             Some(Ok((std::mem::replace(&mut start, end), end)))
         });
-        self.chances = self.pieces.iter().map(|piece| f64::from(piece.score).exp()).collect();
-        let control = control.at_most((last / TASK) as usize);
+        self.probabilities = self.pieces.iter().map(|piece| f64::from(piece.score).exp()).collect();
+        let control = control.at_most((last / TASK_CELLS) as usize);
         let tallies: Vec<_> =
             (0..control.threads).map(|_| Mutex::new(vec![0; self.pieces.len()])).collect();
+        // There is a tally for each thread, so one is always free.
         let claim = || loop {
             if let Some(tally) = tallies.iter().find_map(|tally| tally.try_lock().ok()) {
-                return (tally, Scratch::default());
+                return (tally, ExpectScratch::default());
             }
         };
         parallel::ordered(
@@ -104,6 +118,7 @@ impl<'a> Lattice<'a> {
         Ok(())
     }
 
+    /// The M step: sets each score to the logarithm of the piece's share of the counts.
     fn maximise(&mut self) {
         let total: f64 = self.counts.iter().sum();
         for (piece, count) in self.pieces.iter_mut().zip(&self.counts) {
@@ -114,7 +129,7 @@ impl<'a> Lattice<'a> {
 
     /// The pieces that start at `place`, longest first.
     #[inline(always)]
-    fn starting(&self, place: u32) -> impl Iterator<Item = (u32, Piece)> {
+    fn starting(&self, place: u32) -> impl Iterator<Item = (u32, Candidate)> {
         let mut next = self.longest[place as usize];
         std::iter::from_fn(move || {
             let piece = *self.pieces.get(next as usize)?;
@@ -122,22 +137,25 @@ impl<'a> Lattice<'a> {
         })
     }
 
-    /// Adds the expected uses of each piece in the words between two boundaries.
-    fn expect(&self, start: u32, end: u32, scratch: &mut Scratch, tally: &mut [i64]) {
-        let Scratch { edges, nodes } = scratch;
+    /// The E step: adds to `tally` the expected uses of each piece in the words between two
+    /// boundaries.
+    fn expect(&self, start: u32, end: u32, scratch: &mut ExpectScratch, tally: &mut [i64]) {
+        let ExpectScratch { edges, nodes } = scratch;
         edges.clear();
         nodes.clear();
         nodes.resize((end - start) as usize + 1, 1.0);
+        // Backwards: the probability of the rest of the word from each place, and each edge's share.
         for from in (0..end - start).rev() {
             if let Some(ahead) =
                 self.pieces.get(self.longest[(start + from).saturating_sub(8) as usize] as usize)
             {
                 simd::prefetch(ahead);
             }
-            let (first, mut sum) = (edges.len(), 0.0);
+            let first = edges.len();
+            let mut sum = 0.0;
             for (id, piece) in self.starting(start + from) {
                 let to = from + piece.len;
-                let share = self.chances[id as usize] * nodes[to as usize];
+                let share = self.probabilities[id as usize] * nodes[to as usize];
                 sum += share;
                 edges.push(Edge { piece: id, from, to, share });
             }
@@ -150,6 +168,7 @@ impl<'a> Lattice<'a> {
                 within_reach.for_each(|node| *node = (*node * inverse).min(1e300));
             }
         }
+        // Forwards: each word's count flows along the edges, by their shares.
         nodes.fill(0.0);
         for place in (start..end).filter(|&place| self.cells.symbol(place) == BOUNDARY) {
             nodes[(place - start) as usize + 1] = self.cells.weight(place + 1) as f64 * self.scale;
@@ -161,27 +180,31 @@ impl<'a> Lattice<'a> {
         }
     }
 
-    /// The fall in log-likelihood if each use of a piece of several characters went to the best other
-    /// way of spelling it, and the number of pieces in that. `total` is the sum of the counts.
-    pub fn loss(&self, id: usize, total: f64, best: &mut Vec<(f32, u32)>) -> (f64, f64) {
-        let Piece { place, len, .. } = self.pieces[id];
+    /// For a piece of several characters: how far the log-likelihood would fall if each of its uses
+    /// went to the best other spelling, and the number of pieces in that spelling. `total` is the
+    /// sum of the counts, and `best` is scratch.
+    pub fn loss(&self, id: usize, total: f64, best: &mut Vec<BestSpelling>) -> (f64, f64) {
+        let Candidate { place, len, .. } = self.pieces[id];
         best.clear();
-        best.resize(len as usize + 1, (0.0, NO_PIECE));
+        best.resize(len as usize + 1, BestSpelling { score: 0.0, first: NO_PIECE });
         for from in (0..len).rev() {
-            let mut winner = (f32::NEG_INFINITY, NO_PIECE);
-            let fits = |(_, piece): &(u32, Piece)| piece.len < len && from + piece.len <= len;
+            let mut winner = BestSpelling { score: f32::NEG_INFINITY, first: NO_PIECE };
+            let fits = |(_, piece): &(u32, Candidate)| piece.len < len && from + piece.len <= len;
             for (other, piece) in self.starting(place + from).filter(fits) {
-                let score = piece.score + best[(from + piece.len) as usize].0;
-                if score > winner.0 {
-                    winner = (score, other);
+                let score = piece.score + best[(from + piece.len) as usize].score;
+                if score > winner.score {
+                    winner = BestSpelling { score, first: other };
                 }
             }
             best[from as usize] = winner;
         }
         let count = self.counts[id];
-        let (mut at, mut parts, mut instead) = (0, 0.0, 0.0);
+        let mut at = 0;
+        let mut parts = 0.0;
+        // The log probability of the other spelling, once its pieces have gained these uses.
+        let mut instead = 0.0;
         while at < len {
-            let other = best[at as usize].1 as usize;
+            let other = best[at as usize].first as usize;
             instead += (self.counts[other] + count).ln();
             parts += 1.0;
             at += self.pieces[other].len;
@@ -194,20 +217,22 @@ impl<'a> Lattice<'a> {
     /// Removes the pieces flagged. Characters must stay.
     pub fn remove(&mut self, removed: &[bool]) {
         // What each piece's places get instead: itself under its new number, or a prefix of it.
-        let mut heirs: Vec<u32> = Vec::with_capacity(removed.len());
-        let heir = |heirs: &[u32], id: u32| heirs.get(id as usize).copied().unwrap_or(NO_PIECE);
+        let mut replacements: Vec<u32> = Vec::with_capacity(removed.len());
+        let replacement = |replacements: &[u32], id: u32| {
+            replacements.get(id as usize).copied().unwrap_or(NO_PIECE)
+        };
         let mut kept = 0;
         for (id, &removed) in removed.iter().enumerate() {
-            let shorter = heir(&heirs, self.pieces[id].shorter);
-            heirs.push(if removed { shorter } else { kept as u32 });
+            let shorter = replacement(&replacements, self.pieces[id].shorter);
+            replacements.push(if removed { shorter } else { kept as u32 });
             if !removed {
-                self.pieces[kept] = Piece { shorter, ..self.pieces[id] };
+                self.pieces[kept] = Candidate { shorter, ..self.pieces[id] };
                 self.counts[kept] = self.counts[id];
                 kept += 1;
             }
         }
         self.pieces.truncate(kept);
         self.counts.truncate(kept);
-        self.longest.iter_mut().for_each(|id| *id = heir(&heirs, *id));
+        self.longest.iter_mut().for_each(|id| *id = replacement(&replacements, *id));
     }
 }

@@ -1,62 +1,69 @@
 //! The distinct words of a corpus and their counts: all that a trainer sees of it.
 
+mod corpus;
+
 use std::cmp::Reverse;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::TrainControl;
 use crate::base::hash::key::{Hasher, INLINE, TableKey};
 use crate::base::memory::{self, check_room, reserve};
 use crate::base::parallel;
 use crate::base::simd;
-use crate::engine::{Cut, Order};
-use crate::jobs::corpus::{Corpus, FileKind, RecordBlock};
-use crate::spec::PreTokenizerSpec;
-use crate::text::edges::Start;
-use crate::{Encoder, Error, Part, Result, Special, Text, Tokenizer};
+use crate::engine::{Encoder, Order, Part, Special, Tokenizer};
+use crate::text::Text;
+use crate::{Error, Result};
 
 /// The text that one task counts, in a table of its own that stays in the core's cache. It does not
-/// depend on the number of threads, so neither does what a cap drops.
-const TASK: usize = 256 << 10;
+/// depend on the number of threads, so neither do the words that `max_words` drops.
+const TASK_BYTES: usize = 256 << 10;
+/// The slots that the index starts with.
 const MIN_INDEX: usize = 1 << 8;
+/// Trainers number their cells with 32 bits.
+const MAX_CELLS: usize = 4_000_000_000;
 
-/// Words in order of first appearance.
+/// A hash table of words and their counts, in order of first appearance.
 #[derive(Default)]
 pub struct WordCounts {
     hasher: Hasher,
-    /// Open addressing: an entry's number plus one, or 0. Kept sparse, so that few probes collide.
+    /// Open addressing. A slot holds an entry's number plus one, or 0 if it is empty. At most a
+    /// third are full, so that few probes collide.
     index: Vec<u32>,
-    entries: Vec<Entry>,
+    entries: Vec<WordEntry>,
+    /// The words' bytes, end to end.
     arena: Vec<u8>,
-    /// Bytes and words counted. It bounds every sum that a trainer makes, so those need no check.
-    volume: u128,
-    cap: Option<usize>,
-    /// For each word that outlived a cull, how often it may have been met before it was last let in.
+    /// The sum of each word's count times its length plus one. It bounds every sum that a trainer
+    /// makes, so only this one is checked for overflow.
+    weighted_size: u128,
+    max_words: Option<usize>,
+    /// For each word that survived a cull, by entry: the most occurrences that it can have lost in
+    /// earlier culls.
     missed: Vec<u64>,
-    /// The same for any word let in since.
+    /// The most occurrences that a word added since the last cull can have lost.
     culled: u64,
 }
 
 #[derive(Clone, Copy)]
-struct Entry {
+struct WordEntry {
     key: TableKey,
     count: u64,
+    /// Where its bytes are in the arena.
     start: u32,
     len: u32,
 }
 
-impl Entry {
+impl WordEntry {
     fn word<'a>(&self, arena: &'a [u8]) -> &'a [u8] {
         &arena[self.start as usize..][..self.len as usize]
     }
 }
 
 impl WordCounts {
-    /// Whenever there are more than `cap` words, the rarer ones are forgotten.
-    pub fn new(cap: Option<usize>) -> Self {
-        Self { cap, ..Self::default() }
+    /// Whenever there are more than `max_words` words, the rarer ones are forgotten.
+    pub fn new(max_words: Option<usize>) -> Self {
+        Self { max_words, ..Self::default() }
     }
 
+    /// Each word with its count, in order of first appearance.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&[u8], u64)> + Clone {
         (self.entries.iter()).map(|entry| (entry.word(&self.arena), entry.count))
     }
@@ -66,26 +73,34 @@ impl WordCounts {
         self.arena.len()
     }
 
-    /// Counts the words of each text as many times as the number beside it says.
+    /// The most cells that the words can take: one for each byte, and for each word an end-of-word
+    /// symbol and a boundary.
+    pub(super) fn cell_bound(&self) -> usize {
+        self.arena.len() + 2 * self.entries.len()
+    }
+
+    /// Counts the pieces that `splitter` makes of each text, as many times as the number beside the
+    /// text, times `weight`.
     pub fn add_texts(
         &mut self,
         splitter: &Tokenizer,
         texts: &[(Text, u64)],
         weight: u64,
-        job: TrainControl,
+        run: TrainControl,
     ) -> Result<()> {
         let texts = texts.iter().filter(|(_, times)| *times > 0);
         let mut parts = texts.flat_map(|&(text, times)| {
-            let parts = splitter.parts(Part::whole(text), TASK, Order::Any);
+            let parts = splitter.parts(Part::whole(text), TASK_BYTES, Order::Any);
             parts.map(move |part| (part, times))
         });
         let tasks = std::iter::from_fn(|| {
-            let (mut task, mut size) = (Vec::new(), 0);
-            while size < TASK
-                && let Some(part) = parts.next()
+            let mut task = Vec::new();
+            let mut size = 0;
+            while size < TASK_BYTES
+                && let Some((part, times)) = parts.next()
             {
-                size += part.0.text.len() + 1;
-                task.push(part);
+                size += part.text.len() + 1;
+                task.push((part, times));
             }
             (size > 0).then_some(Ok(task))
         });
@@ -97,45 +112,7 @@ impl WordCounts {
             })
         };
         let absorb = |local: &mut Self| self.absorb(local, weight);
-        parallel::ordered(job.control, tasks, || splitter.encoder(), count, absorb)
-    }
-
-    /// With `by_line`, each line of a plain text file is a text, its ending included.
-    pub fn add_corpus(
-        &mut self,
-        splitter: &Tokenizer,
-        corpus: &Arc<Corpus>,
-        by_line: bool,
-        weight: u64,
-        job: TrainControl,
-    ) -> Result<()> {
-        // Lines are slower, and give the same words if whitespace is dropped anyway.
-        let steps = &splitter.spec().pre_tokenizers[..];
-        let singly = by_line
-            && !matches!(steps, [PreTokenizerSpec::Bert | PreTokenizerSpec::WhitespaceSplit]);
-        let cut = |text: &str| match text.rfind('\n').filter(|_| by_line) {
-            Some(at) => Some(Cut { at: at + 1, start: Start::Segment }),
-            None => splitter.last_cut(text.into(), 0, Order::Any),
-        };
-        let hasher = self.hasher.clone();
-        let count =
-            |(encoder, scratch): &mut (Encoder, _), block: RecordBlock, local: &mut Self| {
-                local.reset(&hasher);
-                let mut add = |part: Part| {
-                    encoder.pieces(part, &Special::Text, |bytes, len| local.add(bytes, len, 1))
-                };
-                block.documents(scratch, |text| match block.span().kind {
-                    FileKind::Text if singly => {
-                        lines(text).try_for_each(|line| add(Part::whole(line.into())))
-                    }
-                    _ => add(block.part(text)),
-                })?;
-                job.done.fetch_add(block.consumed, Relaxed);
-                Ok(())
-            };
-        let state = || (splitter.encoder(), Vec::new());
-        let absorb = |local: &mut Self| self.absorb(local, weight);
-        parallel::ordered(job.control, corpus.blocks(Some(&cut)), state, count, absorb)
+        parallel::ordered(run.control, tasks, || splitter.encoder(), count, absorb)
     }
 
     /// Adds what another process counted.
@@ -159,7 +136,7 @@ impl WordCounts {
         self.arena.clear();
     }
 
-    /// Counts `bytes[..len]`. Bytes to spare after it make this quicker.
+    /// Adds `count` to the word `bytes[..len]`. This is quicker if `bytes` goes on past the word.
     #[inline(always)]
     fn add(&mut self, bytes: &[u8], len: usize, count: u64) -> Result<()> {
         let key = self.hasher.key(bytes, len);
@@ -179,13 +156,16 @@ impl WordCounts {
         self.insert(key, &bytes[..len], count)
     }
 
+    /// The slot at which the search for `key` starts.
     #[inline(always)]
     fn home(&self, key: TableKey) -> usize {
         self.hasher.seeds.hash(key) as usize & self.index.len().wrapping_sub(1)
     }
 
+    /// Appends a word that is not in the table, and rebuilds the index if it is too full.
     fn insert(&mut self, key: TableKey, word: &[u8], count: u64) -> Result<()> {
-        let (start, len) = (self.arena.len() as u32, word.len() as u32);
+        let start = self.arena.len() as u32;
+        let len = word.len() as u32;
         reserve(&mut self.arena, word.len())?;
         reserve(&mut self.entries, 1)?;
         let mut first_unindexed = self.entries.len();
@@ -196,7 +176,7 @@ impl WordCounts {
             first_unindexed = 0;
         }
         self.arena.extend_from_slice(word);
-        self.entries.push(Entry { key, count, start, len });
+        self.entries.push(WordEntry { key, count, start, len });
         for number in first_unindexed..self.entries.len() {
             let mut slot = self.home(self.entries[number].key);
             while self.index[slot] != 0 {
@@ -207,35 +187,37 @@ impl WordCounts {
         Ok(())
     }
 
+    /// Adds the words of `other`, with their counts times `weight`, and then enforces `max_words`.
     fn absorb(&mut self, other: &Self, weight: u64) -> Result<()> {
-        // Trainers number each byte, and the two places after each word, with 32 bits.
-        let places = |words: &Self| words.arena.len() + 2 * words.entries.len();
-        if places(self) + places(other) > 4_000_000_000 {
+        if self.cell_bound() + other.cell_bound() > MAX_CELLS {
             let what = "the size of the distinct words (see max_words)";
             return Err(Error::limit(what, "4 GB"));
         }
         for (number, entry) in other.entries.iter().enumerate() {
-            // Two steps ahead of each lookup, since this table may be far larger than the cache.
+            // This table may be far larger than the CPU's cache. So prefetch the slot of the word 16
+            // ahead, and the entry of the word 8 ahead, whose slot has arrived.
             let slot =
                 |ahead: usize| self.index.get(self.home(other.entries.get(number + ahead)?.key));
             slot(16).inspect(|slot| simd::prefetch(*slot));
             let held = slot(8).and_then(|&held| self.entries.get((held as usize).wrapping_sub(1)));
             held.inspect(|held| simd::prefetch(*held));
             let count = entry.count.saturating_mul(weight);
-            self.volume += count as u128 * (entry.len as u128 + 1);
-            if self.volume > u64::MAX as u128 {
+            self.weighted_size += count as u128 * (entry.len as u128 + 1);
+            if self.weighted_size > u64::MAX as u128 {
                 return Err(Error::limit("the weighted size of the corpus", "2**64 bytes"));
             }
             self.add(&other.arena[entry.start as usize..], entry.len as usize, count)?;
         }
-        if let Some(cap) = self.cap.filter(|&cap| self.entries.len() > cap) {
-            self.cull(cap - cap / 4)?;
+        if let Some(max_words) = self.max_words.filter(|&max_words| self.entries.len() > max_words)
+        {
+            self.cull(max_words - max_words / 4)?;
         }
         Ok(())
     }
 
-    /// Keeps the words that can have been met most often. Crediting a newcomer with what it may have
-    /// missed, as in lossy counting, gives the end of a corpus the same chance as its start.
+    /// Keeps the `keep` words that can have been met most often. As in lossy counting, a word is
+    /// credited with what it may have lost in earlier culls, which gives the end of a corpus the
+    /// same chance as its start.
     fn cull(&mut self, keep: usize) -> Result<()> {
         let newcomers = self.entries.len() - self.missed.len();
         reserve(&mut self.missed, newcomers)?;
@@ -246,9 +228,9 @@ impl WordCounts {
         order.select_nth_unstable_by_key(keep, |&at| (Reverse(at_most(at)), at));
         let mut kept = Self {
             hasher: self.hasher.clone(),
-            volume: self.volume,
+            weighted_size: self.weighted_size,
             culled: at_most(order[keep]).max(self.culled),
-            ..Self::new(self.cap)
+            ..Self::new(self.max_words)
         };
         order[..keep].sort_unstable();
         for &at in &order[..keep] {
@@ -259,11 +241,4 @@ impl WordCounts {
         *self = kept;
         Ok(())
     }
-}
-
-/// As `split_inclusive`, but quicker on short lines.
-fn lines(text: &str) -> impl Iterator<Item = &str> {
-    let ends = memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at + 1);
-    let mut start = 0;
-    (ends.chain([text.len()])).map(move |end| &text[std::mem::replace(&mut start, end)..end])
 }

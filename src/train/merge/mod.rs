@@ -1,0 +1,13 @@
+//! Growing a vocabulary by merging pairs, for every trainer but Unigram's.
+//!
+//! The `learner` spells the tokens, and the `merger` finds the best pair with a `queue`. WordPiece
+//! scores pairs by `likelihood`.
+
+mod learner;
+mod likelihood;
+mod merger;
+mod queue;
+
+pub use learner::{Half, Learner};
+pub use likelihood::Measure;
+pub use merger::MergeOrder;
