@@ -1,5 +1,6 @@
 //! The distinct words of a corpus and their counts: all that a trainer sees of it.
 
+#[cfg(feature = "corpus")]
 mod corpus;
 
 use std::cmp::Reverse;
