@@ -134,8 +134,9 @@ pub fn ordered<T, S, R: Default + Send>(
     std::thread::scope(|scope| {
         // Nothing is sent: the channel closes when the last thread drops its sender.
         let (alive, all_ended) = mpsc::channel::<()>();
-        // Stacks must not take the memory that the work needs.
-        for _ in (1..control.threads).take_while(|_| check_room(THREAD_BYTES).is_ok()) {
+        // Threads must not take the memory that the work needs. Those already started may not have
+        // allocated theirs yet, so the room is checked for all of them.
+        for _ in (1..control.threads).take_while(|nth| check_room(nth * THREAD_BYTES).is_ok()) {
             let alive = alive.clone();
             // If the system refuses a thread, the others do its share.
             let _ = std::thread::Builder::new().spawn_scoped(scope, move || {

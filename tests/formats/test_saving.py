@@ -356,7 +356,9 @@ def test_with_tokens_agrees_with_tokenizers(tmp_path, load, kind, option):
     tokens = ["Boats", "e", "a s", "灯台 ", "Boats"]
     reference = tokenizers.Tokenizer.from_str(tiny.tokenizer_json(kind))
     reference.add_tokens([tokenizers.AddedToken(token, **{option: True}) for token in tokens])
-    tok = load(tiny.document(kind)).with_tokens(tokens, **{option: True})
+    # Left unsaid, `normalized` is off for a token whose spaces the normalizer would change.
+    options = {"normalized": option != "special", option: True}
+    tok = load(tiny.document(kind)).with_tokens(tokens, **options)
     tiny.assert_ids(tok, lambda text: reference.encode(text).ids, special="parse")
     tiny.assert_ids_of_json(tok, saved(tok, tmp_path / "t.json"))
 

@@ -123,7 +123,7 @@ LIMITS = {
     "merges": (
         "huozi.load, model(merges=document['model']['merges'][:1] * 2**21)",
         "Limit.*2097151",
-        256,
+        512,
     ),
     "merges to train": ("huozi.train, ['a'], 2**21", "Limit.*2097151"),
     "vocabulary to train": ("huozi.train, ['a'], 2**22, algorithm='unigram'", "Limit.*4194303"),

@@ -347,7 +347,6 @@ def test_case_memory_is_a_small_multiple_of_the_input():
     (case,) = cases("training_memory")
     script = f"""
 import huozi
-from support.cases import ALL_CASES
 peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
 texts = {case["text_expr"]}
 huozi.train(["warm up"], 257)
@@ -408,7 +407,7 @@ def test_command_line(tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["-o", "t.weird"], "names no format"),
+        (["-o", "t.jsn"], "names no format"),
         (["-o", "nowhere/t.json"], "nowhere"),
         (["-o", "t.tiktoken", "-a", "wordpiece"], "rank file"),
         (["-o", "t.json", "-a", "classic-bpe"], "cannot express"),
