@@ -10,8 +10,6 @@ and `show` compare tokenizers, and `shard` encodes a corpus for training a model
 
 from __future__ import annotations
 
-import importlib
-
 from huozi import _forking as _forking
 from huozi._core import __version__ as __version__
 
@@ -79,14 +77,14 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         if name in _MODULES:
-            return importlib.import_module(f"huozi.{name}")
+            return _forking.imported(f"huozi.{name}")
         if name in ("AutoTokenizer", "from_pretrained"):
             from huozi.errors import MissingAttributeError
 
             raise MissingAttributeError(f"huozi has no {name}: write huozi.load(name_or_path)")
         if name not in _HOME_OF:
             raise AttributeError(f"module 'huozi' has no attribute {name!r}")
-        value = getattr(importlib.import_module(f"huozi.{_HOME_OF[name]}"), name)
+        value = getattr(_forking.imported(f"huozi.{_HOME_OF[name]}"), name)
         globals()[name] = value
         return value
 

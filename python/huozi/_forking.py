@@ -7,7 +7,6 @@ inherit that lock without the thread that releases it. PyO3's lazy values have s
 from __future__ import annotations
 
 import _imp
-import importlib
 import os
 import sys
 import time
@@ -23,8 +22,10 @@ _PATIENCE = 10
 
 
 def imported(name: str) -> ModuleType:
-    """Imports for native code. The frame of this call shows `_before_fork` whose import it is."""
-    return importlib.import_module(name)
+    """Imports a module on first use. This frame tells `_before_fork` that huozi asked for it."""
+    # Importing `importlib` itself would add to the start-up of every program.
+    __import__(name)
+    return sys.modules[name]
 
 
 def _is_importing_for_huozi(frame: FrameType | None) -> bool:

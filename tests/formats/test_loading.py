@@ -456,3 +456,4 @@ def test_loading_a_path_imports_nothing_heavy(tmp_path):
     imported = subprocess.check_output([sys.executable, "-c", code, path], text=True).split()
     assert "huozi.loading" in imported
     assert not {"click", "hashlib", "huggingface_hub", "json", "numpy", "re"} & set(imported)
+    assert not {"functools", "importlib", "typing"} & set(imported)
