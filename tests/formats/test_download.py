@@ -26,7 +26,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def do_HEAD(self):
         self.server.requests.append(self.path)
-        path, headers = self.path, {}
+        path, headers = self.path.partition("?")[0], {}
         for name, commit in COMMITS.items():
             path = path.replace(commit, name)
             if f"/resolve/{name}/" in path:
@@ -38,7 +38,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
             headers, body = {}, None
         if body is not None:
             headers["ETag"] = hashlib.sha1(body).hexdigest()
-            del headers["X-Error-Code"]
+            headers.pop("X-Error-Code", None)
         self.send_response(self.server.status or (404 if body is None else 200))
         for header in {**headers, "Content-Length": len(body or b"")}.items():
             self.send_header(*header)
@@ -152,6 +152,30 @@ def test_hub_revisions_and_offline_use(server, tmp_path):
         )
         assert output.startswith("{'eos': 340} {'unk': 0}\n'acme/typo' is no file")
         assert reason in output and bool(server.requests) == (offline == "0")
+
+
+@pytest.mark.parametrize("can_list", [True, False])
+def test_named_chat_templates_come_from_the_hub(server, tmp_path, can_list):
+    root, folder = "/acme/model/resolve/main", "additional_chat_templates"
+    server.files[f"{root}/tokenizer.json"] = tiny.tokenizer_json("bytes").encode()
+    server.files[f"{root}/chat_template.jinja"] = b"default"
+    listing = []
+    for name in ["rag", "tool_use"]:
+        server.files[f"{root}/{folder}/{name}.jinja"] = name.encode()
+        listing.append({"type": "file", "path": f"{folder}/{name}.jinja", "size": 1, "oid": "0"})
+    if can_list:
+        server.files[f"/api/models/acme/model/tree/main/{folder}"] = json.dumps(listing).encode()
+    code = """if True:
+        import huozi
+        print(*sorted(huozi._core.chat_templates(huozi.load("acme/model")).values()))
+    """
+    env = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
+    env |= {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path / "hub")}
+    for offline in ["0", "1"]:
+        output = subprocess.check_output(
+            [sys.executable, "-c", code], env=env | {"HF_HUB_OFFLINE": offline}, text=True
+        )
+        assert output == ("default rag tool_use\n" if can_list else "default tool_use\n")
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,7 @@ _CONFIG_FILES = [
     "added_tokens.json",
     "chat_template.jinja",
 ]
+_TEMPLATE_FOLDER = "additional_chat_templates"
 _FILE_SUFFIXES = (".json", ".model", ".tiktoken", ".txt", ".huozi", ".bpe")
 _REFUSALS = (401, 403)
 #: How writing to a cache folder fails.
@@ -257,7 +258,7 @@ def _fetch_model(
         except errors.EntryNotFoundError:
             return None
         # Every file comes from the same commit, and what is cached for it needs no request.
-        revision = Path(path).parent.name
+        revision = Path(path).parents[name.count("/")].name
         return Path(path)
 
     for name in _CONFIG_FILES:
@@ -265,4 +266,21 @@ def _fetch_model(
     found = next(filter(None, map(fetch, _core.MODEL_FILES)), None)
     if found and found.name == "vocab.json" and not fetch("merges.txt") and outage:
         return None, outage
+    # Named templates come with a default one, so other models are spared the request for a list.
+    if found and not outage and found.with_name("chat_template.jinja").exists():
+        for name in _named_templates(repo, revision, token):
+            fetch(name)
     return found, outage
+
+
+def _named_templates(repo: str, revision: str | None, token: bool | None) -> list[str]:
+    """The paths of the chat templates that a model may have beside its default one."""
+    from huggingface_hub import list_repo_tree
+
+    try:
+        entries = list_repo_tree(repo, _TEMPLATE_FOLDER, revision=revision, token=token)
+        return [entry.path for entry in entries if entry.path.endswith(".jinja")]
+    # The folder may be absent, but offline and on some mirrors nothing can be listed. A missing
+    # template is an error when it is asked for by name; only `tool_use` is chosen unasked.
+    except Exception:
+        return [f"{_TEMPLATE_FOLDER}/tool_use.jinja"]
