@@ -1,6 +1,8 @@
+# The docstrings are copies of those in src/python, made by scripts/stub_docs.py.
+
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import Any, Literal, TypeAlias, final, overload
+from typing import Any, Literal, SupportsIndex, TypeAlias, final, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,19 +14,42 @@ __version__: str
 simd: str
 
 _Special: TypeAlias = Literal["text", "parse", "raise"] | Collection[str]
+_Ids: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 _Unknown: TypeAlias = Literal["raise", "skip"]
 
 @final
 class Batch:
+    """The ids of many texts in one flat array. Row `i` is `ids[offsets[i]:offsets[i + 1]]`.
+
+    Indexing or iterating gives rows as read-only int32 arrays, and a slice gives a new batch.
+    `pyarrow.array(batch)` and `polars.Series(batch)` take it as a column of lists.
+
+    Args:
+        ids: An int32 array of every row's ids.
+        offsets: An int64 array that rises from 0 to `len(ids)`.
+
+    Example:
+        >>> batch = tok.encode_batch(["Hello world", "Hello"])
+        >>> batch
+        <Batch of 2 texts, 3 ids: [[15496, 995], [15496]]>
+        >>> [len(row) for row in batch]
+        [2, 1]
+    """
+
     def __new__(cls, ids: NDArray[np.int32], offsets: NDArray[np.int64]) -> Self: ...
     @property
-    def ids(self) -> NDArray[np.int32]: ...
+    def ids(self) -> NDArray[np.int32]:
+        """Every row's ids, one row after another, as int32. Not a copy."""
     @property
-    def offsets(self) -> NDArray[np.int64]: ...
+    def offsets(self) -> NDArray[np.int64]:
+        """Where each row starts in `ids`, and where the last ends, as int64. Not a copy."""
     @property
-    def lengths(self) -> NDArray[np.int64]: ...
-    def tolist(self) -> list[list[int]]: ...
+    def lengths(self) -> NDArray[np.int64]:
+        """The number of ids in each row, as int64."""
+    def tolist(self) -> list[list[int]]:
+        """The rows as lists of ints."""
     def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[NDArray[np.int32]]: ...
     @overload
     def __getitem__(self, index: int, /) -> NDArray[np.int32]: ...
     @overload
@@ -33,6 +58,18 @@ class Batch:
 
 @final
 class Encoding:
+    """The tokens of one text, and where each came from. Iterating over it gives the ids.
+
+    Get one from `Tokenizer.tokenize`. Its columns are `ids`, `tokens`, `offsets` and `word_ids`.
+
+    Example:
+        >>> found = tok.tokenize("Hello world")
+        >>> found
+        <Encoding of 2 tokens: ['Hello', 'Ġworld']>
+        >>> list(zip(found, found.tokens))
+        [(15496, 'Hello'), (995, 'Ġworld')]
+    """
+
     def __new__(
         cls,
         ids: Sequence[int],
@@ -41,26 +78,52 @@ class Encoding:
         word_ids: Sequence[int | None],
     ) -> Self: ...
     @property
-    def ids(self) -> list[int]: ...
+    def ids(self) -> list[int]:
+        """The id of each token, as a list."""
     @property
-    def tokens(self) -> list[str]: ...
+    def tokens(self) -> list[str]:
+        """Each token as the vocabulary spells it, as a list."""
     @property
-    def offsets(self) -> NDArray[np.int32]: ...
+    def offsets(self) -> NDArray[np.int32]:
+        """A read-only n x 2 int32 array: where each token starts and ends in the text."""
     @property
-    def word_ids(self) -> list[int | None]: ...
+    def word_ids(self) -> list[int | None]:
+        """The number of the word that each token is in; None for the template's tokens."""
     def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[int]: ...
 
 @final
 class EncodeStream:
-    def feed(self, part: str | bytes) -> list[int]: ...
+    """Encodes a text that arrives in parts. Together, the ids equal those of one call.
+
+    Get one from `Tokenizer.encode_stream`. One thread may use it at a time.
+    """
+
+    def feed(self, part: str | bytes) -> list[int]:
+        """Takes more text, and returns the ids that no further text can change.
+
+        Args:
+            part: A str, or bytes, which may be cut within a character.
+
+        Example:
+            >>> stream = tok.encode_stream()
+            >>> stream.feed("Hello wo"), stream.feed("rld"), stream.finish()
+            ([15496], [], [995])
+        """
     def _feed_json(self, part: str | bytes) -> bytes: ...
-    def finish(self) -> list[int]: ...
-    def count(self) -> int: ...
-    def copy(self) -> EncodeStream: ...
+    def finish(self) -> list[int]:
+        """Returns the remaining ids, and leaves the stream ready for a new text."""
+    def count(self) -> int:
+        """The number of ids in all, were the text to end here."""
+    def copy(self) -> EncodeStream:
+        """A stream that goes on from here independently."""
     @property
-    def pending(self) -> int: ...
+    def pending(self) -> int:
+        """How many bytes of UTF-8 are held back."""
 
 class Tokenizer:
+    """The native half of `huozi.Tokenizer`, which subclasses it."""
+
     def __new__(cls, other: Tokenizer) -> Self: ...
     def encode(
         self,
@@ -71,7 +134,26 @@ class Tokenizer:
         max_length: int | None = None,
         sample: float | None = None,
         seed: int | None = None,
-    ) -> list[int]: ...
+    ) -> list[int]:
+        """The ids of `text`, as a list.
+
+        Args:
+            text: A str, or bytes. Only a byte-level tokenizer takes bytes that are not UTF-8.
+            add_special_tokens: Whether the tokenizer's template adds its tokens, such as BOS.
+            special: What becomes of a special token that the text spells. "text" encodes it as
+                ordinary text, "parse" gives its id, "raise" refuses it, and a set of special
+                tokens parses only those.
+            max_length: Keep at most this many ids, the template's included. The end is cut.
+            sample: Pick a segmentation at random: the dropout rate for BPE, or the smoothing
+                exponent for Unigram.
+            seed: Makes `sample` repeatable.
+
+        Example:
+            >>> tok.encode("Hello world")
+            [15496, 995]
+            >>> tok.encode("Hello<|endoftext|>", special="parse")
+            [15496, 50256]
+        """
     def _encode_marked(
         self,
         text: str,
@@ -91,7 +173,26 @@ class Tokenizer:
         max_length: int | None = None,
         sample: float | None = None,
         seed: int | None = None,
-    ) -> Batch: ...
+    ) -> Batch:
+        """The ids of many texts, encoded on all cores, as a `Batch`. For padded arrays, call the
+        tokenizer itself: `tok(texts)`.
+
+        Args:
+            texts: Any iterable of texts, or a column from PyArrow, pandas or polars.
+            threads: How many threads to use. By default, one for each core.
+            add_special_tokens: Whether the tokenizer's template adds its tokens, such as BOS.
+            special: What becomes of a special token that the text spells. "text" encodes it as
+                ordinary text, "parse" gives its id, "raise" refuses it, and a set of special
+                tokens parses only those.
+            max_length: Keep at most this many ids, the template's included. The end is cut.
+            sample: Pick a segmentation at random: the dropout rate for BPE, or the smoothing
+                exponent for Unigram.
+            seed: Makes `sample` repeatable.
+
+        Example:
+            >>> tok.encode_batch(["Hello world", "Hello"]).tolist()
+            [[15496, 995], [15496]]
+        """
     def count(
         self,
         text: str | bytes,
@@ -100,7 +201,24 @@ class Tokenizer:
         special: _Special = "text",
         max_length: int | None = None,
         limit: int | None = None,
-    ) -> int: ...
+    ) -> int:
+        """`len(encode(text))`, without making the list.
+
+        Args:
+            text: A str, or bytes. Only a byte-level tokenizer takes bytes that are not UTF-8.
+            add_special_tokens: Whether the tokenizer's template adds its tokens, such as BOS.
+            special: What becomes of a special token that the text spells. "text" encodes it as
+                ordinary text, "parse" gives its id, "raise" refuses it, and a set of special
+                tokens parses only those.
+            max_length: Keep at most this many ids, the template's included. The end is cut.
+            limit: Stop counting past this, and give `limit + 1`. It is quick on a long text.
+
+        Example:
+            >>> tok.count("Hello world")
+            2
+            >>> tok.count("Hello world " * 1000, limit=10)
+            11
+        """
     def count_batch(
         self,
         texts: Iterable[str | bytes],
@@ -110,7 +228,23 @@ class Tokenizer:
         special: _Special = "text",
         max_length: int | None = None,
         limit: int | None = None,
-    ) -> NDArray[np.int64]: ...
+    ) -> NDArray[np.int64]:
+        """`count` of each text, on all cores, as an int64 array.
+
+        Args:
+            texts: Any iterable of texts, or a column from PyArrow, pandas or polars.
+            threads: How many threads to use. By default, one for each core.
+            add_special_tokens: Whether the tokenizer's template adds its tokens, such as BOS.
+            special: What becomes of a special token that the text spells. "text" encodes it as
+                ordinary text, "parse" gives its id, "raise" refuses it, and a set of special
+                tokens parses only those.
+            max_length: Keep at most this many ids, the template's included. The end is cut.
+            limit: Stop counting past this, and give `limit + 1`. It is quick on a long text.
+
+        Example:
+            >>> tok.count_batch(["Hello world", "Hello"]).tolist()
+            [2, 1]
+        """
     def tokenize(
         self,
         text: str,
@@ -120,49 +254,164 @@ class Tokenizer:
         max_length: int | None = None,
         sample: float | None = None,
         seed: int | None = None,
-    ) -> Encoding: ...
+    ) -> Encoding:
+        """The ids of `text` with their tokens, offsets and word ids, as an `Encoding`.
+
+        Args:
+            text: A str.
+            add_special_tokens: Whether the tokenizer's template adds its tokens, such as BOS.
+            special: What becomes of a special token that the text spells. "text" encodes it as
+                ordinary text, "parse" gives its id, "raise" refuses it, and a set of special
+                tokens parses only those.
+            max_length: Keep at most this many ids, the template's included. The end is cut.
+            sample: Pick a segmentation at random: the dropout rate for BPE, or the smoothing
+                exponent for Unigram.
+            seed: Makes `sample` repeatable.
+
+        Example:
+            >>> found = tok.tokenize("Hello world")
+            >>> found.tokens, found.offsets.tolist()
+            (['Hello', 'Ġworld'], [[0, 5], [5, 11]])
+        """
     def encode_stream(
         self, *, add_special_tokens: bool = True, special: _Special = "text"
-    ) -> EncodeStream: ...
+    ) -> EncodeStream:
+        """An `EncodeStream`, for a text that arrives in parts.
+
+        Args:
+            add_special_tokens: Whether the tokenizer's template adds its tokens, such as BOS.
+            special: What becomes of a special token that the text spells. "text" encodes it as
+                ordinary text, "parse" gives its id, "raise" refuses it, and a set of special
+                tokens parses only those.
+
+        Example:
+            >>> stream = tok.encode_stream()
+            >>> stream.feed("Hello wo") + stream.feed("rld") + stream.finish()
+            [15496, 995]
+        """
     def decode(
         self,
-        ids: Iterable[int],
-        *,
+        ids: _Ids,
         skip_special_tokens: bool = False,
+        *,
         errors: str = "replace",
         unknown: _Unknown = "raise",
-    ) -> str: ...
+    ) -> str:
+        """The text of `ids`.
+
+        Args:
+            ids: One id, or a list, array, tensor or other iterable of them.
+            skip_special_tokens: Whether to leave special tokens out.
+            errors: What becomes of bytes that are not UTF-8, as in `bytes.decode`: "replace",
+                "strict", "ignore" and so on.
+            unknown: Whether to "raise" for an id that no token has, or to "skip" it.
+
+        Example:
+            >>> tok.decode([15496, 995, 50256], skip_special_tokens=True)
+            'Hello world'
+            >>> tok.decode(15496)
+            'Hello'
+        """
     def decode_bytes(
-        self, ids: Iterable[int], *, skip_special_tokens: bool = False, unknown: _Unknown = "raise"
-    ) -> bytes: ...
+        self, ids: _Ids, skip_special_tokens: bool = False, *, unknown: _Unknown = "raise"
+    ) -> bytes:
+        """The bytes of `ids`, which need not be UTF-8: a token may hold part of a character.
+
+        Args:
+            ids: One id, or a list, array, tensor or other iterable of them.
+            skip_special_tokens: Whether to leave special tokens out.
+            unknown: Whether to "raise" for an id that no token has, or to "skip" it.
+
+        Example:
+            >>> tok.decode_bytes([15496, 995])
+            b'Hello world'
+        """
     def decode_batch(
         self,
-        batch: Batch | Iterable[Iterable[int]],
-        *,
+        batch: Batch | Iterable[Iterable[SupportsIndex]],
         skip_special_tokens: bool = False,
+        *,
         errors: str = "replace",
         unknown: _Unknown = "raise",
-    ) -> list[str]: ...
+    ) -> list[str]:
+        """The text of each row of `batch`.
+
+        Args:
+            batch: A `Batch`, a two-dimensional array or tensor, or any iterable of rows of ids.
+            skip_special_tokens: Whether to leave special tokens out.
+            errors: What becomes of bytes that are not UTF-8, as in `bytes.decode`: "replace",
+                "strict", "ignore" and so on.
+            unknown: Whether to "raise" for an id that no token has, or to "skip" it.
+
+        Example:
+            >>> tok.decode_batch([[15496, 995], [15496]])
+            ['Hello world', 'Hello']
+        """
     def decode_stream(
         self,
-        prompt_ids: Iterable[int] | None = None,
+        prompt_ids: _Ids | None = None,
         *,
         skip_special_tokens: bool = False,
         unknown: _Unknown = "raise",
         stop: str | Iterable[str] | None = None,
-    ) -> DecodeStream: ...
+    ) -> DecodeStream:
+        """A `DecodeStream`, which turns ids into text as a model gives them.
+
+        Args:
+            prompt_ids: The ids that came before. Their text is not returned, but it decides
+                whether the next token starts with a space.
+            skip_special_tokens: Whether to leave special tokens out.
+            unknown: Whether to "raise" for an id that no token has, or to "skip" it.
+            stop: A string, or several. The text ends before the first of them to appear.
+
+        Example:
+            >>> stream = tok.decode_stream(stop=" world")
+            >>> stream.feed(15496), stream.feed(995), stream.stopped
+            ('Hello', '', True)
+        """
     @property
-    def vocab_size(self) -> int: ...
+    def vocab_size(self) -> int:
+        """One more than the highest id: the rows that an embedding table needs.
+
+        For a dictionary, the number of its words and UNK.
+        """
     @property
-    def vocab(self) -> dict[str, int]: ...
+    def vocab(self) -> dict[str, int]:
+        """A dict of every token and its id, added tokens included.
+
+        Each read builds a new dict, so in a loop keep it in a variable, or use `token_to_id`.
+        """
     @property
-    def special_tokens(self) -> dict[str, int]: ...
+    def special_tokens(self) -> dict[str, int]:
+        """A dict of every special token and its id.
+
+        Each read builds a new dict, so in a loop keep it in a variable, or use `token_to_id`.
+        """
     @property
-    def unk_id(self) -> int | None: ...
+    def unk_id(self) -> int | None:
+        """The id that stands for unknown text, or None."""
     def _added_tokens(self) -> dict[str, int]: ...
     def _added_id(self, token: str) -> int | None: ...
-    def token_to_id(self, token: str) -> int | None: ...
-    def id_to_token(self, id: int) -> str | None: ...
+    def token_to_id(self, token: str) -> int | None:
+        """The id of a token, or None if there is no such token.
+
+        Args:
+            token: The token as the vocabulary spells it, which may differ from its text.
+
+        Example:
+            >>> tok.token_to_id("Ġworld"), tok.token_to_id(" world")
+            (995, None)
+        """
+    def id_to_token(self, id: int) -> str | None:
+        """A token as the vocabulary spells it, or None if there is none. `decode` gives its text.
+
+        Args:
+            id: The token's id.
+
+        Example:
+            >>> tok.id_to_token(995)
+            'Ġworld'
+        """
     def chunk(
         self,
         text: str,
@@ -171,7 +420,23 @@ class Tokenizer:
         overlap: int = 0,
         add_special_tokens: bool = True,
         special: _Special = "text",
-    ) -> list[Chunk]: ...
+    ) -> list[Chunk]:
+        """Cuts `text` into `Chunk`s that each fit `max_tokens`, at the best boundaries: between
+        paragraphs if it can, or else between sentences or words.
+
+        Args:
+            text: A str.
+            max_tokens: The most that `count` may give for a slice, under the same options.
+            overlap: Start each chunk with up to this many tokens from the end of the last.
+            add_special_tokens: Whether the tokenizer's template adds its tokens, such as BOS.
+            special: What becomes of a special token that the text spells. "text" encodes it as
+                ordinary text, "parse" gives its id, "raise" refuses it, and a set of special
+                tokens parses only those.
+
+        Example:
+            >>> [chunk.text.strip() for chunk in tok.chunk("One fish. Two fish.", 4)]
+            ['One fish.', 'Two fish.']
+        """
     def chunk_batch(
         self,
         texts: Iterable[str],
@@ -181,7 +446,23 @@ class Tokenizer:
         threads: int | None = None,
         add_special_tokens: bool = True,
         special: _Special = "text",
-    ) -> list[list[Chunk]]: ...
+    ) -> list[list[Chunk]]:
+        """`chunk` of each text, on all cores.
+
+        Args:
+            texts: Any iterable of texts, or a column from PyArrow, pandas or polars.
+            max_tokens: The most that `count` may give for a slice, under the same options.
+            overlap: Start each chunk with up to this many tokens from the end of the last.
+            threads: How many threads to use. By default, one for each core.
+            add_special_tokens: Whether the tokenizer's template adds its tokens, such as BOS.
+            special: What becomes of a special token that the text spells. "text" encodes it as
+                ordinary text, "parse" gives its id, "raise" refuses it, and a set of special
+                tokens parses only those.
+
+        Example:
+            >>> [len(chunks) for chunks in tok.chunk_batch(["One fish. Two fish.", "Red"], 4)]
+            [2, 1]
+        """
     def truncate(
         self,
         text: str,
@@ -190,7 +471,22 @@ class Tokenizer:
         side: Literal["right", "left"] = "right",
         add_special_tokens: bool = True,
         special: _Special = "text",
-    ) -> str: ...
+    ) -> str:
+        """The longest slice of `text` that fits `max_tokens`.
+
+        Args:
+            text: A str.
+            max_tokens: The most that `count` may give for a slice, under the same options.
+            side: The side from which text is lost: "right" keeps the start, and "left" the end.
+            add_special_tokens: Whether the tokenizer's template adds its tokens, such as BOS.
+            special: What becomes of a special token that the text spells. "text" encodes it as
+                ordinary text, "parse" gives its id, "raise" refuses it, and a set of special
+                tokens parses only those.
+
+        Example:
+            >>> tok.truncate("One fish. Two fish.", 2)
+            'One fish'
+        """
 
 @final
 class Corpus:
@@ -273,10 +569,29 @@ def split_regex(tokenizer: Tokenizer) -> str | None: ...
 
 @final
 class DecodeStream:
-    def feed(self, ids: int | Iterable[int], /) -> str: ...
-    def finish(self) -> str: ...
+    """Turns ids into text as they arrive. The text returned, joined, equals that of `decode`.
+
+    Get one from `Tokenizer.decode_stream`. One thread may use it at a time.
+    """
+
+    def feed(self, ids: _Ids, /) -> str:
+        """The text that `ids` complete.
+
+        Half a character, or what may be the start of a stop string, is held back.
+
+        Args:
+            ids: One id, or several.
+
+        Example:
+            >>> stream = tok.decode_stream()
+            >>> [stream.feed(id) for id in tok.encode("é活")]
+            ['é', '', '', '活']
+        """
+    def finish(self) -> str:
+        """The text that was held back. The next id starts a new text."""
     @property
-    def stopped(self) -> bool: ...
+    def stopped(self) -> bool:
+        """Whether a stop string has appeared."""
 
 @final
 class Training:

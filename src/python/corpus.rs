@@ -7,11 +7,14 @@ use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
-use super::gil::attached;
-use super::{PyTokenizer, arrow, convert, detached};
-use crate::jobs::corpus::{BlockReader, Column, Columns, Corpus, FileKind, FileRange};
+use super::convert::arrow;
+use super::convert::options::options;
+use super::runtime::gil::{attached, detached};
+use super::tokenizer::PyTokenizer;
+use crate::jobs::corpus::{BlockReader, Columns, Corpus, FileKind, FileRange};
 use crate::{Error, Result};
 
+/// Files of documents, read in order.
 #[pyclass(name = "Corpus", module = "huozi._core", frozen)]
 pub struct PyCorpus(pub Arc<Corpus>);
 
@@ -58,7 +61,7 @@ impl PyCorpus {
         special: &Bound<PyAny>,
     ) -> PyResult<Vec<u64>> {
         let tokenizer = &tokenizer.inner;
-        let options = convert::options(tokenizer, add_special_tokens, Some(special), None)?;
+        let options = options(tokenizer, add_special_tokens, Some(special), None)?;
         detached(py, None, |control| self.0.count(tokenizer, &options, control))
     }
 
@@ -69,16 +72,17 @@ impl PyCorpus {
     }
 
     /// An iterator over lists of documents.
-    fn batches(&self) -> Batches {
-        Batches(self.0.blocks(None).into())
+    fn batches(&self) -> DocumentBatches {
+        DocumentBatches(self.0.blocks(None).into())
     }
 }
 
+/// An iterator that gives each block of a corpus as a list of its documents.
 #[pyclass(module = "huozi._core", frozen)]
-struct Batches(Mutex<BlockReader<'static>>);
+struct DocumentBatches(Mutex<BlockReader<'static>>);
 
 #[pymethods]
-impl Batches {
+impl DocumentBatches {
     fn __iter__(this: Bound<Self>) -> Bound<Self> {
         this
     }
@@ -115,7 +119,7 @@ fn open_parquet(span: &FileRange, field: &str) -> Result<Columns> {
         let (array, consumed): (Bound<PyAny>, u64) = batch?.extract()?;
         let strings = arrow::import(&array)?.and_then(|mut arrays| arrays.pop());
         let strings = strings.ok_or_else(|| Error::Invalid("PyArrow is too old".into()))?;
-        Ok((Arc::new(strings) as Arc<dyn Column>, consumed))
+        Ok((strings.cells, consumed))
     };
     Ok(Box::new(std::iter::from_fn(move || {
         attached(|py| {

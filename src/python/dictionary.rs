@@ -3,15 +3,15 @@
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
-use super::PyTokenizer;
-use super::model_inputs::choose;
-use super::objects;
+use super::convert::arguments::choose;
+use super::convert::objects;
+use super::tokenizer::PyTokenizer;
 use crate::base::memory;
-use crate::spec::ModelSpec;
+use crate::spec::{ModelSpec, Spec};
 use crate::vocab::Vocab;
 use crate::vocab::dictionary::{Dictionary, DictionaryOptions, Strategy, WordEntry};
 use crate::vocab::trie::Trie;
-use crate::{Error, Result, Spec};
+use crate::{Error, Result};
 
 const STRATEGIES: [(&str, Strategy); 3] = [
     ("longest", Strategy::Longest),
@@ -20,22 +20,27 @@ const STRATEGIES: [(&str, Strategy); 3] = [
 ];
 
 /// Words, ids and frequencies, copied out of three Python lists so that the GIL can be released.
-struct Columns {
+struct WordColumns {
+    /// All the words, joined.
     text: String,
+    /// Where each word starts in `text`, and where the last ends.
     bounds: Vec<usize>,
     ids: Vec<i32>,
+    /// Empty if the words have none.
     frequencies: Vec<f64>,
 }
 
-impl Columns {
+impl WordColumns {
     fn read(columns: &Bound<PyAny>) -> PyResult<Self> {
         let (words, ids, frequencies): (Bound<PyAny>, Bound<PyAny>, Bound<PyAny>) =
             columns.extract()?;
-        let (ids, frequencies) = (objects::read(&ids)?, objects::read(&frequencies)?);
-        // Before anything is copied.
+        let ids = objects::read(&ids)?;
+        let frequencies = objects::read(&frequencies)?;
+        // Refuse a dictionary that is too large for a trie before copying its words.
         let sizes = words.try_iter()?.map(|word| Ok(word?.len()? + 2));
         Trie::check_size(sizes.sum::<PyResult<_>>()?)?;
-        let (mut text, mut bounds) = (String::new(), vec![0]);
+        let mut text = String::new();
+        let mut bounds = vec![0];
         for word in words.try_iter()? {
             // `to_str` would leave a second copy of each word inside the caller's strings.
             let word = word?.cast_into::<PyString>()?.encode_utf8()?;
@@ -61,12 +66,13 @@ fn compile(dictionary: Dictionary) -> Result<PyTokenizer> {
 }
 
 fn dictionary_of(tokenizer: &PyTokenizer) -> Result<&Dictionary> {
-    match &tokenizer.inner.spec().model {
-        ModelSpec::Dictionary(dictionary) => Ok(dictionary),
-        _ => Err(Error::Unsupported("only a dictionary has words".into())),
-    }
+    tokenizer
+        .inner
+        .dictionary()
+        .ok_or_else(|| Error::Unsupported("only a dictionary has words".into()))
 }
 
+/// A dictionary of `columns`: three lists, of words, ids and frequencies.
 #[pyfunction]
 fn build_dictionary(
     columns: &Bound<PyAny>,
@@ -77,15 +83,18 @@ fn build_dictionary(
 ) -> PyResult<PyTokenizer> {
     let strategy = choose("strategy", strategy, &STRATEGIES)?;
     let rules = DictionaryOptions { strategy, unk: unk.into(), unk_id: unk_id as u32, fold_unk };
-    let (py, columns) = (columns.py(), Columns::read(columns)?);
+    let py = columns.py();
+    let columns = WordColumns::read(columns)?;
     Ok(py.detach(|| compile(Dictionary::new(rules, columns.entries())?))?)
 }
 
-/// A word with the UNK id is removed.
+/// The dictionary with the words of `columns` added or changed. A word with the UNK id is removed.
 #[pyfunction]
 fn change_dictionary(tokenizer: &PyTokenizer, columns: &Bound<PyAny>) -> PyResult<PyTokenizer> {
-    let (py, columns) = (columns.py(), Columns::read(columns)?);
-    let (dictionary, changes) = (dictionary_of(tokenizer)?, Vec::from_iter(columns.entries()));
+    let py = columns.py();
+    let columns = WordColumns::read(columns)?;
+    let dictionary = dictionary_of(tokenizer)?;
+    let changes = Vec::from_iter(columns.entries());
     Ok(py.detach(|| compile(dictionary.changed(&changes)?))?)
 }
 
@@ -93,9 +102,9 @@ fn change_dictionary(tokenizer: &PyTokenizer, columns: &Bound<PyAny>) -> PyResul
 #[pyfunction]
 fn dictionary_rules(tokenizer: &PyTokenizer) -> Result<(&str, &str, i32, i64)> {
     let dictionary = dictionary_of(tokenizer)?;
-    let (rules, next_id) = (dictionary.rules(), dictionary.next_id());
+    let rules = dictionary.rules();
     let strategy = STRATEGIES[rules.strategy as usize].0;
-    Ok((strategy, &rules.unk, rules.unk_id as i32, next_id))
+    Ok((strategy, &rules.unk, rules.unk_id as i32, dictionary.next_id()))
 }
 
 #[pyfunction]

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyBytes, PyDict};
 
-use super::PyTokenizer;
+use super::convert::objects;
+use super::tokenizer::PyTokenizer;
 use crate::Result;
 use crate::format::{self, InputDefaults, LoadOptions};
 use crate::spec::AddedToken;
@@ -27,6 +28,7 @@ fn load_path(
     py.detach(|| PyTokenizer::compile(format::load(&path, &options)?))
 }
 
+/// The tokenizer file that `path` is or holds, and the name of its format.
 #[pyfunction]
 fn locate(path: PathBuf) -> Result<(std::ffi::OsString, String)> {
     let (file, format) = format::locate(&path)?;
@@ -43,11 +45,17 @@ fn write_atomically(path: PathBuf, content: &[u8]) -> Result<()> {
     crate::base::files::write_atomically(&path, content)
 }
 
+/// The tokenizer in the native format, with or without the settings of its model's folder.
 #[pyfunction]
 #[pyo3(signature = (tokenizer, *, settings=true))]
-fn to_bytes(py: Python, tokenizer: &PyTokenizer, settings: bool) -> Result<Vec<u8>> {
+fn to_bytes<'py>(
+    py: Python<'py>,
+    tokenizer: &PyTokenizer,
+    settings: bool,
+) -> PyResult<Bound<'py, PyBytes>> {
     let write = if settings { format::to_bytes } else { format::to_bytes_without_settings };
-    py.detach(|| write(tokenizer.inner.spec()))
+    let data = py.detach(|| write(tokenizer.inner.spec()))?;
+    objects::bytes(py, &data)
 }
 
 /// Whether the model takes type ids, the side that is padded, and the side that is cut.
@@ -70,6 +78,7 @@ fn from_json(py: Python, text: &str) -> Result<PyTokenizer> {
     py.detach(|| PyTokenizer::compile(format::from_json(text)?))
 }
 
+/// A tokenizer from what tiktoken takes: each token's bytes and rank, and the splitting regex.
 #[pyfunction]
 fn from_ranks(
     ranks: &Bound<PyDict>,
@@ -90,6 +99,7 @@ fn split_regex(tokenizer: &PyTokenizer) -> Option<&str> {
     format::split_regex(tokenizer.inner.spec())
 }
 
+/// A summary of the pipeline, as JSON.
 #[pyfunction]
 fn describe(tokenizer: &PyTokenizer) -> String {
     format::summary(tokenizer.inner.spec()).to_string()
@@ -114,7 +124,7 @@ fn chat_templates(tokenizer: &PyTokenizer) -> BTreeMap<String, String> {
     tokenizer.inner.spec().metadata.chat_templates.clone()
 }
 
-/// `options` are special, normalized, lstrip, rstrip and single_word.
+/// `options` are special, lstrip, rstrip and single_word.
 #[pyfunction]
 fn with_tokens(
     py: Python,

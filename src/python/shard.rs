@@ -7,8 +7,10 @@ use numpy::PyArray1;
 use numpy::ndarray::ArrayView1;
 use pyo3::prelude::*;
 
-use super::gil::attached;
-use super::{PyTokenizer, corpus, detached};
+use super::convert::arrays;
+use super::corpus;
+use super::runtime::gil::{attached, detached};
+use super::tokenizer::PyTokenizer;
 use crate::jobs::shard::ShardTask;
 use crate::{Error, Result};
 
@@ -44,14 +46,13 @@ fn id_range(tokenizer: &PyTokenizer) -> (i32, i32) {
     crate::jobs::shard::id_range(tokenizer.inner.spec())
 }
 
-#[pyfunction]
-fn write_atomically(path: PathBuf, content: &[u8]) -> Result<()> {
-    crate::base::files::write_atomically(&path, content)
-}
-
 /// A lock on a file, which the system releases if the process dies.
 #[pyclass(module = "huozi._core", frozen)]
-struct FileLock(File, PathBuf);
+struct FileLock {
+    file: File,
+    /// For messages.
+    path: PathBuf,
+}
 
 #[pymethods]
 impl FileLock {
@@ -59,24 +60,25 @@ impl FileLock {
     fn new(path: PathBuf) -> Result<Self> {
         let file =
             File::options().append(true).create(true).open(&path).map_err(Error::io(&path))?;
-        Ok(Self(file, path))
+        Ok(Self { file, path })
     }
 
     /// False if another process holds it.
     fn acquire(&self) -> Result<bool> {
-        match self.0.try_lock() {
-            Err(TryLockError::Error(error)) => Err(Error::io(&self.1)(error)),
+        match self.file.try_lock() {
+            Err(TryLockError::Error(error)) => Err(Error::io(&self.path)(error)),
             outcome => Ok(outcome.is_ok()),
         }
     }
 
     fn release(&self) -> Result<()> {
-        self.0.unlock().map_err(Error::io(&self.1))
+        self.file.unlock().map_err(Error::io(&self.path))
     }
 }
 
+/// Keeps a file mapped for as long as an array over it lives.
 #[pyclass(module = "huozi._core", frozen)]
-struct Mapping(memmap2::Mmap);
+struct MappedFile(memmap2::Mmap);
 
 /// A file's bytes. Unlike `numpy.memmap` this keeps no file open, and shards outnumber descriptors.
 #[pyfunction]
@@ -84,18 +86,15 @@ struct Mapping(memmap2::Mmap);
 fn map_file(py: Python, path: PathBuf) -> PyResult<Bound<PyArray1<u8>>> {
     // SAFETY: a finished shard is never written again.
     let map = File::open(&path).and_then(|file| unsafe { memmap2::Mmap::map(&file) });
-    let owner = Bound::new(py, Mapping(map.map_err(Error::io(&path))?))?;
+    let owner = Bound::new(py, MappedFile(map.map_err(Error::io(&path))?))?;
     let bytes = ArrayView1::from(&owner.get().0[..]);
-    // SAFETY: the array keeps `owner` alive, whose mapping never moves, and is made read-only.
-    let array = unsafe { PyArray1::borrow_from_array(&bytes, owner.clone().into_any()) };
-    array.call_method1("setflags", (false,))?;
-    Ok(array)
+    // SAFETY: a mapping never moves, and this one is read-only.
+    unsafe { arrays::lend(&owner, bytes) }
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(shard_task, module)?)?;
     module.add_function(wrap_pyfunction!(map_file, module)?)?;
     module.add_function(wrap_pyfunction!(id_range, module)?)?;
-    module.add_function(wrap_pyfunction!(write_atomically, module)?)?;
     module.add_class::<FileLock>()
 }

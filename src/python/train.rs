@@ -8,18 +8,22 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyList;
 
+use super::convert::objects;
+use super::convert::texts::borrow_or;
 use super::corpus::PyCorpus;
-use super::objects;
-use super::{PyTokenizer, convert, detached};
+use super::errors::type_error;
+use super::runtime::gil::detached;
+use super::tokenizer::PyTokenizer;
 use crate::base::memory;
+use crate::engine::Tokenizer;
 use crate::train::{
     self, Measure, TrainAlgorithm, TrainControl, TrainOptions, Trainer, WordCounts,
 };
-use crate::{Error, Result, Tokenizer};
+use crate::{Error, Result};
 
 /// `huozi.training.Plan`.
 #[derive(FromPyObject)]
-struct Plan<'py> {
+struct TrainingPlan<'py> {
     algorithm: String,
     base: Option<PyRef<'py, PyTokenizer>>,
     vocab_size: usize,
@@ -34,7 +38,7 @@ struct Plan<'py> {
     threads: Option<i64>,
 }
 
-impl Plan<'_> {
+impl TrainingPlan<'_> {
     fn algorithm(&self) -> Result<TrainAlgorithm> {
         Ok(match (&self.base, &*self.algorithm, &*self.score) {
             (Some(base), ..) => TrainAlgorithm::Extend(base.inner.clone()),
@@ -54,14 +58,17 @@ impl Plan<'_> {
 #[pyclass(name = "Training", module = "huozi._core", frozen)]
 struct PyTraining {
     trainer: Trainer,
+    /// Cuts texts into the words that are counted.
     splitter: Tokenizer,
     words: Mutex<WordCounts>,
     threads: Option<i64>,
+    /// With `total`, what `progress` reports.
     done: AtomicU64,
     total: AtomicU64,
 }
 
 impl PyTraining {
+    /// Runs `step` on the word counts, without the GIL.
     fn run<T: Send>(
         &self,
         py: Python,
@@ -77,7 +84,7 @@ impl PyTraining {
 #[pymethods]
 impl PyTraining {
     #[new]
-    fn new(plan: Plan) -> Result<Self> {
+    fn new(plan: TrainingPlan) -> Result<Self> {
         let trainer = Trainer::new(TrainOptions {
             algorithm: plan.algorithm()?,
             vocab_size: plan.vocab_size,
@@ -113,9 +120,9 @@ impl PyTraining {
         times: Vec<u64>,
     ) -> PyResult<()> {
         let texts = texts.iter().zip(times.into_iter().chain(std::iter::repeat(1)));
-        let texts = memory::collect(
-            texts.map(|(text, times)| convert::text(text).map(|text| (text, times))),
-        )?;
+        let texts = memory::collect(texts.map(|(text, times)| {
+            borrow_or(text, || type_error(text, "str or bytes")).map(|text| (text, times))
+        }))?;
         self.run(py, |words, job| words.add_texts(&self.splitter, &texts, weight, job))
     }
 
@@ -158,6 +165,7 @@ impl PyTraining {
     }
 }
 
+/// For each id that `extended` adds to `base`, the ids that `base` spells it with.
 #[pyfunction]
 fn old_ids(
     py: Python,

@@ -185,7 +185,7 @@ def test_unknown_ids(tok, bad):
     assert tok.decode(ids, unknown="skip") == "ab"
 
 
-@pytest.mark.parametrize("bad", ["ab", b"ab", 5, None, [1.0], ["a"], [[1]], np.ones(2)])
+@pytest.mark.parametrize("bad", ["ab", b"ab", 5.0, None, [1.0], ["a"], [[1]], np.ones(2)])
 def test_what_is_not_a_sequence_of_ids(tok, bad):
     with pytest.raises(InvalidTypeError):
         tok.decode(bad)

@@ -259,9 +259,9 @@ def test_bad_arguments(letters):
 
 
 def test_a_budget_is_an_int(letters):
-    with pytest.raises(huozi.InvalidTypeError, match="for overlap, not float"):
+    with pytest.raises(huozi.InvalidTypeError, match="overlap to be an int .*, not float"):
         letters.chunk("a", 4, overlap=0.1)
-    with pytest.raises(huozi.InvalidTypeError, match="for max_tokens, not NoneType"):
+    with pytest.raises(huozi.InvalidTypeError, match="max_tokens to be an int .*, not NoneType"):
         letters.truncate("a", None)
 
 

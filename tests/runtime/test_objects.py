@@ -181,3 +181,34 @@ def test_arrow_in_and_out(name):
     rows = [tok.encode(text) for text in texts]
     assert pa.array(tok.encode_batch(pa.array(texts))[1:]).to_pylist() == rows[1:]
     assert tok.count_batch(pa.array(texts)).tolist() == list(map(len, rows))
+
+
+def test_a_shared_int_is_counted_like_any_other():
+    tok = huozi.longest_match({"a": 4321, "UNK": -1})
+    (shared,) = tok.encode("a")
+    before = sys.getrefcount(shared)
+    ids = tok.encode("aaa")
+    assert sys.getrefcount(shared) == before + len(ids)
+    del ids
+    assert sys.getrefcount(shared) == before
+
+
+def test_batches_and_encodings_iterate(tok):
+    batch = tok.encode_batch(TEXTS)
+    assert [row.tolist() for row in batch] == batch.tolist()
+    assert list(tok.encode_batch([])) == []
+    assert list(tok.tokenize(TEXTS[0])) == tok.encode(TEXTS[0])
+
+
+def test_reprs_show_the_start_and_escape_text():
+    tok = huozi.longest_match({"a": 1, "\x1b": 2, "UNK": -1})
+    assert repr(tok.encode_batch(["a" * 7, "", "?", "a"])) == (
+        "<Batch of 4 texts, 9 ids: [[1, 1, 1, 1, 1, 1, ...], [], [-1], ...]>"
+    )
+    assert repr(tok.tokenize("a\x1b")) == r"<Encoding of 2 tokens: ['a', '\x1b']>"
+    assert repr(tok.tokenize("a" * 9)).endswith("'a', ...]>")
+    assert repr(tok.encode_stream()) == "<EncodeStream, 0 ids given, 0 bytes pending>"
+    stream = tok.decode_stream(stop="a")
+    assert repr(stream) == "<DecodeStream, open>"
+    stream.feed(1)
+    assert repr(stream) == "<DecodeStream, ended by a stop string>"

@@ -1,6 +1,5 @@
 """How many threads a call uses, and what other threads, a fork and the exit may do meanwhile."""
 
-import copy
 import os
 import pickle
 import subprocess
@@ -194,41 +193,23 @@ def test_an_encode_stream_refuses_a_second_thread():
                 stream.copy()
 
 
-def readers():
-    tok = families.tokenizer("bytes")
-    found = tok.tokenize(families.text(900))
-    return {
-        "ids": lambda: found.ids,
-        "tokens": lambda: found.tokens,
-        "word_ids": lambda: found.word_ids,
-        "vocab": lambda: tok.vocab,
-    }
+@pytest.mark.parametrize("name", ["ids", "tokens", "word_ids"])
+def test_an_encoding_makes_each_list_once_and_pickles_without_it(name):
+    found = families.tokenizer("bytes").tokenize("the sea")
+    expected = list(getattr(found, name))
+    assert getattr(found, name) is getattr(found, name)
+    getattr(found, name).clear()
+    assert getattr(pickle.loads(pickle.dumps(found)), name) == expected != []
 
 
-@pytest.mark.parametrize("name", ["ids", "tokens", "word_ids", "vocab"])
-def test_reading_in_a_loop_reuses_a_value_that_is_still_the_callers_own(name):
-    read = readers()[name]
-    expected = read()
+@pytest.mark.parametrize("name", ["vocab", "special_tokens"])
+def test_each_read_of_a_vocabulary_is_a_new_dict(name):
+    tok = families.tokenizer("wordpiece")
+    expected = dict(getattr(tok, name))
     for _ in range(9):
-        assert read() == expected
-    # Were it made again while the last is kept, its address would differ.
-    addresses = {id(read()) for _ in range(3)}
-    assert len(addresses) == 1
-
-    first, second = read(), read()
-    first.clear()
-    assert second == read() == expected
-    del first, second
-
-    changes = ["x.clear()", "x[0] = 'z'"]
-    if name == "vocab":
-        changes += ["x.popitem()", "x.update(zz9=1)", "x |= {0: 1}", "x.setdefault(0)"]
-    else:
-        changes += ["x.pop()", "x += [1]", "x *= 2", "x.reverse()", "del x[3:]", "x.insert(0, 1)"]
-    for change in changes:
-        exec(change, {"x": read()})
-        assert read() == expected
-    assert type(pickle.loads(pickle.dumps(read()))) is type(copy.copy(read())) is type(expected)
+        read = getattr(tok, name)
+        assert type(read) is dict and read == expected != {}
+        read.clear()
 
 
 def test_arrays_of_results_are_shared_and_read_only():

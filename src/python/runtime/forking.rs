@@ -1,4 +1,7 @@
-//! First uses that a `fork` must not catch half done. `huozi/_forking.py` is the other half.
+//! Lazy initialization that is safe under `fork`. `huozi/_forking.py` is the Python half.
+//!
+//! A lock that another thread holds at a `fork` stays held for ever in the child. So our own lazy
+//! values take no lock, and those of PyO3 are all filled before a `fork`.
 
 use pyo3::prelude::*;
 use pyo3::types::{PyMapping, PySequence};
@@ -15,7 +18,7 @@ macro_rules! interned {
         TEXT.get_or_init(|| pyo3::types::PyString::intern($py, $text).unbind()).bind($py)
     }};
 }
-pub(super) use interned;
+pub(crate) use interned;
 
 /// A name in a Python module that is imported on first use.
 pub struct Imported {
@@ -29,6 +32,7 @@ impl Imported {
         Self { module, name, found: Once::new() }
     }
 
+    /// The object, imported if this is the first use.
     pub fn get<'py>(&self, py: Python<'py>) -> PyResult<&Bound<'py, PyAny>> {
         guard_thread();
         if let Some(found) = self.found.get() {
@@ -46,12 +50,15 @@ impl Imported {
 #[pyfunction]
 fn finish_first_uses(py: Python, numpy: bool) -> PyResult<()> {
     let nothing = py.None().into_bound(py);
-    let _ = (nothing.cast::<PyMapping>(), nothing.cast::<PySequence>());
-    let _ = (nothing.get_type().name(), nothing.extract::<bool>(), nothing.extract::<i128>());
+    let _ = nothing.cast::<PyMapping>();
+    let _ = nothing.cast::<PySequence>();
+    let _ = nothing.get_type().name();
+    let _ = nothing.extract::<bool>();
+    let _ = nothing.extract::<i128>();
     // PyO3 adds a note to the error for a bad argument.
     let _ = wrap_pyfunction!(finish_first_uses, py)?.call1((nothing,));
     if numpy {
-        super::arrays::finish_first_uses(py)?;
+        crate::python::convert::arrays::finish_first_uses(py)?;
     }
     Ok(())
 }

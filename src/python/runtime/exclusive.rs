@@ -13,6 +13,7 @@ impl<T> Exclusive<T> {
         Self(Mutex::new(value))
     }
 
+    /// The value, or an error if another call has it.
     #[inline]
     pub fn take(&self) -> Result<MutexGuard<'_, T>> {
         match self.0.try_lock() {

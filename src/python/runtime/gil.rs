@@ -13,23 +13,42 @@ use crate::base::parallel::Control;
 use crate::base::threads;
 use crate::{Error, Result};
 
+/// A text shorter than this is encoded in less time than getting the GIL back can take.
+pub const LONG_TEXT: usize = 32 << 10;
+
+/// Runs `job`, on a text of length `len`. For a short one, it keeps the GIL and uses one thread.
+#[inline]
+pub fn detached_if_long<T: Send>(
+    py: Python,
+    len: usize,
+    threads: Option<i64>,
+    job: impl FnOnce(Control) -> Result<T> + Send,
+) -> PyResult<T> {
+    if len >= LONG_TEXT {
+        return detached(py, threads, job);
+    }
+    thread_count(threads)?;
+    Ok(job(Control { threads: 1, interrupted: &|| false })?)
+}
+
 /// Runs a long job without the GIL, letting Python's signal handlers stop it.
 pub fn detached<T: Send>(
     py: Python,
     threads: Option<i64>,
     job: impl FnOnce(Control) -> Result<T> + Send,
 ) -> PyResult<T> {
-    let asked = checked(threads)?;
+    let asked = thread_count(threads)?;
     let allowed = if asked == Some(1) { 1 } else { threads::allowed(asked)? };
-    let running = Running::start();
-    // Calls from several Python threads share the cores, since each further worker starts cold.
+    let running = LongCall::start();
+    // Calls from several Python threads share the cores, since each further worker starts with an
+    // empty cache.
     let threads = if asked.is_some() { allowed } else { allowed.div_ceil(running.calls) };
-    listening(py, threads, job)
+    polling_signals(py, threads, job)
 }
 
-/// The argument `threads`.
+/// The argument `threads`, if it is in range.
 #[inline]
-pub fn checked(threads: Option<i64>) -> Result<Option<usize>> {
+fn thread_count(threads: Option<i64>) -> Result<Option<usize>> {
     match threads {
         None => Ok(None),
         Some(count @ 1..=1024) => Ok(Some(count as usize)),
@@ -37,7 +56,9 @@ pub fn checked(threads: Option<i64>) -> Result<Option<usize>> {
     }
 }
 
-fn listening<T: Send>(
+/// Runs `job` without the GIL. The calling thread takes it back now and then to run Python's signal
+/// handlers, and an exception from one of them ends the job.
+fn polling_signals<T: Send>(
     py: Python,
     threads: usize,
     job: impl FnOnce(Control) -> Result<T> + Send,
@@ -67,11 +88,14 @@ fn listening<T: Send>(
 }
 
 /// Runs a job that is nearly always quick. If it is not, it starts again without the GIL.
-pub fn optimistic<T: Send>(py: Python, job: impl Fn(Control) -> Result<T> + Sync) -> PyResult<T> {
+pub fn detached_if_slow<T: Send>(
+    py: Python,
+    job: impl Fn(Control) -> Result<T> + Sync,
+) -> PyResult<T> {
     // Python itself lets a thread keep the GIL for 5 ms.
     let deadline = Instant::now() + Duration::from_millis(5);
     match job(Control { threads: 1, interrupted: &|| Instant::now() > deadline }) {
-        Err(Error::Interrupted) => listening(py, 1, &job),
+        Err(Error::Interrupted) => polling_signals(py, 1, &job),
         outcome => Ok(outcome?),
     }
 }
@@ -94,27 +118,29 @@ pub fn variable(name: &str) -> Option<String> {
 }
 
 /// One of the long calls that are under way in this process.
-struct Running {
+struct LongCall {
     /// How many there were when it began, itself included.
     calls: usize,
+    /// The id of the process in which it began.
     process: u64,
 }
 
-/// A process's id in the high half and its calls in the low, so the child of a `fork` counts none.
-static RUNNING: AtomicU64 = AtomicU64::new(0);
+/// The number of long calls under way, in the low 32 bits. The high bits hold the id of the process
+/// that counted them, so that the child of a `fork` starts again from none.
+static LONG_CALLS: AtomicU64 = AtomicU64::new(0);
 
-impl Running {
+impl LongCall {
     fn start() -> Self {
         let process = u64::from(std::process::id());
         let next = |old: u64| if old >> 32 == process { old + 1 } else { process << 32 | 1 };
-        let (Ok(old) | Err(old)) = RUNNING.fetch_update(Relaxed, Relaxed, |old| Some(next(old)));
+        let (Ok(old) | Err(old)) = LONG_CALLS.fetch_update(Relaxed, Relaxed, |old| Some(next(old)));
         Self { calls: next(old) as u32 as usize, process }
     }
 }
 
-impl Drop for Running {
+impl Drop for LongCall {
     fn drop(&mut self) {
         let end = |old: u64| (old >> 32 == self.process).then(|| old - 1);
-        let _ = RUNNING.fetch_update(Relaxed, Relaxed, end);
+        let _ = LONG_CALLS.fetch_update(Relaxed, Relaxed, end);
     }
 }

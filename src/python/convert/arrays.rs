@@ -1,7 +1,8 @@
 //! Reading NumPy arrays, and lending our memory as arrays.
 //!
-//! The crate's borrowed views are avoided. They divide strides by the size of an item, which a field
-//! of packed records does not allow, and they panic when two threads borrow the same memory.
+//! The `numpy` crate's borrowed views are avoided: they assume that a stride is a whole number of
+//! items, which is false for a field of packed records, and they panic when two threads borrow the
+//! same memory.
 #![allow(unsafe_code)]
 
 use numpy::ndarray::{ArrayView, Dimension};
@@ -9,7 +10,7 @@ use numpy::npyffi::{_PyArray_GET_ITEM_DATA, NPY_ARRAY_WRITEABLE};
 use numpy::{Element, PyArray, PyArray1, PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
-use super::forking::{Imported, interned};
+use crate::python::runtime::forking::{Imported, interned};
 
 /// Call this before making an array. The crate would import NumPy itself, but under a lock that a
 /// `fork` can inherit, and with a panic if the import fails or is interrupted.
@@ -18,7 +19,7 @@ pub fn import_numpy(py: Python) -> PyResult<()> {
     NUMPY.get(py).map(drop)
 }
 
-/// See the function of this name in `forking`.
+/// Makes the `numpy` crate fill its lazy cells, so that no `fork` inherits a lock on one.
 pub fn finish_first_uses(py: Python) -> PyResult<()> {
     import_numpy(py)?;
     let array = PyArray1::from_vec(py, vec![0i32]);
@@ -43,7 +44,8 @@ pub fn read<T: Element + bytemuck::Pod, U: From<T>>(
     if object.hasattr(interned!(py, "mask"))? {
         return Ok(None);
     }
-    let (first, stride) = (array.data(), array.strides()[0]);
+    let first = array.data();
+    let stride = array.strides()[0];
     // SAFETY: an array's items lie a stride apart, and any bits are a `T`.
     let item = |index| unsafe { first.byte_offset(index as isize * stride).read_unaligned() };
     let mut items = Vec::new();

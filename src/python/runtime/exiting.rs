@@ -22,26 +22,26 @@ mod glibc {
     use std::time::Duration;
 
     /// Room for a `struct _pthread_cleanup_buffer`.
-    type Buffer = [usize; 4];
+    type CleanupBuffer = [usize; 4];
 
     unsafe extern "C" {
         fn _pthread_cleanup_push(
-            buffer: *mut Buffer,
+            buffer: *mut CleanupBuffer,
             routine: extern "C" fn(*mut c_void),
             argument: *mut c_void,
         );
-        fn _pthread_cleanup_pop(buffer: *mut Buffer, execute: c_int);
+        fn _pthread_cleanup_pop(buffer: *mut CleanupBuffer, execute: c_int);
     }
 
     /// A cleanup handler. glibc runs one when the unwinding has passed its buffer, and takes a
     /// buffer that is not on the stack as passed from the start.
-    pub struct Handler(*mut Buffer);
+    pub struct CleanupHandler(*mut CleanupBuffer);
 
     thread_local! {
-        pub static HANDLER: Handler = Handler::new();
+        pub static HANDLER: CleanupHandler = CleanupHandler::new();
     }
 
-    impl Handler {
+    impl CleanupHandler {
         fn new() -> Self {
             let buffer = Box::into_raw(Box::default());
             // SAFETY: the buffer is large enough, and lives until it is popped.
@@ -50,7 +50,7 @@ mod glibc {
         }
     }
 
-    impl Drop for Handler {
+    impl Drop for CleanupHandler {
         fn drop(&mut self) {
             // SAFETY: this thread pushed the buffer, and glibc does not use it after the pop.
             unsafe {

@@ -7,46 +7,43 @@ use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyString};
 
 use super::PyTokenizer;
-use super::convert::type_error;
-use super::exiting::guard_thread;
-use crate::spec::ModelSpec;
-
-impl PyTokenizer {
-    fn all_tokens<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let (spec, all) = (self.inner.spec(), PyDict::new(py));
-        if let ModelSpec::Dictionary(dictionary) = &spec.model {
-            dictionary
-                .entries()
-                .into_iter()
-                .try_for_each(|(word, id)| all.set_item(word, id as i32))?;
-        }
-        spec.vocab.iter().try_for_each(|(id, ..)| all.set_item(spec.vocab.spelled(id), id))?;
-        spec.added.iter().try_for_each(|token| all.set_item(&token.content, token.id))?;
-        Ok(all)
-    }
-}
+use crate::python::errors::type_error;
+use crate::python::runtime::exiting::guard_thread;
 
 #[pymethods]
 impl PyTokenizer {
-    /// One more than the highest id: the rows that an embedding table needs. For a dictionary, the
-    /// number of its words and UNK.
+    /// One more than the highest id: the rows that an embedding table needs.
+    ///
+    /// For a dictionary, the number of its words and UNK.
     #[getter]
     fn vocab_size(&self) -> usize {
         self.inner.vocab_size()
     }
 
-    /// A dict of every token and its id, added tokens included. It is the caller's own.
+    /// A dict of every token and its id, added tokens included.
+    ///
+    /// Each read builds a new dict, so in a loop keep it in a variable, or use `token_to_id`.
     #[getter]
-    fn vocab<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        self.vocab.get(py, || self.all_tokens(py))
+    fn vocab<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let spec = self.inner.spec();
+        let all = PyDict::new(py);
+        if let Some(dictionary) = self.inner.dictionary() {
+            for (word, id) in dictionary.entries() {
+                all.set_item(word, id as i32)?;
+            }
+        }
+        spec.vocab.iter().try_for_each(|(id, ..)| all.set_item(spec.vocab.spelled(id), id))?;
+        spec.added.iter().try_for_each(|token| all.set_item(&token.content, token.id))?;
+        Ok(all)
     }
 
-    /// A dict of every special token and its id. It is the caller's own.
+    /// A dict of every special token and its id.
+    ///
+    /// Each read builds a new dict, so in a loop keep it in a variable, or use `token_to_id`.
     #[getter]
-    fn special_tokens<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+    fn special_tokens<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         let special = self.inner.spec().added.iter().filter(|token| token.special);
-        let entries = special.map(|token| (&token.content, token.id));
-        self.special_tokens.get(py, || entries.into_py_dict(py))
+        special.map(|token| (&token.content, token.id)).into_py_dict(py)
     }
 
     /// A new dict of every added token, special or not, and its id.
@@ -65,7 +62,14 @@ impl PyTokenizer {
         self.inner.unk().map(|id| id as i32)
     }
 
-    /// The id of a token as the vocabulary spells it, or None.
+    /// The id of a token, or None if there is no such token.
+    ///
+    /// Args:
+    ///     token: The token as the vocabulary spells it, which may differ from its text.
+    ///
+    /// Example:
+    ///     >>> tok.token_to_id("Ġworld"), tok.token_to_id(" world")
+    ///     (995, None)
     fn token_to_id(&self, token: &Bound<PyAny>) -> PyResult<Option<i32>> {
         let string =
             token.cast::<PyString>().map_err(|_| type_error(token, "token to be a str"))?;
@@ -74,7 +78,14 @@ impl PyTokenizer {
         Ok(id.map(|id| id as i32))
     }
 
-    /// The token as the vocabulary spells it, or None.
+    /// A token as the vocabulary spells it, or None if there is none. `decode` gives its text.
+    ///
+    /// Args:
+    ///     id: The token's id.
+    ///
+    /// Example:
+    ///     >>> tok.id_to_token(995)
+    ///     'Ġworld'
     fn id_to_token(&self, id: &Bound<PyAny>) -> PyResult<Option<Cow<'_, str>>> {
         guard_thread();
         match id.extract::<i32>() {

@@ -1,18 +1,22 @@
-//! Model inputs, as arrays or as lists.
+//! The native side of `Tokenizer.__call__`: a model's inputs, as arrays or as lists.
 
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 
-use super::convert::{self, Texts, size, type_error};
-use super::encode::KEEP_GIL;
-use super::objects;
-use super::{PyTokenizer, detached};
+use super::PyTokenizer;
 use crate::base::memory;
 use crate::jobs::batch::weight;
 use crate::jobs::chunk::Side;
 use crate::jobs::model_inputs::{Field, InputOptions, ModelInputs, Padding, Truncation};
-use crate::{Error, Result, Text};
+use crate::python::convert::arguments::{choose, keyword};
+use crate::python::convert::options::options;
+use crate::python::convert::texts::Texts;
+use crate::python::convert::{arrays, ids, objects};
+use crate::python::errors::type_error;
+use crate::python::runtime::gil::{LONG_TEXT, detached};
+use crate::text::Text;
+use crate::{Error, Result};
 
 const FIELDS: [(&str, Field); 7] = [
     ("input_ids", Field::Ids),
@@ -23,20 +27,6 @@ const FIELDS: [(&str, Field); 7] = [
     ("word_ids", Field::WordIds),
     ("offsets", Field::Offsets),
 ];
-pub const SIDES: [(&str, Side); 2] = [("left", Side::Left), ("right", Side::Right)];
-const TRUNCATIONS: [(&str, Truncation); 3] = [
-    ("longest_first", Truncation::LongestFirst),
-    ("only_first", Truncation::Only(0)),
-    ("only_second", Truncation::Only(1)),
-];
-
-pub fn choose<T: Copy>(keyword: &str, given: &str, choices: &[(&str, T)]) -> Result<T> {
-    let found = choices.iter().find(|choice| choice.0 == given);
-    found.map(|choice| choice.1).ok_or_else(|| {
-        let names: Vec<_> = choices.iter().map(|choice| choice.0).collect();
-        Error::Invalid(format!("{keyword} must be one of {names:?}, not {given:?}"))
-    })
-}
 
 /// Keeps a batch alive: its texts, or each row's words.
 fn hold<'py>(texts: &Bound<'py, PyAny>, split_words: bool) -> PyResult<Vec<Texts<'py>>> {
@@ -52,6 +42,7 @@ fn borrow<'a>(held: &'a [Texts]) -> PyResult<Vec<Vec<Text<'a>>>> {
     memory::collect(held.iter().map(Texts::borrow))
 }
 
+/// Each row as a slice of texts: its words, or else its one text.
 fn rows<'a>(texts: &'a [Vec<Text<'a>>], split_words: bool) -> Result<Vec<&'a [Text<'a>]>> {
     match split_words {
         true => memory::collect(texts.iter().map(Vec::as_slice).map(Ok)),
@@ -64,59 +55,58 @@ fn rows<'a>(texts: &'a [Vec<Text<'a>>], split_words: bool) -> Result<Vec<&'a [Te
 #[pyfunction]
 #[pyo3(signature = (
     tokenizer, texts, pairs, fields, *, lists, add_special_tokens, special, split_words,
-    threads=None, max_length=None, truncation="longest_first", truncation_side="right", stride=None,
-    pad_to=Some(0), pad_to_multiple_of=None, side="right", pad_id=None, pad_type_id=0,
+    threads=None, max_length=None, truncation=Truncation::LongestFirst, truncation_side=Side::Right,
+    stride=None, pad_to=Some(0), pad_to_multiple_of=None, side=Side::Right, pad_id=None,
+    pad_type_id=0,
 ))]
-#[allow(clippy::too_many_arguments)] // They are Python's keywords.
 fn model_inputs<'py>(
     tokenizer: &PyTokenizer,
     texts: &Bound<'py, PyAny>,
     pairs: Option<&Bound<'py, PyAny>>,
-    fields: Vec<String>,
+    #[pyo3(from_py_with = keyword::extras)] fields: Vec<String>,
     lists: bool,
-    add_special_tokens: bool,
-    special: &Bound<PyAny>,
-    split_words: bool,
-    threads: Option<i64>,
-    max_length: Option<i64>,
-    truncation: &str,
-    truncation_side: &str,
-    stride: Option<i64>,
-    pad_to: Option<i64>,
-    pad_to_multiple_of: Option<i64>,
-    side: &str,
-    pad_id: Option<i32>,
+    #[pyo3(from_py_with = keyword::add_special_tokens)] add_special_tokens: bool,
+    special: Option<&Bound<PyAny>>,
+    #[pyo3(from_py_with = keyword::split_words)] split_words: bool,
+    #[pyo3(from_py_with = keyword::threads)] threads: Option<i64>,
+    #[pyo3(from_py_with = keyword::max_length)] max_length: Option<usize>,
+    #[pyo3(from_py_with = keyword::truncation)] truncation: Truncation,
+    #[pyo3(from_py_with = keyword::truncation_side)] truncation_side: Side,
+    #[pyo3(from_py_with = keyword::stride)] stride: Option<usize>,
+    #[pyo3(from_py_with = keyword::padding)] pad_to: Option<usize>,
+    #[pyo3(from_py_with = keyword::pad_to_multiple_of)] pad_to_multiple_of: Option<usize>,
+    #[pyo3(from_py_with = keyword::side)] side: Side,
+    #[pyo3(from_py_with = keyword::pad_id)] pad_id: Option<i32>,
     pad_type_id: u32,
 ) -> PyResult<Bound<'py, PyDict>> {
-    let (py, inner, names) = (texts.py(), &*tokenizer.inner, fields);
-    let fields = names.iter().map(|name| choose("a field", name, &FIELDS));
+    let py = texts.py();
+    let inner = &*tokenizer.inner;
+    let names = fields;
+    let fields = names.iter().map(|name| choose("each of extras", name, &FIELDS));
     let fields = fields.collect::<Result<Vec<_>>>()?;
     let request = InputOptions {
-        options: convert::options(inner, add_special_tokens, Some(special), max_length)?,
-        truncation: choose("truncation", truncation, &TRUNCATIONS)?,
-        truncation_side: choose("truncation_side", truncation_side, &SIDES)?,
-        stride: stride.map(|value| size("stride", value)).transpose()?,
+        options: options(inner, add_special_tokens, special, max_length)?,
+        truncation,
+        truncation_side,
+        stride,
         split_words,
         places: fields.contains(&Field::WordIds) || fields.contains(&Field::Offsets),
     };
-    let side = choose("side", side, &SIDES)?;
-    let pad_to = pad_to.map(|value| size("padding", value)).transpose()?;
-    let multiple = size("pad_to_multiple_of", pad_to_multiple_of.unwrap_or(1))?.max(1);
+    let multiple = pad_to_multiple_of.unwrap_or(1).max(1);
     let pad_id = pad_id.map(|id| id as u32).or_else(|| inner.pad_id());
 
-    let held = (
-        hold(texts, split_words)?,
-        pairs.map_or(Ok(Vec::new()), |pairs| hold(pairs, split_words))?,
-    );
-    let (firsts, seconds) = (borrow(&held.0)?, borrow(&held.1)?);
-    let seconds = pairs.map(|_| rows(&seconds, split_words)).transpose()?;
+    let held_texts = hold(texts, split_words)?;
+    let held_pairs = pairs.map(|pairs| hold(pairs, split_words)).transpose()?;
+    let firsts = borrow(&held_texts)?;
+    let seconds = held_pairs.as_deref().map(borrow).transpose()?;
     let firsts = rows(&firsts, split_words)?;
+    let seconds = seconds.as_deref().map(|seconds| rows(seconds, split_words)).transpose()?;
     if !lists {
-        super::arrays::import_numpy(py)?;
+        arrays::import_numpy(py)?;
     }
     // A small batch starts no thread, so it need not ask how many it may.
     let texts = firsts.iter().chain(seconds.iter().flatten());
-    let is_small = texts.map(|row| weight(row)).sum::<usize>() < KEEP_GIL;
+    let is_small = texts.map(|row| weight(row)).sum::<usize>() < LONG_TEXT;
     let threads = threads.or(is_small.then_some(1));
     let (inputs, padding, columns) = detached(py, threads, |control| {
         let inputs = inner.inputs(&firsts, seconds.as_deref(), &request, control)?;
@@ -132,11 +122,15 @@ fn model_inputs<'py>(
         Ok((inputs, padding, columns))
     })?;
 
-    let (out, count) = (PyDict::new(py), inputs.rows().count());
+    let out = PyDict::new(py);
+    let count = inputs.rows().count();
     let mut columns = columns.into_iter();
     for (name, field) in names.iter().zip(fields) {
         if let Some(column) = columns.next() {
-            let shape = &[count, padding.length, 2][..2 + usize::from(field == Field::Offsets)];
+            let shape: &[usize] = match field {
+                Field::Offsets => &[count, padding.length, 2],
+                _ => &[count, padding.length],
+            };
             out.set_item(name, PyArray1::from_vec(py, column).reshape(shape)?)?;
         } else {
             out.set_item(name, to_lists(py, &inputs, field, padding)?)?;
@@ -154,6 +148,7 @@ fn model_inputs<'py>(
     Ok(out)
 }
 
+/// Refuses a row that does not fit an array of this `length`, or that cannot be padded to it.
 fn check_lengths(inputs: &ModelInputs, length: usize, lists: bool, can_pad: bool) -> Result<()> {
     for (row, len) in inputs.rows().zip(inputs.lengths()) {
         let problem = match len {
@@ -168,13 +163,15 @@ fn check_lengths(inputs: &ModelInputs, length: usize, lists: bool, can_pad: bool
     Ok(())
 }
 
+/// One field of every row, as a list of lists.
 fn to_lists<'py>(
     py: Python<'py>,
     inputs: &ModelInputs,
     field: Field,
     padding: Padding,
 ) -> PyResult<Bound<'py, PyList>> {
-    let (mut values, mut ids) = (Vec::new(), Vec::new());
+    let mut values = Vec::new();
+    let mut ids = Vec::new();
     let list = |nth| {
         py.check_signals()?;
         values.clear();
@@ -189,7 +186,7 @@ fn to_lists<'py>(
             _ => {
                 ids.clear();
                 memory::extend(&mut ids, values.iter().map(|&id| id as u32))?;
-                super::ints::list(py, &ids)
+                ids::to_list(py, &ids)
             }
         }
     };

@@ -1,0 +1,212 @@
+//! `Batch`, which `Tokenizer.encode_batch` returns.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use numpy::ndarray::ArrayView1;
+use numpy::{Element, PyArray1};
+use pyo3::exceptions::PyOverflowError;
+use pyo3::prelude::*;
+use pyo3::types::{PyList, PySlice, PyString, PyTuple};
+
+use super::preview;
+use crate::Error;
+use crate::base::lazy::Once;
+use crate::base::memory;
+use crate::jobs::batch::Batch;
+use crate::python::convert::{arrays, arrow, ids, objects};
+use crate::python::errors::{exception, type_error, type_error_with_hint};
+use crate::python::runtime::exiting::guard_thread;
+
+/// The ids of many texts in one flat array. Row `i` is `ids[offsets[i]:offsets[i + 1]]`.
+///
+/// Indexing or iterating gives rows as read-only int32 arrays, and a slice gives a new batch.
+/// `pyarrow.array(batch)` and `polars.Series(batch)` take it as a column of lists.
+///
+/// Args:
+///     ids: An int32 array of every row's ids.
+///     offsets: An int64 array that rises from 0 to `len(ids)`.
+///
+/// Example:
+///     >>> batch = tok.encode_batch(["Hello world", "Hello"])
+///     >>> batch
+///     <Batch of 2 texts, 3 ids: [[15496, 995], [15496]]>
+///     >>> [len(row) for row in batch]
+///     [2, 1]
+#[pyclass(name = "Batch", module = "huozi._core", frozen, sequence)]
+pub struct PyBatch {
+    batch: Arc<Batch>,
+    /// Worked out on first use.
+    lengths: Once<Vec<i64>>,
+}
+
+impl PyBatch {
+    pub fn new(batch: Batch) -> Self {
+        Self { batch: Arc::new(batch), lengths: Once::new() }
+    }
+
+    fn row(&self, row: usize) -> &[u32] {
+        &self.batch.ids[self.batch.bounds[row] as usize..self.batch.bounds[row + 1] as usize]
+    }
+
+    fn row_view<'py>(this: &Bound<'py, Self>, row: usize) -> PyResult<Bound<'py, PyArray1<i32>>> {
+        Self::view(this, bytemuck::cast_slice(this.get().row(row)))
+    }
+
+    /// A new batch with a copy of the rows of `slice`.
+    fn select(&self, slice: &Bound<PySlice>) -> PyResult<Self> {
+        let rows = slice.indices(self.__len__() as isize).map_err(|_| {
+            Error::Invalid(format!("{slice} must hold ints, and its step must not be 0"))
+        })?;
+        let mut ids = Vec::new();
+        let mut bounds = vec![0];
+        for nth in 0..rows.slicelength as isize {
+            let row = self.row((rows.start + nth * rows.step) as usize);
+            memory::extend(&mut ids, row.iter().copied())?;
+            memory::push(&mut bounds, ids.len() as i64)?;
+        }
+        Ok(Self::new(Batch { ids, bounds }))
+    }
+
+    /// A read-only array over `items`, which belong to `owner`.
+    #[allow(unsafe_code)]
+    fn view<'py, T: Element>(
+        owner: &Bound<'py, Self>,
+        items: &[T],
+    ) -> PyResult<Bound<'py, PyArray1<T>>> {
+        // SAFETY: a batch never changes.
+        unsafe { arrays::lend(owner, ArrayView1::from(items)) }
+    }
+}
+
+#[pymethods]
+impl PyBatch {
+    #[new]
+    fn from_arrays(ids: &Bound<PyAny>, offsets: &Bound<PyAny>) -> PyResult<Self> {
+        let ids = arrays::read::<i32, i32>(ids)?
+            .ok_or_else(|| type_error(ids, "ids to be an int32 array"))?;
+        let ids = bytemuck::cast_vec(ids);
+        let bounds = arrays::read::<i64, i64>(offsets)?
+            .ok_or_else(|| type_error(offsets, "offsets to be an int64 array"))?;
+        if bounds.first() != Some(&0)
+            || bounds.last() != Some(&(ids.len() as i64))
+            || !bounds.is_sorted()
+        {
+            Err(Error::Invalid("offsets must rise from 0 to the number of ids".into()))?;
+        }
+        Ok(Self::new(Batch { ids, bounds }))
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyTuple>> {
+        (this.get_type(), (Self::ids(this)?, Self::offsets(this)?)).into_pyobject(this.py())
+    }
+
+    /// Every row's ids, one row after another, as int32. Not a copy.
+    #[getter]
+    fn ids<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyArray1<i32>>> {
+        Self::view(this, bytemuck::cast_slice(&this.get().batch.ids))
+    }
+
+    /// Where each row starts in `ids`, and where the last ends, as int64. Not a copy.
+    #[getter]
+    fn offsets<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyArray1<i64>>> {
+        Self::view(this, &this.get().batch.bounds)
+    }
+
+    /// The number of ids in each row, as int64.
+    #[getter]
+    fn lengths<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyArray1<i64>>> {
+        let Self { batch, lengths } = this.get();
+        if lengths.get().is_none() {
+            memory::check_room(size_of_val(&batch.bounds[..]))?;
+        }
+        let measure = || batch.bounds.windows(2).map(|row| row[1] - row[0]).collect();
+        Self::view(this, lengths.get_or_init(measure))
+    }
+
+    fn __len__(&self) -> usize {
+        self.batch.bounds.len() - 1
+    }
+
+    /// A row, as a view of `ids`; for a slice, a new batch.
+    fn __getitem__<'py>(
+        this: &Bound<'py, Self>,
+        index: &Bound<'py, PyAny>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        guard_thread();
+        let py = this.py();
+        let batch = this.get();
+        if let Ok(slice) = index.cast::<PySlice>() {
+            return Ok(Bound::new(py, batch.select(slice)?)?.into_any());
+        }
+        let rows = batch.__len__();
+        let row = match index.extract::<isize>() {
+            Ok(from_end @ ..0) => rows.checked_add_signed(from_end),
+            Ok(row) => Some(row as usize),
+            Err(error) if error.is_instance_of::<PyOverflowError>(py) => None,
+            Err(_) if index.is_instance_of::<PyString>() => {
+                let hint =
+                    r#"a Batch holds only rows of ids; tok(texts) gives a dict with "input_ids""#;
+                return Err(type_error_with_hint(index, "an int or a slice", hint));
+            }
+            Err(_) => return Err(type_error(index, "an int or a slice")),
+        };
+        let Some(row) = row.filter(|&row| row < rows) else {
+            let problem = format!("row {index} of a batch of {rows}");
+            return Err(exception(py, "OutOfRangeError", (problem,)));
+        };
+        Ok(Self::row_view(this, row)?.into_any())
+    }
+
+    fn __iter__(this: Py<Self>) -> BatchRows {
+        BatchRows { batch: this, next_row: AtomicUsize::new(0) }
+    }
+
+    /// The rows as lists of ints.
+    fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
+        guard_thread();
+        let row = |row| py.check_signals().and_then(|()| ids::to_list(py, self.row(row)));
+        objects::list(py, (0..self.__len__()).map(row))
+    }
+
+    #[pyo3(signature = (requested_schema=None))]
+    fn __arrow_c_array__<'py>(
+        &self,
+        py: Python<'py>,
+        requested_schema: Option<Bound<PyAny>>,
+    ) -> PyResult<arrow::Capsules<'py>> {
+        // The interface lets a producer answer with its own type.
+        drop(requested_schema);
+        arrow::export(py, &self.batch)
+    }
+
+    fn __repr__(&self) -> PyResult<String> {
+        const ROWS_SHOWN: usize = 3;
+        const IDS_SHOWN: usize = 6;
+        let show =
+            |row| preview(self.row(row).iter(), IDS_SHOWN, |&id| Ok((id as i32).to_string()));
+        let rows = preview(0..self.__len__(), ROWS_SHOWN, show)?;
+        Ok(format!("<Batch of {} texts, {} ids: {rows}>", self.__len__(), self.batch.ids.len()))
+    }
+}
+
+/// An iterator over the rows of a batch.
+#[pyclass(module = "huozi._core", frozen)]
+pub struct BatchRows {
+    batch: Py<PyBatch>,
+    next_row: AtomicUsize,
+}
+
+#[pymethods]
+impl BatchRows {
+    fn __iter__(this: Bound<Self>) -> Bound<Self> {
+        this
+    }
+
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyArray1<i32>>>> {
+        let row = self.next_row.fetch_add(1, Relaxed);
+        let is_left = row < self.batch.get().__len__();
+        is_left.then(|| PyBatch::row_view(self.batch.bind(py), row)).transpose()
+    }
+}
