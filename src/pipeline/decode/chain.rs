@@ -14,11 +14,13 @@ use crate::{Error, Result};
 
 pub const REPLACEMENT: &[u8] = "\u{FFFD}".as_bytes();
 
-pub enum Stage {
+/// One step of a chain. A decoder compiles to one or more of these.
+pub enum DecodeStage {
     /// Puts a space before each token but the first, or drops the prefix that it has instead.
     Join(Option<String>),
     /// Makes a suffix a space, except in the last token.
     Suffix(Matcher),
+    /// Replaces each match within a token.
     Replace(Matcher, String),
     /// Takes out the space before punctuation and English clitics.
     Cleanup,
@@ -26,20 +28,26 @@ pub enum Stage {
     StripStart {
         content: String,
         most: usize,
-        scope: Scope,
+        scope: StripScope,
     },
+    /// Drops up to this many of a character from the end of each token.
     StripEnd(String, usize),
+    /// Turns a run of `<0x..>` tokens into its bytes.
     ByteFallback,
+    /// Turns the byte-level alphabet into the bytes that it stands for.
     Unspell,
+    /// Drops a token that equals the one before it, as CTC does.
     DropRepeats,
     DropEmpty,
     /// Makes all tokens one, and so passes nothing on before the end.
     Gather,
+    /// SentencePiece's rules for decoded text.
     Denormalize(Normalizers),
 }
 
+/// What a stage strips the start of.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Scope {
+pub enum StripScope {
     EachToken,
     FirstToken,
     /// All tokens, as if joined.
@@ -48,16 +56,18 @@ pub enum Scope {
 
 /// What a stage remembers of the tokens so far.
 #[derive(Clone, Default)]
-pub struct Memory {
-    /// The start of the text, where some stages act differently, is behind it.
+pub struct StageMemory {
+    /// The stage is past the start of the text, where some stages act differently.
     pub started: bool,
+    /// Bytes that wait for later tokens. For `DropRepeats`, the last token.
     pub held: Vec<u8>,
+    /// How many characters `StripStart` has dropped from the text.
     stripped: usize,
     scratch: Vec<u8>,
 }
 
 /// Where the last stage writes.
-pub struct Output<'a> {
+pub struct ChainOutput<'a> {
     pub bytes: &'a mut Vec<u8>,
     /// Write U+FFFD for bytes that are not UTF-8, where the format has a rule of its own for that.
     pub repair: bool,
@@ -65,61 +75,70 @@ pub struct Output<'a> {
     pub source_len: usize,
 }
 
-/// `joined`: the tokens count as one already, though they still arrive apart.
-pub fn lower(decoders: &[DecoderSpec], mut joined: bool) -> Result<Vec<Stage>> {
+/// The stages for `decoders`.
+///
+/// `joined` says that an earlier step has made all tokens one, as tokenizers sees it. Here they
+/// still arrive apart, so that text can be streamed. A decoder that needs the joined text gets a
+/// `Gather` stage before it.
+pub fn compile(decoders: &[DecoderSpec], mut joined: bool) -> Result<Vec<DecodeStage>> {
     let mut stages = Vec::new();
     let literal = |text: &str| Matcher::new(&Pattern::Literal(text.to_owned()));
     // Joined bytes may be cut inside a character, so no stage can take them as they arrive.
     let mut whole_chars = !joined;
     for decoder in decoders {
-        let takes_parts = match decoder {
+        let works_on_parts = match decoder {
             DecoderSpec::Strip { stop: 0, .. } | DecoderSpec::Metaspace { .. } => whole_chars,
             DecoderSpec::Replace { pattern: Pattern::Literal(text), .. } => {
                 whole_chars && text.chars().count() == 1
             }
             other => *other == DecoderSpec::Fuse,
         };
-        if joined && !takes_parts {
-            stages.push(Stage::Gather);
-            (joined, whole_chars) = (false, true);
+        if joined && !works_on_parts {
+            stages.push(DecodeStage::Gather);
+            joined = false;
+            whole_chars = true;
         }
-        let strip = |content: char, most, scope| Stage::StripStart {
+        let strip = |content: char, most, scope| DecodeStage::StripStart {
             content: content.into(),
             most,
-            scope: if joined { Scope::Text } else { scope },
+            scope: if joined { StripScope::Text } else { scope },
         };
         match decoder {
-            DecoderSpec::Bpe { suffix } => stages.push(Stage::Suffix(literal(suffix)?)),
-            DecoderSpec::ByteFallback => stages.push(Stage::ByteFallback),
+            DecoderSpec::Bpe { suffix } => stages.push(DecodeStage::Suffix(literal(suffix)?)),
+            DecoderSpec::ByteFallback => stages.push(DecodeStage::ByteFallback),
             DecoderSpec::ByteLevel => {
-                stages.push(Stage::Unspell);
-                (joined, whole_chars) = (true, false);
+                stages.push(DecodeStage::Unspell);
+                joined = true;
+                whole_chars = false;
             }
             DecoderSpec::Ctc { pad_token: pad, word_delimiter_token: word_delimiter, cleanup } => {
-                stages.extend([Stage::DropRepeats, Stage::Replace(literal(pad)?, "".into())]);
+                stages.extend([
+                    DecodeStage::DropRepeats,
+                    DecodeStage::Replace(literal(pad)?, "".into()),
+                ]);
                 if *cleanup {
-                    let spaces = Stage::Replace(literal(word_delimiter)?, " ".into());
-                    stages.extend([Stage::Cleanup, spaces]);
+                    let spaces = DecodeStage::Replace(literal(word_delimiter)?, " ".into());
+                    stages.extend([DecodeStage::Cleanup, spaces]);
                 }
-                stages.push(Stage::DropEmpty);
+                stages.push(DecodeStage::DropEmpty);
             }
             DecoderSpec::Fuse => joined = true,
             &DecoderSpec::Metaspace { replacement, prepend } => {
                 if prepend != Prepend::Never {
-                    stages.push(strip(replacement, usize::MAX, Scope::FirstToken));
+                    stages.push(strip(replacement, usize::MAX, StripScope::FirstToken));
                 }
-                stages.push(Stage::Replace(literal(&replacement.to_string())?, " ".into()));
+                stages.push(DecodeStage::Replace(literal(&replacement.to_string())?, " ".into()));
             }
             DecoderSpec::Replace { pattern, content } => {
-                stages.push(Stage::Replace(Matcher::new(pattern)?, content.clone()));
+                stages.push(DecodeStage::Replace(Matcher::new(pattern)?, content.clone()));
             }
             &DecoderSpec::Strip { content, start, stop } => {
-                stages.push(strip(content, start, Scope::EachToken));
-                stages.extend((stop > 0).then(|| Stage::StripEnd(content.into(), stop)));
+                stages.push(strip(content, start, StripScope::EachToken));
+                stages.extend((stop > 0).then(|| DecodeStage::StripEnd(content.into(), stop)));
             }
             DecoderSpec::WordPiece { prefix, cleanup } => {
-                stages.push(Stage::Join(Some(prefix.clone())));
-                stages.extend(cleanup.then_some(Stage::Cleanup));
+                stages.push(DecodeStage::Join(Some(prefix.clone())));
+                stages.extend(cleanup.then_some(DecodeStage::Cleanup));
             }
             DecoderSpec::EndOfWord(_) | DecoderSpec::SentencePiece(_) => {
                 let problem = "an end-of-word or SentencePiece decoder must be the first decoder";
@@ -130,13 +149,13 @@ pub fn lower(decoders: &[DecoderSpec], mut joined: bool) -> Result<Vec<Stage>> {
     Ok(stages)
 }
 
-impl Stage {
+impl DecodeStage {
     /// Whether what the stage does to the next token depends on that token alone.
-    pub fn is_steady(&self, memory: &Memory) -> bool {
+    pub fn is_steady(&self, memory: &StageMemory) -> bool {
         match self {
             Self::DropRepeats | Self::Gather => false,
             Self::Join(_) => memory.started,
-            Self::StripStart { scope, .. } => memory.started || *scope == Scope::EachToken,
+            Self::StripStart { scope, .. } => memory.started || *scope == StripScope::EachToken,
             _ => memory.held.is_empty(),
         }
     }
@@ -144,23 +163,25 @@ impl Stage {
 
 /// Passes a token through `stages`.
 pub fn push(
-    stages: &[Stage],
-    memories: &mut [Memory],
+    stages: &[DecodeStage],
+    memories: &mut [StageMemory],
     token: &[u8],
-    out: &mut Output,
+    out: &mut ChainOutput,
 ) -> Result<()> {
     let ([stage, stages @ ..], [memory, memories @ ..]) = (stages, memories) else {
         out.bytes.extend_from_slice(token);
         return Ok(());
     };
-    let (repair, source_len, first) = (out.repair, out.source_len, !memory.started);
+    let repair = out.repair;
+    let source_len = out.source_len;
+    let first = !memory.started;
     let mut pass = |token: &[u8]| push(stages, memories, token, out);
-    let Memory { held, scratch, .. } = memory;
+    let StageMemory { held, scratch, .. } = memory;
     scratch.clear();
     memory.started = true;
     match stage {
-        Stage::Join(_) if first => pass(token),
-        Stage::Join(prefix) => {
+        DecodeStage::Join(_) if first => pass(token),
+        DecodeStage::Join(prefix) => {
             if let Some(rest) = prefix.as_ref().and_then(|p| token.strip_prefix(p.as_bytes())) {
                 return pass(rest);
             }
@@ -168,7 +189,7 @@ pub fn push(
             scratch.extend_from_slice(token);
             pass(scratch)
         }
-        Stage::Suffix(suffix) => {
+        DecodeStage::Suffix(suffix) => {
             if !held.is_empty() {
                 replace(suffix, " ", held, source_len, scratch)?;
                 pass(scratch)?;
@@ -184,32 +205,34 @@ pub fn push(
             held.extend_from_slice(&token[ready..]);
             if held.is_empty() || ready > 0 { pass(&token[..ready]) } else { Ok(()) }
         }
-        Stage::Replace(matcher, content) => {
+        DecodeStage::Replace(matcher, content) => {
             replace(matcher, content, token, source_len, scratch)?;
             pass(scratch)
         }
-        Stage::Cleanup => {
+        DecodeStage::Cleanup => {
             scratch.extend_from_slice(token);
             clean_up(scratch);
             pass(scratch)
         }
-        Stage::StripStart { scope, .. } if !first && *scope != Scope::EachToken => pass(token),
-        Stage::StripStart { content, most, scope } => {
+        DecodeStage::StripStart { scope, .. } if !first && *scope != StripScope::EachToken => {
+            pass(token)
+        }
+        DecodeStage::StripStart { content, most, scope } => {
             let chars = token.chunks(content.len()).take(most - memory.stripped);
             let count = chars.take_while(|&c| c == content.as_bytes()).count();
             let rest = &token[count * content.len()..];
-            if *scope == Scope::Text {
+            if *scope == StripScope::Text {
                 memory.stripped += count;
                 memory.started = !rest.is_empty() || memory.stripped == *most;
             }
             pass(rest)
         }
-        Stage::StripEnd(content, most) => {
+        DecodeStage::StripEnd(content, most) => {
             let chars = token.rchunks(content.len()).take(*most);
             let count = chars.take_while(|&c| c == content.as_bytes()).count();
             pass(&token[..token.len() - count * content.len()])
         }
-        Stage::ByteFallback => match byte_spelling::fallback_byte(token) {
+        DecodeStage::ByteFallback => match byte_spelling::fallback_byte(token) {
             Some(byte) => {
                 held.push(byte);
                 Ok(())
@@ -219,22 +242,22 @@ pub fn push(
                 pass(token)
             }
         },
-        Stage::Unspell => match str::from_utf8(token) {
+        DecodeStage::Unspell => match str::from_utf8(token) {
             Ok(text) if byte_spelling::unspell(text, scratch) => pass(scratch),
             _ => pass(token),
         },
-        Stage::DropRepeats if !first && held == token => Ok(()),
-        Stage::DropRepeats => {
+        DecodeStage::DropRepeats if !first && held == token => Ok(()),
+        DecodeStage::DropRepeats => {
             token.clone_into(held);
             pass(token)
         }
-        Stage::DropEmpty if token.is_empty() => Ok(()),
-        Stage::DropEmpty => pass(token),
-        Stage::Gather => {
+        DecodeStage::DropEmpty if token.is_empty() => Ok(()),
+        DecodeStage::DropEmpty => pass(token),
+        DecodeStage::Gather => {
             held.extend_from_slice(token);
             Ok(())
         }
-        Stage::Denormalize(steps) => {
+        DecodeStage::Denormalize(steps) => {
             let mut scratch = NormalizeScratch::default();
             token.utf8_chunks().try_for_each(|chunk| {
                 let view = TrackedStr::untracked(chunk.valid());
@@ -246,28 +269,34 @@ pub fn push(
 }
 
 /// Passes on all that the stages still hold.
-pub fn finish(stages: &[Stage], memories: &mut [Memory], out: &mut Output) -> Result<()> {
+pub fn finish(
+    stages: &[DecodeStage],
+    memories: &mut [StageMemory],
+    out: &mut ChainOutput,
+) -> Result<()> {
     let ([stage, stages @ ..], [memory, memories @ ..]) = (stages, memories) else {
         return Ok(());
     };
-    let Memory { held, scratch, .. } = memory;
-    let (repair, source_len) = (out.repair, out.source_len);
+    let StageMemory { held, scratch, .. } = memory;
+    let repair = out.repair;
+    let source_len = out.source_len;
     let mut pass = |token: &[u8]| push(stages, memories, token, out);
     match stage {
-        Stage::Suffix(suffix) if !held.is_empty() => {
+        DecodeStage::Suffix(suffix) if !held.is_empty() => {
             scratch.clear();
             replace(suffix, "", held, source_len, scratch)?;
             pass(scratch)?;
         }
-        Stage::ByteFallback => release_bytes(held, repair, pass)?,
-        Stage::Gather if repair => pass(String::from_utf8_lossy(held).as_bytes())?,
-        Stage::Gather => pass(held)?,
+        DecodeStage::ByteFallback => release_bytes(held, repair, pass)?,
+        DecodeStage::Gather if repair => pass(String::from_utf8_lossy(held).as_bytes())?,
+        DecodeStage::Gather => pass(held)?,
         _ => {}
     }
     finish(stages, memories, out)
 }
 
-/// One bad byte in a run makes tokenizers give up on all of it.
+/// Passes on a run of fallback bytes. If it is not UTF-8, tokenizers writes U+FFFD for every byte
+/// of it.
 fn release_bytes(
     run: &mut Vec<u8>,
     repair: bool,
@@ -285,6 +314,7 @@ fn release_bytes(
     Ok(())
 }
 
+/// Where the first match in `token` starts.
 fn first_match(matcher: &Matcher, token: &[u8]) -> Result<Option<usize>> {
     let mut first = None;
     let text = token.utf8_chunks().next().map_or("", |chunk| chunk.valid());
@@ -295,6 +325,7 @@ fn first_match(matcher: &Matcher, token: &[u8]) -> Result<Option<usize>> {
     Ok(first)
 }
 
+/// Appends `token` with `content` in place of each match.
 fn replace(
     matcher: &Matcher,
     content: &str,
@@ -303,7 +334,8 @@ fn replace(
     out: &mut Vec<u8>,
 ) -> Result<()> {
     for chunk in token.utf8_chunks() {
-        let (text, mut copied) = (chunk.valid(), 0);
+        let text = chunk.valid();
+        let mut copied = 0;
         matcher.each(text, |found| {
             out.extend_from_slice(&text.as_bytes()[copied..found.start]);
             out.extend_from_slice(content.as_bytes());
@@ -316,6 +348,7 @@ fn replace(
     Ok(())
 }
 
+/// Applies the replacements of tokenizers' `cleanup` option, in its order.
 fn clean_up(token: &mut Vec<u8>) {
     #[rustfmt::skip]
     const RULES: [(&str, &str); 11] = [
@@ -327,7 +360,8 @@ fn clean_up(token: &mut Vec<u8>) {
         return;
     }
     for (from, to) in RULES {
-        let (mut cleaned, mut copied) = (Vec::new(), 0);
+        let mut cleaned = Vec::new();
+        let mut copied = 0;
         for at in memmem::find_iter(token, from) {
             cleaned.extend_from_slice(&token[copied..at]);
             cleaned.extend_from_slice(to.as_bytes());

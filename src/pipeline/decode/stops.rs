@@ -1,4 +1,7 @@
-//! Finding stop strings in text that arrives in parts, in time linear in both.
+//! Finds stop strings in text that arrives in parts, in time linear in the text and the strings.
+//!
+//! A stop string may spell a special token that the decoded text leaves out. So there are two
+//! searches: one over the text alone, and one over the text with such spellings put back.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -11,30 +14,33 @@ use crate::{Error, Result};
 
 /// A search for the first stop string to be completed. Positions count the bytes of the text.
 #[derive(Clone)]
-pub struct Stops {
-    strings: Arc<Strings>,
+pub struct StopSearch {
+    strings: Arc<StopStrings>,
     /// Reads the text alone.
-    plain: Cursor,
+    plain: StopCursor,
     /// Reads the text with the spellings of tokens that it does not show, once one has come.
-    spelled: Option<Cursor>,
+    spelled: Option<StopCursor>,
+    /// The number of bytes of text read so far.
     len: usize,
 }
 
-struct Strings {
+/// The stop strings and their Aho-Corasick automaton, which copies of a search share.
+struct StopStrings {
     all: Vec<String>,
     automaton: NFA,
-    /// By state: the length of the start of a stop string that it stands for.
+    /// By state: the length of the prefix of a stop string that leads to it.
     depths: Vec<u32>,
 }
 
+/// One search's place in the automaton.
 #[derive(Clone)]
-struct Cursor {
+struct StopCursor {
     state: StateID,
     /// The position of each byte that may be part of a stop string.
     positions: VecDeque<usize>,
 }
 
-impl Stops {
+impl StopSearch {
     pub fn new(mut all: Vec<String>) -> Result<Self> {
         if all.iter().any(String::is_empty) {
             return Err(Error::Invalid("a stop string is empty".into()));
@@ -54,15 +60,15 @@ impl Stops {
             }
         }
         Ok(Self {
-            strings: Arc::new(Strings { all, automaton, depths }),
-            plain: Cursor { state: start, positions: VecDeque::new() },
+            strings: Arc::new(StopStrings { all, automaton, depths }),
+            plain: StopCursor { state: start, positions: VecDeque::new() },
             spelled: None,
             len: 0,
         })
     }
 
     /// Whether `spelling` is a stop string or part of one.
-    pub fn mention(&self, spelling: &str) -> bool {
+    pub fn mentions(&self, spelling: &str) -> bool {
         self.strings.all.iter().any(|string| string.contains(spelling))
     }
 
@@ -95,7 +101,7 @@ impl Stops {
     }
 
     /// How many of the text's last bytes may be the start of a stop string.
-    pub fn begun(&self) -> usize {
+    pub fn partial_len(&self) -> usize {
         let cursors = [Some(&self.plain), self.spelled.as_ref()].into_iter().flatten();
         let start = cursors.filter_map(|cursor| cursor.positions.front()).min();
         start.map_or(0, |start| self.len - start)
@@ -110,8 +116,8 @@ impl Stops {
     }
 }
 
-impl Cursor {
-    fn step(&mut self, strings: &Strings, byte: u8, position: usize) {
+impl StopCursor {
+    fn step(&mut self, strings: &StopStrings, byte: u8, position: usize) {
         self.state = strings.automaton.next_state(Anchored::No, self.state, byte);
         let depth = strings.depths[self.state.as_usize()] as usize;
         self.positions.push_back(position);
@@ -119,7 +125,7 @@ impl Cursor {
     }
 
     /// The start of the longest stop string that ends here, if it has at least `shortest` bytes.
-    fn completed(&self, strings: &Strings, shortest: usize) -> Option<usize> {
+    fn completed(&self, strings: &StopStrings, shortest: usize) -> Option<usize> {
         let automaton = &strings.automaton;
         if !automaton.is_match(self.state) {
             return None;
@@ -128,5 +134,58 @@ impl Cursor {
             .map(|index| automaton.pattern_len(automaton.match_pattern(self.state, index)));
         let longest = lengths.max().filter(|&len| len >= shortest)?;
         Some(self.positions[self.positions.len() - longest])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn random_text(rng: &mut fastrand::Rng, longest: usize) -> String {
+        (0..rng.usize(1..=longest)).map(|_| rng.char('a'..='c')).collect()
+    }
+
+    /// The start of the stop string that ends first, and of the longest if several do.
+    fn first_stop(stops: &[String], text: &str) -> Option<usize> {
+        let found = stops.iter().filter_map(|stop| text.find(stop).map(|at| (at + stop.len(), at)));
+        found.min().map(|(_, start)| start)
+    }
+
+    #[test]
+    fn finds_what_a_search_of_the_whole_text_finds() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let stops: Vec<_> = (0..rng.usize(1..4)).map(|_| random_text(&mut rng, 6)).collect();
+            let mut search = StopSearch::new(stops.clone()).unwrap();
+            let mut text = String::new();
+            for _ in 0..20 {
+                let part = random_text(&mut rng, 4);
+                text += &part;
+                let expected = first_stop(&stops, &text).map(|start| text.len() - start);
+                assert_eq!(search.read(&part), expected, "{stops:?} in {text:?}");
+                if expected.is_some() {
+                    break;
+                }
+                let starts_stop = |&at: &usize| stops.iter().any(|s| s.starts_with(&text[at..]));
+                let partial = (0..text.len()).find(starts_stop).map_or(0, |at| text.len() - at);
+                assert_eq!(search.partial_len(), partial, "{stops:?} in {text:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_hidden_token_matches_only_with_all_of_its_spelling() {
+        let mut search = StopSearch::new(vec!["end<s>".into(), "s>".into()]).unwrap();
+        assert_eq!(search.read_token("<s>"), None);
+        assert_eq!(search.read("the end"), None);
+        assert_eq!(search.read_token("<s>"), Some("end".len()));
+    }
+
+    #[test]
+    fn a_reset_forgets_a_partial_match() {
+        let mut search = StopSearch::new(vec!["ab".into()]).unwrap();
+        assert_eq!(search.read("a"), None);
+        search.reset();
+        assert_eq!(search.read("b"), None);
     }
 }

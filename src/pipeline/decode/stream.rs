@@ -2,27 +2,32 @@
 
 use foldhash::HashMap;
 
-use super::stops::Stops;
-use super::{DecodeOptions, DecodeState, Decoder, Source};
+use super::decoder::{DecodeOptions, DecodeState, Decoder, FirstStep};
+use super::stops::StopSearch;
 use crate::Result;
 use crate::base::memory::reserve_text;
 use crate::spec::Spec;
 use crate::vocab::TokenKind;
 
-/// The text that it returns, joined, is that of one call on the same ids.
+/// Decodes ids as they arrive. The texts that it returns, joined, equal the text of one call on all
+/// the ids.
 #[derive(Clone)]
 pub struct DecodeStream {
     state: DecodeState,
     /// The bytes last returned, then bytes that are not yet a whole character.
     bytes: Vec<u8>,
+    /// How many of `bytes` were returned.
     sent: usize,
-    /// Text that the decoder still holds and that is not to come again, last character first.
-    owed: Vec<char>,
-    stops: Option<Stops>,
-    /// For each unshown token met so far: its spelling, if a stop string holds that.
+    /// Text that the decoder still holds, but that must be skipped when it comes: the end of the
+    /// prompt, or text that the stop search was shown early. Last character first.
+    already_seen: Vec<char>,
+    stops: Option<StopSearch>,
+    /// For each special token met so far: its spelling, if that is part of a stop string and does
+    /// not appear in the decoded text.
     stop_tokens: HashMap<u32, Option<String>>,
     /// Text that was returned, then text that may be the start of a stop string.
     text: String,
+    /// How many bytes of `text` were returned.
     returned: usize,
     stopped: bool,
 }
@@ -41,16 +46,16 @@ impl DecodeStream {
             state: decoder.start(options),
             bytes: Vec::new(),
             sent: 0,
-            owed: Vec::new(),
-            stops: (!stops.is_empty()).then(|| Stops::new(stops)).transpose()?,
+            already_seen: Vec::new(),
+            stops: (!stops.is_empty()).then(|| StopSearch::new(stops)).transpose()?,
             stop_tokens: HashMap::default(),
             text: String::new(),
             returned: 0,
             stopped: false,
         };
         decoder.feed(spec, &mut stream.state, prompt, &mut stream.bytes)?;
-        stream.bytes.drain(..whole_len(&stream.bytes));
-        stream.owed = stream.held(decoder)?.chars().rev().collect();
+        stream.bytes.drain(..complete_len(&stream.bytes));
+        stream.already_seen = stream.held(decoder)?.chars().rev().collect();
         Ok(stream)
     }
 
@@ -71,11 +76,11 @@ impl DecodeStream {
             [id] => decoder.feed_one(spec, &mut self.state, id, &mut self.bytes)?,
             _ => decoder.feed(spec, &mut self.state, ids, &mut self.bytes)?,
         }
-        if !self.owed.is_empty() {
-            self.take_bytes(whole_len(&self.bytes));
+        if !self.already_seen.is_empty() {
+            self.take_bytes(complete_len(&self.bytes));
             return Ok(self.release().as_bytes());
         }
-        self.sent = whole_len(&self.bytes);
+        self.sent = complete_len(&self.bytes);
         Ok(&self.bytes[..self.sent])
     }
 
@@ -92,7 +97,7 @@ impl DecodeStream {
             }
             decoder.feed_one(spec, &mut self.state, id, &mut self.bytes)?;
             reserve_text(&mut self.text, 3 * self.bytes.len())?;
-            self.take_bytes(whole_len(&self.bytes));
+            self.take_bytes(complete_len(&self.bytes));
         }
         Ok(self.release())
     }
@@ -113,8 +118,8 @@ impl DecodeStream {
             let fresh = decoder.start(self.state.options);
             decoder.finish(std::mem::replace(&mut self.state, fresh), &mut self.bytes)?;
             self.take_bytes(self.bytes.len());
-            self.owed.clear();
-            self.stops.iter_mut().for_each(Stops::reset);
+            self.already_seen.clear();
+            self.stops.iter_mut().for_each(StopSearch::reset);
         }
         Ok(self.release())
     }
@@ -125,14 +130,14 @@ impl DecodeStream {
         state.options.raw = true;
         let mut held = self.bytes.clone();
         decoder.finish(state, &mut held)?;
-        Ok(String::from_utf8_lossy(&held[..whole_len(&held)]).into_owned())
+        Ok(String::from_utf8_lossy(&held[..complete_len(&held)]).into_owned())
     }
 
     /// The spelling of `id`, if a stop string holds it and the decoded text will not.
     fn stop_token(&mut self, decoder: &Decoder, spec: &Spec, id: i64) -> Option<String> {
         let id = u32::try_from(id).ok()?;
         let added = decoder.tables.get()?.as_ref().ok()?.added.get(&id);
-        let is_replaced = matches!(decoder.source, Source::SentencePiece(_))
+        let is_replaced = matches!(decoder.first_step, FirstStep::SentencePiece(_))
             && matches!(spec.vocab.kind(id), Some(TokenKind::Control | TokenKind::Unknown));
         if !is_replaced && !added.is_some_and(|added| added.special) {
             return None;
@@ -145,7 +150,7 @@ impl DecodeStream {
             let is_shown = !is_replaced
                 && !self.state.options.skip_special_tokens
                 && added.is_some_and(|added| added.text == spelling);
-            (!is_shown && self.stops.as_ref()?.mention(&spelling)).then_some(spelling)
+            (!is_shown && self.stops.as_ref()?.mentions(&spelling)).then_some(spelling)
         };
         self.stop_tokens.entry(id).or_insert_with(look_up).clone()
     }
@@ -154,7 +159,7 @@ impl DecodeStream {
     fn take_stop_token(&mut self, decoder: &Decoder, spelling: &str) -> Result<()> {
         let held = self.held(decoder)?;
         self.take_text(&held);
-        self.owed = held.chars().rev().collect();
+        self.already_seen = held.chars().rev().collect();
         if self.stopped {
             return Ok(());
         }
@@ -179,13 +184,14 @@ impl DecodeStream {
         self.bytes = bytes;
     }
 
+    /// Appends to `text` what is new in `fresh`, and searches it for stop strings.
     fn take_text(&mut self, mut fresh: &str) {
         while !fresh.is_empty()
-            && let Some(owed) = self.owed.pop()
+            && let Some(already_seen) = self.already_seen.pop()
         {
-            match fresh.strip_prefix(owed) {
+            match fresh.strip_prefix(already_seen) {
                 Some(rest) => fresh = rest,
-                None => self.owed.clear(),
+                None => self.already_seen.clear(),
             }
         }
         // Waiting until half of the text can go keeps the cost of moving the rest linear.
@@ -198,6 +204,7 @@ impl DecodeStream {
         }
     }
 
+    /// Ends the text, without its last `dropped` bytes.
     fn stop(&mut self, dropped: usize) {
         self.text.truncate(self.text.len() - dropped);
         self.stopped = true;
@@ -205,15 +212,16 @@ impl DecodeStream {
 
     /// The text that is not yet returned and is no part of a stop string.
     fn release(&mut self) -> &str {
-        let begun = self.stops.as_ref().filter(|_| !self.stopped).map_or(0, Stops::begun);
-        let start = std::mem::replace(&mut self.returned, self.text.len() - begun);
+        let partial_len =
+            self.stops.as_ref().filter(|_| !self.stopped).map_or(0, StopSearch::partial_len);
+        let start = std::mem::replace(&mut self.returned, self.text.len() - partial_len);
         &self.text[start..self.returned]
     }
 }
 
-/// The length of `bytes` without an end that more bytes could make a character.
+/// The length of `bytes` without an unfinished character at their end.
 #[inline(always)]
-fn whole_len(bytes: &[u8]) -> usize {
+fn complete_len(bytes: &[u8]) -> usize {
     let unfinished = match bytes {
         [.., 0..0x80] => 0,
         [.., 0xC2..=0xF4] => 1,

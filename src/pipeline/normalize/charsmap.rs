@@ -1,14 +1,7 @@
-//! SentencePiece's compiled character map, and the way that tokenizers applies it.
+//! SentencePiece's compiled character map: short strings, and what replaces each.
 
-use std::ops::Range;
-
-use unicode_segmentation::UnicodeSegmentation;
-
-use super::local::{Reach, Role, Rule};
 use crate::base::lazy::Once;
-use crate::text::origins::{TrackedStr, TrackedString};
 use crate::{Error, Result};
-
 /// The longest replacement, in bytes. The longest in Unicode has 33.
 const MAX_REPLACEMENT: usize = 1024;
 
@@ -22,11 +15,12 @@ pub struct CharsMap {
     inner: Once<Vec<Vec<u32>>>,
 }
 
+/// A node of the trie, or a value, in the layout of the Darts-clone library.
 #[derive(Clone, Copy)]
 struct Unit(u32);
 
 impl Unit {
-    /// Over 255 in a unit that holds a value.
+    /// The byte that leads to this node. Over 255 in a unit that holds a value.
     fn label(self) -> usize {
         (self.0 & 0x8000_00FF) as usize
     }
@@ -35,12 +29,19 @@ impl Unit {
         self.0 & 0x100 != 0
     }
 
+    /// What the node's index is XORed with to find its children. Bit 9 scales it by 256.
     fn offset(self) -> usize {
         ((self.0 >> 10) << ((self.0 & 0x200) >> 6)) as usize
+    }
+
+    /// Where a replacement starts, in a unit that holds a value.
+    fn value(self) -> usize {
+        (self.0 & 0x7FFF_FFFF) as usize
     }
 }
 
 impl CharsMap {
+    /// Reads a map: the trie's size in bytes, the trie, and then the replacements.
     pub fn new(blob: &[u8]) -> Result<Self> {
         let damaged = |problem| Error::format("precompiled_charsmap", problem);
         let (trie, replacements) = blob
@@ -67,7 +68,7 @@ impl CharsMap {
         &self.replacements
     }
 
-    /// Where the children of a unit lie.
+    /// A node's child by the byte `b` is at `base ^ b`, and its value at `base`.
     fn base(&self, node: usize) -> Option<usize> {
         Some(node ^ self.units.get(node)?.offset())
     }
@@ -89,12 +90,13 @@ impl CharsMap {
         });
         (1..).zip(path).filter_map(move |(len, node)| {
             (self.units[node].ends_key() && text.is_char_boundary(len)).then_some(())?;
-            let value = self.units.get(self.base(node)?)?.0 & 0x7FFF_FFFF;
-            Some((len, self.replacements.get(value as usize..)?.split('\0').next()?))
+            let value = self.units.get(self.base(node)?)?.value();
+            Some((len, self.replacements.get(value..)?.split('\0').next()?))
         })
     }
 
-    fn starts_key(&self, c: char) -> bool {
+    /// Whether some key starts with `c`.
+    pub(super) fn starts_key(&self, c: char) -> bool {
         self.walk(0, c.encode_utf8(&mut [0; 4]).as_bytes()).is_some()
     }
 
@@ -106,7 +108,8 @@ impl CharsMap {
         (entries.iter()).any(|&node| self.walk(node as usize, &bytes[1..]).is_some())
     }
 
-    /// Unused units carry labels too, so only a search from the root tells which ones count.
+    /// Computes `inner`. Unused units carry labels too, so only a search from the root tells which
+    /// ones count.
     fn inner_units(&self) -> Vec<Vec<u32>> {
         // The children of each base, as linked lists that end at 0.
         let mut first = vec![0; self.units.len().next_multiple_of(256)];
@@ -131,87 +134,69 @@ impl CharsMap {
     }
 }
 
-/// tokenizers looks up each grapheme of under six bytes, and replaces all of it if any key starts
-/// it, by the shortest. The characters of other graphemes are looked up one by one.
-pub struct Precompiled {
-    map: CharsMap,
-    maps_prepended: Once<bool>,
-}
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
 
-impl Precompiled {
-    pub fn new(blob: &[u8]) -> Result<Self> {
-        Ok(Self { map: CharsMap::new(blob)?, maps_prepended: Once::new() })
+    use super::*;
+
+    const LETTERS: [char; 6] = ['a', 'b', 'é', 'è', '中', '🦊'];
+
+    fn random_text(rng: &mut fastrand::Rng) -> String {
+        (0..rng.usize(1..4)).map(|_| LETTERS[rng.usize(..LETTERS.len())]).collect()
     }
 
-    /// Whether a key starts with one of the signs that join the character after them.
-    fn maps_prepended(&self) -> bool {
-        let mut signs = ('\u{600}'..='\u{D4E}').chain('\u{110BD}'..='\u{11F02}');
-        let mapped = |c| self.map.starts_key(c) && one_grapheme(c, 'a');
-        *self.maps_prepended.get_or_init(|| signs.any(mapped))
+    fn random_entries(rng: &mut fastrand::Rng) -> BTreeMap<String, String> {
+        (0..rng.usize(1..8)).map(|_| (random_text(rng), random_text(rng))).collect()
     }
-}
 
-fn one_grapheme(a: char, b: char) -> bool {
-    if a.is_ascii() && b.is_ascii() {
-        return (a, b) == ('\r', '\n');
-    }
-    String::from_iter([a, b]).graphemes(true).nth(1).is_none()
-}
-
-impl Rule for Precompiled {
-    fn rewrite(&self, view: TrackedStr, range: Range<usize>, out: &mut TrackedString) -> usize {
-        let replacement = |text| self.map.prefixes(text).next().map(|(_, found)| found);
-        for (at, grapheme) in view.text[range.clone()].grapheme_indices(true) {
-            let at = range.start + at;
-            if grapheme.len() < 6
-                && let Some(found) = replacement(grapheme)
-            {
-                // Characters pair off with their sources; the last of either side takes the rest.
-                let mut sources = grapheme.char_indices().map(|(inner, _)| at + inner);
-                let mut start = at;
-                for (written, c) in found.char_indices() {
-                    start = sources.next().unwrap_or(start);
-                    let is_last = written + c.len_utf8() == found.len();
-                    let end = if is_last { at + grapheme.len() } else { start + 1 };
-                    out.push_char(c, view.origin(start..end));
+    /// The simplest double array, in which every node has 256 units for its children.
+    fn compile(entries: &BTreeMap<String, String>) -> Vec<u8> {
+        let mut units = vec![0u32; 512];
+        units[0] = 256 << 10;
+        let mut replacements = String::new();
+        for (key, replacement) in entries {
+            let mut node = 0;
+            for byte in key.bytes() {
+                node ^= (units[node] >> 10) as usize ^ byte as usize;
+                if units[node] == 0 {
+                    units[node] = ((node ^ units.len()) as u32) << 10 | byte as u32;
+                    units.extend([0; 256]);
                 }
-                continue;
             }
-            for (inner, c) in grapheme.match_indices(|_| true) {
-                let origin = view.origin(at + inner..at + inner + 1);
-                out.push_str(replacement(c).unwrap_or(c), origin);
+            units[node] |= 0x100;
+            let base = node ^ (units[node] >> 10) as usize;
+            units[base] = 1 << 31 | replacements.len() as u32;
+            replacements.extend([replacement, "\0"]);
+        }
+        let words = [4 * units.len() as u32].into_iter().chain(units);
+        words.flat_map(u32::to_le_bytes).chain(replacements.bytes()).collect()
+    }
+
+    #[test]
+    fn answers_as_a_list_of_keys_does() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..200 {
+            let entries = random_entries(&mut rng);
+            let map = CharsMap::new(&compile(&entries)).unwrap();
+            for text in entries.keys().map(|key| key.clone() + &random_text(&mut rng)) {
+                let keys = entries.iter().filter(|(key, _)| text.starts_with(*key));
+                let expected: Vec<_> = keys.map(|(key, to)| (key.len(), to.as_str())).collect();
+                assert_eq!(map.prefixes(&text).collect::<Vec<_>>(), expected);
+            }
+            for c in LETTERS {
+                let continues = |key: &String| key.chars().skip(1).any(|other| other == c);
+                assert_eq!(map.starts_key(c), entries.keys().any(|key| key.starts_with(c)));
+                assert_eq!(map.continues_key(c), entries.keys().any(continues));
             }
         }
-        range.end
     }
 
-    fn role(&self, c: char) -> Role {
-        if c == '\r' || one_grapheme(c, 'a') {
-            Role::Tangled
-        } else if !one_grapheme('a', c) {
-            // It may join a Hangul syllable, a conjunct or an emoji, but never in under six bytes.
-            Role::Free
-        } else if c.len_utf8() >= 3 {
-            Role::AfterWide
-        } else {
-            Role::Tangled
+    #[test]
+    fn a_map_that_is_cut_short_is_refused() {
+        let blob = compile(&random_entries(&mut fastrand::Rng::with_seed(2)));
+        for len in [0, 3, 4, 1000] {
+            assert!(CharsMap::new(&blob[..len]).is_err(), "{len} bytes");
         }
-    }
-
-    fn is_safe_cut(&self, a: char, b: char) -> bool {
-        // What a joiner or a virama joins depends on the text before it.
-        !one_grapheme(a, b) && (b.is_ascii() || !one_grapheme('a', a))
-    }
-
-    fn may_write(&self, ascii: &dyn Fn(u8) -> bool) -> bool {
-        self.map.replacements().bytes().any(ascii)
-    }
-
-    fn settled(&self, c: char) -> bool {
-        c != '\n' && self.role(c) == Role::Free && !self.maps_prepended()
-    }
-
-    fn reach(&self) -> Reach {
-        Reach::Composes
     }
 }

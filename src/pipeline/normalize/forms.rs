@@ -7,16 +7,18 @@ use unicode_categories::UnicodeCategories;
 use unicode_normalization_alignments::char as tables;
 use unicode_normalization_alignments::{IsNormalized, UnicodeNormalization, is_nfc_quick};
 
-use super::local::{Reach, Role, Rule};
+use super::local::{LocalRule, Reach, Role};
 use crate::base::unicode::is_bert_ideograph;
 use crate::text::origins::{Origin, TrackedStr, TrackedString};
 
+/// A character with its origin, if origins are tracked.
 type Sourced = (char, Option<Origin>);
 
 fn sourced(view: TrackedStr) -> impl Iterator<Item = Sourced> + Clone {
     (view.text.char_indices()).map(move |(at, c)| (c, view.origin(at..at + 1)))
 }
 
+/// Unicode's normal forms.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Form {
     Nfc,
@@ -33,8 +35,8 @@ impl Form {
     ) {
         let chars = source.clone().map(|(c, _)| c);
         let mut origin = source.clone().next().and_then(|(_, origin)| origin);
-        // A character that adds to the length shares the origin of the last; any other stands for
-        // the next `1 - growth` characters of the source.
+        // The library tells how each character changes the length. One that adds to it shares the
+        // origin of the one before. Any other stands for the next `1 - growth` source characters.
         let mut emit = |(c, growth): (char, isize)| {
             if growth <= 0 && origin.is_some() {
                 let spanned = source.by_ref().take(1 + growth.unsigned_abs());
@@ -52,7 +54,7 @@ impl Form {
     }
 }
 
-impl Rule for Form {
+impl LocalRule for Form {
     fn rewrite(&self, view: TrackedStr, range: Range<usize>, out: &mut TrackedString) -> usize {
         self.normalize(sourced(view.slice(range.clone())), |(c, origin)| out.push_char(c, origin));
         range.end
@@ -67,13 +69,13 @@ impl Rule for Form {
         }
         let first = first.unwrap_or(c);
         if self.reach() == Reach::Composes && is_nfc_quick(once(first)) == IsNormalized::Maybe {
-            Role::Tangled
+            Role::Contextual
         } else if tables::canonical_combining_class(first) == 0 {
             Role::Free
         } else if first == c {
             Role::Mark
         } else {
-            Role::Tangled
+            Role::Contextual
         }
     }
 
@@ -85,14 +87,17 @@ impl Rule for Form {
     }
 }
 
+/// The rules that treat each character on its own.
 pub enum PerChar {
     /// With no regard to context: a final sigma is not special.
     Lowercase,
     StripAccents,
+    /// SentencePiece's clean-up for translation: drops control characters, and makes odd spaces
+    /// plain.
     Nmt,
 }
 
-impl Rule for PerChar {
+impl LocalRule for PerChar {
     fn rewrite(&self, view: TrackedStr, range: Range<usize>, out: &mut TrackedString) -> usize {
         for (c, origin) in sourced(view.slice(range.clone())) {
             match (self, c as u32) {
@@ -116,6 +121,7 @@ impl Rule for PerChar {
     }
 }
 
+/// BERT's normalizer.
 pub struct Bert {
     pub clean_text: bool,
     pub pad_ideographs: bool,
@@ -130,7 +136,7 @@ impl Bert {
     }
 }
 
-impl Rule for Bert {
+impl LocalRule for Bert {
     fn rewrite(&self, view: TrackedStr, range: Range<usize>, out: &mut TrackedString) -> usize {
         let kept = sourced(view.slice(range.clone())).filter(|&(c, _)| !self.removes(c));
         let spaced = kept.flat_map(|(c, origin)| {
@@ -143,9 +149,9 @@ impl Rule for Bert {
             false => out.push_char(c, origin),
         };
         if self.strip_accents {
-            Form::Nfd.normalize(spaced, |part| {
-                if !part.0.is_mark_nonspacing() {
-                    emit(part);
+            Form::Nfd.normalize(spaced, |(c, origin)| {
+                if !c.is_mark_nonspacing() {
+                    emit((c, origin));
                 }
             });
         } else {

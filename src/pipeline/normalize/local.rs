@@ -1,21 +1,26 @@
-//! One driver for every normalizer whose work on a character depends at most on its neighbours.
+//! One fast driver for every normalizer whose work on a character depends only on those near it.
 //!
-//! A [`Rule`] is exact and slow. The driver asks it once about each character, and from then on
-//! calls it only for the clusters in which characters affect each other.
+//! A [`LocalRule`] is exact and slow. The driver, [`Local`], asks it once about each character and
+//! remembers the answer. It then scans a text 64 bytes at a time, copies what does not change, and
+//! looks up what changes on its own. It calls the rule only for a *cluster* of characters that
+//! affect each other, such as `e` and a combining accent under NFC. A *boundary* is a place between
+//! clusters.
 
 use std::ops::Range;
 
-use super::Around;
+use super::around_cut::AroundCut;
 use crate::base::lazy::Once;
 use crate::base::simd::{Backend, Kernel, Vector, ones};
 use crate::base::unicode::CharMemo;
 use crate::text::origins::{TrackedStr, TrackedString};
 
-pub trait Rule: Send + Sync {
+/// A normalizer in its exact form, with what the driver must know to take shortcuts.
+pub trait LocalRule: Send + Sync {
     /// Appends the normal form of `view[range]`, whose ends are boundaries. It may go on to a later
     /// boundary, and returns where it stopped.
     fn rewrite(&self, view: TrackedStr, range: Range<usize>, out: &mut TrackedString) -> usize;
 
+    /// How `c` behaves among other characters.
     fn role(&self, c: char) -> Role;
 
     /// Whether there is a boundary between these neighbours in any text.
@@ -23,29 +28,32 @@ pub trait Rule: Send + Sync {
         self.role(b) == Role::Free
     }
 
-    /// Whether `rewrite` can write one of these ASCII characters in spite of mapping it.
+    /// Whether the rule's replacements contain any of these ASCII characters. The driver then
+    /// cannot map them in a pass over its whole output.
     fn may_write(&self, _ascii: &dyn Fn(u8) -> bool) -> bool {
         false
     }
 
     /// Whether `c` comes out as it does alone wherever a boundary follows it.
-    fn settled(&self, c: char) -> bool {
+    fn is_stable(&self, c: char) -> bool {
         self.role(c) == Role::Free
     }
 
+    /// What later text can do to a character.
     fn reach(&self) -> Reach;
 }
 
-/// How a character behaves among others.
+/// When a character comes out as it would alone. The numbers are bits of a class.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
-    /// As it does alone, unless a neighbour that is not free interferes.
+    /// Always, unless a neighbour that is not free interferes.
     Free = 1,
-    /// As it does alone, if it follows a free character that the rule leaves unchanged.
+    /// If it follows a free character that the rule leaves unchanged.
     Mark = 2,
-    /// As it does alone, if it follows a character of three bytes or more.
+    /// If it follows a character of three bytes or more.
     AfterWide = 4,
-    Tangled = 8,
+    /// Only the rule can tell.
+    Contextual = 8,
 }
 
 /// What the text after a character can do to it.
@@ -54,27 +62,32 @@ pub enum Reach {
     None,
     /// Reorder its marks, but not change how it starts.
     Reorders,
+    /// Combine with it into something else.
     Composes,
 }
 
-/// A class is a `Role`, with this bit if the character changes.
+/// A character's class is its [`Role`], with this bit if the character changes when alone.
 const CHANGES: u8 = 16;
+/// The class of a character that can simply be copied.
 const PLAIN: u8 = Role::Free as u8;
 pub const BLOCK: usize = 64;
 
+/// The number of characters in a page of [`Local::outputs`].
 const PAGE: usize = 256;
 
-type Slots<T> = Box<[Once<T>]>;
+/// An array whose entries are each computed on first use.
+type LazyArray<T> = Box<[Once<T>]>;
 
-fn slots<T>(count: usize) -> Slots<T> {
+fn lazy_array<T>(count: usize) -> LazyArray<T> {
     (0..count).map(|_| Once::new()).collect()
 }
 
+/// A rule, and what has been learned from it so far.
 pub struct Local {
-    rule: Box<dyn Rule>,
+    rule: Box<dyn LocalRule>,
     classes: CharMemo,
     /// What characters that change become, in pages that are made on first use.
-    outputs: Once<Slots<Slots<Box<str>>>>,
+    outputs: Once<LazyArray<LazyArray<Box<str>>>>,
     ascii: Once<Ascii>,
 }
 
@@ -88,6 +101,7 @@ struct Ascii {
     plain: bool,
 }
 
+/// Whether `byte` is a tab or a line feed.
 #[inline(always)]
 fn is_flattened(byte: u8) -> bool {
     byte.wrapping_sub(b'\t') < 2
@@ -114,19 +128,20 @@ pub fn load<B: Vector>(bytes: &[u8]) -> B {
     B::load(&padded)
 }
 
-struct Apply<'a> {
+struct ApplyKernel<'a> {
     local: &'a Local,
     view: TrackedStr<'a>,
     out: &'a mut TrackedString,
 }
 
-impl Kernel for Apply<'_> {
+impl Kernel for ApplyKernel<'_> {
     type Output = bool;
 
     #[inline(always)]
     fn run<B: Vector>(self) -> bool {
         let Self { local, view, out } = self;
-        let (ascii, bytes) = (local.ascii(), view.text.as_bytes());
+        let ascii = local.ascii();
+        let bytes = view.text.as_bytes();
         let mut progress = Progress::default();
         let mut maps_ascii = false;
         for base in (0..bytes.len()).step_by(BLOCK) {
@@ -171,20 +186,21 @@ struct Progress {
 }
 
 impl Local {
-    pub fn new(rule: Box<dyn Rule>) -> Self {
+    pub fn new(rule: Box<dyn LocalRule>) -> Self {
         Self { rule, classes: CharMemo::default(), outputs: Once::new(), ascii: Once::new() }
     }
 
-    pub fn rule(&self) -> &dyn Rule {
+    pub fn rule(&self) -> &dyn LocalRule {
         &*self.rule
     }
 
     /// Writes to `out`, which is empty, unless it returns false: then nothing changes.
     pub fn apply(&self, view: TrackedStr, out: &mut TrackedString) -> bool {
-        Backend::chosen().run(Apply { local: self, view, out })
+        Backend::chosen().run(ApplyKernel { local: self, view, out })
     }
 
-    /// A bit for each character that may need an edit in `block`, the start of `bytes`.
+    /// A bit for the first byte of each character in `block` that may need an edit. `block` is the
+    /// start of `bytes`.
     #[inline(always)]
     fn suspects<B: Vector>(&self, block: B, bytes: &[u8], ascii: Ascii) -> u64 {
         let unusual = match ascii.plain {
@@ -206,11 +222,13 @@ impl Local {
         }
         let classes = B::load(&classes);
         let plain = classes.equal(PLAIN);
-        let resting = classes.equal(Role::AfterWide as u8) & wide << 3
+        // The usual marks after a character of three bytes, as in Hindi, need no edit either.
+        let harmless_marks = classes.equal(Role::AfterWide as u8) & wide << 3
             | classes.equal(Role::Mark as u8) & (wide & plain) << 3;
-        unusual | block.within(0xF0, 0xFF) | !(plain | resting)
+        unusual | block.within(0xF0, 0xFF) | !(plain | harmless_marks)
     }
 
+    /// Rewrites the character at `at`, if it needs that.
     #[inline(always)]
     fn edit(&self, view: TrackedStr, at: usize, progress: &mut Progress, out: &mut TrackedString) {
         let c = view.text[at..].chars().next().unwrap_or_default();
@@ -248,6 +266,7 @@ impl Local {
         let found = |&at: &usize| text.is_char_boundary(at) && is_boundary(at);
         let start = (progress.boundary + 1..=at).rfind(found).unwrap_or(progress.boundary);
         let end = (at + 1..text.len()).find(found).unwrap_or(text.len());
+        // The cluster's first characters were written as if they stood alone. Take them back.
         if start < progress.written {
             let written_len = |c: char| match self.class(c.into()) & CHANGES {
                 0 => c.len_utf8(),
@@ -262,17 +281,20 @@ impl Local {
         progress.boundary = progress.written;
     }
 
-    pub fn judge_cut(&self, Around { a, b, c }: Around) -> Option<Around> {
-        let (rule, reach) = (&self.rule, self.rule.reach());
-        let b_settled = reach == Reach::None || rule.settled(b) && rule.is_safe_cut(b, c?);
-        (rule.settled(a) && rule.is_safe_cut(a, b) && b_settled).then_some(())?;
-        let mut around = Around::of(&self.alone(a), &self.alone(b))?;
+    /// The characters at the cut after this step, or `None` if the cut is unsafe.
+    pub fn judge_cut(&self, AroundCut { a, b, c }: AroundCut) -> Option<AroundCut> {
+        let rule = &self.rule;
+        let reach = self.rule.reach();
+        let b_is_stable = reach == Reach::None || rule.is_stable(b) && rule.is_safe_cut(b, c?);
+        (rule.is_stable(a) && rule.is_safe_cut(a, b) && b_is_stable).then_some(())?;
+        let mut around = AroundCut::of(&self.alone(a), &self.alone(b))?;
         if reach != Reach::Composes {
             around.c = around.c.or_else(|| self.alone(c?).chars().next());
         }
         Some(around)
     }
 
+    /// What `c` becomes as a text of its own.
     pub fn alone(&self, c: char) -> String {
         let (mut buffer, mut out) = ([0; 4], TrackedString::default());
         let text = c.encode_utf8(&mut buffer);
@@ -304,15 +326,17 @@ impl Local {
     }
 
     fn classify(&self, c: char, ascii: Ascii) -> u8 {
-        let (role, output) = (self.rule.role(c), self.alone(c));
+        let role = self.rule.role(c);
+        let output = self.alone(c);
         let copied = if c.is_ascii() { ascii.map(c as u8) as char } else { c };
         role as u8 | if output.chars().eq([copied]) { 0 } else { CHANGES }
     }
 
+    /// As `alone`, but remembered.
     #[inline(always)]
     fn output(&self, c: char) -> &str {
-        let pages = self.outputs.get_or_init(|| slots(char::MAX as usize / PAGE + 1));
-        let page = pages[c as usize / PAGE].get_or_init(|| slots(PAGE));
+        let pages = self.outputs.get_or_init(|| lazy_array(char::MAX as usize / PAGE + 1));
+        let page = pages[c as usize / PAGE].get_or_init(|| lazy_array(PAGE));
         page[c as usize % PAGE].get_or_init(|| self.alone(c).into())
     }
 }

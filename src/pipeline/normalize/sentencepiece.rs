@@ -5,21 +5,26 @@ use std::ops::Range;
 
 use foldhash::HashSet;
 
-use super::Around;
+use super::around_cut::AroundCut;
 use super::charsmap::CharsMap;
-use super::local::{BLOCK, Local, Reach, Role, Rule, load};
+use super::local::{BLOCK, Local, LocalRule, Reach, Role, load};
 use crate::Result;
 use crate::base::simd::{Backend, Kernel, Vector, ones};
 use crate::spec::SentencePieceNormalizer;
 use crate::text::edges::Edges;
 use crate::text::origins::{TrackedStr, TrackedString};
 
+/// sentencepiece's normalizer.
 pub struct SentencePiece {
     map: Option<Local>,
-    /// The map writes runs of spaces that must stay, so it squeezes the others as it goes.
+    /// Some replacement holds a run of spaces, which must stay. So the map itself squeezes the
+    /// text's spaces as it goes, in place of a later pass.
     map_squeezes: bool,
+    /// Make each run of spaces one, and drop those at the ends.
     squeeze: bool,
+    /// Put a space before the text.
     prefix: bool,
+    /// Put a space after the text.
     suffix: bool,
 }
 
@@ -38,13 +43,13 @@ impl SentencePiece {
             squeeze && (map.replacements().contains("  ") || verbatim().any(|v| v.contains("  ")));
         let map = (map_squeezes || !options.charsmap.is_empty()).then(|| {
             let pairs = verbatim().flat_map(|v| v.chars().zip(v.chars().skip(1)));
-            Local::new(Box::new(Longest {
+            Local::new(Box::new(LongestMatch {
                 map,
                 squeeze: map_squeezes,
                 verbatim: verbatim().cloned().collect(),
                 lengths: verbatim().map(String::len).collect(),
-                firsts: verbatim().filter_map(|v| v.chars().next()).collect(),
-                letters: verbatim().flat_map(|v| v.chars()).collect(),
+                first_chars: verbatim().filter_map(|v| v.chars().next()).collect(),
+                all_chars: verbatim().flat_map(|v| v.chars()).collect(),
                 pairs: pairs.collect(),
             }))
         });
@@ -105,13 +110,15 @@ impl SentencePiece {
         })
     }
 
-    pub fn judge_cut(&self, around: Around) -> Option<Around> {
+    /// The characters at the cut after this step, or `None` if the cut is unsafe.
+    pub fn judge_cut(&self, around: AroundCut) -> Option<AroundCut> {
         let around = match &self.map {
             Some(map) => map.judge_cut(around)?,
             None => around,
         };
-        // Trailing spaces may be all of the right half, which then vanishes harmlessly.
-        (!self.squeeze || !SPACES.contains(&around.a)).then_some(Around { c: None, ..around })
+        // A space before the cut may be squeezed with what follows. Spaces after it are safe: if
+        // they are all of the right half, it vanishes as it would in the whole text.
+        (!self.squeeze || !SPACES.contains(&around.a)).then_some(AroundCut { c: None, ..around })
     }
 }
 
@@ -127,41 +134,47 @@ impl Kernel for Squeeze<'_> {
     #[inline(always)]
     fn run<B: Vector>(self) {
         let Self { view, out } = self;
-        let (mut kept_from, mut last_spaces, mut last_extra) = (0, 0, 0);
+        let mut kept_from = 0;
+        let mut last_spaces = 0;
+        let mut last_extra = 0;
         // Going one past the end closes a run that reaches it.
         for base in (0..view.text.len() + 1).step_by(BLOCK) {
             let spaces = load::<B>(&view.text.as_bytes()[base..]).equal(b' ');
             let extra = spaces & (spaces << 1 | last_spaces >> 63);
             let after_extra = extra << 1 | last_extra >> 63;
+            // Visits the first byte of each run of extra spaces, and the first byte after it.
             for at in ones(extra ^ after_extra) {
                 match extra >> at & 1 {
                     1 => out.push(view.slice(kept_from..base + at)),
                     _ => kept_from = base + at,
                 }
             }
-            (last_spaces, last_extra) = (spaces, extra);
+            last_spaces = spaces;
+            last_extra = extra;
         }
         out.push(view.slice(kept_from..view.text.len()));
     }
 }
 
-/// At each place: the longest verbatim piece, or else the longest key, or else one character.
-struct Longest {
+/// At each place, takes the longest verbatim token, or else the map's longest key, or else one
+/// character.
+struct LongestMatch {
     map: CharsMap,
     squeeze: bool,
+    /// User-defined tokens, which normalization leaves as they are.
     verbatim: HashSet<String>,
-    // Of the verbatim pieces.
+    // The rest describes `verbatim`, for quick checks.
     lengths: BTreeSet<usize>,
-    firsts: HashSet<char>,
-    letters: HashSet<char>,
+    first_chars: HashSet<char>,
+    all_chars: HashSet<char>,
     pairs: HashSet<(char, char)>,
 }
 
-impl Longest {
+impl LongestMatch {
     /// The number of bytes to consume, and what they become.
     fn next<'a>(&'a self, text: &'a str, first: char) -> (usize, &'a str) {
         let mut pieces = self.lengths.iter().rev().filter_map(|&len| text.get(..len));
-        if self.firsts.contains(&first)
+        if self.first_chars.contains(&first)
             && let Some(piece) = pieces.find(|&piece| self.verbatim.contains(piece))
         {
             return (piece.len(), piece);
@@ -171,7 +184,7 @@ impl Longest {
     }
 }
 
-impl Rule for Longest {
+impl LocalRule for LongestMatch {
     fn rewrite(&self, view: TrackedStr, range: Range<usize>, out: &mut TrackedString) -> usize {
         let mut at = range.start;
         while at < range.end
@@ -188,8 +201,8 @@ impl Rule for Longest {
     }
 
     fn role(&self, c: char) -> Role {
-        match self.firsts.contains(&c) || self.map.continues_key(c) {
-            true => Role::Tangled,
+        match self.first_chars.contains(&c) || self.map.continues_key(c) {
+            true => Role::Contextual,
             false => Role::Free,
         }
     }
@@ -203,9 +216,9 @@ impl Rule for Longest {
         self.map.replacements().bytes().chain(verbatim).any(ascii)
     }
 
-    fn settled(&self, c: char) -> bool {
+    fn is_stable(&self, c: char) -> bool {
         let is_key = || self.map.prefixes(&c.to_string()).next().is_some();
-        !(self.map.continues_key(c) || self.letters.contains(&c) && is_key())
+        !(self.map.continues_key(c) || self.all_chars.contains(&c) && is_key())
     }
 
     fn reach(&self) -> Reach {
