@@ -71,7 +71,8 @@ pub struct ChainOutput<'a> {
     pub bytes: &'a mut Vec<u8>,
     /// Write U+FFFD for bytes that are not UTF-8, where the format has a rule of its own for that.
     pub repair: bool,
-    /// The length of all tokens so far, before any stage. It bounds what the stages may make of them.
+    /// The length of all tokens so far, before any stage. It bounds what the stages may make of
+    /// them.
     pub source_len: usize,
 }
 

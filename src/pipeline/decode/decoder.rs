@@ -66,7 +66,7 @@ impl DecodeState {
 }
 
 impl Decoder {
-    /// Checks the decoders. DecoderTables are built on first use, so loading does not pay for them.
+    /// Checks the decoders. The tables are built on first use, so loading does not pay for them.
     pub fn new(spec: &Spec) -> Result<Self> {
         let (first_step, stages) = match (&spec.model, spec.decoders.as_deref()) {
             (ModelSpec::Dictionary(_), _) => (FirstStep::Text, Vec::new()),

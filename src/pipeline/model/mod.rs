@@ -37,6 +37,7 @@ enum ModelKind {
 }
 
 impl Model {
+    /// Compiles the model of `spec`, which is not a dictionary.
     pub fn new(spec: &Spec) -> Result<Self> {
         let vocab = &spec.vocab;
         // A special token of one character counts as unknown in a call that does not match it.
@@ -80,8 +81,7 @@ impl Model {
                 (None, WordPiece::new(vocab, spec).map(ModelKind::WordPiece))
             }
             spec::ModelSpec::WordLevel { unk } => (None, Ok(ModelKind::WordLevel { unk: *unk })),
-            // A dictionary has no pieces, so the encoder calls it directly.
-            spec::ModelSpec::Dictionary(_) => (None, Ok(ModelKind::WordLevel { unk: None })),
+            spec::ModelSpec::Dictionary(_) => unreachable!("a dictionary bypasses the pipeline"),
         };
         Ok(Self { kind: kind?, adjacency })
     }

@@ -183,7 +183,8 @@ impl Unigram {
         judge: &mut J,
         initial: J::Score,
     ) -> Result<J::Score> {
-        let (trie, interrupted) = (self.trie.walker(), policy.interrupted.unwrap_or(&|| false));
+        let trie = self.trie.walker();
+        let interrupted = policy.interrupted.unwrap_or(&|| false);
         if policy.banned.is_none() {
             return lattice.search(trie, text, judge, initial, interrupted);
         }

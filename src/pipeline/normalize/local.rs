@@ -211,7 +211,8 @@ impl Local {
             return unusual;
         }
         // One loop for each length, so that nothing in them is hard to predict.
-        let (mut classes, wide) = ([PLAIN; BLOCK], block.within(0xE0, 0xEF));
+        let mut classes = [PLAIN; BLOCK];
+        let wide = block.within(0xE0, 0xEF);
         let bits = |at: usize, mask: u8| (bytes[at] & mask) as u32;
         for at in ones(block.within(0xC0, 0xDF)) {
             classes[at % BLOCK] = self.class(bits(at + 1, 0x3F) | bits(at, 0x1F) << 6);
@@ -296,7 +297,8 @@ impl Local {
 
     /// What `c` becomes as a text of its own.
     pub fn alone(&self, c: char) -> String {
-        let (mut buffer, mut out) = ([0; 4], TrackedString::default());
+        let mut buffer = [0; 4];
+        let mut out = TrackedString::default();
         let text = c.encode_utf8(&mut buffer);
         self.rule.rewrite(TrackedStr::untracked(text), 0..text.len(), &mut out);
         out.text

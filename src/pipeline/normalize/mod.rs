@@ -28,6 +28,7 @@ use crate::Result;
 use crate::spec::{AddedToken, NormalizerSpec};
 use crate::text::edges::{Edges, Start};
 use crate::text::origins::{TrackedStr, TrackedString, check_growth};
+
 /// A compiled chain of normalizers.
 pub struct Normalizers {
     steps: Vec<NormalizeStep>,
@@ -51,6 +52,7 @@ impl Normalizers {
         let steps = normalizers.iter().map(NormalizeStep::new).collect::<Result<_>>()?;
         Ok(Self { steps, exact_starts: false })
     }
+
     /// Makes origins start exactly where they do in tokenizers, even where that leaves out part of
     /// their source. A `Metaspace` that prepends only at the first character goes by the origins,
     /// so there they decide ids.

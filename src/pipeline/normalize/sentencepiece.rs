@@ -43,7 +43,7 @@ impl SentencePiece {
             squeeze && (map.replacements().contains("  ") || verbatim().any(|v| v.contains("  ")));
         let map = (map_squeezes || !options.charsmap.is_empty()).then(|| {
             let pairs = verbatim().flat_map(|v| v.chars().zip(v.chars().skip(1)));
-            Local::new(Box::new(LongestMatch {
+            Local::new(Box::new(LongestKey {
                 map,
                 squeeze: map_squeezes,
                 verbatim: verbatim().cloned().collect(),
@@ -158,7 +158,7 @@ impl Kernel for Squeeze<'_> {
 
 /// At each place, takes the longest verbatim token, or else the map's longest key, or else one
 /// character.
-struct LongestMatch {
+struct LongestKey {
     map: CharsMap,
     squeeze: bool,
     /// User-defined tokens, which normalization leaves as they are.
@@ -170,7 +170,7 @@ struct LongestMatch {
     pairs: HashSet<(char, char)>,
 }
 
-impl LongestMatch {
+impl LongestKey {
     /// The number of bytes to consume, and what they become.
     fn next<'a>(&'a self, text: &'a str, first: char) -> (usize, &'a str) {
         let mut pieces = self.lengths.iter().rev().filter_map(|&len| text.get(..len));
@@ -184,7 +184,7 @@ impl LongestMatch {
     }
 }
 
-impl LocalRule for LongestMatch {
+impl LocalRule for LongestKey {
     fn rewrite(&self, view: TrackedStr, range: Range<usize>, out: &mut TrackedString) -> usize {
         let mut at = range.start;
         while at < range.end

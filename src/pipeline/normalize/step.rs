@@ -202,8 +202,8 @@ impl NormalizeStep {
             Self::Spell => per_char(&|c| byte_spelling::spell(c.to_string().as_bytes()))?,
             Self::SpacesAs(space) => per_char(&|c| if c == ' ' { space } else { c }.into())?,
             Self::Prepend(_) => around,
-            // Stripping must stop before the cut. From the right it may do so at `a`: an added token
-            // can start at `c`, and `b` is then stripped with all of its half.
+            // Stripping must stop before the cut. From the right it may stop at `a`: an added
+            // token can start at `c`, and `b` is then stripped with all of its half.
             Self::Strip { left, right } => {
                 let c = c.filter(|c| !right || !c.is_whitespace());
                 let b_may_go = right && b.is_whitespace();

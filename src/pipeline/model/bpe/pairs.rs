@@ -103,7 +103,8 @@ impl PairReader<'_> {
     /// There always is one, since half of the table is vacant.
     #[inline(always)]
     fn place(self, query: &Query) -> (usize, usize) {
-        let (key, mut bucket) = (query.key.0[0], query.bucket as usize);
+        let key = query.key.0[0];
+        let mut bucket = query.bucket as usize;
         loop {
             let ends = self.buckets[bucket]
                 .0

@@ -5,8 +5,8 @@ use crate::text::edges::Start;
 use crate::text::origins::{TrackedStr, TrackedString};
 
 pub(super) enum Rewrite {
-    /// Writes spaces as `space`, and puts one before a piece that starts without. The first piece gets
-    /// one only if the pre-tokenizer with the index `step` sees a start there.
+    /// Writes spaces as `space`, and puts one before a piece that starts without. The first piece
+    /// gets one only if the pre-tokenizer with the index `step` sees a start there.
     Spaces { space: char, prepend: Prepend, step: u8 },
     /// Writes each byte in the byte-level alphabet.
     Spell,
