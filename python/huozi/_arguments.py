@@ -55,6 +55,12 @@ def string(name: str, value: object) -> str:
     return value
 
 
+def boolean(name: str, value: object) -> bool:
+    if value not in (True, False):
+        raise InvalidTypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def listed(given: Any) -> list[Any]:
     """The items of a collection, or else the one thing given."""
     is_one = isinstance(given, str | bytes) or not isinstance(given, Iterable)

@@ -119,6 +119,18 @@ fn roles(tokenizer: &PyTokenizer) -> BTreeMap<String, u32> {
     tokenizer.inner.spec().metadata.roles.clone()
 }
 
+/// The declared pad token's id, or else that of the padding stored in the file.
+#[pyfunction]
+fn pad_id(tokenizer: &PyTokenizer) -> Option<u32> {
+    tokenizer.inner.pad_id()
+}
+
+/// The length that the folder states. One that states none has about 10^30, which gives `None`.
+#[pyfunction]
+fn model_max_length(tokenizer: &PyTokenizer) -> Option<u64> {
+    tokenizer.inner.spec().metadata.settings.get("model_max_length").as_u64()
+}
+
 #[pyfunction]
 fn chat_templates(tokenizer: &PyTokenizer) -> BTreeMap<String, String> {
     tokenizer.inner.spec().metadata.chat_templates.clone()
@@ -162,6 +174,8 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(describe, module)?)?;
     module.add_function(wrap_pyfunction!(merges, module)?)?;
     module.add_function(wrap_pyfunction!(roles, module)?)?;
+    module.add_function(wrap_pyfunction!(pad_id, module)?)?;
+    module.add_function(wrap_pyfunction!(model_max_length, module)?)?;
     module.add_function(wrap_pyfunction!(chat_templates, module)?)?;
     module.add_function(wrap_pyfunction!(with_tokens, module)?)?;
     module.add_function(wrap_pyfunction!(without_tokens, module)?)

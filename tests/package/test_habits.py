@@ -6,7 +6,7 @@ import pydoc
 import pytest
 
 import huozi
-from huozi.tokenizer import _transformers
+from huozi import _habits
 
 WORDS = [
     "[PAD]",
@@ -70,6 +70,8 @@ def described(inputs):
         ([["green", "teas"], ["pot"]], {"is_split_into_words": True}),
         ([[["green", "teas"], ["pot"]]], {"is_split_into_words": True, "padding": False}),
         ([TEXTS], {"padding": False}),
+        ([TEXTS], {"padding": True, "truncation": True, "return_tensors": "np"}),
+        (["tea"], {"padding": "max_length", "truncation": True}),
         ([TEXTS], {"padding": False, "truncation": False, "max_length": 4}),
         ([TEXTS], {"padding": True, "truncation": True, "max_length": 4, "return_tensors": "pt"}),
         ([TEXTS], {"padding": True, "padding_side": "left", "return_tensors": "np"}),
@@ -90,6 +92,7 @@ def test_members_give_what_transformers_gives(tok, theirs):
     rows = tok(TEXTS)["input_ids"]
     uses = [
         len,
+        lambda t: t.model_max_length,
         lambda t: t.get_vocab(),
         lambda t: t.convert_ids_to_tokens(6),
         lambda t: t.convert_ids_to_tokens(rows[1]),
@@ -127,6 +130,9 @@ def test_model_inputs_move_to_a_device_and_pickle_as_a_dict(tok):
         (lambda t: t.convert_ids_to_tokens([99]), LookupError, "id 99"),
         (lambda t: t.convert_tokens_to_ids(t.tokenize("tea")), TypeError, r"False\).ids"),
         (lambda t: t.apply_chat_template([]), AttributeError, "encode_chat"),
+        (lambda t: huozi.longest_match(["a"]).model_max_length, AttributeError, "max_length=n"),
+        (lambda t: setattr(t, "model_max_length", 9), AttributeError, "max_length=n"),
+        (lambda t: huozi.load(".", mmap="no"), TypeError, "mmap must be True or False"),
         (lambda t: t.add_tokens(["x"]), AttributeError, "with_tokens"),
         (lambda t: setattr(t, "pad_token", "[SEP]"), AttributeError, "pad_id=tok.eos_token_id"),
         (lambda t: setattr(t, "padding_side", "left"), AttributeError, 'side="left"'),
@@ -149,7 +155,7 @@ def test_an_error_says_what_to_write(tok, habit, built_in, hint):
 
 
 def test_hinted_names_are_not_attributes(tok):
-    hinted = _transformers.ATTRIBUTE_HINTS.keys()
+    hinted = _habits.ATTRIBUTE_HINTS.keys()
     assert not any(hasattr(tok, name) for name in hinted) and hinted.isdisjoint(dir(tok))
     assert "with_tokens" in pydoc.render_doc(huozi.Tokenizer)
     # With this hook, CPython would not specialise calls such as `tok.encode(line)`.
@@ -157,5 +163,5 @@ def test_hinted_names_are_not_attributes(tok):
 
 
 def test_every_keyword_hint_can_be_written_out():
-    for keyword in _transformers.KEYWORD_HINTS:
-        assert keyword in str(_transformers.keyword_error("encode", keyword, True))
+    for keyword in _habits.KEYWORD_HINTS:
+        assert keyword in str(_habits.keyword_error("encode", keyword, True))

@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
+from huozi._habits import explains_keywords
 from huozi.corpus import _files
 from huozi.corpus._files import Inputs, ReadAs, Span
-from huozi.tokenizer._transformers import explains_keywords
 
 __all__ = ["Documents", "documents"]
 
@@ -69,6 +69,4 @@ def _parquet_batches(
             step = min(1024, 1 + about.num_rows * _BATCH_BYTES // max(1, about.total_byte_size))
             for batch in file.iter_batches(step, [group], [field], use_threads=False):
                 column = batch.column(0)
-                if pyarrow.types.is_dictionary(column.type):
-                    column = column.dictionary_decode()
                 yield column, size * len(column) // rows

@@ -9,10 +9,10 @@ from typing import Literal
 
 from huozi import _core
 from huozi._arguments import choose, string
+from huozi._habits import explains_keywords
 from huozi.dictionary import _entries
 from huozi.errors import InvalidValueError
 from huozi.tokenizer import Tokenizer
-from huozi.tokenizer._transformers import explains_keywords
 
 _STRATEGIES = ("longest", "fewest", "likeliest")
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
 from huozi._arguments import listed, whole
+from huozi._habits import explains_keywords
 from huozi.corpus import Documents
 from huozi.errors import InvalidTypeError, InvalidValueError
 from huozi.evaluation import _probes
@@ -18,7 +19,6 @@ from huozi.evaluation.report import Inputs, Report
 from huozi.evaluation.results import Fairness, Profile
 from huozi.loading import load
 from huozi.tokenizer import Tokenizer
-from huozi.tokenizer._transformers import explains_keywords
 
 __all__ = ["Comparison", "Report", "evaluate", "show"]
 

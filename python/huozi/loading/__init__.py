@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 
 from huozi import _core
+from huozi._habits import explains_keywords
 from huozi.errors import InvalidTypeError, InvalidValueError
 from huozi.tokenizer import Tokenizer
-from huozi.tokenizer._transformers import explains_keywords
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,16 +39,13 @@ def load(
             not be rewritten while in use.
     """
     path, encoding = resolve(source, revision)
-    try:
-        specials = None if special_tokens is None else list(special_tokens.items())
-        return Tokenizer(_core.load_path(path, split, specials, encoding, lowercase, mmap))
-    except (AttributeError, TypeError) as error:
-        raise InvalidTypeError(
-            "split is a str, special_tokens maps str to int, "
-            f"and lowercase and mmap are bools: {error}"
-        ) from None
-    except (OverflowError, UnicodeEncodeError) as error:
-        raise InvalidValueError(f"split or special_tokens is out of range: {error}") from None
+    specials = None
+    # The checks need imports that a plain `load(path)` should not wait for.
+    if (split, special_tokens, lowercase) != (None, None, None) or mmap is not False:
+        from huozi.loading import _options
+
+        split, specials, lowercase, mmap = _options.checked(split, special_tokens, lowercase, mmap)
+    return Tokenizer(_core.load_path(path, split, specials, encoding, lowercase, mmap))
 
 
 def resolve(source: str | os.PathLike[str], revision: str | None = None) -> tuple[str, str | None]:

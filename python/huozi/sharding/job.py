@@ -15,13 +15,13 @@ from typing import Any, Literal, SupportsIndex
 
 from huozi import _cluster, _core
 from huozi._arguments import choose, file_path, integer, whole, whole_or_none
+from huozi._habits import explains_keywords
 from huozi._progress import Stage, bar
 from huozi.corpus import _files
 from huozi.errors import FormatError, InvalidTypeError, InvalidValueError
 from huozi.sharding._folder import DTYPES, MANIFEST, REJECTS, Folder
 from huozi.sharding.reading import Shards
 from huozi.tokenizer import Tokenizer
-from huozi.tokenizer._transformers import explains_keywords
 
 SHARD_TOKENS = 100_000_000
 

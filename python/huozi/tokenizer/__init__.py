@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from huozi import _core
-from huozi.errors import HuoziError, InvalidTypeError, InvalidValueError
-from huozi.tokenizer._transformers import TransformersNames, explains_keywords, translates_keywords
+from huozi._habits import TransformersNames, explains_keywords, translates_keywords
+from huozi.errors import InvalidTypeError, InvalidValueError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -96,7 +96,8 @@ class Tokenizer(_core.Tokenizer, TransformersNames):
                 flat lists, or a batch of one if `return_tensors` or `stride` is given.
             pairs: The second text of each row, such as the passage for a question.
             max_length: The most tokens in a row, the template's included. By default, no limit.
-            truncation: Which text of a pair is cut. True is "longest_first"; False cuts nothing.
+            truncation: Which text of a pair is cut. True is "longest_first", and without
+                `max_length` cuts to `model_max_length`. False cuts nothing.
             truncation_side: The end that is cut off. By default the model's, or else "right".
             stride: Keep what is cut, in further rows that overlap by this many tokens. The field
                 "rows" then says which text each came from.
@@ -127,40 +128,34 @@ class Tokenizer(_core.Tokenizer, TransformersNames):
         if is_unpadded and pad_to_multiple_of is not None:
             raise InvalidValueError("pad_to_multiple_of needs padding")
         is_flat = is_single and return_tensors is None and stride is None
-        pad_to = inputs.padded_length(padding, max_length)
+        pad_to = inputs.padded_length(self, padding, max_length)
         if is_unpadded and return_tensors is not None:
             # Any id will do, since `as_tensors` refuses the result if a row was padded.
             pad_to = None
             pad_id = 0
-        truncation_rule, cut_to = inputs.cutting(truncation, max_length)
+        truncation_rule, cut_to = inputs.cutting(self, truncation, max_length)
         has_type_ids, default_side, default_truncation_side = _core.input_defaults(self)
-        try:
-            fields = _core.model_inputs(
-                self,
-                batch,
-                seconds,
-                inputs.field_names(has_type_ids, extras),
-                lists=is_flat or (is_unpadded and return_tensors is None),
-                add_special_tokens=add_special_tokens,
-                special=special,
-                split_words=split_words,
-                threads=threads,
-                max_length=cut_to,
-                truncation=truncation_rule,
-                truncation_side=(
-                    default_truncation_side if truncation_side is None else truncation_side
-                ),
-                stride=stride,
-                pad_to=pad_to,
-                pad_to_multiple_of=pad_to_multiple_of,
-                side=default_side if side is None else side,
-                pad_id=pad_id,
-            )
-        except HuoziError:
-            raise
-        except (TypeError, OverflowError) as error:
-            kind = InvalidTypeError if isinstance(error, TypeError) else InvalidValueError
-            raise kind(" ".join([str(error), *getattr(error, "__notes__", ())])) from error
+        fields = _core.model_inputs(
+            self,
+            batch,
+            seconds,
+            inputs.field_names(has_type_ids, extras),
+            lists=is_flat or (is_unpadded and return_tensors is None),
+            add_special_tokens=add_special_tokens,
+            special=special,
+            split_words=split_words,
+            threads=threads,
+            max_length=cut_to,
+            truncation=truncation_rule,
+            truncation_side=(
+                default_truncation_side if truncation_side is None else truncation_side
+            ),
+            stride=stride,
+            pad_to=pad_to,
+            pad_to_multiple_of=pad_to_multiple_of,
+            side=default_side if side is None else side,
+            pad_id=pad_id,
+        )
         if return_tensors is not None:
             return inputs.as_tensors(fields, return_tensors, may_pad=not is_unpadded)
         return inputs.only_row(fields) if is_flat else inputs.ModelInputs(fields)

@@ -52,16 +52,14 @@ class ModelInputs(dict[str, Any]):
         return self
 
 
-def padded_length(padding: object, max_length: int | None) -> Any:
+def padded_length(tokenizer: _core.Tokenizer, padding: object, max_length: int | None) -> Any:
     """The length of every row: None for that of the longest, and 0 to leave each as it is."""
     if padding is True or padding == "longest":
         return None
     if is_unpadded(padding):
         return 0
     if padding == "max_length":
-        if max_length is None:
-            raise InvalidValueError('padding="max_length" needs a max_length')
-        return max_length
+        return _given_or_stated(tokenizer, max_length, 'padding="max_length"')
     if isinstance(padding, str):
         raise InvalidValueError(
             f'padding must be "longest", "max_length", a length or None, not {padding!r}'
@@ -73,18 +71,25 @@ def is_unpadded(padding: object) -> bool:
     return padding is None or padding is False or padding == "do_not_pad"
 
 
-def cutting(truncation: str | bool, max_length: int | None) -> tuple[str, int | None]:
+def cutting(
+    tokenizer: _core.Tokenizer, truncation: str | bool, max_length: int | None
+) -> tuple[str, int | None]:
     """Which text of a pair is cut, and to what length."""
     if truncation is False or truncation == "do_not_truncate":
         return "longest_first", None
-    if truncation is not True:
-        return truncation, max_length
-    if max_length is None:
+    if truncation is True:
+        return "longest_first", _given_or_stated(tokenizer, max_length, "truncation=True")
+    return truncation, max_length
+
+
+def _given_or_stated(tokenizer: _core.Tokenizer, max_length: int | None, option: str) -> int:
+    length = _core.model_max_length(tokenizer) if max_length is None else max_length
+    if length is None:
         raise InvalidValueError(
-            "truncation=True needs the length to cut to: write max_length=512, or whatever the "
-            "model takes"
+            f"{option} needs a max_length, and the tokenizer's files state none: write "
+            "max_length=512, or whatever the model takes"
         )
-    return "longest_first", max_length
+    return length
 
 
 def field_names(has_type_ids: bool, extras: Collection[str]) -> list[str]:

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, get_args
 
 from huozi._arguments import choose, has_surrogate, listed, whole
+from huozi._habits import explains_keywords
 from huozi.corpus._files import Inputs, ReadAs
 from huozi.errors import InvalidTypeError, InvalidValueError
 from huozi.errors import ShortVocabularyWarning as ShortVocabularyWarning
 from huozi.tokenizer import Tokenizer
-from huozi.tokenizer._transformers import explains_keywords
 from huozi.training import _job
 from huozi.training._job import Plan, Texts, Weights
 

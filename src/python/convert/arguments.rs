@@ -99,7 +99,7 @@ pub(crate) use refuse_foreign;
 #[cold]
 pub fn keyword_error(method: &str, name: &str, value: &Bound<PyAny>) -> PyErr {
     let args = (method, name, value);
-    exception_from(value.py(), "huozi.tokenizer._transformers", "keyword_error", args)
+    exception_from(value.py(), "huozi._habits", "keyword_error", args)
 }
 
 /// The value that `given` names among `choices`.

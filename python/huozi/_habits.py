@@ -79,7 +79,6 @@ ATTRIBUTE_HINTS = {
     "add_special_tokens": (
         "a tokenizer never changes, so write tok = tok.with_tokens(tokens, special=True)"
     ),
-    "model_max_length": _USE_MAX_LENGTH,
     "enable_truncation": _USE_MAX_LENGTH,
     "truncation_side": 'give the side in each call: tok(texts, truncation_side="left")',
     "padding_side": 'give the side in each call: tok(texts, side="left")',
@@ -179,6 +178,8 @@ class Absent:
 
 
 def _role_id(tokenizer: _core.Tokenizer, role: str) -> int | None:
+    if role == "pad":
+        return _core.pad_id(tokenizer)
     return _core.roles(tokenizer).get(role, tokenizer.unk_id if role == "unk" else None)
 
 
@@ -232,6 +233,18 @@ class TransformersNames:
     cls_token = _role("cls", _role_token)
     sep_token = _role("sep", _role_token)
     mask_token = _role("mask", _role_token)
+
+    @property
+    def model_max_length(self: Any) -> int:
+        """The most tokens that the model takes. It exists only if the model's folder states it."""
+        length = _core.model_max_length(self)
+        if length is None:
+            raise MissingAttributeError(f"no model_max_length is stated: {_USE_MAX_LENGTH}")
+        return length
+
+    @model_max_length.setter
+    def model_max_length(self, length: int) -> NoReturn:
+        raise MissingAttributeError(f"a tokenizer never changes: {_USE_MAX_LENGTH}")
 
     def __len__(self: Any) -> int:
         """`vocab_size`."""
