@@ -87,6 +87,16 @@ def test_parquet_columns(kind, coded, tmp_path):
     assert list(huozi.corpus.documents(tmp_path / "a.parquet")) == TEXTS
 
 
+def test_training_takes_columns():
+    texts = ["the sea", "the tide", "the sea"] * 3
+    expected = huozi.train(texts, 260).vocab
+    coded = pa.array(texts).dictionary_encode()
+    for column in (pa.chunked_array([texts]), pa.array(texts, pa.binary()), coded):
+        assert huozi.train(column, 260).vocab == expected
+    with pytest.raises(huozi.InvalidTypeError, match="text 1 is a NoneType"):
+        huozi.train(pa.array(["a", None]), 260)
+
+
 def test_other_arrays_are_refused(tok):
     for other in [pa.array([1]), pa.chunked_array([[1.5]]), pa.array([1]).dictionary_encode()]:
         with pytest.raises(huozi.InvalidTypeError, match="array of strings"):

@@ -1,5 +1,7 @@
 """Habits from other libraries, tried on the native methods: each works or says what to write."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -52,6 +54,16 @@ def test_decode_takes_one_id_and_a_positional_flag(tok):
     for one in (ids[1], np.int32(ids[1]), np.array(ids[1])):
         assert tok.decode(one) == tok.decode([ids[1]])
     assert tok.decode(ids, True) == tok.decode_batch([ids], True)[0] == "the sea" != tok.decode(ids)
+
+
+def test_decode_reads_a_tensor_through_its_tolist(tok):
+    def tensor(values):
+        return SimpleNamespace(tolist=lambda: values)
+
+    ids = tok.encode("the sea")
+    assert tok.decode(tensor(ids), True) == "the sea"
+    with pytest.raises(InvalidTypeError, match="decode_batch"):
+        tok.decode(tensor([[id] for id in ids]))
 
 
 def test_decode_takes_tensors(tok):

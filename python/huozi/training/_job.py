@@ -182,7 +182,7 @@ def _batches(texts: Iterable[str | bytes]) -> Iterator[list[str | bytes]]:
     size = 0
     for number, text in enumerate(texts):
         if not isinstance(text, str | bytes):
-            raise InvalidTypeError(f"text {number} is a {type(text).__name__}, not a str")
+            text = _from_arrow(text, number)
         batch.append(text)
         size += len(text) + _TEXT_OVERHEAD
         if size >= _BATCH_SIZE:
@@ -190,6 +190,14 @@ def _batches(texts: Iterable[str | bytes]) -> Iterator[list[str | bytes]]:
             batch = []
             size = 0
     yield batch
+
+
+def _from_arrow(item: object, number: int) -> str | bytes:
+    """The text of a scalar, which is what iterating over a PyArrow column gives."""
+    text = item.as_py() if hasattr(item, "as_py") else item
+    if not isinstance(text, str | bytes):
+        raise InvalidTypeError(f"text {number} is a {type(text).__name__}, not a str")
+    return text
 
 
 def _count_on_ray(
