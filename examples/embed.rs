@@ -1,27 +1,21 @@
-//! Tokenizes standard input line by line, on one thread and without Python.
+//! Encodes and decodes standard input line by line.
 //!
 //! `cargo run --release --example embed -- tokenizer.json < text.txt`
 
 use std::error::Error;
-use std::io;
-use std::path::Path;
+use std::io::{self, Write};
 
-use huozi::format::{self, LoadOptions};
-use huozi::pipeline::decode;
-use huozi::{Options, Text, Tokenizer};
+use huozi::{Options, Tokenizer};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let path = std::env::args_os().nth(1).ok_or("usage: embed TOKENIZER < TEXT")?;
-    let tokenizer = Tokenizer::new(format::load(Path::new(&path), &LoadOptions::default())?)?;
+    let tokenizer = Tokenizer::from_file(path)?;
+    let options = Options::default();
 
-    // An encoder holds a cache and scratch space, so a thread keeps one for all its calls.
-    let (mut encoder, options, mut ids) = (tokenizer.encoder(), Options::default(), Vec::new());
+    let mut out = io::stdout().lock();
     for line in io::stdin().lines() {
-        ids.clear();
-        encoder.encode(Text::Utf8(&line?), &options, &mut ids)?;
-        let text =
-            tokenizer.decoder().decode(tokenizer.spec(), &ids, decode::DecodeOptions::default())?;
-        println!("{ids:?} {text:?}");
+        let ids = tokenizer.encode(&line?, &options)?;
+        writeln!(out, "{ids:?} {:?}", tokenizer.decode(&ids)?)?;
     }
     Ok(())
 }

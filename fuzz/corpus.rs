@@ -4,7 +4,7 @@
 use std::sync::{Arc, LazyLock};
 
 use huozi::Result;
-use huozi::jobs::corpus::{Corpus, Kind, Span};
+use huozi::internals::jobs::corpus::{Corpus, FileKind, FileRange};
 use libfuzzer_sys::fuzz_target;
 use serde_json::Value;
 
@@ -12,8 +12,8 @@ static FILE: LazyLock<tempfile::NamedTempFile> =
     LazyLock::new(|| tempfile::NamedTempFile::new().unwrap());
 
 /// Each record's text, or the problem with it, from spans that start at `starts`.
-fn read(kind: Kind, starts: &[u64]) -> Result<Vec<Result<String, String>>> {
-    let span = |index: usize| Span {
+fn read(kind: FileKind, starts: &[u64]) -> Result<Vec<Result<String, String>>> {
+    let span = |index: usize| FileRange {
         path: FILE.path().into(),
         kind,
         guessed: true,
@@ -38,15 +38,15 @@ fn read(kind: Kind, starts: &[u64]) -> Result<Vec<Result<String, String>>> {
 
 fuzz_target!(|data: &[u8]| {
     std::fs::write(FILE.path(), data).unwrap();
-    let _ = (read(Kind::Text, &[0]), read(Kind::Lines, &[0]));
-    let Ok(records) = read(Kind::Jsonl, &[0]) else {
+    let _ = (read(FileKind::Text, &[0]), read(FileKind::Lines, &[0]));
+    let Ok(records) = read(FileKind::Jsonl, &[0]) else {
         return;
     };
     // Compressed input is neither split nor compared.
     let Ok(text) = str::from_utf8(data) else {
         return;
     };
-    if let Ok(halves) = read(Kind::Jsonl, &[0, data.len() as u64 / 2 + 1]) {
+    if let Ok(halves) = read(FileKind::Jsonl, &[0, data.len() as u64 / 2 + 1]) {
         assert_eq!(halves, records);
     }
     let lines = text.split('\n').map(|line| line.strip_prefix('\u{feff}').unwrap_or(line));

@@ -5,15 +5,17 @@
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
-use huozi::text::edges::Edges;
-use huozi::text::origins::{View};
-use huozi::base::parallel::Control;
-use huozi::text::regex::known;
-use huozi::pipeline::pretokenize::{Pieces, PreTokenizers};
-use huozi::spec::{Bpe, Merges, Model};
-use huozi::jobs::stream::EncodeStream;
-use huozi::vocab::{Kind, Vocab};
-use huozi::{Options, Spec, Text, Tokenizer, format};
+use huozi::internals::base::parallel::Control;
+use huozi::internals::engine::{Options, Tokenizer};
+use huozi::internals::formats;
+use huozi::internals::jobs::stream::EncodeStream;
+use huozi::internals::pipeline::pretokenize::{Pieces, PreTokenizers};
+use huozi::internals::spec::{BpeSpec, Merges, ModelSpec, Spec};
+use huozi::internals::text::Text;
+use huozi::internals::text::edges::Edges;
+use huozi::internals::text::origins::TrackedStr;
+use huozi::internals::text::regex::known;
+use huozi::internals::vocab::{TokenKind, Vocab};
 use libfuzzer_sys::fuzz_target;
 
 const SPLITS: [&str; 8] = [
@@ -64,11 +66,12 @@ impl Oracle {
     fn spec(&self, split: &str) -> Spec {
         let mut vocab = Vocab::new(true);
         for (token, &id) in &self.ids {
-            vocab.insert(id, token, Kind::Normal).unwrap();
+            vocab.insert(id, token, TokenKind::Normal).unwrap();
         }
-        let mut spec = format::from_ranks(vocab, split, &[]).unwrap();
+        let mut spec = formats::from_ranks(vocab, split, &[]).unwrap();
         if let Some(merges) = self.merges.clone() {
-            spec.model = Model::Bpe(Bpe { merges: Merges::Listed(merges), ..Bpe::default() });
+            spec.model =
+                ModelSpec::Bpe(BpeSpec { merges: Merges::Listed(merges), ..BpeSpec::default() });
         }
         spec
     }
@@ -98,7 +101,7 @@ impl Oracle {
     }
 
     fn encode(&self, splitter: &PreTokenizers, text: &str) -> Vec<u32> {
-        let (view, mut pieces) = (View::untracked(text), Pieces::default());
+        let (view, mut pieces) = (TrackedStr::untracked(text), Pieces::default());
         splitter.split(view, Edges::default(), &mut pieces).unwrap();
         let (bytes, mut merged) = (pieces.text.view().text.as_bytes(), HashMap::new());
         let mut ids = Vec::new();

@@ -4,11 +4,12 @@
 
 use std::sync::LazyLock;
 
-use huozi::format::{self, LoadOptions};
-use huozi::base::parallel::Control;
-use huozi::jobs::stream::EncodeStream;
-use huozi::pipeline::decode;
-use huozi::{Options, Result, Special, Tokenizer};
+use huozi::Result;
+use huozi::internals::base::parallel::Control;
+use huozi::internals::engine::{Options, Special, Tokenizer};
+use huozi::internals::formats::{self, LoadOptions};
+use huozi::internals::jobs::stream::EncodeStream;
+use huozi::internals::pipeline::decode::DecodeOptions;
 use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
 use serde_json::{Value, json};
 
@@ -41,7 +42,7 @@ fn run(tokenizer: &Tokenizer, text: &str) -> Result<[Vec<u32>; 3]> {
     let options = Options { special: Special::Parse, ..Options::default() };
     let (control, mut ids, mut streamed) = (Control::default(), Vec::new(), Vec::new());
     tokenizer.encoder().encode(text.into(), &options, &mut ids)?;
-    let lenient = decode::Options { skip_unknown: true, ..Default::default() };
+    let lenient = DecodeOptions { skip_unknown: true, ..Default::default() };
     for ids in [&ids, &Vec::from_iter(0..64)] {
         let _ = tokenizer.decoder().decode(tokenizer.spec(), ids, lenient);
     }
@@ -67,32 +68,32 @@ fuzz_target!(|data: &[u8]| {
             std::fs::write(path, part).unwrap();
         }
     }
-    let Ok((_, found)) = format::locate(FOLDER.path()) else {
+    let Ok((_, found)) = formats::locate(FOLDER.path()) else {
         return;
     };
     let options = LoadOptions {
-        split: (found == format::Format::Ranks).then(|| "gpt2".into()),
+        split: (found == formats::Format::Ranks).then(|| "gpt2".into()),
         ..LoadOptions::default()
     };
-    let Ok(tokenizer) = format::load(FOLDER.path(), &options).and_then(Tokenizer::new) else {
+    let Ok(tokenizer) = formats::load(FOLDER.path(), &options).and_then(Tokenizer::new) else {
         return;
     };
     let text = (0..64).filter_map(|id| tokenizer.token(id)).collect::<String>() + TEXT;
     let ids = run(&tokenizer, &text).ok();
     // The tables in a forged dictionary may contradict each other.
     if let Some([whole, placed, streamed]) = &ids
-        && found != format::Format::Huozi
+        && found != formats::Format::Huozi
     {
         assert_eq!([placed, streamed], [whole; 2]);
     }
-    format::summary(tokenizer.spec());
+    formats::summary(tokenizer.spec());
     let name = ["huozi", "huggingface", "sentencepiece", "tiktoken"][data.len() % 4];
     let saved = FOLDER.path().join("saved");
-    match format::save(tokenizer.spec(), &saved, name.parse().unwrap()) {
+    match formats::save(tokenizer.spec(), &saved, name.parse().unwrap()) {
         // A rank file holds neither the split nor the special tokens.
         Ok(()) if name == "tiktoken" => {}
         Ok(()) => {
-            let spec = format::load(&saved, &LoadOptions::default());
+            let spec = formats::load(&saved, &LoadOptions::default());
             let reopened = spec.and_then(Tokenizer::new).expect(name);
             assert_eq!(run(&reopened, &text).ok(), ids, "saved for {name}");
         }

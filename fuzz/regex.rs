@@ -1,10 +1,10 @@
 //! A regex must match as its own library's engine does, whether or not it became an automaton, and
-//! a text must have the same matches when it is cut where the regex is said to separate.
+//! a text must have the same matches when it is cut where the regex is said to allow a safe cut.
 #![no_main]
 
 use std::ops::Range;
 
-use huozi::text::regex::{Matcher, Pattern};
+use huozi::internals::text::regex::{Matcher, Pattern};
 use libfuzzer_sys::fuzz_target;
 
 /// Each byte of a pattern stands for one of these, so that most patterns compile.
@@ -60,7 +60,7 @@ fuzz_target!(|data: &[u8]| {
     };
     assert_eq!(found, expected, "{pattern:?} in {text:?}");
     for (a, (at, b)) in text.chars().zip(text.char_indices().skip(1)) {
-        if matcher.separates(a, b) {
+        if matcher.is_safe_cut(a, b) {
             let (head, tail) = (matches(&matcher, &text[..at]), matches(&matcher, &text[at..]));
             let tail = tail.unwrap().into_iter().map(|range| range.start + at..range.end + at);
             let joined: Vec<_> = head.unwrap().into_iter().chain(tail).collect();
