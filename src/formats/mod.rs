@@ -38,5 +38,5 @@ pub use folder::{InputDefaults, MODEL_FILES};
 pub use huozi::{summary, write as to_bytes, write_without_settings as to_bytes_without_settings};
 pub use load::{LoadOptions, from_bytes, from_bytes_with, from_json, from_ranks, load, locate};
 pub use merges::listed as merges;
-pub use save::{SaveFormat, save};
+pub use save::save;
 pub use tiktoken::{ENCODINGS, split_regex};

@@ -12,5 +12,5 @@ mod stops;
 mod stream;
 mod table;
 
-pub use decoder::{DecodeOptions, DecodeState, Decoder};
+pub use decoder::{DecodeOptions, Decoder};
 pub use stream::DecodeStream;
