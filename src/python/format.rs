@@ -9,7 +9,7 @@ use pyo3::types::{PyBytes, PyDict};
 use super::convert::objects;
 use super::tokenizer::PyTokenizer;
 use crate::Result;
-use crate::format::{self, InputDefaults, LoadOptions};
+use crate::formats::{self, InputDefaults, LoadOptions};
 use crate::spec::AddedToken;
 use crate::vocab::{TokenKind, Vocab};
 
@@ -25,19 +25,19 @@ fn load_path(
     mmap: bool,
 ) -> Result<PyTokenizer> {
     let options = LoadOptions { split, special_tokens, encoding, lowercase, mmap };
-    py.detach(|| PyTokenizer::compile(format::load(&path, &options)?))
+    py.detach(|| PyTokenizer::compile(formats::load(&path, &options)?))
 }
 
 /// The tokenizer file that `path` is or holds, and the name of its format.
 #[pyfunction]
 fn locate(path: PathBuf) -> Result<(std::ffi::OsString, String)> {
-    let (file, format) = format::locate(&path)?;
+    let (file, format) = formats::locate(&path)?;
     Ok((file.into(), format!("{format:?}")))
 }
 
 #[pyfunction]
 fn save(py: Python, tokenizer: &PyTokenizer, path: PathBuf, format: &str) -> Result<()> {
-    py.detach(|| format::save(tokenizer.inner.spec(), &path, format.parse()?))
+    py.detach(|| formats::save(tokenizer.inner.spec(), &path, format.parse()?))
 }
 
 #[pyfunction]
@@ -53,7 +53,7 @@ fn to_bytes<'py>(
     tokenizer: &PyTokenizer,
     settings: bool,
 ) -> PyResult<Bound<'py, PyBytes>> {
-    let write = if settings { format::to_bytes } else { format::to_bytes_without_settings };
+    let write = if settings { formats::to_bytes } else { formats::to_bytes_without_settings };
     let data = py.detach(|| write(tokenizer.inner.spec()))?;
     objects::bytes(py, &data)
 }
@@ -70,12 +70,12 @@ fn input_defaults(tokenizer: &PyTokenizer) -> (bool, &'static str, &'static str)
 fn from_bytes(py: Python, data: &[u8]) -> Result<PyTokenizer> {
     // A copy of the data, and the tables that are made of it.
     crate::base::memory::check_room(3 * data.len())?;
-    py.detach(|| PyTokenizer::compile(format::from_bytes(data.to_vec())?))
+    py.detach(|| PyTokenizer::compile(formats::from_bytes(data.to_vec())?))
 }
 
 #[pyfunction]
 fn from_json(py: Python, text: &str) -> Result<PyTokenizer> {
-    py.detach(|| PyTokenizer::compile(format::from_json(text)?))
+    py.detach(|| PyTokenizer::compile(formats::from_json(text)?))
 }
 
 /// A tokenizer from what tiktoken takes: each token's bytes and rank, and the splitting regex.
@@ -91,18 +91,18 @@ fn from_ranks(
     }
     Ok(ranks
         .py()
-        .detach(|| PyTokenizer::compile(format::from_ranks(vocab, pattern, &special_tokens)?))?)
+        .detach(|| PyTokenizer::compile(formats::from_ranks(vocab, pattern, &special_tokens)?))?)
 }
 
 #[pyfunction]
 fn split_regex(tokenizer: &PyTokenizer) -> Option<&str> {
-    format::split_regex(tokenizer.inner.spec())
+    formats::split_regex(tokenizer.inner.spec())
 }
 
 /// A summary of the pipeline, as JSON.
 #[pyfunction]
 fn describe(tokenizer: &PyTokenizer) -> String {
-    format::summary(tokenizer.inner.spec()).to_string()
+    formats::summary(tokenizer.inner.spec()).to_string()
 }
 
 #[pyfunction]
@@ -110,7 +110,7 @@ fn merges(py: Python, tokenizer: &PyTokenizer) -> Result<Vec<(String, String)>> 
     let spec = tokenizer.inner.spec();
     let token = |id| spec.vocab.spelled(id).unwrap_or_default().into_owned();
     py.detach(|| {
-        Ok(format::merges(spec)?.iter().map(|merge| (token(merge[0]), token(merge[1]))).collect())
+        Ok(formats::merges(spec)?.iter().map(|merge| (token(merge[0]), token(merge[1]))).collect())
     })
 }
 
@@ -158,8 +158,8 @@ fn without_tokens(py: Python, tokenizer: &PyTokenizer, tokens: Vec<String>) -> R
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    module.add("MODEL_FILES", format::MODEL_FILES)?;
-    let hashes = format::ENCODINGS.map(|known| (known.name, known.sha256));
+    module.add("MODEL_FILES", formats::MODEL_FILES)?;
+    let hashes = formats::ENCODINGS.map(|known| (known.name, known.sha256));
     module.add("RANK_FILE_HASHES", BTreeMap::from(hashes))?;
     module.add_function(wrap_pyfunction!(load_path, module)?)?;
     module.add_function(wrap_pyfunction!(locate, module)?)?;
