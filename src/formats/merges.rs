@@ -123,3 +123,59 @@ pub fn refuse_ties(vocab: &Vocab, merges: &[[u32; 3]], scores: &[f32]) -> Result
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn vocab(tokens: &str) -> Vocab {
+        let mut vocab = Vocab::new(false);
+        for (token, id) in tokens.split(' ').zip(0..) {
+            vocab.insert(id, token.as_bytes(), TokenKind::Normal).unwrap();
+        }
+        vocab
+    }
+
+    #[test]
+    fn the_ranking_decides_how_a_token_is_made() {
+        let vocab = vocab("a b c ab bc abc");
+        assert_eq!(effective(&vocab, &Merges::ById).unwrap(), [[0, 1, 3], [1, 2, 4], [3, 2, 5]]);
+        let bc_first = Merges::ByScore(vec![0.0, 0.0, 0.0, -2.0, -1.0, -3.0]);
+        assert_eq!(effective(&vocab, &bc_first).unwrap(), [[1, 2, 4], [0, 1, 3], [0, 4, 5]]);
+    }
+
+    #[test]
+    fn a_merge_that_never_happens_is_left_out() {
+        // "ab" merges first, so "abc" is never "a" and "bc".
+        let listed = Merges::Listed(vec![[0, 1, 3], [1, 2, 4], [0, 4, 5]]);
+        assert_eq!(effective(&vocab("a b c ab bc abc"), &listed).unwrap(), [[0, 1, 3], [1, 2, 4]]);
+    }
+
+    #[test]
+    fn a_character_without_a_token_is_refused() {
+        let error = effective(&vocab("a aé"), &Merges::ById).unwrap_err();
+        assert!(error.to_string().contains("aé"), "{error}");
+    }
+
+    #[test]
+    fn another_order_is_refused_by_its_first_token() {
+        let vocab = vocab("a b ab ba");
+        let merges = [[0, 1, 2], [1, 0, 3]];
+        assert!(refuse_difference(&vocab, &merges, &merges).is_ok());
+        let error = refuse_difference(&vocab, &merges, &[merges[1], merges[0]]).unwrap_err();
+        assert!(error.to_string().contains("\"ba\""), "{error}");
+        assert!(refuse_difference(&vocab, &merges, &merges[..1]).is_err());
+    }
+
+    #[test]
+    fn only_runs_of_one_character_may_tie() {
+        let may_tie = |tokens| {
+            let vocab = vocab(tokens);
+            let scores = vec![0.0; vocab.len()];
+            let merges = effective(&vocab, &Merges::ByScore(scores.clone())).unwrap();
+            refuse_ties(&vocab, &merges, &scores).is_ok()
+        };
+        assert!(may_tie("a aa aaa"));
+        assert!(!may_tie("a b ab ba"));
+    }
+}

@@ -3,10 +3,13 @@
 //! These are the rules that tie its fields to one another. A step that is wrong in itself, such as
 //! a bad regex or character map, is refused when that step is compiled.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::HashSet;
 
 use super::{BpeSpec, Merges, ModelSpec, Spec, TemplateSlot, ends_in_byte_level};
-use crate::vocab::MAX_IDS;
+use crate::vocab::{MAX_IDS, TokenKind};
 use crate::{Error, Result};
 
 impl Spec {
@@ -56,7 +59,11 @@ impl Spec {
                 None => Ok(()),
             };
         }
+        let has_user_defined = self.vocab.iter().any(|(.., kind)| kind == TokenKind::UserDefined);
         let problem = match &self.model {
+            _ if has_user_defined => {
+                "it cannot go with user-defined pieces, which match characters"
+            }
             ModelSpec::Bpe(bpe) if !bpe.can_take_raw_bytes() => {
                 "it cannot go with a prefix, a suffix or byte fallback"
             }
@@ -83,6 +90,10 @@ impl Spec {
             return Err(Error::format("model.dropout", "it must be from 0 to 1"));
         }
         self.require_tokens("model.end_of_word", bpe.end_of_word)?;
+        // It covers no text, so it could not be taken apart or spelled as other kinds are.
+        if bpe.end_of_word.is_some_and(|id| self.vocab.kind(id) != Some(TokenKind::Normal)) {
+            return Err(Error::format("model.end_of_word", "it must be an ordinary token"));
+        }
         match &bpe.merges {
             Merges::Listed(merges) => {
                 let ids = merges.as_flattened().iter().copied();

@@ -113,3 +113,51 @@ impl Cells {
         *first = *first & !BOUNDARY | symbol;
     }
 }
+
+#[cfg(test)]
+impl Cells {
+    /// The cells of these words, with each byte as a symbol.
+    pub fn of_bytes(words: &[(impl AsRef<[u8]>, u64)]) -> Self {
+        let mut counts = WordCounts::default();
+        counts.add_counted(words.iter().map(|(word, count)| (word.as_ref(), *count)), 1).unwrap();
+        let spell = |word: &[u8], out: &mut Vec<u32>| {
+            out.extend(word.iter().map(|&byte| u32::from(byte)));
+            Ok(())
+        };
+        Self::new(counts, Control::default(), spell).unwrap()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn words_lie_between_boundaries() {
+        let cells = Cells::of_bytes(&[("ab", 7), ("c", 2)]);
+        let symbols: Vec<_> = (0..cells.end()).map(|place| cells.symbol(place)).collect();
+        assert_eq!(symbols, [BOUNDARY, 97, 98, BOUNDARY, 99, BOUNDARY]);
+        assert_eq!([1, 2, 4].map(|place| cells.weight(place)), [7, 7, 2]);
+    }
+
+    #[test]
+    fn counts_too_many_to_rank_are_still_exact() {
+        let words: Vec<_> =
+            (1..=2 * u64::from(HEAVY)).rev().map(|n| (format!("{n:04}"), 3 * n)).collect();
+        let cells = Cells::of_bytes(&words);
+        assert!(!cells.heavy_words.is_empty());
+        for (&(_, count), start) in words.iter().zip((1..).step_by(5)) {
+            assert_eq!([cells.weight(start), cells.weight(start + 3)], [count; 2]);
+        }
+    }
+
+    #[test]
+    fn a_merged_token_shows_at_both_ends_and_starts_once() {
+        let mut cells = Cells::of_bytes(&[("x", 1), ("abc", 5)]);
+        cells.join([3, 4, 5], 256);
+        cells.join([3, 5, 6], 257);
+        assert_eq!([cells.symbol(3), cells.symbol(5)], [257; 2]);
+        assert_eq!([3, 4, 5].map(|place| cells.starts(place, 257)), [true, false, false]);
+        assert_eq!(cells.weight(3), 5);
+    }
+}

@@ -427,3 +427,48 @@ impl DraftIndex {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Counts every pair afresh, and merges the most frequent.
+    fn merge_naively(words: &mut [(Vec<u32>, u64)], merged: u32) -> Option<([u32; 2], u64)> {
+        let mut counts = HashMap::<[u32; 2], u64>::default();
+        for (word, count) in &*words {
+            for pair in word.windows(2) {
+                *counts.entry([pair[0], pair[1]]).or_default() += count;
+            }
+        }
+        let (best, count) =
+            counts.into_iter().max_by_key(|&(pair, count)| (count, Reverse(pair)))?;
+        for (word, _) in words {
+            while let Some(at) = word.windows(2).position(|pair| pair == best) {
+                word.splice(at..at + 2, [merged]);
+            }
+        }
+        Some((best, count))
+    }
+
+    #[test]
+    fn merges_are_those_of_recounting_after_each() {
+        let mut rng = fastrand::Rng::with_seed(2);
+        let mut word = || (Vec::from_iter((0..rng.u8(1..12)).map(|_| rng.u8(..3))), rng.u64(1..50));
+        let words: Vec<_> = (0..80).map(|_| word()).collect();
+        let symbols = |word: &[u8]| word.iter().map(|&byte| u32::from(byte)).collect();
+        let mut naive: Vec<_> = words.iter().map(|(word, count)| (symbols(word), *count)).collect();
+        // Expecting no merges sets a high floor, so the run also has to lower it.
+        let cells = Cells::of_bytes(&words);
+        let mut merger =
+            Merger::new(cells, 3, MergeOrder::Count, 1, 0, Control::default()).unwrap();
+        for merged in 3.. {
+            let best = merger.best().unwrap();
+            assert_eq!(
+                best.map(|(pair, count)| (pair.symbols(), count)),
+                merge_naively(&mut naive, merged)
+            );
+            let Some((pair, _)) = best else { break };
+            merger.merge(pair);
+        }
+    }
+}

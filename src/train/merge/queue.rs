@@ -48,3 +48,39 @@ impl<T: Banded> BandedQueue<T> {
         self.head.pop()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    impl Banded for u32 {
+        fn band(&self) -> u32 {
+            self / 16
+        }
+    }
+
+    #[test]
+    fn items_come_out_as_from_a_plain_heap() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut queue = BandedQueue::default();
+        let mut heap = BinaryHeap::new();
+        for _ in 0..5000 {
+            if rng.bool() {
+                let item = rng.u32(..300);
+                queue.push(item);
+                heap.push(item);
+            } else {
+                assert_eq!(queue.peek(), heap.peek());
+                assert_eq!(queue.pop(), heap.pop());
+            }
+        }
+    }
+
+    #[test]
+    fn only_the_best_band_is_sorted() {
+        let mut queue = BandedQueue::default();
+        (0..64u32).for_each(|item| queue.push(item));
+        assert_eq!(queue.pop(), Some(63));
+        assert_eq!(queue.head.len(), 15);
+    }
+}

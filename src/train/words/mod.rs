@@ -11,6 +11,7 @@ use crate::base::memory::{self, check_room, reserve};
 use crate::base::parallel;
 use crate::base::simd;
 use crate::engine::{Encoder, Order, Part, Special, Tokenizer};
+use crate::jobs::tasks::group_rows;
 use crate::text::Text;
 use crate::{Error, Result};
 
@@ -90,25 +91,21 @@ impl WordCounts {
         run: TrainControl,
     ) -> Result<()> {
         let texts = texts.iter().filter(|(_, times)| *times > 0);
-        let mut parts = texts.flat_map(|&(text, times)| {
-            let parts = splitter.parts(Part::whole(text), TASK_BYTES, Order::Any);
-            parts.map(move |part| (part, times))
-        });
-        let tasks = std::iter::from_fn(|| {
-            let mut task = Vec::new();
-            let mut size = 0;
-            while size < TASK_BYTES
-                && let Some((part, times)) = parts.next()
-            {
-                size += part.text.len() + 1;
-                task.push((part, times));
+        let mut parts = Vec::new();
+        for &(text, times) in texts {
+            for part in splitter.parts(Part::whole(text), TASK_BYTES, Order::Any) {
+                memory::push(&mut parts, (part, times))?;
             }
-            (size > 0).then_some(Ok(task))
-        });
+        }
+        let weight_of = |row: usize| {
+            let (part, _) = &parts[row];
+            part.text.len() + 1
+        };
+        let tasks = group_rows(parts.len(), TASK_BYTES, weight_of).map(|rows| Ok(&parts[rows]));
         let hasher = self.hasher.clone();
-        let count = |encoder: &mut Encoder, task: Vec<(Part, u64)>, local: &mut Self| {
+        let count = |encoder: &mut Encoder, task: &[(Part, u64)], local: &mut Self| {
             local.reset(&hasher);
-            task.into_iter().try_for_each(|(part, times)| {
+            task.iter().try_for_each(|&(part, times)| {
                 encoder.pieces(part, &Special::Text, |bytes, len| local.add(bytes, len, times))
             })
         };
@@ -241,5 +238,53 @@ impl WordCounts {
         }
         *self = kept;
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn add(counts: &mut WordCounts, words: &[(&str, u64)], weight: u64) -> Result<()> {
+        counts.add_counted(words.iter().map(|&(word, count)| (word.as_bytes(), count)), weight)
+    }
+
+    fn listed(counts: &WordCounts) -> Vec<(&str, u64)> {
+        counts.iter().map(|(word, count)| (str::from_utf8(word).unwrap(), count)).collect()
+    }
+
+    #[test]
+    fn counts_add_up_in_order_of_first_appearance() {
+        let mut counts = WordCounts::default();
+        add(&mut counts, &[("tide", 2), ("the", 1), ("tide", 1)], 1).unwrap();
+        add(&mut counts, &[("sea", 1), ("the", 4)], 10).unwrap();
+        assert_eq!(listed(&counts), [("tide", 3), ("the", 41), ("sea", 10)]);
+        assert_eq!(counts.bytes(), 10);
+    }
+
+    #[test]
+    fn words_of_any_length_stay_apart_as_the_index_grows() {
+        let words: Vec<_> = (0..3000).map(|n| format!("{}{n}", "x".repeat(n % 40))).collect();
+        let once: Vec<_> = words.iter().map(|word| (word.as_str(), 1)).collect();
+        let mut counts = WordCounts::default();
+        add(&mut counts, &once, 1).unwrap();
+        add(&mut counts, &once, 2).unwrap();
+        assert_eq!(listed(&counts), Vec::from_iter(words.iter().map(|word| (word.as_str(), 3))));
+    }
+
+    #[test]
+    fn a_cull_keeps_frequent_words_and_credits_latecomers() {
+        let mut counts = WordCounts::new(Some(4));
+        add(&mut counts, &[("a", 6), ("b", 5), ("c", 9), ("d", 1), ("e", 8)], 1).unwrap();
+        assert_eq!(listed(&counts), [("a", 6), ("c", 9), ("e", 8)]);
+        // "f" may have been among the words dropped with up to 5 occurrences, so it outranks "a".
+        add(&mut counts, &[("f", 2), ("g", 1)], 1).unwrap();
+        assert_eq!(listed(&counts), [("c", 9), ("e", 8), ("f", 2)]);
+    }
+
+    #[test]
+    fn counts_that_would_overflow_are_refused() {
+        let outcome = add(&mut WordCounts::default(), &[("tide", u64::MAX / 4)], 1);
+        assert!(matches!(outcome, Err(Error::Limit { .. })));
     }
 }
