@@ -88,7 +88,6 @@ pub fn extend_from_slice<T: Copy>(buffer: &mut Vec<T>, items: &[T]) -> Result<()
 
 /// `Iterator::collect`, which fails at the first error, and where that would abort.
 #[inline]
-#[cfg_attr(not(feature = "python"), expect(dead_code))]
 pub fn collect<T, E: From<Error>>(items: impl Iterator<Item = Result<T, E>>) -> Result<Vec<T>, E> {
     let mut all = Vec::new();
     reserve(&mut all, items.size_hint().0)?;
