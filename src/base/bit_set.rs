@@ -24,10 +24,16 @@ impl Storage for Vec<u64> {
     #[inline(always)]
     fn word_mut(&mut self, index: usize) -> &mut u64 {
         if index >= self.len() {
-            self.resize(index + 1, 0);
-        }
-        &mut self[index]
-    }
+grow(self, index + 1);
+}
+&mut self[index]
+}
+}
+
+#[cold]
+#[inline(never)]
+fn grow(words: &mut Vec<u64>, len: usize) {
+words.resize(len, 0);
 }
 
 impl<const WORDS: usize> Storage for Box<[u64; WORDS]> {
@@ -64,6 +70,28 @@ impl<Words: Storage> BitSet<Words> {
         let low = self.0.word(start / 64) as u128;
         let high = self.0.word(start / 64 + 1) as u128;
         ((low | high << 64) >> (start % 64)) as u64
+    }
+}
+
+impl BitSet {
+    /// Empties the set, and gives it just enough words for the indices up to `last`, inclusive.
+    #[inline(always)]
+    pub fn reset(&mut self, last: usize) {
+        self.0.clear();
+        // A store of fixed size covers a small set, so `resize` need not call `memset` for it.
+        self.0.extend([0; 8]);
+        self.0.resize(last / 64 + 1, 0);
+    }
+
+    /// Bit `i` of word `w` stands for the index `64 * w + i`.
+    #[inline(always)]
+    pub fn words(&self) -> &[u64] {
+        &self.0
+    }
+
+    #[inline(always)]
+    pub fn words_mut(&mut self) -> &mut [u64] {
+        &mut self.0
     }
 }
 
@@ -134,6 +162,15 @@ mod tests {
     fn a_fixed_set_wraps_round() {
         compare_with_model(FixedBitSet::<4>::empty(), 256);
     }
+
+#[test]
+fn a_reset_set_is_empty_and_sized_for_its_last_index() {
+let mut set: BitSet = (0..1000).collect();
+set.reset(64);
+assert_eq!(set.words(), [0, 0]);
+set.words_mut()[1] = 1;
+assert!(set.contains(64));
+}
 
     #[test]
     fn a_filled_set_contains_everything() {

@@ -3,7 +3,8 @@
 /// The character that stands for each byte: itself where printable, else the next from U+0100.
 pub static CHARS: [char; 256] = {
     let mut chars = ['\0'; 256];
-    let (mut byte, mut spare) = (0, 0x100);
+    let mut byte = 0;
+let mut spare = 0x100;
     while byte < 256 {
         let printable = matches!(byte, 0x21..=0x7E | 0xA1..=0xAC | 0xAE..=0xFF);
         chars[byte] = char::from_u32(if printable { byte as u32 } else { spare }).unwrap();

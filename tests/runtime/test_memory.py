@@ -125,7 +125,7 @@ CALLS = {
     " file(json.dumps(dict(text='a.' * 16 * M)), 'a.jsonl')",
     "shard a text with no cut": "lambda path: huozi.shard(bpe, path, f'out{os.getpid()}', eod=0),"
     " file('e' * 16 * M, 'a.txt')",
-    "train on one record": "lambda path: huozi.train(vocab_size=300, files=path),"
+    "train on one record": "lambda path: huozi.train(vocab_size=257, files=path),"
     " file(json.dumps(dict(text='a.' * 16 * M)), 'a.jsonl')",
 }
 # In MiB. Each lets a call go further, so that another of its allocations is the one to fail.

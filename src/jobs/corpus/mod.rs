@@ -1,6 +1,7 @@
 //! The one reader of corpus files, for sharding, training and the command line.
 //!
-//! Files are read in order into [`RecordBlock`]s of whole records, which threads then parse on their own.
+//! Files are read in order into [`RecordBlock`]s of whole records, which threads then parse on
+//! their own.
 
 mod block;
 mod byte_stream;

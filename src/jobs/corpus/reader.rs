@@ -1,4 +1,5 @@
-//! Reads a corpus as blocks, file after file. This is the serial part of a job, so it parses nothing.
+//! Reads a corpus as blocks, file after file. This is the serial part of a job, so it parses
+//! nothing.
 
 use std::sync::{Arc, Mutex};
 

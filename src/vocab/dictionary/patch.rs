@@ -173,18 +173,18 @@ impl PatchedTrie<'_> {
     /// Calls `see(spelling, parent's slot, node)` for each node, depth first and in a fixed order.
     pub fn visit(self, mut see: impl FnMut(&str, u32, TrieState)) {
         let trie = &self.base.trie;
-        let vacant = Edge { parent: NONE, label: '\0', node: TrieState::DEAD, next_sibling: NONE };
+        let vacant = IncomingEdge { parent: NONE, label: '\0', node: TrieState::DEAD, next_sibling: NONE };
         let mut edges = vec![vacant; self.slots()];
         for (slot, node) in (0..).zip(trie.nodes()) {
             if let Some(label) = trie.label(slot) {
                 edges[slot as usize] =
-                    Edge { parent: node.parent, label, node: node.at(slot), ..vacant };
+                    IncomingEdge { parent: node.parent, label, node: node.at(slot), ..vacant };
             }
         }
         for (&(parent, symbol), &node) in &self.patch.edges {
             let label = char::from_u32(symbol ^ FOREIGN).or_else(|| trie.character(symbol));
             edges[node.slot as usize] =
-                Edge { parent, label: label.unwrap_or_default(), node, ..vacant };
+                IncomingEdge { parent, label: label.unwrap_or_default(), node, ..vacant };
         }
         // The root has no slot, so it takes the index after the last.
         let root = edges.len();
@@ -210,7 +210,7 @@ impl PatchedTrie<'_> {
 
 /// The edge that leads to a node, as [`PatchedTrie::visit`] lists them by slot.
 #[derive(Clone, Copy)]
-struct Edge {
+struct IncomingEdge {
     parent: u32,
     label: char,
     node: TrieState,

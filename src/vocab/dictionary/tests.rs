@@ -7,7 +7,7 @@ use fastrand::Rng;
 use super::*;
 use crate::vocab::trie::{SharedBytes, TrieState};
 
-type Model = BTreeMap<String, u32>;
+type WordIds = BTreeMap<String, u32>;
 
 const UNK: u32 = 7;
 const LETTERS: [char; 4] = ['a', 'b', 'é', '活'];
@@ -16,7 +16,7 @@ fn random_text(rng: &mut Rng, letters: &[char], max_len: usize) -> String {
     (0..rng.usize(1..=max_len)).map(|_| rng.choice(letters).unwrap()).collect()
 }
 
-fn build(model: &Model, strategy: Strategy) -> Dictionary {
+fn build(model: &WordIds, strategy: Strategy) -> Dictionary {
     let options = DictionaryOptions { strategy, unk: "UNK".into(), unk_id: UNK, fold_unk: false };
     let entries = model.iter().map(|(word, &id)| WordEntry { word, id, frequency: 1.0 });
     Dictionary::new(options, entries).unwrap()
@@ -29,7 +29,7 @@ fn encode(dictionary: &Dictionary, text: &str) -> Vec<(u32, usize)> {
     tokens
 }
 
-fn longest_match(model: &Model, text: &str) -> Vec<(u32, usize)> {
+fn longest_match(model: &WordIds, text: &str) -> Vec<(u32, usize)> {
     let longest = model.keys().map(String::len).max();
     let mut tokens = Vec::new();
     let mut start = 0;
@@ -45,9 +45,9 @@ fn longest_match(model: &Model, text: &str) -> Vec<(u32, usize)> {
 
 /// Calls `check` on a dictionary after each of a series of random changes. The trie is built with
 /// `padding` more characters, and without the last of `LETTERS`.
-fn for_each_version(strategy: Strategy, padding: usize, check: impl Fn(&Dictionary, &Model, &str)) {
+fn for_each_version(strategy: Strategy, padding: usize, check: impl Fn(&Dictionary, &WordIds, &str)) {
     let mut rng = Rng::with_seed(1);
-    let mut model: Model =
+    let mut model: WordIds =
         (10..40).map(|id| (random_text(&mut rng, &LETTERS[..3], 8), id)).collect();
     model.extend(('一'..).take(padding).map(String::from).zip(1000..));
     let mut dictionary = build(&model, strategy);
@@ -88,7 +88,7 @@ fn failure_links_find_the_longest_match() {
 #[test]
 fn a_patch_lists_and_finds_the_current_words() {
     for_each_version(Strategy::Longest, 0, |dictionary, model, _| {
-        let mut listed: Model = dictionary.entries().into_iter().collect();
+        let mut listed: WordIds = dictionary.entries().into_iter().collect();
         assert_eq!(listed.remove("UNK"), Some(UNK));
         assert_eq!(&listed, model);
         assert_eq!(dictionary.size(), model.len() + 1);

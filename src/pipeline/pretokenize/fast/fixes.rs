@@ -1,8 +1,8 @@
 //! The second pass of a regex split: the few places that masks cannot decide, one at a time.
 
 use super::classes::{Class, REGEX};
-use super::masks::Bitmap;
 use super::regex::{RegexFamily, SplitRule};
+use crate::base::bit_set::BitSet;
 use crate::base::unicode::is_continuation;
 
 /// A position that the masks leave undecided.
@@ -25,7 +25,7 @@ pub enum Fix {
 pub(super) fn settle(
     rule: SplitRule,
     text: &str,
-    starts: &mut Bitmap,
+    starts: &mut BitSet,
     fixes: &[(usize, Fix)],
 ) -> bool {
     const UNCASED: [Class; 3] = [Class::Caseless, Class::CjkLetter, Class::Mark];
@@ -56,28 +56,28 @@ pub(super) fn settle(
                         return false;
                     }
                     // The contraction stays with the word before it.
-                    starts.clear(at);
+                    starts.remove(at);
                     contraction_end = end;
                 }
-                (at + 1..end).for_each(|inside| starts.clear(inside));
-                starts.set(end);
+                (at + 1..end).for_each(|inside| starts.remove(inside));
+                starts.insert(end);
             }
             Fix::Digits => {
                 let is_number =
                     |c: char| c.is_ascii_digit() || !c.is_ascii() && REGEX.is(c, &[Class::Number]);
                 let run = text[at - 3..].char_indices().take_while(|&(_, c)| is_number(c));
-                run.step_by(3).for_each(|(i, _)| starts.set(at - 3 + i));
+                run.step_by(3).for_each(|(i, _)| starts.insert(at - 3 + i));
             }
-            Fix::WideLast => starts.set(char_before(text.as_bytes(), at)),
+            Fix::WideLast => starts.insert(char_before(text.as_bytes(), at)),
             Fix::BlankLine => {
                 let line = text[..at]
                     .trim_end_matches(|c: char| c.is_whitespace() && c != '\n' && c != '\r');
                 // Line breaks that start no piece are a symbol's tail, which keeps no indentation.
                 let breaks = line.trim_end_matches(['\n', '\r']);
                 let in_tail =
-                    || !starts.get(breaks.len()) && !breaks.ends_with(char::is_whitespace);
+                    || !starts.contains(breaks.len()) && !breaks.ends_with(char::is_whitespace);
                 if line.len() < at && breaks.len() < line.len() && (at < text.len() || !in_tail()) {
-                    starts.clear(line.len());
+                    starts.remove(line.len());
                 }
             }
             Fix::Capital => {
@@ -87,7 +87,7 @@ pub(super) fn settle(
                 if !is_uncased(text.len() - rest.len())
                     && !rest.starts_with(|c| REGEX.is(c, &[Class::Lower]))
                 {
-                    starts.set(at);
+                    starts.insert(at);
                 }
             }
         }

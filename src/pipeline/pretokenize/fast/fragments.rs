@@ -3,7 +3,8 @@
 //! A Chinese sentence is one piece, and so is a whole text for a model with no split. Such pieces
 //! seldom come twice, but their fragments do, so the cache can hold those.
 
-use super::masks::{Bitmap, Carry, TextBlock};
+use super::masks::{Carry, TextBlock};
+use crate::base::bit_set::BitSet;
 use crate::base::simd::{Vector, ones};
 use crate::vocab::adjacency::{Adjacency, DENSE_LEADS};
 
@@ -14,17 +15,17 @@ use crate::vocab::adjacency::{Adjacency, DENSE_LEADS};
 pub(super) fn mark_cuts<B: Vector>(
     adjacency: &Adjacency,
     padded: &[u8],
-    starts: &Bitmap,
+    starts: &BitSet,
     at_words: bool,
     has_gaps: bool,
-    cuts: &mut Bitmap,
+    cuts: &mut BitSet,
 ) {
     let mut dense_carry = Carry::default();
     let mut letter_carry = Carry::default();
     let mut cut_carry = Carry::default();
     let mut space_carry = Carry::default();
     let mut marker_carry = Carry::default();
-    for (index, (starts, cuts)) in starts.0.iter().zip(&mut cuts.0).enumerate() {
+    for (index, (starts, cuts)) in starts.words().iter().zip(cuts.words_mut()).enumerate() {
         let at = TextBlock::<B>::new(padded, index);
         let (low, high) = DENSE_LEADS.into_inner();
         // Dense characters have three bytes. `pairs` marks the first of two in a row, and `apart`

@@ -15,33 +15,6 @@
 
 use crate::base::simd::Vector;
 
-/// A bit for each byte of a text, and one for its end.
-#[derive(Default)]
-pub struct Bitmap(pub Vec<u64>);
-
-impl Bitmap {
-    /// Clears all bits, and sizes the map for a text of `text_len` bytes.
-    #[inline(always)]
-    pub(super) fn reset(&mut self, text_len: usize) {
-        self.0.clear();
-        // A store of fixed size covers a short text, so `resize` need not call `memset` for it.
-        self.0.extend([0; 8]);
-        self.0.resize(text_len / 64 + 1, 0);
-    }
-
-    pub(super) fn get(&self, at: usize) -> bool {
-        self.0[at / 64] >> (at % 64) & 1 != 0
-    }
-
-    pub(super) fn set(&mut self, at: usize) {
-        self.0[at / 64] |= 1 << (at % 64);
-    }
-
-    pub(super) fn clear(&mut self, at: usize) {
-        self.0[at / 64] &= !(1 << (at % 64));
-    }
-}
-
 /// Zero bytes after a text, so that whole blocks and keys can be read near its end.
 pub const PADDING: usize = 128;
 

@@ -21,7 +21,8 @@ use RegexFamily::{Cl100k, DeepSeek, Gpt2, O200k};
 
 use super::classes::{Class, Classifier, REGEX};
 use super::fixes::{Fix, settle};
-use super::masks::{Bitmap, Carry, TextBlock};
+use super::masks::{Carry, TextBlock};
+use crate::base::bit_set::BitSet;
 use crate::base::memory;
 use crate::base::simd::{Vector, ones};
 use crate::text::regex::known;
@@ -109,7 +110,7 @@ pub fn scan<B: Vector, const ASCII: bool>(
     rule: SplitRule,
     text: &str,
     padded: &[u8],
-    starts: &mut Bitmap,
+    starts: &mut BitSet,
     fixes: &mut Vec<(usize, Fix)>,
 ) -> bool {
     fixes.clear();
@@ -132,7 +133,7 @@ pub fn scan<B: Vector, const ASCII: bool>(
 fn mark<B: Vector, const ASCII: bool>(
     rule: SplitRule,
     padded: &[u8],
-    starts: &mut Bitmap,
+    starts: &mut BitSet,
     fixes: &mut Vec<(usize, Fix)>,
 ) -> bool {
     let family = rule.family;
@@ -141,7 +142,7 @@ fn mark<B: Vector, const ASCII: bool>(
     let mut irregular = 0;
     let mut marks_in_symbols = 0;
     let mut slashes_in_tails = 0;
-    for index in 0..starts.0.len() {
+    for index in 0..starts.words().len() {
         let at = TextBlock::<B>::new(padded, index);
         let block = at.block;
         let non_ascii = if ASCII { 0 } else { at.non_ascii() };
@@ -270,8 +271,8 @@ fn mark<B: Vector, const ASCII: bool>(
         // reach into the previous block. A wider character is left to a fix.
         let wide_last = after_last & carry.continuation.after(continuation);
         let narrow_last = after_last & !wide_last;
-        starts.0[index.saturating_sub(1)] |= narrow_last << 63;
-        starts.0[index] = word_starts
+        starts.words_mut()[index.saturating_sub(1)] |= narrow_last << 63;
+        starts.words_mut()[index] = word_starts
             | number_starts
             | symbol_starts
             | space_starts

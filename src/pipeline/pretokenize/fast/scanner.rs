@@ -217,13 +217,13 @@ impl Kernel for ScanKernel<'_> {
                     return false;
                 }
                 if padded[0] != b' ' {
-                    starts.set(0);
+                    starts.insert(0);
                 }
             }
         }
         if !out.has_gaps {
-            starts.set(0);
-            starts.set(len);
+            starts.insert(0);
+            starts.insert(len);
         }
         // Words with gaps between them are short, and mostly WordPiece's, which cannot be cut.
         if let Some(adjacency) = adjacency.filter(|_| !matches!(self.strategy, Strategy::Words(_)))

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::fixes::Fix;
-use super::masks::{Bitmap, PADDING};
+use super::masks::{PADDING};
 use crate::Result;
+use crate::base::bit_set::BitSet;
 use crate::base::memory::{append, check_room, reserve, reserve_text};
 use crate::base::simd::{GROUP, Vector};
 use crate::pipeline::pretokenize::Pieces;
@@ -30,10 +31,10 @@ pub struct Spans {
     /// Some text, such as white space between words, may belong to no span.
     pub(super) has_gaps: bool,
     /// The scanner's marks, before they are flattened into `starts` and `ends`.
-    pub(super) piece_starts: Bitmap,
-    pub(super) piece_ends: Bitmap,
+    pub(super) piece_starts: BitSet,
+    pub(super) piece_ends: BitSet,
     /// Where one fragment of a piece ends and the next starts.
-    pub(super) cuts: Bitmap,
+    pub(super) cuts: BitSet,
     /// Scratch space for the regex pass.
     pub(super) fixes: Vec<(usize, Fix)>,
     /// The first span carries on a piece from earlier text.
@@ -51,9 +52,9 @@ pub(super) struct Positions {
 impl Positions {
     /// Replaces the positions with those of the bits that are set in either map.
     #[inline(always)]
-    pub(super) fn flatten<B: Vector>(&mut self, bits: &Bitmap, more: &Bitmap) -> Result<()> {
+    pub(super) fn flatten<B: Vector>(&mut self, bits: &BitSet, more: &BitSet) -> Result<()> {
         let mut len = 0;
-        for (index, (bits, more)) in bits.0.iter().zip(&more.0).enumerate() {
+        for (index, (bits, more)) in bits.words().iter().zip(more.words()).enumerate() {
             if self.slots.len() < len + 64 + GROUP {
                 self.grow(len + len / 8 + 64 + GROUP)?;
             }
@@ -119,12 +120,12 @@ impl Spans {
     /// Whether the span that starts at `at` is the first of its piece.
     #[inline(always)]
     pub fn starts_piece(&self, at: usize) -> bool {
-        !self.cuts.get(at) && (at > 0 || !self.continues_piece)
+        !self.cuts.contains(at) && (at > 0 || !self.continues_piece)
     }
 
     /// Whether the span `start..end` is a piece, and not a fragment of one.
     pub fn is_whole_piece(&self, start: usize, end: usize) -> bool {
-        self.starts_piece(start) && !self.cuts.get(end)
+        self.starts_piece(start) && !self.cuts.contains(end)
     }
 
     /// Takes over the pieces of the general splitter, each as one span.

@@ -1,7 +1,8 @@
 //! Splits at whitespace and punctuation: BERT's and SentencePiece's.
 
 use super::classes::{BERT, Class, Classifier};
-use super::masks::{Bitmap, Carry, TextBlock};
+use super::masks::{Carry, TextBlock};
+use crate::base::bit_set::BitSet;
 use crate::base::simd::Vector;
 
 /// The characters that each make a piece of their own.
@@ -21,11 +22,11 @@ pub struct Isolate {
 /// end     ..11...1
 /// ```
 #[inline(always)]
-pub fn words<B: Vector>(isolate: Isolate, padded: &[u8], starts: &mut Bitmap, ends: &mut Bitmap) {
+pub fn words<B: Vector>(isolate: Isolate, padded: &[u8], starts: &mut BitSet, ends: &mut BitSet) {
     let mut classifier = Classifier::new(&BERT);
     let [mut word_carry, mut kept_carry] = [Carry::default(); 2];
     let when = |wanted: bool, mask: u64| if wanted { mask } else { 0 };
-    for (index, (start, end)) in starts.0.iter_mut().zip(&mut ends.0).enumerate() {
+    for (index, (start, end)) in starts.words_mut().iter_mut().zip(ends.words_mut()).enumerate() {
         let at = TextBlock::<B>::new(padded, index);
         let alphanumeric = at.ascii_letter() | at.block.within(b'0', b'9');
         let mut alone = when(isolate.punctuation, at.block.within(b'!', b'~') & !alphanumeric);
@@ -53,8 +54,8 @@ fn markers<B: Vector>(at: &TextBlock<B>) -> u64 {
 
 /// Starts a piece at each space or `▁`.
 #[inline(always)]
-pub fn at_markers<B: Vector>(padded: &[u8], starts: &mut Bitmap) {
-    for (index, start) in starts.0.iter_mut().enumerate() {
+pub fn at_markers<B: Vector>(padded: &[u8], starts: &mut BitSet) {
+    for (index, start) in starts.words_mut().iter_mut().enumerate() {
         let at = TextBlock::<B>::new(padded, index);
         *start = at.block.equal(b' ') | markers(&at);
     }
@@ -63,10 +64,10 @@ pub fn at_markers<B: Vector>(padded: &[u8], starts: &mut Bitmap) {
 /// Marks each word together with one space before it, which stands for its `▁`; other spaces are
 /// dropped. False if the text has other whitespace, or a `▁` of its own.
 #[inline(always)]
-pub fn spaced_words<B: Vector>(padded: &[u8], starts: &mut Bitmap, ends: &mut Bitmap) -> bool {
+pub fn spaced_words<B: Vector>(padded: &[u8], starts: &mut BitSet, ends: &mut BitSet) -> bool {
     let mut word_carry = Carry::default();
     let mut irregular = 0;
-    for (index, (start, end)) in starts.0.iter_mut().zip(&mut ends.0).enumerate() {
+    for (index, (start, end)) in starts.words_mut().iter_mut().zip(ends.words_mut()).enumerate() {
         let at = TextBlock::<B>::new(padded, index);
         let block = at.block;
         let second = at.ahead(1);
