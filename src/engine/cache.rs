@@ -1,9 +1,9 @@
 //! The cache: spans that one thread has met, with their ids.
 //!
 //! It is two-way set-associative. A set is one cache line with two entries, and a key has only that
-//! set, so text chosen to collide evicts itself and costs one miss a span. Ids that do not fit in an
-//! entry, and the bytes of long spans, go in an arena. The table grows to [`MAX_SETS`] and the arena
-//! to [`MAX_ARENA`], 48 MiB together.
+//! set, so text chosen to collide evicts itself and costs one miss a span. Ids that do not fit in
+//! an entry, and the bytes of long spans, go in an arena. The table grows to [`MAX_SETS`] and the
+//! arena to [`MAX_ARENA`], 48 MiB together.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -21,11 +21,12 @@ const MAX_ARENA: usize = 1 << 22;
 /// The longest span that is cached, in bytes. A longer one is unlikely to come again.
 pub const MAX_SPAN: usize = 255;
 
-/// A span of up to 16 bytes is its own key, as [`Vector::cut`] makes it: each byte complemented, and
-/// then zeros. UTF-8 has no byte 0xFF, so the zeros tell the length. The key of a longer span is
-/// its hash, and then [`HASHED`].
+/// A span of up to 16 bytes is its own key, as [`Vector::cut`] makes it: each byte complemented,
+/// and then zeros. UTF-8 has no byte 0xFF, so the zeros tell the length. The key of a longer span
+/// is its hash, and then [`HASHED`].
 pub type Key = Lane;
-/// Marks a key as a hash. It has a zero byte before one that is not zero, which no short span's key has.
+/// Marks a key as a hash. It has a zero byte before one that is not zero, which no short span's key
+/// has.
 const HASHED: u64 = 1 << 8;
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]

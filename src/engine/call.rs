@@ -6,7 +6,7 @@ use crate::pipeline::model::Policy;
 
 /// What stays the same throughout the encoding of one text.
 #[derive(Clone, Copy)]
-pub struct Call<'a> {
+pub struct EncodeCall<'a> {
     pub tokenizer: &'a Tokenizer,
     pub options: &'a Options,
     /// Asked now and then whether to give up.
@@ -17,7 +17,7 @@ pub struct Call<'a> {
     pub gap: Option<&'a MarkGap<'a>>,
 }
 
-impl<'a> Call<'a> {
+impl<'a> EncodeCall<'a> {
     /// Whether the model must not produce this token from text.
     pub fn bans(self, id: u32) -> bool {
         let special = &self.options.special;

@@ -1,9 +1,9 @@
 //! The loop that every call runs: it cuts a text into windows, and encodes one after another.
 //!
-//! A pipeline's window goes through `prepare` and then `lookup`. A dictionary's window goes straight
-//! to the dictionary, which has no steps and no cache.
+//! A pipeline's window goes through `prepare` and then `lookup`. A dictionary's window goes
+//! straight to the dictionary, which has no steps and no cache.
 
-use super::call::Call;
+use super::call::EncodeCall;
 use super::lookup::SpanLookup;
 use super::miss::SpanRun;
 use super::pipeline::Pipeline;
@@ -31,7 +31,8 @@ const MIN_WINDOW: usize = 64;
 /// On a window of this many bytes, a count with a limit first tries to do without the model.
 const HUGE: usize = 1 << 20;
 
-/// What passes from one part of a text to the next. After an [`Order::Any`] cut, the default will do.
+/// What passes from one part of a text to the next. After an [`Order::Any`] cut, the default will
+/// do.
 #[derive(Clone, Debug, Default)]
 pub struct CarryOver {
     /// Characters so far, while origins are tracked.
@@ -64,7 +65,7 @@ impl EncodeLoop {
     #[inline]
     pub fn encode(
         &mut self,
-        call: Call,
+        call: EncodeCall,
         part: Part,
         carry: &mut CarryOver,
         out: &mut Vec<u32>,
@@ -79,10 +80,11 @@ impl EncodeLoop {
     }
 
     /// Appends the ids of each text, and sets `ends` to where the ids of each end. The stage is not
-    /// flushed between texts, so their misses go to the model together. `max_length` does not apply.
+    /// flushed between texts, so their misses go to the model together. `max_length` does not
+    /// apply.
     pub fn encode_rows(
         &mut self,
-        call: Call,
+        call: EncodeCall,
         texts: &[Text],
         out: &mut Vec<u32>,
         ends: &mut Vec<usize>,
@@ -110,7 +112,7 @@ impl EncodeLoop {
     #[inline(always)]
     pub fn walk<S: Sink>(
         &mut self,
-        call: Call,
+        call: EncodeCall,
         part: Part,
         carry: &mut CarryOver,
         wanted: usize,
@@ -134,14 +136,14 @@ impl EncodeLoop {
     #[inline(always)]
     fn encode_windows<S: Sink>(
         &mut self,
-        call: Call,
+        call: EncodeCall,
         part: Part,
         carry: &mut CarryOver,
         size: usize,
         sink: &mut S,
         mut more: impl FnMut(&mut SpanLookup, &mut S) -> Result<bool>,
     ) -> Result<()> {
-        let Call { tokenizer, options, interrupted, .. } = call;
+        let EncodeCall { tokenizer, options, interrupted, .. } = call;
         if part.edges.start.starts_segment() {
             let sampler =
                 options.sampling.map(|sampling| tokenizer.sampler(sampling)).transpose()?;
@@ -174,13 +176,13 @@ impl EncodeLoop {
     #[inline(always)]
     fn pipeline_window<S: Sink>(
         &mut self,
-        call: Call,
+        call: EncodeCall,
         pipeline: &Pipeline,
         window: Part,
         carry: &mut CarryOver,
         sink: &mut S,
     ) -> Result<()> {
-        let Call { tokenizer, options, gap, .. } = call;
+        let EncodeCall { tokenizer, options, gap, .. } = call;
         let Self { preparer, lookup } = self;
         let CarryOver { position, score, sampler, .. } = carry;
         let prepare = PrepareOptions {
@@ -238,7 +240,7 @@ impl EncodeLoop {
     #[inline(always)]
     fn dictionary_window<S: Sink>(
         &mut self,
-        call: Call,
+        call: EncodeCall,
         dictionary: &Dictionary,
         window: Part,
         carry: &mut CarryOver,

@@ -2,7 +2,7 @@
 
 use std::sync::MutexGuard;
 
-use super::call::Call;
+use super::call::EncodeCall;
 use super::encode_loop::{CarryOver, EncodeLoop, WINDOW};
 use super::offsets::OffsetSink;
 use super::prepare::{Event, PrepareOptions, check_positions};
@@ -135,7 +135,8 @@ impl<'t> Encoder<'t> {
     ) -> Result<usize> {
         let room = self.tokenizer.room(options)?;
         let [before, after] = self.tokenizer.frame_of(part, options);
-        let call = Call { counted_to: (room < usize::MAX).then_some(room), ..self.call(options) };
+        let call =
+            EncodeCall { counted_to: (room < usize::MAX).then_some(room), ..self.call(options) };
         let Workspace { encode_loop, ids } = self.workspace();
         let mut count = 0;
         ids.clear();
@@ -177,8 +178,8 @@ impl<'t> Encoder<'t> {
 
     /// Visits the pieces that the model would be given, and no added token. A dictionary has none.
     ///
-    /// `visit` gets bytes that start with the piece, and the piece's length. Bytes to spare after it,
-    /// which most have, let the caller read whole words.
+    /// `visit` gets bytes that start with the piece, and the piece's length. Bytes to spare after
+    /// it, which most have, let the caller read whole words.
     pub fn pieces(
         &mut self,
         part: Part,
@@ -226,11 +227,11 @@ impl<'t> Encoder<'t> {
     }
 
     #[inline(always)]
-    fn call<'a>(&self, options: &'a Options) -> Call<'a>
+    fn call<'a>(&self, options: &'a Options) -> EncodeCall<'a>
     where
         't: 'a,
     {
-        Call {
+        EncodeCall {
             tokenizer: self.tokenizer,
             options,
             interrupted: self.interrupted,

@@ -30,8 +30,8 @@ impl Encoding {
     /// The word number of a token that belongs to no word.
     pub const NO_WORD: u32 = u32::MAX;
 
-    /// The token at `index`, as the tokenizers library gives it: an added token with the spaces that it took,
-    /// and Unigram's UNK as the text that it stands for.
+    /// The token at `index`, as the tokenizers library gives it: an added token with the spaces
+    /// that it took, and Unigram's UNK as the text that it stands for.
     pub fn token<'a>(&'a self, tokenizer: &'a Tokenizer, index: usize) -> Cow<'a, str> {
         match self.surfaces.binary_search_by_key(&index, |surface| surface.index) {
             Ok(found) => self.surfaces[found].text.as_str().into(),

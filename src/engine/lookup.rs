@@ -8,7 +8,7 @@
 use std::ops::Range;
 
 use super::cache::{Cache, Key};
-use super::call::Call;
+use super::call::EncodeCall;
 use super::miss::{Misses, SpanRun};
 use super::packed::{self, BLOCK, Packed, Reference, Width};
 use super::pipeline::Pipeline;
@@ -308,7 +308,7 @@ impl SpanLookup {
 
     /// Sends all that is staged to the sink.
     #[inline(always)]
-    pub fn flush(&mut self, call: Call, sink: &mut impl Sink) -> Result<()> {
+    pub fn flush(&mut self, call: EncodeCall, sink: &mut impl Sink) -> Result<()> {
         if self.staged > 0
             && let Some(pipeline) = call.tokenizer.pipeline()
         {
@@ -322,7 +322,7 @@ impl SpanLookup {
     /// `run` is the run that the last slots belong to, and the index after its last staged span.
     fn empty<S: Sink>(
         &mut self,
-        call: Call,
+        call: EncodeCall,
         pipeline: &Pipeline,
         run: Option<(&mut SpanRun, usize)>,
         sink: &mut S,

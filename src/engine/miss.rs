@@ -5,13 +5,11 @@
 use std::ops::Range;
 
 use super::cache::{Cache, Key};
-use super::call::Call;
+use super::call::EncodeCall;
 use super::packed::{BLOCK, Packed, Reference};
 use super::pipeline::Pipeline;
-
 use crate::Result;
 use crate::base::memory::{self, append, reserve};
-
 use crate::pipeline::model::{self, ModelCall, ModelOutput, Policy, Sampler, SpanInput, Token};
 use crate::pipeline::pretokenize::fast::{self, Spans};
 
@@ -26,7 +24,7 @@ const PADDING: usize = 32;
 
 /// The spans of one stretch of text between added tokens, with what the model needs for them.
 pub struct SpanRun<'a> {
-    pub call: Call<'a>,
+    pub call: EncodeCall<'a>,
     pub pipeline: &'a Pipeline,
     pub spans: &'a Spans,
     pub sampler: Option<&'a mut Sampler>,
@@ -48,7 +46,8 @@ pub struct Misses {
     pub ids: Vec<u32>,
     /// The bytes of the waiting spans that are too long for a key.
     long: Vec<u8>,
-    /// By hash, the number of the last span that was queued: a new word tends to come again at once.
+    /// By hash, the number of the last span that was queued: a new word tends to come again at
+    /// once.
     recent: Vec<u16>,
     /// The one span that [`Misses::in_context`] encodes.
     single: SpanCopies,
@@ -103,7 +102,8 @@ impl SpanCopies {
 
     #[inline(always)]
     fn push(&mut self, pipeline: &Pipeline, spans: &Spans, index: usize) {
-        let (range, start) = (spans.range(index), self.text.len() as u32);
+        let range = spans.range(index);
+        let start = self.text.len() as u32;
         let is_whole_piece = spans.is_whole_piece(range.start, range.end);
         let padded = spans.padded().as_bytes();
         match pipeline.spaces_are_markers() {
@@ -157,7 +157,8 @@ impl Misses {
         Ok(Reference::Aside(self.ids.len() - ids.len()..self.ids.len()))
     }
 
-    /// Queues the span `index`, unless an equal one was just queued. Returns the number of its answer.
+    /// Queues the span `index`, unless an equal one was just queued. Returns the number of its
+    /// answer.
     #[inline(always)]
     pub fn add(
         &mut self,
@@ -194,7 +195,7 @@ impl Misses {
     }
 
     /// Answers every queued span.
-    pub fn encode(&mut self, call: Call, pipeline: &Pipeline) -> Result<()> {
+    pub fn encode(&mut self, call: EncodeCall, pipeline: &Pipeline) -> Result<()> {
         let tokenizer = call.tokenizer;
         let Self { waiting: SpanCopies { text, inputs }, answers, ids, output, scratch, .. } = self;
         text.extend_from_slice(&[0; PADDING]);
@@ -291,7 +292,7 @@ impl Misses {
             self.single.push(pipeline, spans, span);
             let SpanCopies { text, inputs } = &self.single;
             let first_score = run.score;
-            // Banning tokens is slow, so it is tried only if the plain answer holds a banned one.
+            // Tokens are banned only if the plain answer holds a banned one.
             for banned in [None, Some(&banned as &dyn Fn(u32) -> bool)] {
                 run.score = first_score;
                 let policy = Policy { sampler: run.sampler.as_deref_mut(), ..call.policy(banned) };
@@ -304,7 +305,8 @@ impl Misses {
             run.scored = span + 1;
         }
         if !spans.origins.is_empty() {
-            // Map positions in the model's copy, where a space may have become `▁`, to the spans' text.
+            // Map positions in the model's copy, where a space may have become `▁`, to the spans'
+            // text.
             let marker = if pipeline.spaces_are_markers() { '▁'.len_utf8() } else { 1 };
             let widths =
                 spans.bytes(index).iter().map(|&byte| if byte == b' ' { marker } else { 1 });
@@ -316,8 +318,8 @@ impl Misses {
                 .flat_map(|(at, width)| std::iter::repeat_n(at as u32, width));
             sources.extend(places.chain([spans.range(index).end as u32]));
             for token in &mut self.output.tokens {
-                (token.start, token.end) =
-                    (sources[token.start as usize], sources[token.end as usize]);
+                token.start = sources[token.start as usize];
+                token.end = sources[token.end as usize];
             }
         }
         Ok(&self.output.tokens)

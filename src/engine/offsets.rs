@@ -46,8 +46,9 @@ fn token_lengths(tokenizer: &Tokenizer, pipeline: &Pipeline) -> Box<[TokenLength
         let token = vocab
             .get(id)
             .filter(|token| Some(id) != unk && !(byte_fallback && may_be_byte_token(token)))?;
-        // A `▁` is counted as the one byte of a space. If the text had a real `▁`, the lengths add up
-        // too short, which is noticed. A prefix could hide that, so with one no length is trusted.
+        // A `▁` is counted as the one byte of a space. If the text had a real `▁`, the lengths add
+        // up too short, which is noticed. A prefix could hide that, so with one no length is
+        // trusted.
         let count = if markers {
             token.windows(3).filter(|bytes| *bytes == "▁".as_bytes()).count()
         } else {
@@ -81,8 +82,8 @@ impl<'a> OffsetSink<'a> {
         Self { tokenizer, out, words: 0, lengths }
     }
 
-    /// Appends a token for the bytes `start..end`. An end-of-word token has none, and lies at the end
-    /// of the one before.
+    /// Appends a token for the bytes `start..end`. An end-of-word token has none, and lies at the
+    /// end of the one before.
     #[inline(always)]
     fn push(&mut self, id: u32, origins: &[Origin], start: usize, end: usize) {
         let to = origins[end.max(1) - 1][1];

@@ -35,7 +35,8 @@ impl Pipeline {
         let raw_bytes = spec.vocab.is_byte_level();
         let mut scanner = Scanner::new(&spec.pre_tokenizers, raw_bytes);
         let mut steps = Cow::from(&spec.normalizers[..]);
-        // BERT pads ideographs with spaces, which takes a copy. The scanner can set them apart in place.
+        // BERT pads ideographs with spaces, which takes a copy. The scanner can set them apart in
+        // place.
         if let [NormalizerSpec::Bert { handle_chinese_chars: true, .. }] = &*steps
             && matches!(spec.model, ModelSpec::WordPiece(_))
             && !spec.added.iter().any(|token| token.normalized)

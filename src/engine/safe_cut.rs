@@ -166,8 +166,8 @@ impl Tokenizer {
         }
     }
 
-    /// Asks each step in turn. Normalizing may leave several pairs of characters at the cut, and the
-    /// later steps must give one verdict for them all.
+    /// Asks each step in turn. Normalizing may leave several pairs of characters at the cut, and
+    /// the later steps must give one verdict for them all.
     fn judge_steps(
         &self,
         pipeline: &Pipeline,

@@ -9,7 +9,6 @@ use crate::base::memory::{self, append, reserve};
 use crate::pipeline::model::Token;
 use crate::pipeline::pretokenize::fast::Spans;
 use crate::spec::AddedToken;
-
 use crate::text::origins::TrackedStr;
 
 /// What takes the tokens of a text. The loop is compiled once for each kind.

@@ -5,7 +5,6 @@ use crate::base::memory::reserve;
 use crate::base::parallel::Control;
 use crate::base::unicode::is_continuation;
 use crate::engine::{CarryOver, Cut, Options, Order, Part, Tokenizer};
-
 use crate::text::Text;
 use crate::text::edges::{Edges, Start};
 use crate::vocab::dictionary::{Dictionary, SHORT, Scan, Strategy, Tally};

@@ -15,7 +15,8 @@ impl Tokenizer {
         // Compiled afresh, since the pipeline's may leave the padding of ideographs to its scanner.
         let normalizers = Normalizers::new(&self.spec.normalizers)?;
         let mut kept = Vec::new();
-        // Tokens that are written with a word mark such as `##` or `▁`, each with the text that it means.
+        // Tokens that are written with a word mark such as `##` or `▁`, each with the text that it
+        // means.
         let mut marked = Vec::new();
         for mut token in tokens {
             let is_literal = token.special || normalized == Some(false);

@@ -11,7 +11,8 @@ use aho_corasick::nfa::contiguous::NFA;
 /// The most bytes in a token that is left to the trie.
 pub const SHORT: usize = 128;
 
-/// The most bytes in all longer tokens together. The automaton needs about 50 bytes of memory for each.
+/// The most bytes in all longer tokens together. The automaton needs about 50 bytes of memory for
+/// each.
 const MAX_TOTAL: usize = 16 << 20;
 
 /// A search for the tokens of more than [`SHORT`] bytes.

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::engine::call::Call;
+use crate::engine::call::EncodeCall;
 use crate::engine::encode_loop::{CarryOver, EncodeLoop};
 use crate::engine::{Options, Part, Special, Tokenizer};
 use crate::pipeline::normalize::NormalizeScratch;
@@ -151,15 +151,15 @@ impl EncodeLoop {
     /// Appends the ids of `text`, in which each of `marks` is its token.
     pub fn encode_marked(
         &mut self,
-        call: Call,
+        call: EncodeCall,
         text: Text,
         marks: &[Mark],
         out: &mut Vec<u32>,
     ) -> Result<()> {
         const MARKS_BETWEEN_CHECKS: usize = 1024;
-        let Call { tokenizer, options, interrupted, .. } = call;
+        let EncodeCall { tokenizer, options, interrupted, .. } = call;
         let options = &tokenizer.sparing_indispensable(options);
-        let call = Call { options, ..call };
+        let call = EncodeCall { options, ..call };
         let [opening, closing] = tokenizer.frame(options);
         out.extend(opening);
         let limit = out.len().saturating_add(tokenizer.room(options)?);
@@ -201,11 +201,11 @@ impl EncodeLoop {
 
     /// Appends the ids of a gap, until `out` has `limit`.
     ///
-    /// The cache may answer with a guarded token, which other calls are free to yield. That is rare,
-    /// so the gap is then encoded again without the cache.
+    /// The cache may answer with a guarded token, which other calls are free to yield. That is
+    /// rare, so the gap is then encoded again without the cache.
     fn encode_gap(
         &mut self,
-        call: Call,
+        call: EncodeCall,
         gap: MarkGap,
         carry: &mut CarryOver,
         limit: usize,
@@ -216,7 +216,7 @@ impl EncodeLoop {
         for uncached in [false, true] {
             out.truncate(start);
             *carry = carry_before.clone();
-            let call = Call { gap: Some(&MarkGap { uncached, ..gap }), ..call };
+            let call = EncodeCall { gap: Some(&MarkGap { uncached, ..gap }), ..call };
             self.walk(call, gap.part(), carry, limit - start, out, |out| out.len() < limit)?;
             if !out[start..].iter().any(|&id| call.options.special.guards(id)) {
                 break;

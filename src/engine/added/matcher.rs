@@ -32,20 +32,22 @@ pub struct SpelledToken {
 /// Finds one list of added tokens: those matched in the raw text, or those in the normalized.
 pub struct AddedMatcher {
     tokens: Vec<SpelledToken>,
-    /// Some token is not special, so there is a search to make even if the call allows no special one.
+    /// Some token is not special, so there is a search to make even if the call allows no special
+    /// one.
     any_ordinary: bool,
     /// How the text after an inline token starts.
     after_inline: Start,
     /// Built on first use. `None` if the tokens are too many.
-    finder: Once<Option<TokenFinder>>,
+    finder: Once<Option<SearchTables>>,
     hazards: Once<CutHazards>,
 }
 
 /// The tables of the search.
-struct TokenFinder {
+struct SearchTables {
     /// Finds the first few bytes of any token. Those are few, so it can use vector instructions.
     heads: Prefilter,
-    /// The bytes that tokens start with, if at most three. A short text with none is passed at once.
+    /// The bytes that tokens start with, if at most three. A short text with none is passed at
+    /// once.
     firsts: Option<[u8; 3]>,
     /// The tokens of at most [`SHORT`] bytes.
     trie: Trie,
@@ -92,7 +94,7 @@ impl AddedMatcher {
     }
 
     #[cold]
-    fn build_finder(&self) -> Option<TokenFinder> {
+    fn build_finder(&self) -> Option<SearchTables> {
         let spellings = self.tokens.iter().map(|entry| entry.spelling.as_str());
         let mut heads: Vec<_> =
             spellings.clone().map(|s| &s.as_bytes()[..s.len().min(HEAD)]).collect();
@@ -102,7 +104,7 @@ impl AddedMatcher {
         firsts.dedup();
         let (short, long): (Vec<_>, Vec<_>) =
             spellings.zip(0..).partition(|(spelling, _)| spelling.len() <= SHORT);
-        Some(TokenFinder {
+        Some(SearchTables {
             firsts: (firsts.len() <= 3).then(|| [0, 1, 2].map(|nth| firsts[nth % firsts.len()])),
             heads: Prefilter::new(MatchKind::LeftmostFirst, &heads)?,
             trie: Trie::new(short.into_iter()).ok()?,
@@ -151,7 +153,7 @@ impl AddedMatcher {
     /// Moves on to where a token may start. False if none can.
     #[inline(always)]
     fn skip(&self, search: &mut TokenSearch) -> bool {
-        let Some(Some(TokenFinder { firsts: Some([a, b, c]), .. })) = self.finder.get() else {
+        let Some(Some(SearchTables { firsts: Some([a, b, c]), .. })) = self.finder.get() else {
             return true;
         };
         let rest = &search.text.as_bytes()[search.from..];

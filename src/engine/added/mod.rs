@@ -39,7 +39,8 @@ pub struct AddedTokens {
     pub by_content: Once<HashMap<String, usize>>,
     /// The ids of the special tokens that are not indispensable.
     controls: BitSet,
-    /// Those that the model may always yield, special or not, since text would be lost without them.
+    /// Those that the model may always yield, special or not, since text would be lost without
+    /// them.
     indispensable: HashSet<u32>,
     /// How the text after an inline token starts.
     after_inline: Start,

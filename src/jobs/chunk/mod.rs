@@ -15,6 +15,7 @@ use chunker::{ChunkRules, refuse_special};
 pub use fit::Side;
 use fit::{Fitter, Slices};
 
+use super::tasks::group_rows;
 use crate::base::memory;
 use crate::base::parallel::{Control, ordered};
 use crate::engine::{Options, Special, Tokenizer};
@@ -84,14 +85,7 @@ impl Tokenizer {
     ) -> Result<Vec<Vec<Chunk>>> {
         let rules = self.rules(budget, options)?;
         let weight = |row: usize| texts[row].len() + 64;
-        let mut next = 0;
-        let tasks = std::iter::from_fn(|| {
-            let (first, mut size) = (next, 0);
-            while next < texts.len() && size < TASK {
-                (size, next) = (size + weight(next), next + 1);
-            }
-            (first < next).then_some(Ok(first..next))
-        });
+        let tasks = group_rows(texts.len(), TASK, weight).map(Ok);
         let work = |fitter: &mut Fitter, rows: Range<usize>, done: &mut Vec<_>| {
             let chunks = rows.map(|row| match rules.chunk(fitter, texts[row]) {
                 Err(Error::Invalid(problem)) => {
@@ -127,7 +121,7 @@ impl Tokenizer {
 
     /// What the template leaves of `max_tokens`, which must be `least` or more.
     fn room_for(&self, least: usize, max_tokens: usize, options: &Options) -> Result<usize> {
-        let frame: usize = self.frame(options).map(<[_]>::len).iter().sum();
+        let frame = self.template_len(options);
         if max_tokens >= frame + least {
             return Ok(max_tokens - frame);
         }

@@ -46,8 +46,8 @@ impl InputsJob<'_> {
                 Side::Left => end - skipped - len..end - skipped,
             }
         };
-        // The order is that of the tokenizers library. The leader is the text that the template puts
-        // first. Both first windows come first; then each later window of the leader with each
+        // The order is that of the tokenizers library. The leader is the text that the template
+        // puts first. Both first windows come first; then each later window of the leader with each
         // window of the other; last, the leader's first window with the other's later ones.
         let leader = self.template.iter().find_map(text_index).unwrap_or(0);
         let outer = counts[leader];
@@ -61,8 +61,8 @@ impl InputsJob<'_> {
         Ok(())
     }
 
-    /// Refuses too many windows before memory is spent on them. A pair of long texts has the product
-    /// of their counts.
+    /// Refuses too many windows before memory is spent on them. A pair of long texts has the
+    /// product of their counts.
     pub(super) fn check_windows(&self, count: usize) -> Result<()> {
         // A window is taken to be `max_length` long, but a huge `max_length` is seldom filled.
         const USUAL_LENGTH: usize = 1 << 10;
