@@ -31,7 +31,8 @@ def test(arguments: list[str]) -> None:
     install("--editable", ".[test]")
     run(PYTHON, "scripts/fetch_test_data.py")
     run(PYTHON, "-m", "pytest", "--numprocesses=auto", "--dist=loadfile", *arguments)
-    run("cargo", "test")
+    run("cargo", "test", "--features", "train,corpus")
+    run("cargo", "test", "--no-default-features", "--test", "rust")
 
 
 def lint(arguments: list[str]) -> None:
@@ -41,7 +42,8 @@ def lint(arguments: list[str]) -> None:
     fuzz = ["--manifest-path", "fuzz/Cargo.toml"]
     for crate in ([], fuzz):
         run("cargo", "fmt", "--check", *crate)
-    for build in ([], ["--features", "python"], [*fuzz, "--target-dir", "target"]):
+    alone = [["--no-default-features", f"--features={name}"] for name in ("", "train", "corpus")]
+    for build in (["--features=python"], *alone, [*fuzz, "--target-dir", "target"]):
         run("cargo", "clippy", "--all-targets", *build, "--", "-D", "warnings")
     run(PYTHON, "-m", "ruff", "check")
     run(PYTHON, "-m", "ruff", "format", "--check")

@@ -52,6 +52,9 @@ impl Spec {
     /// Tokens are UTF-8, unless every step is ready for raw bytes.
     fn validate_vocab(&self) -> Result<()> {
         if !self.vocab.is_byte_level() {
+            if self.vocab.is_utf8() {
+                return Ok(());
+            }
             return match self.vocab.iter().find(|(_, token, _)| str::from_utf8(token).is_err()) {
                 Some((id, ..)) => {
                     Err(Error::format(format!("token {id}"), "its text is not UTF-8"))

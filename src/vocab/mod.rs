@@ -166,6 +166,14 @@ impl Vocab {
         self.len == 0
     }
 
+    /// Whether every token is valid UTF-8 on its own.
+    pub fn is_utf8(&self) -> bool {
+        // The tokens tile the arena, so it is enough that none starts inside a character.
+        simdutf8::basic::from_utf8(&self.arena).is_ok_and(|text| {
+            self.slots.iter().all(|slot| text.is_char_boundary(slot.start as usize))
+        })
+    }
+
     /// One past the highest id.
     pub fn id_bound(&self) -> u32 {
         self.slots.len() as u32
@@ -297,5 +305,15 @@ mod tests {
         vocab.insert_spelled(3, "a").unwrap();
         assert!(matches!(vocab.insert_spelled(3, "b"), Err(Error::Format { .. })));
         assert!(matches!(vocab.insert_spelled(MAX_IDS, "b"), Err(Error::Limit { .. })));
+    }
+
+    #[test]
+    fn halves_of_a_character_are_not_utf8() {
+        let mut vocab = Vocab::new(false);
+        vocab.insert_spelled(5, "é").unwrap();
+        assert!(vocab.is_utf8());
+        vocab.insert(0, b"\xC3", TokenKind::Normal).unwrap();
+        vocab.insert(1, b"\xA9", TokenKind::Normal).unwrap();
+        assert!(!vocab.is_utf8());
     }
 }

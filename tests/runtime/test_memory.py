@@ -116,6 +116,10 @@ CALLS = {
     "load": "huozi.load, file(json.dumps(dict(model=dict(type='WordPiece', unk_token='0',"
     " vocab={str(n): n for n in range(M)}))))",
     "unpickle": "pickle.loads, pickle.dumps(huozi.longest_match([noise(6 * M)]))",
+    "pickle": "pickle.dumps, huozi.longest_match([noise(6 * M)])",
+    "save": "huozi.longest_match([noise(6 * M)]).save, 'saved.huozi'",
+    "save as JSON": "changed('wordlevel', model=dict(type='WordLevel', unk_token='0',"
+    " vocab={str(n): n for n in range(M // 4)})).save, 'saved.json'",
     "build a dictionary": "huozi.longest_match, [noise(8 * M)]",
     "train on many words": "huozi.train, [noise(8 * M)], 300",
     "train on one word": "huozi.train, [noise(8 * M, b'abcd')], 300",
