@@ -24,16 +24,16 @@ impl Storage for Vec<u64> {
     #[inline(always)]
     fn word_mut(&mut self, index: usize) -> &mut u64 {
         if index >= self.len() {
-grow(self, index + 1);
-}
-&mut self[index]
-}
+            grow(self, index + 1);
+        }
+        &mut self[index]
+    }
 }
 
 #[cold]
 #[inline(never)]
 fn grow(words: &mut Vec<u64>, len: usize) {
-words.resize(len, 0);
+    words.resize(len, 0);
 }
 
 impl<const WORDS: usize> Storage for Box<[u64; WORDS]> {
@@ -163,14 +163,14 @@ mod tests {
         compare_with_model(FixedBitSet::<4>::empty(), 256);
     }
 
-#[test]
-fn a_reset_set_is_empty_and_sized_for_its_last_index() {
-let mut set: BitSet = (0..1000).collect();
-set.reset(64);
-assert_eq!(set.words(), [0, 0]);
-set.words_mut()[1] = 1;
-assert!(set.contains(64));
-}
+    #[test]
+    fn a_reset_set_is_empty_and_sized_for_its_last_index() {
+        let mut set: BitSet = (0..1000).collect();
+        set.reset(64);
+        assert_eq!(set.words(), [0, 0]);
+        set.words_mut()[1] = 1;
+        assert!(set.contains(64));
+    }
 
     #[test]
     fn a_filled_set_contains_everything() {

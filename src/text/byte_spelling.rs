@@ -4,7 +4,7 @@
 pub static CHARS: [char; 256] = {
     let mut chars = ['\0'; 256];
     let mut byte = 0;
-let mut spare = 0x100;
+    let mut spare = 0x100;
     while byte < 256 {
         let printable = matches!(byte, 0x21..=0x7E | 0xA1..=0xAC | 0xAE..=0xFF);
         chars[byte] = char::from_u32(if printable { byte as u32 } else { spare }).unwrap();

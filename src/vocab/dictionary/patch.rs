@@ -173,7 +173,8 @@ impl PatchedTrie<'_> {
     /// Calls `see(spelling, parent's slot, node)` for each node, depth first and in a fixed order.
     pub fn visit(self, mut see: impl FnMut(&str, u32, TrieState)) {
         let trie = &self.base.trie;
-        let vacant = IncomingEdge { parent: NONE, label: '\0', node: TrieState::DEAD, next_sibling: NONE };
+        let vacant =
+            IncomingEdge { parent: NONE, label: '\0', node: TrieState::DEAD, next_sibling: NONE };
         let mut edges = vec![vacant; self.slots()];
         for (slot, node) in (0..).zip(trie.nodes()) {
             if let Some(label) = trie.label(slot) {

@@ -45,7 +45,11 @@ fn longest_match(model: &WordIds, text: &str) -> Vec<(u32, usize)> {
 
 /// Calls `check` on a dictionary after each of a series of random changes. The trie is built with
 /// `padding` more characters, and without the last of `LETTERS`.
-fn for_each_version(strategy: Strategy, padding: usize, check: impl Fn(&Dictionary, &WordIds, &str)) {
+fn for_each_version(
+    strategy: Strategy,
+    padding: usize,
+    check: impl Fn(&Dictionary, &WordIds, &str),
+) {
     let mut rng = Rng::with_seed(1);
     let mut model: WordIds =
         (10..40).map(|id| (random_text(&mut rng, &LETTERS[..3], 8), id)).collect();

@@ -15,7 +15,7 @@ use crate::vocab::adjacency::Adjacency;
 
 /// How a chain of pre-tokenizers splits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Strategy {
+enum ScanStrategy {
     /// By one of the GPT family's regexes.
     Regex(SplitRule),
     /// At white space, which is dropped, as BERT does.
@@ -31,7 +31,7 @@ enum Strategy {
 /// The fast equivalent of a chain of pre-tokenizers.
 #[derive(Clone, Copy, Debug)]
 pub struct Scanner {
-    strategy: Strategy,
+    strategy: ScanStrategy,
     /// When a space is put before a text that starts with none.
     prefix: Prepend,
     /// Spaces are left in the spans, and stand for `▁`.
@@ -45,28 +45,32 @@ impl Scanner {
         use PreTokenizerSpec::{Bert, ByteLevel, Digits, Metaspace, WhitespaceSplit};
         const GPT2: PreTokenizerSpec = ByteLevel { add_prefix_space: false, use_regex: true };
         const BYTES: PreTokenizerSpec = ByteLevel { add_prefix_space: false, use_regex: false };
-        let words = |punctuation| Strategy::Words(Isolate { punctuation, ideographs: false });
+        let words = |punctuation| ScanStrategy::Words(Isolate { punctuation, ideographs: false });
         let (strategy, prefix) = match (steps, raw_bytes) {
             ([ByteLevel { add_prefix_space, use_regex }], true) => (
-                if *use_regex { Strategy::Regex(SplitRule::GPT2) } else { Strategy::Nowhere },
+                if *use_regex {
+                    ScanStrategy::Regex(SplitRule::GPT2)
+                } else {
+                    ScanStrategy::Nowhere
+                },
                 if *add_prefix_space { Prepend::Always } else { Prepend::Never },
             ),
             ([Digits { individual: true }, last], true) if *last == GPT2 => {
-                (Strategy::Regex(SplitRule::GPT2_AFTER_DIGITS), Prepend::Never)
+                (ScanStrategy::Regex(SplitRule::GPT2_AFTER_DIGITS), Prepend::Never)
             }
             ([splits @ .., last], true) if *last == BYTES => {
-                (Strategy::Regex(rule_of(splits)?), Prepend::Never)
+                (ScanStrategy::Regex(rule_of(splits)?), Prepend::Never)
             }
             ([Bert], false) => (words(true), Prepend::Never),
             ([WhitespaceSplit], false) => (words(false), Prepend::Never),
-            ([], false) => (Strategy::Nowhere, Prepend::Never),
+            ([], false) => (ScanStrategy::Nowhere, Prepend::Never),
             ([Metaspace { replacement: '▁', prepend, split }], false) => {
-                (if *split { Strategy::AtMarkers } else { Strategy::Nowhere }, *prepend)
+                (if *split { ScanStrategy::AtMarkers } else { ScanStrategy::Nowhere }, *prepend)
             }
             (
                 [WhitespaceSplit, Metaspace { replacement: '▁', prepend: Prepend::Always, .. }],
                 false,
-            ) => (Strategy::SpacedWords, Prepend::Always),
+            ) => (ScanStrategy::SpacedWords, Prepend::Always),
             _ => return None,
         };
         let spaces_are_markers = matches!(steps.last(), Some(Metaspace { .. }));
@@ -76,7 +80,7 @@ impl Scanner {
     /// Makes each ideograph a piece, so that BERT's normalizer need not put spaces around it. False
     /// if this scanner cannot.
     pub fn isolate_ideographs(&mut self) -> bool {
-        let Strategy::Words(isolate) = &mut self.strategy else {
+        let ScanStrategy::Words(isolate) = &mut self.strategy else {
             return false;
         };
         isolate.ideographs = true;
@@ -85,13 +89,13 @@ impl Scanner {
 
     /// Whether `c` is an ideograph that this scanner, and no other step, sets apart.
     pub fn isolates(&self, c: char) -> bool {
-        matches!(self.strategy, Strategy::Words(isolate) if isolate.ideographs)
+        matches!(self.strategy, ScanStrategy::Words(isolate) if isolate.ideographs)
             && is_bert_ideograph(c)
     }
 
     /// Whether each span that starts with a space starts a piece.
     pub fn splits_at_spaces(&self) -> bool {
-        matches!(self.strategy, Strategy::AtMarkers | Strategy::SpacedWords)
+        matches!(self.strategy, ScanStrategy::AtMarkers | ScanStrategy::SpacedWords)
     }
 
     /// Finds the spans of `view`, which is not empty. Returns false if the text needs the general
@@ -121,7 +125,7 @@ impl Scanner {
     ) -> bool {
         out.padded.clear();
         out.origins.clear();
-        let spaced_words = self.strategy == Strategy::SpacedWords;
+        let spaced_words = self.strategy == ScanStrategy::SpacedWords;
         // With spaced words, `Metaspace` comes second and sees every piece as a start.
         let may_prepend =
             edges.start.starts_for_pre_tokenizer(0) || spaced_words && edges.start.starts_piece();
@@ -143,7 +147,7 @@ impl Scanner {
                 out.origins[at - 1] = [out.origins[at][0]; 2];
             }
         }
-        out.finish_text(edges, spaced_words || matches!(self.strategy, Strategy::Words(_)));
+        out.finish_text(edges, spaced_words || matches!(self.strategy, ScanStrategy::Words(_)));
         backend.run(ScanKernel { strategy: &self.strategy, adjacency, out })
     }
 }
@@ -174,7 +178,7 @@ fn rule_of(splits: &[PreTokenizerSpec]) -> Option<SplitRule> {
 
 /// All passes over one text, compiled for each vector back end.
 struct ScanKernel<'a> {
-    strategy: &'a Strategy,
+    strategy: &'a ScanStrategy,
     adjacency: Option<&'a Adjacency>,
     out: &'a mut Spans,
 }
@@ -195,7 +199,7 @@ impl Kernel for ScanKernel<'_> {
         }
         let mut adjacency = self.adjacency;
         match *self.strategy {
-            Strategy::Regex(rule) => {
+            ScanStrategy::Regex(rule) => {
                 let text = &out.padded[..len];
                 let fixes = &mut out.fixes;
                 let is_regular = if is_ascii::<B>(padded) {
@@ -209,10 +213,10 @@ impl Kernel for ScanKernel<'_> {
                     return false;
                 }
             }
-            Strategy::Words(isolate) => words::words::<B>(isolate, padded, starts, ends),
-            Strategy::Nowhere => {}
-            Strategy::AtMarkers => words::at_markers::<B>(padded, starts),
-            Strategy::SpacedWords => {
+            ScanStrategy::Words(isolate) => words::words::<B>(isolate, padded, starts, ends),
+            ScanStrategy::Nowhere => {}
+            ScanStrategy::AtMarkers => words::at_markers::<B>(padded, starts),
+            ScanStrategy::SpacedWords => {
                 if !words::spaced_words::<B>(padded, starts, ends) {
                     return false;
                 }
@@ -226,9 +230,10 @@ impl Kernel for ScanKernel<'_> {
             starts.insert(len);
         }
         // Words with gaps between them are short, and mostly WordPiece's, which cannot be cut.
-        if let Some(adjacency) = adjacency.filter(|_| !matches!(self.strategy, Strategy::Words(_)))
+        if let Some(adjacency) =
+            adjacency.filter(|_| !matches!(self.strategy, ScanStrategy::Words(_)))
         {
-            let at_words = !matches!(self.strategy, Strategy::Regex(_));
+            let at_words = !matches!(self.strategy, ScanStrategy::Regex(_));
             mark_cuts::<B>(adjacency, padded, starts, at_words, out.has_gaps, &mut out.cuts);
         }
         out.starts.flatten::<B>(starts, &out.cuts).is_ok()

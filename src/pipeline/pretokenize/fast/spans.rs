@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::fixes::Fix;
-use super::masks::{PADDING};
+use super::masks::PADDING;
 use crate::Result;
 use crate::base::bit_set::BitSet;
 use crate::base::memory::{append, check_room, reserve, reserve_text};
