@@ -47,7 +47,7 @@ KEYWORD_HINTS = {
     "split_special_tokens": 'special tokens in a text stay text, unless you write special="parse"',
     "allowed_special": 'write special="parse" to allow them all, or special={{names}}',
     "disallowed_special": 'special tokens in a text stay text; special="raise" refuses them',
-    "clean_up_tokenization_spaces": "leave it out: decoding never removes spaces as a clean-up",
+    "clean_up_tokenization_spaces": "leave it out: the setting in the folder of the model decides",
     "num_threads": "write threads={value}",
     "out_type": "encode gives ids; for strings, write tok.tokenize(text).tokens",
     "add_bos": _USE_ROLES,

@@ -76,6 +76,13 @@ impl Spec {
         bounds.fold(self.vocab.id_bound(), u32::max)
     }
 
+    /// Whether decoding takes out the spaces before punctuation, as a folder's settings may ask. BPE
+    /// is exempt, as in transformers 5: it keeps the text's own spaces, which this would destroy.
+    pub(crate) fn cleans_up_spaces(&self) -> bool {
+        self.metadata.settings.get("clean_up_tokenization_spaces") == true
+            && !matches!(self.model, ModelSpec::Bpe(_))
+    }
+
     /// The token as a file writes it; empty if no token has this id.
     pub(crate) fn name_of(&self, id: u32) -> Cow<'_, str> {
         let added = self.added.iter().find(|added| added.id == id);

@@ -22,8 +22,10 @@ pub enum DecodeStage {
     Suffix(Matcher),
     /// Replaces each match within a token.
     Replace(Matcher, String),
-    /// Takes out the space before punctuation and English clitics.
+    /// Takes out the space before punctuation and English clitics, within a token.
     Cleanup,
+    /// Replaces a string in all tokens, as if joined.
+    ReplaceAcross(&'static str, &'static str),
     /// Drops up to `most` of `content` from the start.
     StripStart {
         content: String,
@@ -150,6 +152,12 @@ pub fn compile(decoders: &[DecoderSpec], mut joined: bool) -> Result<Vec<DecodeS
     Ok(stages)
 }
 
+/// The stages for transformers' `clean_up_tokenization_spaces`, which works on the whole text.
+pub fn clean_up_text() -> impl Iterator<Item = DecodeStage> {
+    let rules = CLEAN_UP_RULES.into_iter().filter(|&(from, _)| from != " do not");
+    rules.map(|(from, to)| DecodeStage::ReplaceAcross(from, to))
+}
+
 impl DecodeStage {
     /// Whether what the stage does to the next token depends on that token alone.
     pub fn is_steady(&self, memory: &StageMemory) -> bool {
@@ -213,6 +221,24 @@ pub fn push(
         DecodeStage::Cleanup => {
             scratch.extend_from_slice(token);
             clean_up(scratch);
+            pass(scratch)
+        }
+        DecodeStage::ReplaceAcross(from, to) => {
+            held.extend_from_slice(token);
+            let mut rest = &held[..];
+            // What is left when the loop ends may be the start of a match, and waits.
+            loop {
+                if let Some(after) = rest.strip_prefix(from.as_bytes()) {
+                    scratch.extend_from_slice(to.as_bytes());
+                    rest = after;
+                } else if from.as_bytes().starts_with(rest) {
+                    break;
+                } else {
+                    scratch.push(rest[0]);
+                    rest = &rest[1..];
+                }
+            }
+            held.drain(..held.len() - rest.len());
             pass(scratch)
         }
         DecodeStage::StripStart { scope, .. } if !first && *scope != StripScope::EachToken => {
@@ -290,7 +316,7 @@ pub fn finish(
         }
         DecodeStage::ByteFallback => release_bytes(held, repair, pass)?,
         DecodeStage::Gather if repair => pass(String::from_utf8_lossy(held).as_bytes())?,
-        DecodeStage::Gather => pass(held)?,
+        DecodeStage::Gather | DecodeStage::ReplaceAcross(..) => pass(held)?,
         _ => {}
     }
     finish(stages, memories, out)
@@ -349,18 +375,20 @@ fn replace(
     Ok(())
 }
 
-/// Applies the replacements of tokenizers' `cleanup` option, in its order.
+/// The replacements of tokenizers' `cleanup` option, in its order.
+#[rustfmt::skip]
+const CLEAN_UP_RULES: [(&str, &str); 11] = [
+    (" .", "."), (" ?", "?"), (" !", "!"), (" ,", ","), (" ' ", "'"), (" n't", "n't"),
+    (" 'm", "'m"), (" do not", " don't"), (" 's", "'s"), (" 've", "'ve"), (" 're", "'re"),
+];
+
+/// Applies them within a token.
 fn clean_up(token: &mut Vec<u8>) {
-    #[rustfmt::skip]
-    const RULES: [(&str, &str); 11] = [
-        (" .", "."), (" ?", "?"), (" !", "!"), (" ,", ","), (" ' ", "'"), (" n't", "n't"),
-        (" 'm", "'m"), (" do not", " don't"), (" 's", "'s"), (" 've", "'ve"), (" 're", "'re"),
-    ];
     // Each rule needs one of these bytes after the token's first.
     if !token.iter().skip(1).any(|byte| b".?!,' ".contains(byte)) {
         return;
     }
-    for (from, to) in RULES {
+    for (from, to) in CLEAN_UP_RULES {
         let mut cleaned = Vec::new();
         let mut copied = 0;
         for at in memmem::find_iter(token, from) {

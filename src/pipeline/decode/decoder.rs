@@ -68,7 +68,7 @@ impl DecodeState {
 impl Decoder {
     /// Checks the decoders. The tables are built on first use, so loading does not pay for them.
     pub fn new(spec: &Spec) -> Result<Self> {
-        let (first_step, stages) = match (&spec.model, spec.decoders.as_deref()) {
+        let (first_step, mut stages) = match (&spec.model, spec.decoders.as_deref()) {
             (ModelSpec::Dictionary(_), _) => (FirstStep::Text, Vec::new()),
             (_, None) => (FirstStep::Text, vec![DecodeStage::Join(None)]),
             (_, Some([spec::DecoderSpec::ByteLevel, rest @ ..])) => {
@@ -94,6 +94,9 @@ impl Decoder {
             }
             (_, Some(decoders)) => (FirstStep::Text, chain::compile(decoders, false)?),
         };
+        if spec.cleans_up_spaces() {
+            stages.extend(chain::clean_up_text());
+        }
         if stages.len() > MAX_STAGES {
             return Err(Error::limit("the number of decoding steps", MAX_STAGES));
         }
