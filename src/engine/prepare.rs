@@ -10,7 +10,7 @@ use crate::base::memory::reserve;
 use crate::pipeline::normalize;
 use crate::pipeline::pretokenize::Pieces;
 use crate::pipeline::pretokenize::fast::Spans;
-use crate::spec::AddedToken;
+use crate::spec::{AddedToken, ModelSpec};
 use crate::text::edges::{Edges, Start};
 use crate::text::origins::{Origin, TrackedStr};
 use crate::vocab::adjacency::Adjacency;
@@ -51,7 +51,7 @@ pub enum Event<'a> {
     /// The spans of the text between added tokens.
     Spans(&'a Spans, Edges),
 
-    /// Bytes that are not UTF-8, which are a piece of their own.
+    /// A piece with bytes that are not UTF-8.
     Invalid(&'a [u8]),
 }
 
@@ -178,10 +178,36 @@ impl Preparer {
         window.text.reserve_utf8(&mut self.utf8)
     }
 
-    /// As [`Preparer::run`], for a window with bytes that are not UTF-8. They divide it into parts.
+    /// As [`Preparer::run`], for a window with bytes that are not UTF-8.
     #[cold]
     #[inline(never)]
     fn run_invalid(
+        &mut self,
+        options: PrepareOptions,
+        bytes: &[u8],
+        edges: Edges,
+        position: &mut u32,
+        visit: &mut dyn FnMut(Event) -> Result<()>,
+    ) -> Result<()> {
+        // Longest match has no pieces: its tokens run across all that lies between added tokens.
+        let is_unsplit = matches!(options.tokenizer.spec.model, ModelSpec::LongestBytes);
+        let mut joined = Vec::new();
+        let mut join = |event: Event| match event {
+            _ if !is_unsplit || options.offsets => visit(event),
+            Event::Spans(spans, _) => {
+                (0..spans.len()).try_for_each(|span| append(&mut joined, spans.bytes(span)))
+            }
+            Event::Invalid(bytes) => append(&mut joined, bytes),
+            Event::Added(..) => {
+                visit(Event::Invalid(&std::mem::take(&mut joined))).and_then(|()| visit(event))
+            }
+        };
+        self.run_chunks(options, bytes, edges, position, &mut join)?;
+        if joined.is_empty() { Ok(()) } else { visit(Event::Invalid(&joined)) }
+    }
+
+    /// Takes the parts of `bytes` that are UTF-8 through the steps, each on its own.
+    fn run_chunks(
         &mut self,
         options: PrepareOptions,
         bytes: &[u8],
@@ -201,6 +227,10 @@ impl Preparer {
         }
         Ok(())
     }
+}
+
+fn append(out: &mut Vec<u8>, bytes: &[u8]) -> Result<()> {
+    reserve(out, bytes.len()).map(|()| out.extend_from_slice(bytes))
 }
 
 /// Appends the origins of `text`, which is `window` as UTF-8, and moves `position` past it.

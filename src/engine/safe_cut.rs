@@ -204,6 +204,7 @@ impl Tokenizer {
         let halves_stand_alone = match &self.spec.model {
             // A half that happens to be a token would be looked up whole.
             ModelSpec::Bpe(bpe) => !bpe.ignore_merges,
+            ModelSpec::LongestBytes => true,
             // Rounding in Unigram's running score can decide a tie.
             _ => order == Order::InTurn,
         };

@@ -1,7 +1,9 @@
 //! Telling a file's format from its content. Its name plays no part.
 
 use super::file::without_bom;
-use super::{huozi, sentencepiece, tekken, tiktoken, tokenizer_json, vocab_json, vocab_txt};
+use super::{
+    codes, huozi, rwkv, sentencepiece, tekken, tiktoken, tokenizer_json, vocab_json, vocab_txt,
+};
 use crate::{Error, Result};
 
 /// A kind of file that holds a vocabulary.
@@ -21,6 +23,10 @@ pub enum Format {
     VocabJson,
     /// BERT's `vocab.txt`.
     VocabTxt,
+    /// The vocabulary of RWKV's World models.
+    Rwkv,
+    /// The codes of subword-nmt or fastBPE.
+    Codes,
 }
 
 impl Format {
@@ -45,6 +51,10 @@ impl Format {
         } else if text.starts_with(b"version https://git-lfs") {
             // Before rank files, since its line "size 5" would pass for a token and a rank.
             unknown("this is a Git LFS pointer to the real file")
+        } else if rwkv::recognises(text) {
+            Ok(Self::Rwkv)
+        } else if codes::recognises(text) {
+            Ok(Self::Codes)
         } else if tiktoken::recognises(text) {
             Ok(Self::Ranks)
         } else if vocab_txt::recognises(text) {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::file::{in_file, map_file, read_file, utf8, without_bom};
 use super::folder::{self, FolderConfig};
 use super::{
-    Format, huozi, sentencepiece, tekken, tiktoken, tokenizer_json, vocab_json, vocab_txt,
+    Format, codes, huozi, rwkv, sentencepiece, tekken, tiktoken, tokenizer_json, vocab_json,
+    vocab_txt,
 };
 use crate::base::memory::check_room;
 use crate::spec::{AddedToken, Spec};
@@ -111,6 +112,8 @@ fn read(
         Format::TokenizerJson => tokenizer_json::read(text()?),
         Format::Ranks => tiktoken::read(without_bom(data), options),
         Format::SentencePiece => sentencepiece::read(data),
+        Format::Rwkv => rwkv::read(text()?, config),
+        Format::Codes => codes::read(text()?, path),
         Format::Tekken => tekken::read(text()?),
         Format::VocabJson => match path {
             Some(path) => vocab_json::read(text()?, path, config),

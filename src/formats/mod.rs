@@ -18,8 +18,10 @@ mod load;
 mod save;
 
 // The formats.
+mod codes;
 mod folder;
 mod huozi;
+mod rwkv;
 mod sentencepiece;
 mod tekken;
 mod tiktoken;

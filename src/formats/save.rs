@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::str::FromStr;
 
-use super::{folder, huozi, sentencepiece, tiktoken, tokenizer_json};
+use super::{codes, folder, huozi, sentencepiece, tiktoken, tokenizer_json};
 use crate::base::files;
 use crate::spec::Spec;
 use crate::{Error, Result};
@@ -21,6 +21,8 @@ pub enum SaveFormat {
     Tiktoken,
     /// SentencePiece's `.model`.
     SentencePiece,
+    /// The codes of subword-nmt, which hold merges and no ids.
+    SubwordNmt,
 }
 
 /// Reads the names that Python's `save` takes.
@@ -34,6 +36,7 @@ impl FromStr for SaveFormat {
             "folder" => Ok(Self::Folder),
             "tiktoken" => Ok(Self::Tiktoken),
             "sentencepiece" => Ok(Self::SentencePiece),
+            "subword-nmt" => Ok(Self::SubwordNmt),
             _ => Err(Error::Invalid(format!("there is no format {name:?}"))),
         }
     }
@@ -52,6 +55,13 @@ pub fn save(spec: &Spec, path: &Path, format: SaveFormat) -> Result<()> {
     if is_folder {
         return folder::write(spec, path, content);
     }
+    if format == SaveFormat::SubwordNmt
+        && let Some(vocabulary) = codes::vocabulary_path(path)
+    {
+        let problem =
+            "it would be loaded as the vocabulary of these codes; move it, or save elsewhere";
+        return Err(Error::Invalid(format!("{}: {problem}", vocabulary.display())));
+    }
     folder::refuse_if_overridden(spec, path, &content)?;
     files::write_atomically(path, &content)
 }
@@ -65,6 +75,7 @@ fn main_file(spec: &Spec, format: SaveFormat) -> Result<Vec<u8>> {
         }
         SaveFormat::Tiktoken => ("a rank file", tiktoken::write(spec)),
         SaveFormat::SentencePiece => ("a SentencePiece model", sentencepiece::write(spec)),
+        SaveFormat::SubwordNmt => ("subword-nmt's codes", codes::write(spec)),
     };
     content.map_err(|error| match error {
         Error::Unsupported(what) => Error::Unsupported(format!("{target} cannot express {what}")),

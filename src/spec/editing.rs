@@ -169,8 +169,8 @@ impl Spec {
         Ok(edited)
     }
 
-    /// Whether text would be lost without this token: UNK, a fallback byte, or a symbol that BPE starts
-    /// from.
+    /// Whether text would be lost without this token: UNK, a fallback byte, or a symbol that the
+    /// model starts from.
     fn is_needed(&self, id: u32) -> bool {
         let Some(token) = self.vocab.spelled(id) else {
             return false;
@@ -182,6 +182,7 @@ impl Spec {
                 let bare = bare.strip_suffix(&bpe.suffix).unwrap_or(bare);
                 bare.chars().count() == 1 || bpe.end_of_word == Some(id)
             }
+            ModelSpec::LongestBytes => token.chars().count() == 1,
             _ => false,
         };
         is_symbol || (is_byte && self.model.byte_fallback()) || self.model.unk() == Some(id)

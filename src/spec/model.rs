@@ -20,6 +20,8 @@ pub enum ModelSpec {
         #[serde(rename = "unk_id")]
         unk: Option<u32>,
     },
+    /// The longest token that fits, again and again, over bytes: RWKV's algorithm.
+    LongestBytes,
     /// A word list, which is matched against the whole text.
     #[serde(skip_deserializing)]
     Dictionary(#[serde(skip_serializing)] Dictionary),
@@ -33,7 +35,7 @@ impl ModelSpec {
             | Self::WordPiece(WordPieceSpec { unk, .. })
             | Self::Unigram(UnigramSpec { unk, .. })
             | Self::WordLevel { unk } => *unk,
-            Self::Dictionary(_) => None,
+            Self::LongestBytes | Self::Dictionary(_) => None,
         }
     }
 
@@ -53,6 +55,7 @@ impl ModelSpec {
             Self::WordPiece(_) => "WordPiece",
             Self::Unigram(_) => "Unigram",
             Self::WordLevel { .. } => "WordLevel",
+            Self::LongestBytes => "LongestBytes",
             Self::Dictionary(_) => "Dictionary",
         }
     }

@@ -8,9 +8,13 @@ mod tests;
 
 use std::collections::HashSet;
 
-use super::{BpeSpec, Merges, ModelSpec, Spec, TemplateSlot, ends_in_byte_level};
+use super::{BpeSpec, Merges, ModelSpec, PreTokenizerSpec, Spec, TemplateSlot, ends_in_byte_level};
 use crate::vocab::{MAX_IDS, TokenKind};
 use crate::{Error, Result};
+
+/// The longest token of longest match over bytes, eight times that of RWKV's vocabulary. At worst,
+/// each byte of a text is read this many times.
+const MAX_LONGEST_BYTES: usize = 1024;
 
 impl Spec {
     /// Refuses a spec whose fields contradict one another, and names the field.
@@ -71,6 +75,10 @@ impl Spec {
                 "it cannot go with a prefix, a suffix or byte fallback"
             }
             ModelSpec::Bpe(_) if ends_in_byte_level(&self.pre_tokenizers) => return Ok(()),
+            ModelSpec::LongestBytes => match self.pre_tokenizers[..] {
+                [PreTokenizerSpec::ByteLevel { use_regex: false, .. }] => return Ok(()),
+                _ => "longest match needs a ByteLevel step without a regex, and no other step",
+            },
             _ => "it needs BPE after a ByteLevel step",
         };
         Err(Error::format("model.byte_level", problem))
@@ -81,6 +89,7 @@ impl Spec {
         match &self.model {
             ModelSpec::Bpe(bpe) => self.validate_bpe(bpe),
             ModelSpec::Unigram(unigram) => self.require_score_for_each_id(unigram.scores.len()),
+            ModelSpec::LongestBytes => self.validate_longest_bytes(),
             ModelSpec::Dictionary(_) if !self.vocab.is_empty() => {
                 Err(Error::format("vocabulary", "it must be empty, since a dictionary has its own"))
             }
@@ -110,6 +119,25 @@ impl Spec {
             Merges::ByScore(scores) => self.require_score_for_each_id(scores.len()),
             Merges::ById => Ok(()),
         }
+    }
+
+    /// Longest match has no UNK, so each byte needs a token.
+    fn validate_longest_bytes(&self) -> Result<()> {
+        if !self.vocab.is_byte_level() {
+            return Err(Error::format("model.byte_level", "longest match needs it"));
+        }
+        let mut has_token = [false; 256];
+        for (id, token, kind) in self.vocab.iter() {
+            if token.len() > MAX_LONGEST_BYTES {
+                let limit = format!("{MAX_LONGEST_BYTES} bytes");
+                return Err(Error::limit(format!("the length of token {id}"), limit));
+            } else if let (&[byte], TokenKind::Normal) = (token, kind) {
+                has_token[byte as usize] = true;
+            }
+        }
+        has_token.iter().position(|&has| !has).map_or(Ok(()), |byte| {
+            Err(Error::format("vocabulary", format!("the byte 0x{byte:02X} has no token")))
+        })
     }
 
     /// Refuses any of `ids` that is not in the model's vocabulary.

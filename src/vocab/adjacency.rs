@@ -89,6 +89,17 @@ impl Adjacency {
         adjacency
     }
 
+    /// For a byte-level vocabulary whose texts no pre-tokenizer splits, and which is therefore cut
+    /// between words too.
+    pub fn of_unsplit_bytes<'a>(tokens: impl Iterator<Item = &'a [u8]> + Clone) -> Self {
+        let mut adjacency = Self::of_bytes(tokens.clone());
+        adjacency.bytes = FixedBitSet::filled(false);
+        for pair in tokens.flat_map(|token| token.windows(2)) {
+            adjacency.bytes.insert(byte_key(pair[0], pair[1]));
+        }
+        adjacency
+    }
+
     /// For a vocabulary of characters. A space stands for `▁` too, since the scanner leaves spaces
     /// as they are. `fused` is UNK's spelling, if neighbouring unknown characters become one UNK.
     pub fn of_chars<'a>(tokens: impl Iterator<Item = &'a [u8]>, fused: Option<&[u8]>) -> Self {
@@ -162,9 +173,10 @@ impl Adjacency {
 
     /// Whether a token may hold `a` and then `b`.
     pub fn may_join(&self, a: char, b: char) -> bool {
-        let pair = String::from_iter([a, b].map(|c| if c == '▁' { ' ' } else { c }));
+        let [a, b] = [a, b].map(|c| if c == '▁' && !self.byte_level { ' ' } else { c });
+        let pair = String::from_iter([a, b]);
         let bytes = pair.as_bytes();
-        let cut = if a == '▁' { 1 } else { a.len_utf8() };
+        let cut = a.len_utf8();
         if is_dense(bytes[0]) && is_dense(bytes[cut]) {
             return self.may_join_dense(little_endian(bytes));
         }
@@ -207,6 +219,13 @@ mod tests {
             assert!(adjacency.may_join('活', '字'));
             assert!(!adjacency.may_join('字', '活'));
         }
+    }
+
+    #[test]
+    fn unsplit_bytes_are_joined_only_as_in_tokens() {
+        let adjacency = Adjacency::of_unsplit_bytes([" a".as_bytes(), b"b\xE2"].into_iter());
+        assert!(adjacency.may_join(' ', 'a') && adjacency.may_join('b', '▁'));
+        assert!(!adjacency.may_join('a', ' ') && !adjacency.may_join('▁', 'a'));
     }
 
     #[test]

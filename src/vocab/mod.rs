@@ -24,7 +24,7 @@ pub enum TokenKind {
     /// In a byte-level vocabulary, a token not spelled in the byte alphabet. It is stored as its
     /// UTF-8, and the model never produces it.
     Literal,
-    // SentencePiece's piece types. Other formats have only the two kinds above.
+    // SentencePiece's piece types. Of these, other formats have only `Unused`.
     Unknown,
     Control,
     UserDefined,

@@ -130,3 +130,20 @@ def assert_ids_of_json(tok, path, samples=None):
     reference.no_truncation()
     reference.no_padding()
     assert_ids(tok, lambda text: reference.encode(text).ids, samples, special="parse")
+
+
+RWKV_TOKENS = [bytes([byte]) for byte in range(256)] + [
+    *(word.encode() for word in ["the", "there", " the", " tide", " sea", "\n\n", "  ", "\t "]),
+    *(word.encode() for word in ["活", "活字", "'\"\\", "e▁"]),
+    # Tokens that hold parts of characters.
+    *[b"\x82\xac", b"\xe5\xad", b"\x97\xe5", b"e\xff"],
+]
+
+
+def rwkv_lines():
+    """The lines of a vocabulary in RWKV's format."""
+    lines = []
+    for id, token in enumerate(RWKV_TOKENS, 1):
+        text = token.decode(errors="ignore")
+        lines.append(f"{id} {text if text.encode() == token else token!r} {len(token)}")
+    return lines

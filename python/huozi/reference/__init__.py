@@ -4,7 +4,7 @@ Nothing here imports the extension, and nothing is tuned.
 """
 
 from huozi.reference.bpe import bpe, byte_bpe
-from huozi.reference.longest import tokenize
+from huozi.reference.longest import longest_bytes, tokenize
 from huozi.reference.train_merges import train_bpe, train_classic_bpe, train_wordpiece
 from huozi.reference.train_unigram import train_unigram
 from huozi.reference.unigram import unigram
@@ -14,6 +14,7 @@ from huozi.reference.wordpiece import wordpiece
 __all__ = [
     "bpe",
     "byte_bpe",
+    "longest_bytes",
     "tokenize",
     "train_bpe",
     "train_classic_bpe",

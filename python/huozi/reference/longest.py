@@ -1,9 +1,10 @@
-"""Cutting text into the words of a dictionary."""
+"""Cutting text into the words of a dictionary, and bytes into the longest tokens."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from typing import AnyStr
 
 from huozi.errors import InvalidValueError
 
@@ -47,6 +48,16 @@ def tokenize(
     return ids
 
 
+def longest_bytes(data: bytes, vocab: Mapping[bytes, int]) -> list[int]:
+    """RWKV's algorithm: at each place, the longest token that the bytes start with.
+
+    Args:
+        data: A whole text, as UTF-8 or any other bytes.
+        vocab: The bytes of each token, and its id. Every single byte must be a token.
+    """
+    return [vocab[piece] for piece in _longest(data, vocab)]
+
+
 def _words(vocab: Mapping[str, int], unk: str) -> dict[str, int]:
     if unk not in vocab:
         raise InvalidValueError(f"the vocabulary has no {unk!r} key for the UNK id")
@@ -59,8 +70,8 @@ def _words(vocab: Mapping[str, int], unk: str) -> dict[str, int]:
     return words
 
 
-def _longest(text: str, words: Mapping[str, int]) -> list[str]:
-    """At each place the longest word, or else one character."""
+def _longest(text: AnyStr, words: Mapping[AnyStr, int]) -> list[AnyStr]:
+    """At each place the longest word, or else one character or byte."""
     longest = max(map(len, words), default=1)
     pieces = []
     start = 0

@@ -430,7 +430,8 @@ class Tokenizer(_core.Tokenizer, TransformersNames):
     def save(
         self,
         path: str | os.PathLike[str],
-        format: Literal["huggingface", "tiktoken", "sentencepiece", "huozi"] | None = None,
+        format: Literal["huggingface", "tiktoken", "sentencepiece", "subword-nmt", "huozi"]
+        | None = None,
     ) -> None:
         """Write the tokenizer, as in `tok.save("model/")` or `tok.save("tokenizer.json")`.
 

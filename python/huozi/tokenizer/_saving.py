@@ -10,12 +10,13 @@ from huozi import _core
 from huozi._arguments import file_path
 from huozi.errors import InvalidValueError
 
-Format = Literal["huggingface", "tiktoken", "sentencepiece", "huozi"]
+Format = Literal["huggingface", "tiktoken", "sentencepiece", "subword-nmt", "huozi"]
 
 FORMAT_OF_SUFFIX: dict[str, Format] = {
     ".json": "huggingface",
     ".tiktoken": "tiktoken",
     ".model": "sentencepiece",
+    ".codes": "subword-nmt",
     ".huozi": "huozi",
 }
 # A path with one of these suffixes is meant as a file, so it is refused and not made a folder.

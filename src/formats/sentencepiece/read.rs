@@ -85,6 +85,8 @@ fn vocab(pieces: &[PieceProto], byte_fallback: bool) -> Result<Vocab> {
         if piece.piece.is_empty() || !piece.score().is_finite() {
             return Err(fail("a piece needs text and a finite score"));
         }
+        // sentencepiece spells U+0000 as `<0x00>`, even if a converter has added a piece for it.
+        let kind = if byte_fallback && piece.piece == "\0" { TokenKind::Unused } else { kind };
         vocab.insert(id, piece.piece.as_bytes(), kind)?;
     }
     check_distinct(&vocab)?;

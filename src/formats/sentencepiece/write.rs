@@ -101,7 +101,8 @@ fn pieces(spec: &Spec) -> Result<Vec<PieceProto>> {
         let text = spec.vocab.spelled(id).or_else(|| added.get(&id).map(|&text| text.into()));
         let piece =
             text.ok_or_else(|| Error::Unsupported(format!("the gap at id {id}")))?.into_owned();
-        if piece.contains('\0') {
+        let is_unused_nul = piece == "\0" && spec.vocab.kind(id) == Some(TokenKind::Unused);
+        if piece.contains('\0') && !is_unused_nul {
             refuse!("the piece {piece:?}, which holds a NUL");
         }
         let is_byte = fallback_byte(piece.as_bytes()).is_some();

@@ -80,6 +80,7 @@ fn model_options(spec: &Spec) -> Result<Value> {
         ModelSpec::Unigram(model) => {
             json!({"type": "Unigram", "unk_id": model.unk, "byte_fallback": model.byte_fallback})
         }
+        ModelSpec::LongestBytes => refuse!("longest match over bytes"),
         ModelSpec::Dictionary(_) => refuse!("a dictionary"),
     })
 }

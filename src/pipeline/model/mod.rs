@@ -1,16 +1,20 @@
 //! Models: a span in, tokens out. They run only when the cache misses.
 //!
-//! [`Model`] chooses among BPE, Unigram, WordPiece and a plain lookup of whole words. It takes many
-//! spans in one call, so that BPE can merge them side by side.
+//! [`Model`] chooses among BPE, Unigram, WordPiece, longest match over bytes and a plain lookup of
+//! whole words. It takes many spans in one call, so that BPE can merge them side by side.
 
 mod bpe;
 mod call;
+mod longest;
 pub mod unigram;
 pub mod wordpiece;
+
+use std::ops::Range;
 
 pub use bpe::MAX_LISTED;
 use bpe::{Bpe, ByteAlphabet};
 pub use call::{ModelCall, ModelOutput, ModelScratch, Policy, Sampler, SpanInput, Token};
+use longest::LongestBytes;
 use unigram::Unigram;
 use wordpiece::WordPiece;
 
@@ -30,9 +34,10 @@ pub struct Model {
 }
 
 enum ModelKind {
-    Bpe(Bpe),
+    Bpe(Box<Bpe>),
     WordPiece(WordPiece),
     Unigram(Unigram),
+    LongestBytes(LongestBytes),
     WordLevel { unk: Option<u32> },
 }
 
@@ -69,7 +74,7 @@ impl Model {
                     })
                 };
                 both(is_large, adjacency, || {
-                    Bpe::new(vocab, spec, alphabet.clone()).map(ModelKind::Bpe)
+                    Bpe::new(vocab, spec, alphabet.clone()).map(Box::new).map(ModelKind::Bpe)
                 })
             }
             spec::ModelSpec::Unigram(spec) => {
@@ -79,6 +84,11 @@ impl Model {
             }
             spec::ModelSpec::WordPiece(spec) => {
                 (None, WordPiece::new(vocab, spec).map(ModelKind::WordPiece))
+            }
+            spec::ModelSpec::LongestBytes => {
+                let tokens = vocab.iter().map(|(_, token, _)| token);
+                let adjacency = || Some(Adjacency::of_unsplit_bytes(tokens.clone()));
+                both(is_large, adjacency, || LongestBytes::new(vocab).map(ModelKind::LongestBytes))
             }
             spec::ModelSpec::WordLevel { unk } => (None, Ok(ModelKind::WordLevel { unk: *unk })),
             spec::ModelSpec::Dictionary(_) => unreachable!("a dictionary bypasses the pipeline"),
@@ -112,6 +122,13 @@ impl Model {
             let job = bpe.job(vocab, self.adjacency.as_ref(), text);
             return job.encode(inputs, &mut policy, &mut scratch.bpe, out);
         }
+        if let ModelKind::LongestBytes(model) = &self.kind {
+            for Range { start, end } in inputs.iter().map(SpanInput::range) {
+                model.encode(&text[..end], start, &policy, &mut out.tokens)?;
+                out.close(true);
+            }
+            return Ok(());
+        }
         let text = simdutf8::basic::from_utf8(text).expect("spans are UTF-8");
         let first_score = *score;
         for input in inputs {
@@ -119,7 +136,7 @@ impl Model {
             let first = out.tokens.len();
             let mut is_reusable = true;
             match &self.kind {
-                ModelKind::Bpe(_) => unreachable!("BPE takes its inputs together"),
+                ModelKind::Bpe(_) | ModelKind::LongestBytes(_) => unreachable!("they take bytes"),
                 ModelKind::Unigram(unigram) => {
                     *score = first_score;
                     is_reusable = unigram.encode(
@@ -166,6 +183,10 @@ impl Model {
                     &mut out,
                 )?;
                 Ok(out.tokens)
+            }
+            ModelKind::LongestBytes(model) => {
+                let mut tokens = Vec::new();
+                model.encode(bytes, 0, policy, &mut tokens).map(|()| tokens)
             }
             _ => Err(Error::Invalid(format!(
                 "the bytes {bytes:02x?} are not UTF-8, and this tokenizer is not byte-level"

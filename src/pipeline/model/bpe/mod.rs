@@ -46,9 +46,11 @@ pub struct Bpe {
     alphabet: ByteAlphabet,
     /// SentencePiece's user-defined tokens, which are matched whole and never merge.
     frozen: Option<Trie>,
-    /// A merged symbol may be a token that must not be emitted: one of SentencePiece's unused
-    /// tokens, or a control token that is one non-ASCII character.
+    /// A merged symbol may be a token that must not be emitted: an unused token, or a control
+    /// token that is one non-ASCII character.
     has_irregular_kinds: bool,
+    /// The two halves of each unused token that a listed merge makes.
+    halves: foldhash::HashMap<u32, [u32; 2]>,
     shortcuts: Option<Shortcuts>,
     /// The description, without its merges, which `ranks` holds.
     options: spec::BpeSpec,
@@ -68,6 +70,12 @@ impl Bpe {
                 _ => {}
             }
         }
+        let mut halves = foldhash::HashMap::default();
+        if let (true, Merges::Listed(merges)) = (has_irregular_kinds, &spec.merges) {
+            let unused =
+                merges.iter().filter(|merge| vocab.kind(merge[2]) == Some(TokenKind::Unused));
+            halves.extend(unused.rev().map(|&[left, right, merged]| (merged, [left, right])));
+        }
         let ranks = Ranks::new(vocab, &spec.merges)?;
         // Shortcuts go by bytes, so every symbol must be the bytes that it covers.
         let plain = spec.prefix.is_empty() && spec.suffix.is_empty() && spec.end_of_word.is_none();
@@ -80,6 +88,7 @@ impl Bpe {
             alphabet,
             frozen: (!frozen.is_empty()).then(|| Trie::new(frozen.into_iter())).transpose()?,
             has_irregular_kinds,
+            halves,
             options: spec::BpeSpec {
                 merges: Merges::ById,
                 prefix: spec.prefix.clone(),

@@ -173,9 +173,19 @@ impl BpeJob<'_> {
         Ok(())
     }
 
+    /// The two tokens that a listed merge joined into this unused one.
+    fn halves(&self, Token { id, start, end }: Token) -> Option<[Token; 2]> {
+        let &[left, right] = self.bpe.halves.get(&id)?;
+        let head = self.vocab.get(left)?;
+        let rest = self.padded[start as usize..end as usize].strip_prefix(head)?;
+        let cut = end - rest.len() as u32;
+        (start < cut && cut < end)
+            .then_some([Token { id: left, start, end: cut }, Token { id: right, start: cut, end }])
+    }
+
     /// Emits a symbol that needs care: one with no token, a banned character that no merge took, or
-    /// one of SentencePiece's unused tokens. An unused token takes part in merging, and is then
-    /// taken apart by merging its text again without it.
+    /// an unused token. That takes part in merging, and is then taken apart: into the halves of its
+    /// listed merge, as subword-nmt does, or else by merging its text again without it.
     fn emit_irregular(
         &self,
         token: Token,
@@ -193,6 +203,10 @@ impl BpeJob<'_> {
         if is_usable || depth > MAX_DEPTH {
             self.emit_unknown(unknown, &mut appender(out));
             out.push(token);
+        } else if let Some(halves) = self.halves(token) {
+            for half in halves {
+                self.emit_irregular(half, unknown, out, depth + 1)?;
+            }
         } else if kind == Some(TokenKind::Unused) && bytes.len() > char_len(bytes[0]) {
             let banned = &|id| id == token.id || self.bans(id);
             let inner = BpeJob { banned: Some(banned), ..*self };
