@@ -68,7 +68,7 @@ fn utf8(bytes: &[u8]) -> Result<&str, Cow<'static, str>> {
 
 impl RecordBlock {
     /// The file, or the range of a file, that the block comes from.
-    pub fn span(&self) -> &FileRange {
+    pub fn file_range(&self) -> &FileRange {
         &self.corpus.spans[self.start.range_index]
     }
 
@@ -112,7 +112,7 @@ impl RecordBlock {
         scratch: &mut Vec<u8>,
         mut each: impl FnMut(Result<&str, BadRecord>) -> Result<()>,
     ) -> Result<()> {
-        let range = self.span();
+        let range = self.file_range();
         let mut emit = |index: u64, record: &[u8], text: Result<&str, Cow<'static, str>>| {
             each(text.map_err(|problem| BadRecord {
                 range,

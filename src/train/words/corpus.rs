@@ -38,7 +38,7 @@ impl WordCounts {
                 let mut add = |part: Part| {
                     encoder.pieces(part, &Special::Text, |bytes, len| local.add(bytes, len, 1))
                 };
-                block.documents(scratch, |text| match block.span().kind {
+                block.documents(scratch, |text| match block.file_range().kind {
                     FileKind::Text if line_by_line => {
                         lines(text).try_for_each(|line| add(Part::whole(line.into())))
                     }
