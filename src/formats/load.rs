@@ -3,12 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::families::{self, VocabFile};
 use super::file::{in_file, map_file, read_file, utf8, without_bom};
 use super::folder::{self, FolderConfig};
-use super::{
-    Format, codes, huozi, rwkv, sentencepiece, tekken, tiktoken, tokenizer_json, vocab_json,
-    vocab_txt,
-};
+use super::{Format, codes, huozi, rwkv, sentencepiece, tekken, tiktoken, tokenizer_json};
 use crate::base::memory::check_room;
 use crate::spec::{AddedToken, Spec};
 use crate::vocab::Vocab;
@@ -47,23 +45,29 @@ impl LoadOptions {
 
 /// The file that holds the vocabulary of a folder (or `path`, if it is a file), and its format.
 pub fn locate(path: &Path) -> Result<(PathBuf, Format)> {
-    let file = folder::model_file(path)?;
+    let (file, _) = file_and_config(path)?;
     let format = Format::detect(&read_file(&file)?).map_err(in_file(&file))?;
     Ok((file, format))
 }
 
+/// The file that holds the vocabulary, and what the files beside it say if they count.
+fn file_and_config(path: &Path) -> Result<(PathBuf, FolderConfig)> {
+    if path.is_dir() {
+        let config = FolderConfig::read(path)?;
+        return Ok((folder::model_file(path, &config)?, config));
+    }
+    // These two files are only half of a tokenizer, so their folder is read even when they are named.
+    let needs_folder = path.ends_with("vocab.txt") || path.ends_with("vocab.json");
+    let config = path.parent().filter(|_| needs_folder).map(FolderConfig::read).transpose()?;
+    Ok((path.to_owned(), config.unwrap_or_default()))
+}
+
 /// Reads a model's folder, or a file whose format is told by its content.
 pub fn load(path: &Path, options: &LoadOptions) -> Result<Spec> {
-    let file = folder::model_file(path)?;
+    let (file, config) = file_and_config(path)?;
     let content = if options.mmap { map_file(&file)? } else { Arc::new(read_file(&file)?) };
     let format = Format::detect((*content).as_ref()).map_err(in_file(&file))?;
     options.check_apply_to(format).map_err(in_file(&file))?;
-    // These two files are only half of a tokenizer, so their folder is read even when they are named.
-    let needs_folder = file.ends_with("vocab.txt") || file.ends_with("vocab.json");
-    let config = match file.parent().filter(|_| needs_folder || file != path) {
-        Some(folder) => FolderConfig::read(folder)?,
-        None => FolderConfig::default(),
-    };
     let mut spec = read(format, &content, Some(&file), options, &config).map_err(in_file(&file))?;
     config.apply(&mut spec, format).map_err(in_file(path))?;
     validated(spec).map_err(in_file(&file))
@@ -106,6 +110,9 @@ fn read(
     // this multiple of its size.
     let growth = if format == Format::Huozi { 2 } else { 8 };
     check_room(data.len().saturating_mul(growth))?;
+    if let Some(class) = families::builder(config, format)? {
+        return (class.family.read)(&VocabFile { data, path, class, options });
+    }
     let text = || utf8(without_bom(data));
     match format {
         Format::Huozi => huozi::read(content),
@@ -115,11 +122,7 @@ fn read(
         Format::Rwkv => rwkv::read(text()?, config),
         Format::Codes => codes::read(text()?, path),
         Format::Tekken => tekken::read(text()?),
-        Format::VocabJson => match path {
-            Some(path) => vocab_json::read(text()?, path, config),
-            None => refuse!("a vocab.json needs the merges.txt beside it, so load it by its path"),
-        },
-        Format::VocabTxt => vocab_txt::read(text()?, options.lowercase, config),
+        Format::VocabJson | Format::VocabTxt => unreachable!("a family reads these"),
     }
 }
 

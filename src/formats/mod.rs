@@ -17,6 +17,9 @@ mod detect;
 mod load;
 mod save;
 
+// What the tokenizer classes that folders name hold in their code.
+mod families;
+
 // The formats.
 mod codes;
 mod folder;

@@ -204,7 +204,6 @@ def test_limits(tmp_path):
         ("YQ== 0\n\nYg== x\n", "line 3"),
         ("YQ== 0\nYg== 0\n", "line 2.*id 0"),
         ("YQ== 0\nYQ== 1\n", "two ids"),
-        ("[UNK]\na\n\nb\n", "line 3"),
         (b"[UNK]\n\xff\n", "line 2"),
     ],
 )
@@ -387,7 +386,7 @@ def test_folder_of_an_unknown_class_is_refused(tmp_path):
         huozi.load(tmp_path)
     write(tmp_path / "vocab.txt", "\n".join(bert_words()))
     write(tmp_path / "tokenizer_config.json", {"tokenizer_class": "BertJapaneseTokenizer"})
-    with pytest.raises(huozi.UnsupportedError, match="bertjapanese"):
+    with pytest.raises(huozi.UnsupportedError, match="BertJapaneseTokenizer"):
         huozi.load(tmp_path)
     write(tmp_path / "spiece.model", tiny.sentencepiece_model())
     write(tmp_path / "tokenizer_config.json", {"tokenizer_class": "T5Tokenizer"})

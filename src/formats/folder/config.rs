@@ -6,9 +6,10 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::chat_templates::read_templates;
-use super::{ADDED_TOKENS, CONFIG, SPECIAL_TOKENS, needs_tokenizer_json, settings, tokens};
+use super::{ADDED_TOKENS, CONFIG, SPECIAL_TOKENS, settings, tokens};
 use crate::Result;
 use crate::formats::Format;
+use crate::formats::families::{self, FamilyName};
 use crate::formats::file::{in_file, read_text};
 use crate::formats::json::{self, JsonNode};
 use crate::spec::{Settings, Spec};
@@ -65,37 +66,43 @@ impl FolderConfig {
         JsonNode::new(&self.tokenizer, CONFIG)
     }
 
-    /// The tokenizer class, whose code holds what a bare vocabulary leaves out. It is lowercased
-    /// and without its suffix: "bert" for `BertTokenizerFast`. The model type stands in if no class
-    /// is named.
-    pub fn family(&self) -> Option<String> {
-        let name =
-            self.tokenizer["tokenizer_class"].as_str().or(self.model["model_type"].as_str())?;
-        Some(name.split("Tokenizer").next()?.to_lowercase())
+    /// The tokenizer class, whose code holds what a bare vocabulary leaves out. The model type stands
+    /// in if no class is named.
+    pub fn family_name(&self) -> Option<FamilyName<'_>> {
+        let class = [&self.tokenizer, &self.model].map(|file| file["tokenizer_class"].as_str());
+        let class = class.into_iter().flatten().next().map(FamilyName::Class);
+        class.or(self.model["model_type"].as_str().map(FamilyName::ModelType))
+    }
+
+    /// The text of the token that the files give a role.
+    pub fn stated_token(&self, role: &str) -> Option<&str> {
+        let key = format!("{role}_token");
+        let older = self.special_tokens.get(&key).filter(|_| !self.has_token_table());
+        let token = older.unwrap_or(&self.tokenizer[&key]);
+        token.as_str().or(token["content"].as_str())
+    }
+
+    /// Whether the files list this token with an id.
+    pub fn lists_token(&self, content: &str) -> bool {
+        match self.tokenizer["added_tokens_decoder"].as_object() {
+            Some(table) => table.values().any(|token| token["content"] == content),
+            None => self.added_tokens.get(content).is_some(),
+        }
     }
 
     /// Adds the special tokens, roles, chat templates and settings that the folder declares.
     pub fn apply(&self, spec: &mut Spec, format: Format) -> Result<()> {
         let config = self.node();
-        // Classes such as T5's have their template and extra tokens in code, so a .model file is not
-        // enough for them. It is for Llama's kind, whose configuration states the template.
-        let states_template = config.has("add_bos_token") || config.has("add_eos_token");
-        if format == Format::SentencePiece
-            && !states_template
-            && let Some(family) = self.family()
-            && !["llama", "gemma", "mistral"].iter().any(|known| family.starts_with(known))
-        {
-            let what = format!("the tokenizer class {family:?} (unlike its .model file alone)");
-            return needs_tokenizer_json(what);
-        }
+        let builder = families::builder(self, format)?;
         for side in ["padding_side", "truncation_side"].map(|key| config.at(key)) {
             if !matches!(side.read()?, None | Some("left" | "right")) {
                 return Err(side.error(r#"it must be "left" or "right""#));
             }
         }
         tokens::add_listed(spec, self, format)?;
-        tokens::give_roles(spec, self)?;
-        if format != Format::TokenizerJson {
+        tokens::give_roles(spec, self, format)?;
+        families::finish(spec, self, format)?;
+        if format != Format::TokenizerJson && builder.and(self.family_name()).is_none() {
             tokens::add_bos_and_eos(spec, &config)?;
         }
         // A legacy model was trained with a dummy prefix after each token that is matched as written.

@@ -1,6 +1,6 @@
 //! The defaults for model inputs that a folder's settings and class imply.
 
-use super::family;
+use crate::formats::families;
 use crate::spec::{Spec, Template, TemplateSlot};
 
 /// How a call for model inputs behaves unless it says otherwise.
@@ -18,7 +18,7 @@ impl InputDefaults {
     /// What the settings state, or else what the class or the template implies.
     pub fn of(spec: &Spec) -> Self {
         let metadata = &spec.metadata;
-        let family = family::of(spec);
+        let family = families::of_spec(spec);
         let names = metadata.settings.get("model_input_names");
         let named = names.as_array().map(|names| names.iter().any(|name| name == "token_type_ids"));
         let stated_side = metadata.settings.get("padding_side");

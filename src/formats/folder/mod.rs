@@ -3,7 +3,6 @@
 
 mod chat_templates;
 mod config;
-pub mod family;
 mod input_defaults;
 mod settings;
 mod tokens;
@@ -15,9 +14,11 @@ pub use config::FolderConfig;
 pub use input_defaults::InputDefaults;
 pub use write::{refuse_if_overridden, write};
 
+use super::families::FamilyName;
 use crate::{Error, Result};
 
-/// Where a folder keeps its vocabulary, in order of preference.
+/// Where a folder keeps its vocabulary, in order of preference. The files of the family that it
+/// names come after the first two, which hold a whole pipeline.
 pub const MODEL_FILES: [&str; 7] = [
     "tokenizer.json",
     "tekken.json",
@@ -32,18 +33,28 @@ const CONFIG: &str = "tokenizer_config.json";
 const SPECIAL_TOKENS: &str = "special_tokens_map.json";
 const ADDED_TOKENS: &str = "added_tokens.json";
 
-/// The file that holds a folder's vocabulary, or `path` itself if it is no folder.
-pub fn model_file(path: &Path) -> Result<PathBuf> {
-    if !path.is_dir() {
-        return Ok(path.to_owned());
+/// The sets of files in which a folder with this configuration may keep its vocabulary, in order of
+/// preference. The first file of a set tells whether the folder has it.
+fn file_sets(config: &FolderConfig) -> Vec<&'static [&'static str]> {
+    let (complete, others) = MODEL_FILES.split_at(2);
+    let of_family = config.family_name().into_iter().flat_map(FamilyName::rows);
+    let others = others.chunks(1).map(|set| match set {
+        ["vocab.json"] => &["vocab.json", "merges.txt"],
+        _ => set,
+    });
+    let mut sets: Vec<&[&str]> = Vec::new();
+    for set in complete.chunks(1).chain(of_family.map(|family| family.files)).chain(others) {
+        if sets.iter().all(|known| known[0] != set[0]) {
+            sets.push(set);
+        }
     }
-    let file = MODEL_FILES.iter().map(|name| path.join(name)).find(|file| file.exists());
-    let problem =
-        || format!("the folder has none of {}; name the file to load", MODEL_FILES.join(", "));
-    file.ok_or_else(|| Error::format(path.display(), problem()))
+    sets
 }
 
-/// Refuses something that only a tokenizer class's code, or a `tokenizer.json`, could tell us.
-pub fn needs_tokenizer_json<T>(what: impl std::fmt::Display) -> Result<T> {
-    refuse!("{what} is supported only with a tokenizer.json")
+/// The file that holds a folder's vocabulary.
+pub fn model_file(folder: &Path, config: &FolderConfig) -> Result<PathBuf> {
+    let names = Vec::from_iter(file_sets(config).iter().map(|set| set[0]));
+    let file = names.iter().map(|name| folder.join(name)).find(|file| file.exists());
+    let problem = || format!("the folder has none of {}; name the file to load", names.join(", "));
+    file.ok_or_else(|| Error::format(folder.display(), problem()))
 }

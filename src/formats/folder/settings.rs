@@ -6,8 +6,8 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::InputDefaults;
-use super::family::{self, GENERIC_CLASS};
 use crate::Result;
+use crate::formats::families::{self, GENERIC_CLASS};
 use crate::formats::json;
 use crate::spec::{AddedToken, PreTokenizerSpec, Settings, Spec};
 
@@ -46,7 +46,7 @@ pub fn read(text: &str) -> Result<Settings> {
 pub fn keep(spec: &mut Spec, mut settings: Settings, model: &Value) {
     if settings.get(CLASS).is_null() {
         let stated = model[CLASS].as_str().map(String::from);
-        if let Some(class) = stated.or_else(|| family::class_of(model["model_type"].as_str()?)) {
+        if let Some(class) = stated.or_else(|| families::class_of(model["model_type"].as_str()?)) {
             settings.set(CLASS, class);
         }
     }
@@ -56,7 +56,7 @@ pub fn keep(spec: &mut Spec, mut settings: Settings, model: &Value) {
     let stated_names = settings.config.remove(INPUT_NAMES).filter(|names| names != "null");
     spec.metadata.settings = settings.clone();
     let implied = input_names(InputDefaults::of(spec).type_ids);
-    let of_model = || Some(input_names(family::model_takes_type_ids(spec, model)?).to_string());
+    let of_model = || Some(input_names(families::model_takes_type_ids(spec, model)?).to_string());
     settings.config.extend(stated_names.or_else(of_model).map(|names| (INPUT_NAMES.into(), names)));
 
     if !settings.config.is_empty() {
@@ -209,7 +209,7 @@ fn choose_class(spec: &Spec, defaults: InputDefaults, settings: &mut Settings) {
             settings.config.remove("auto_map");
         }
     }
-    if family::class_fits(spec) {
+    if families::class_fits(spec) {
         return;
     }
     settings.set(CLASS, GENERIC_CLASS);

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{ADDED_TOKENS, FolderConfig, SPECIAL_TOKENS, family};
+use super::{ADDED_TOKENS, FolderConfig, SPECIAL_TOKENS};
 use crate::Result;
 use crate::formats::Format;
+use crate::formats::families::{self, Family};
 use crate::formats::json::JsonNode;
 use crate::formats::tokenizer_json::read_added_token;
 use crate::spec::{AddedToken, Spec, TemplateSlot};
@@ -54,11 +55,15 @@ pub fn add_listed(spec: &mut Spec, folder: &FolderConfig, format: Format) -> Res
 }
 
 /// Gives tokens their roles, and makes special those that the files name as such.
-pub fn give_roles(spec: &mut Spec, folder: &FolderConfig) -> Result<()> {
-    let defaults = folder.family().map_or(&[][..], |family| family::default_roles(&family));
-    spec.give_roles(defaults.iter().map(|&(role, token)| (role, token.into())).collect());
+pub fn give_roles(spec: &mut Spec, folder: &FolderConfig, format: Format) -> Result<()> {
+    let family = families::of_folder(folder, format).map(|class| class.family);
+    let roles = family.map_or(&[][..], |family| family.roles);
+    spec.give_roles(roles.iter().map(|&(role, token)| (role, token.into())).collect());
+    let defaults = family.filter(|_| format != Format::TokenizerJson).map(default_fields);
+    let defaults = defaults.unwrap_or_default();
+    let mut named: BTreeMap<_, _> = JsonNode::new(&defaults, "").fields().into_iter().collect();
     let older = JsonNode::new(&folder.special_tokens, SPECIAL_TOKENS);
-    let mut named: BTreeMap<_, _> = folder.node().fields().into_iter().collect();
+    named.extend(folder.node().fields());
     named.extend(older.fields().into_iter().filter(|_| !folder.has_token_table()));
     let mut specials = Vec::new();
     for (key, node) in named {
@@ -85,6 +90,20 @@ pub fn give_roles(spec: &mut Spec, folder: &FolderConfig) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A class's default tokens, as the fields of a configuration.
+fn default_fields(family: &Family) -> Value {
+    let field = |&(role, token): &(&str, &str)| match family.mask_lstrip && role == "mask" {
+        true => (
+            format!("{role}_token"),
+            json!({"content": token, "lstrip": true, "normalized": false}),
+        ),
+        false => (format!("{role}_token"), json!(token)),
+    };
+    let mut fields: Value = family.roles.iter().map(field).collect();
+    fields["additional_special_tokens"] = family.extra_tokens.split_whitespace().collect();
+    fields
 }
 
 /// Makes the named tokens special and gives them their roles. Like transformers, it adds those that
