@@ -43,6 +43,10 @@ def tokenizer_files(folder):
         tiny.sentencepiece_model("bpe", **mapped),
         tiny.sentencepiece_model("unigram", **mapped),
         json.dumps(tiny.tekken(tiny.ranks())).encode(),
+        "\n".join(tiny.rwkv_lines()).encode(),
+        b"t h\nth e\nthe </w>\ns e\na </w>\nse a</w>\n",
+        b"#version: 0.2\nt h\nth e</w>\ns e\nse a</w>\n",
+        b"t h 9\nth e</w> 8\ns e 4\nse a</w> 3\n",
     ]
     # The stock character maps are so large that they would slow every run.
     files = [file for file in files if len(file) < 30_000]

@@ -91,6 +91,19 @@ impl<'a> OffsetSink<'a> {
         self.out.offsets.push([if start < end { origins[start][0] } else { to }, to]);
         self.out.words.push(self.words.saturating_sub(1));
     }
+
+    /// Notes the text of the UNK that comes next, for the models that list it as the token.
+    fn show_unknown(&mut self, spans: &Spans, range: Range<usize>, ends_span: bool) -> Result<()> {
+        let suffix = match &self.tokenizer.spec.model {
+            ModelSpec::Unigram(_) => "",
+            ModelSpec::Bpe(bpe) if bpe.unk_shows_text && ends_span => &bpe.suffix,
+            ModelSpec::Bpe(bpe) if bpe.unk_shows_text => "",
+            _ => return Ok(()),
+        };
+        let markers = self.tokenizer.pipeline().is_some_and(Pipeline::spaces_are_markers);
+        let text = spans.padded().get(range).unwrap_or_default();
+        self.out.push_surface(&[text, suffix].concat(), if markers { "▁" } else { " " })
+    }
 }
 
 impl Sink for OffsetSink<'_> {
@@ -130,12 +143,8 @@ impl Sink for OffsetSink<'_> {
         self.words += spans.starts_piece(spans.range(index).start) as u32;
         for token in tokens {
             let (start, end) = (token.start as usize, token.end as usize);
-            if Some(token.id) == self.tokenizer.unk()
-                && matches!(self.tokenizer.spec.model, ModelSpec::Unigram(_))
-            {
-                let markers = self.tokenizer.pipeline().is_some_and(Pipeline::spaces_are_markers);
-                let space = if markers { "▁" } else { " " };
-                self.out.push_surface(&spans.padded()[start..end], space)?;
+            if Some(token.id) == self.tokenizer.unk() {
+                self.show_unknown(spans, start..end, end == spans.range(index).end)?;
             }
             self.push(token.id, &spans.origins, start, end);
         }

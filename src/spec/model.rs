@@ -70,6 +70,9 @@ pub struct BpeSpec {
     /// The id of a character that has no token. Without it, the character is dropped.
     #[serde(rename = "unk_id")]
     pub unk: Option<u32>,
+    /// A list of tokens shows the unknown text in place of UNK's name, as subword-nmt prints it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unk_shows_text: bool,
     /// Neighbouring unknown characters become one UNK.
     pub fuse_unk: bool,
     /// A character without a token is spelled with `<0xNN>` tokens.

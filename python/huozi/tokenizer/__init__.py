@@ -437,8 +437,8 @@ class Tokenizer(_core.Tokenizer, TransformersNames):
 
         Args:
             path: A file, or a folder that transformers loads.
-            format: By default the suffix decides: .json, .tiktoken, .model or .huozi. A name
-                without a file's suffix is a folder.
+            format: By default the suffix decides: .json, .tiktoken, .model, .codes or .huozi.
+                A name without a file's suffix is a folder.
         """
         from huozi.tokenizer import _saving
 

@@ -52,7 +52,7 @@ pub fn read(text: &str, path: Option<&Path>) -> Result<Spec> {
         Some([id(code.left)?, id(code.right)?, id(&code.merged)?])
     };
     let merges = Merges::Listed(codes.iter().filter_map(ids).collect());
-    let mut model = BpeSpec { merges, unk: Some(0), ..BpeSpec::default() };
+    let mut model = BpeSpec { merges, unk: Some(0), unk_shows_text: true, ..BpeSpec::default() };
     let decoder = if end_is_symbol {
         model.end_of_word = vocab.id(END_OF_WORD.as_bytes());
         let ends_word = vocab.iter().map(|(_, token, _)| token.ends_with(END_OF_WORD.as_bytes()));
