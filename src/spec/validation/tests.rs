@@ -106,6 +106,7 @@ fn random_model(rng: &mut Rng, ids: u32) -> ModelSpec {
             ModelSpec::Bpe(BpeSpec {
                 merges: pick(rng, &[Merges::ById, Merges::ByScore(scores), Merges::Listed(listed)]),
                 unk,
+                unk_shows_text: false,
                 fuse_unk: rng.bool(),
                 byte_fallback: rng.u8(..4) == 0,
                 prefix: affix(rng),
