@@ -22,7 +22,6 @@ _USE_CALL = "for what a model takes, call the tokenizer itself: tok(texts, {keyw
 _USE_PAIRS = "for pairs, call the tokenizer itself: tok(texts, pairs)"
 _USE_STRIDE = 'write tok(texts, max_length=n, stride=0), whose "rows" has the text of each window'
 _USE_ROLES = 'add the id yourself, as in [tok.roles["bos"], *ids, tok.roles["eos"]]'
-_USE_ENVIRONMENT = "set {} in the environment"
 _LEAVE_OUT = "leave it out"
 
 #: What to write in place of another library's keyword, for Python's calls and the native ones.
@@ -57,9 +56,8 @@ KEYWORD_HINTS = {
     "verbose": _LEAVE_OUT,
     "trust_remote_code": "leave it out: huozi never runs a model's code",
     "do_lower_case": "write lowercase={value}",
-    "local_files_only": _USE_ENVIRONMENT.format("HF_HUB_OFFLINE=1"),
-    "cache_dir": _USE_ENVIRONMENT.format("HF_HUB_CACHE"),
-    "use_auth_token": _USE_ENVIRONMENT.format("HF_TOKEN"),
+    "local_files_only": "set HF_HUB_OFFLINE=1 in the environment",
+    "use_auth_token": "name it token=",
 }
 
 _USE_LOAD = "write huozi.load(name_or_path)"

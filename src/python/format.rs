@@ -10,7 +10,11 @@ use super::convert::objects;
 use super::tokenizer::PyTokenizer;
 use crate::Result;
 use crate::formats::{self, InputDefaults, LoadOptions};
+use crate::pipeline::normalize::{NormalizeScratch, Normalizers};
+use crate::pipeline::pretokenize::{Pieces, PreTokenizers};
 use crate::spec::AddedToken;
+use crate::text::edges::Edges;
+use crate::text::origins::TrackedString;
 use crate::vocab::{TokenKind, Vocab};
 
 #[pyfunction]
@@ -76,6 +80,49 @@ fn from_bytes(py: Python, data: &[u8]) -> Result<PyTokenizer> {
 #[pyfunction]
 fn from_json(py: Python, text: &str) -> Result<PyTokenizer> {
     py.detach(|| PyTokenizer::compile(formats::from_json(text)?))
+}
+
+/// The same pipeline with these roles and chat templates, and with `settings`, each as JSON text.
+#[pyfunction]
+fn with_metadata(
+    py: Python,
+    tokenizer: &PyTokenizer,
+    roles: BTreeMap<String, u32>,
+    chat_templates: BTreeMap<String, String>,
+    settings: BTreeMap<String, String>,
+) -> Result<PyTokenizer> {
+    py.detach(|| {
+        let mut spec = tokenizer.inner.spec().clone();
+        spec.metadata.roles = roles;
+        spec.metadata.chat_templates = chat_templates;
+        spec.metadata.settings.config.extend(settings);
+        PyTokenizer::compile(spec)
+    })
+}
+
+/// What the normalizers make of a text without added tokens, and the pieces that the
+/// pre-tokenizers then cut, spelled as `tokenizer.json` would.
+#[pyfunction]
+fn pieces(py: Python, tokenizer: &PyTokenizer, text: &str) -> Result<(String, Vec<String>)> {
+    let spec = tokenizer.inner.spec();
+    py.detach(|| {
+        let mut scratch = NormalizeScratch::default();
+        // A `Metaspace` tells the start of the text by its origins.
+        let mut source = TrackedString::default();
+        for (at, c) in text.char_indices() {
+            source.push_char(c, Some([at as u32, (at + c.len_utf8()) as u32]));
+        }
+        let normalizers = Normalizers::new(&spec.normalizers)?.before_first_metaspace();
+        let normal = normalizers.apply(source.view(), Edges::default(), &mut scratch)?;
+        let mut pieces = Pieces::default();
+        PreTokenizers::new(&spec.pre_tokenizers, false)?.split(
+            normal,
+            Edges::default(),
+            &mut pieces,
+        )?;
+        let piece = |(&start, &end)| pieces.text.text[start as usize..end as usize].to_owned();
+        Ok((normal.text.to_owned(), pieces.starts.iter().zip(&pieces.ends).map(piece).collect()))
+    })
 }
 
 /// A tokenizer from what tiktoken takes: each token's bytes and rank, and the splitting regex.
@@ -169,6 +216,8 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(input_defaults, module)?)?;
     module.add_function(wrap_pyfunction!(from_bytes, module)?)?;
     module.add_function(wrap_pyfunction!(from_json, module)?)?;
+    module.add_function(wrap_pyfunction!(with_metadata, module)?)?;
+    module.add_function(wrap_pyfunction!(pieces, module)?)?;
     module.add_function(wrap_pyfunction!(from_ranks, module)?)?;
     module.add_function(wrap_pyfunction!(split_regex, module)?)?;
     module.add_function(wrap_pyfunction!(describe, module)?)?;

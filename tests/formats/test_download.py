@@ -15,6 +15,7 @@ import threading
 import pytest
 
 import huozi
+import huozi.tiktoken
 from huozi.loading import _download
 from support import real, tiny
 
@@ -26,6 +27,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def do_HEAD(self):
         self.server.requests.append(self.path)
+        if "acme/" in self.path:
+            self.server.authorizations.add(self.headers["Authorization"])
         path, headers = self.path.partition("?")[0], {}
         for name, commit in COMMITS.items():
             path = path.replace(commit, name)
@@ -63,6 +66,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 def server(tmp_path, monkeypatch):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.requests = {}, []
+        server.authorizations = set()
         server.status = server.fault = None
         server.url = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setattr(_download, "OPENAI_URL", server.url + "/")
@@ -232,3 +236,58 @@ def test_a_refusal_says_so(server, tmp_path, status):
     with pytest.raises(PermissionError, match=rf"access was refused \(HTTP {status}"):
         _download.cached_file(server.url + "/file", None)
     assert f"access was refused (HTTP {status})" in load_from_hub(server, tmp_path / "hub")
+
+
+def in_child(server, tmp_path, code):
+    """What `code` prints with the server for its Hub."""
+    env = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
+    env |= {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path / "hub")}
+    return subprocess.check_output([sys.executable, "-c", code], env=env, text=True)
+
+
+def test_a_subfolder_is_fetched_with_the_token_into_the_cache_dir(server, tmp_path):
+    root = "/acme/model/resolve/main"
+    server.files[f"{root}/tokenizer.json"] = tiny.tokenizer_json("wordpiece").encode()
+    server.files[f"{root}/a/b/tokenizer.json"] = tiny.tokenizer_json("bytes").encode()
+    server.files[f"{root}/a/b/tokenizer_config.json"] = b'{"eos_token": "<|endoftext|>"}'
+    server.files[f"{root}/a/b/additional_chat_templates/tool_use.jinja"] = b"tools"
+    cache = tmp_path / "chosen"
+    code = f"""if True:
+        import huozi
+        tok = huozi.load("acme/model", subfolder="a/b/", token="made_up\\n", cache_dir="{cache}")
+        print(tok.roles, huozi._core.chat_templates(tok))
+    """
+    assert in_child(server, tmp_path, code) == "{'eos': 340} {'tool_use': 'tools'}\n"
+    assert server.authorizations == {"Bearer made_up"}
+    assert list(cache.glob("*/snapshots/*/a/b/tokenizer.json"))
+    assert not list((tmp_path / "hub").rglob("tokenizer.json"))
+
+
+def test_no_error_shows_the_token(monkeypatch):
+    def quote(request):
+        raise RuntimeError(f"bad header: Bearer {request.token}")
+
+    monkeypatch.setattr(_download, "_fetch_model", quote)
+    for token in ["made_up", "made_up\nmore", "made_up é", b"made_up"]:
+        with pytest.raises(huozi.HuoziError) as caught:
+            huozi.load("acme/model", token=token)
+        assert not any("made_up" in repr(error) for error in _download._causes(caught.value))
+
+
+def test_a_subfolder_of_a_folder(tmp_path):
+    (tmp_path / "text").mkdir()
+    tiny.write(tmp_path / "text/tokenizer.json", tiny.tokenizer_json("bytes"))
+    assert huozi.load(tmp_path, subfolder="text").vocab_size == 341
+    for outside in ["../text", str(tmp_path / "text")]:
+        with pytest.raises(huozi.InvalidValueError, match="within"):
+            huozi.load(tmp_path, subfolder=outside)
+
+
+def test_openai_models_name_their_encodings(server, tmp_path):
+    for name in ["gpt-4o", "gpt-4-0613", "ft:gpt-4o:acme", "gpt-oss-20b", "text-davinci-003"]:
+        assert _download.encoding_named(name) == huozi.tiktoken.encoding_name_for_model(name)
+    for other in ["gpt-5-labs/model", "gpt-4o-copy.json", "gpt-4o-q4.gguf", "gpt-3"]:
+        assert _download.encoding_named(other) is None
+    server.files["/cl100k_base.tiktoken"] = real.path("cl100k").read_bytes()
+    tok = huozi.load("gpt-4", cache_dir=tmp_path / "chosen")
+    assert tok.encode("Seven boats") == [60628, 32731] and os.listdir(tmp_path / "chosen")

@@ -22,7 +22,8 @@ from huozi.tokenizer import Tokenizer
 
 __all__ = ["Comparison", "Report", "evaluate", "show"]
 
-_Source: TypeAlias = Tokenizer | str | os.PathLike[str]
+#: Whatever `load` takes, which includes the objects of libraries that are not imported.
+_Source: TypeAlias = Tokenizer | str | os.PathLike[str] | object
 _Tokenizers: TypeAlias = Mapping[str, _Source] | Iterable[_Source] | _Source
 
 WINDOW = 8192

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import dataclasses
 import errno
 import functools
 import hashlib
@@ -18,10 +19,12 @@ from huozi import _core
 from huozi.errors import (
     FileError,
     FilePermissionError,
+    HuoziError,
     InvalidValueError,
     LimitError,
     MissingFileError,
 )
+from huozi.loading import _openai
 
 OPENAI_URL = "https://openaipublic.blob.core.windows.net/encodings/"
 #: name -> (the encoding whose special tokens it has, the encoding whose rank file it reads)
@@ -42,9 +45,10 @@ _CONFIG_FILES = [
     "special_tokens_map.json",
     "added_tokens.json",
     "chat_template.jinja",
+    "chat_template.json",
 ]
 _TEMPLATE_FOLDER = "additional_chat_templates"
-_FILE_SUFFIXES = (".json", ".model", ".tiktoken", ".txt", ".huozi", ".bpe")
+_FILE_SUFFIXES = (".json", ".model", ".tiktoken", ".txt", ".huozi", ".bpe", ".gguf", ".codes")
 _REFUSALS = (401, 403)
 #: How writing to a cache folder fails.
 _UNWRITABLE = {
@@ -61,17 +65,30 @@ _UNWRITABLE = {
 }
 
 
-def encoding_file(name: str) -> str:
+def encoding_named(name: str) -> str | None:
+    """The encoding that has this name, or that the model of this name uses."""
+    if name in ENCODINGS:
+        return name
+    # Models are also known by how their names start, as a path or an id on the Hub may start too.
+    is_other = "/" in name or os.sep in name or name.endswith(_FILE_SUFFIXES)
+    return None if is_other else _openai.encoding_of(name)
+
+
+def encoding_file(name: str, cache_dir: str | os.PathLike[str] | None = None) -> str:
     """The path of the rank file of one of OpenAI's encodings."""
     ranks = ENCODINGS[name][1]
-    return cached_file(f"{OPENAI_URL}{ranks}.tiktoken", _core.RANK_FILE_HASHES[ranks])
+    return cached_file(f"{OPENAI_URL}{ranks}.tiktoken", _core.RANK_FILE_HASHES[ranks], cache_dir)
 
 
-def cached_file(url: str, sha256: str | None) -> str:
+def cached_file(
+    url: str, sha256: str | None, cache_dir: str | os.PathLike[str] | None = None
+) -> str:
     """The path of a copy of `url`, which is downloaded unless a cache holds an intact one."""
     # tiktoken names a cached file by its URL.
     key = hashlib.sha1(url.encode(), usedforsecurity=False).hexdigest()
-    chosen = os.environ.get("TIKTOKEN_CACHE_DIR") or os.environ.get("DATA_GYM_CACHE_DIR")
+    chosen = (
+        cache_dir or os.environ.get("TIKTOKEN_CACHE_DIR") or os.environ.get("DATA_GYM_CACHE_DIR")
+    )
     ours = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "huozi")
     folders = [*([Path(chosen)] if chosen else []), ours]
     # Anyone may write to tiktoken's default folder, so only a hash makes its files trustworthy.
@@ -184,18 +201,45 @@ def could_be_hub_id(name: str, revision: str | None) -> bool:
     return revision is not None or not looks_local
 
 
-def hub_folder(repo: str, revision: str | None) -> str:
+@dataclasses.dataclass(frozen=True)
+class HubRequest:
+    """Which tokenizer to fetch from the Hub, and how."""
+
+    repo: str
+    revision: str | None
+    subfolder: str | os.PathLike[str] | None
+    token: str | bool | None = dataclasses.field(repr=False)
+    cache_dir: str | os.PathLike[str] | None
+
+
+def hub_folder(request: HubRequest) -> str:
     """The cache folder that holds a model's tokenizer files, once they are fetched."""
+    try:
+        return _hub_folder(request)
+    except HuoziError as error:
+        token = request.token
+        # A server or a proxy may quote the request in its refusal.
+        if not (isinstance(token, str) and any(token in str(cause) for cause in _causes(error))):
+            raise
+        message = str(error).replace(token, "<token>")
+        code = getattr(error, "errno", None) or errno.EIO
+    # Outside the handler, so that the errors that quote the token are not attached to this one.
+    raise _error(code, message)
+
+
+def _hub_folder(request: HubRequest) -> str:
     from huggingface_hub import errors
 
+    repo = request.repo
+    revision = request.revision
     unknown = f"{repo!r} is no file, folder or encoding name"
     try:
         try:
-            found, outage = _fetch_model(repo, revision, None)
+            found, outage = _fetch_model(request)
         except OSError as error:
-            if error.errno not in _UNWRITABLE:
+            if error.errno not in _UNWRITABLE or request.cache_dir is not None:
                 raise
-            found, outage = _fetch_model(repo, revision, _scratch_folder(os.getpid()))
+            found, outage = _fetch_model(_without_cache(request))
     except errors.HFValidationError as error:
         raise InvalidValueError(f"{unknown}, nor an id on the Hub: {error}") from error
     except errors.GatedRepoError as error:
@@ -215,37 +259,45 @@ def hub_folder(repo: str, revision: str | None) -> str:
     if found is not None:
         return str(found.parent)
     if outage is None:
-        raise _error(errno.ENOENT, f"{unknown}, and the Hub has no tokenizer for it")
+        where = f" in {request.subfolder!r}" if request.subfolder else ""
+        raise _error(errno.ENOENT, f"{unknown}, and the Hub has no tokenizer for it{where}")
     if _status(outage) in _REFUSALS:
         raise _failure(f"{unknown}, and downloading it from the Hub failed", outage) from outage
     problem = f"{unknown}, and is not cached and the Hub is out of reach ({outage})"
     raise _error(errno.ENOENT, problem) from outage
 
 
-def _fetch_model(
-    repo: str, revision: str | None, cache: Path | None
-) -> tuple[Path | None, BaseException | None]:
-    """The vocabulary's file, if there is one, and the error that cut the Hub off, if one did."""
-    from huggingface_hub import errors, get_token, hf_hub_download
+def _without_cache(request: HubRequest) -> HubRequest:
+    """The same request, for when the Hub's cache cannot be written."""
+    from huggingface_hub import get_token
 
+    token = request.token
     # The token's file is beside the cache, and is out of reach if that is.
-    token: bool | None = None
-    if cache is not None:
+    if token is None:
         try:
             get_token()
         except OSError:
             token = False
+    return dataclasses.replace(request, token=token, cache_dir=_scratch_folder(os.getpid()))
+
+
+def _fetch_model(request: HubRequest) -> tuple[Path | None, BaseException | None]:
+    """The vocabulary's file, if there is one, and the error that cut the Hub off, if one did."""
+    from huggingface_hub import errors, hf_hub_download
+
+    revision = request.revision
+    prefix = f"{request.subfolder}/" if request.subfolder else ""
     outage: BaseException | None = None
 
     def fetch(name: str) -> Path | None:
         nonlocal revision, outage
         try:
             path = hf_hub_download(
-                repo,
-                name,
+                request.repo,
+                prefix + name,
                 revision=revision,
-                cache_dir=cache,
-                token=token,
+                cache_dir=Path(request.cache_dir) if request.cache_dir else None,
+                token=request.token,
                 local_files_only=outage is not None,
             )
         except errors.LocalEntryNotFoundError as error:
@@ -258,7 +310,7 @@ def _fetch_model(
         except errors.EntryNotFoundError:
             return None
         # Every file comes from the same commit, and what is cached for it needs no request.
-        revision = Path(path).parents[name.count("/")].name
+        revision = Path(path).parents[(prefix + name).count("/")].name
         return Path(path)
 
     for name in _CONFIG_FILES:
@@ -266,20 +318,21 @@ def _fetch_model(
     found = next(filter(None, map(fetch, _core.MODEL_FILES)), None)
     if found and found.name == "vocab.json" and not fetch("merges.txt") and outage:
         return None, outage
-    # Named templates come with a default one, so other models are spared the request for a list.
-    if found and not outage and found.with_name("chat_template.jinja").exists():
-        for name in _named_templates(repo, revision, token):
+    if found and not outage:
+        for name in _named_templates(request, prefix, revision):
             fetch(name)
     return found, outage
 
 
-def _named_templates(repo: str, revision: str | None, token: bool | None) -> list[str]:
-    """The paths of the chat templates that a model may have beside its default one."""
+def _named_templates(request: HubRequest, prefix: str, revision: str | None) -> list[str]:
+    """The paths, after `prefix`, of the chat templates that a model has beside its default one."""
     from huggingface_hub import list_repo_tree
 
     try:
-        entries = list_repo_tree(repo, _TEMPLATE_FOLDER, revision=revision, token=token)
-        return [entry.path for entry in entries if entry.path.endswith(".jinja")]
+        folder = prefix + _TEMPLATE_FOLDER
+        entries = list_repo_tree(request.repo, folder, revision=revision, token=request.token)
+        paths = [entry.path.removeprefix(prefix) for entry in entries]
+        return [path for path in paths if path.endswith(".jinja")]
     # The folder may be absent, but offline and on some mirrors nothing can be listed. A missing
     # template is an error when it is asked for by name; only `tool_use` is chosen unasked.
     except Exception:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
+from pathlib import PurePath
 
-from huozi._arguments import boolean, has_surrogate, integer, string
+from huozi._arguments import boolean, file_path, has_surrogate, integer, string
 from huozi.errors import InvalidTypeError, InvalidValueError
 
 
@@ -18,6 +20,32 @@ def checked(
         None if lowercase is None else boolean("lowercase", lowercase),
         boolean("mmap", mmap),
     )
+
+
+def checked_places(
+    subfolder: object, token: object, cache_dir: object
+) -> tuple[str | None, str | bool | None, str | None]:
+    """The options that say where a tokenizer is fetched from, and to."""
+    return (
+        None if subfolder in (None, "") else _subfolder(subfolder),
+        token if token is None or isinstance(token, bool) else _token(token),
+        None if cache_dir is None else file_path("cache_dir", cache_dir),
+    )
+
+
+def _subfolder(given: object) -> str | None:
+    path = PurePath(file_path("subfolder", given))
+    if path.anchor or ".." in path.parts:
+        raise InvalidValueError(f"subfolder must lie within the model's folder, unlike {given!r}")
+    return "/".join(path.parts) or None
+
+
+def _token(given: object) -> str:
+    """No message here shows the token. An HTTP client's refusal of a header would."""
+    token = string("token", given).strip()
+    if not re.fullmatch(r"[!-~]+", token):
+        raise InvalidValueError("token must be printable ASCII without spaces, and not empty")
+    return token
 
 
 def _special_tokens(given: object) -> list[tuple[str, int]]:

@@ -1,36 +1,17 @@
-"""Which encoding each of OpenAI's models uses."""
+"""tiktoken's calls that find an encoding by a model's name."""
 
 from __future__ import annotations
 
+from huozi.loading._openai import MODEL_PREFIX_TO_ENCODING, MODEL_TO_ENCODING, encoding_of
 from huozi.tiktoken.core import Encoding, UnknownKeyError
 from huozi.tiktoken.registry import get_encoding
 
-
-def _by_name(**names: str) -> dict[str, str]:
-    return {name: encoding for encoding, listed in names.items() for name in listed.split()}
-
-
-MODEL_TO_ENCODING = _by_name(
-    o200k_base="o1 o3 o4-mini gpt-5 gpt-4.1 gpt-4o",
-    cl100k_base="""gpt-4 gpt-3.5 gpt-3.5-turbo gpt-35-turbo davinci-002 babbage-002
-        text-embedding-ada-002 text-embedding-3-small text-embedding-3-large""",
-    p50k_base="""text-davinci-002 text-davinci-003 code-davinci-001 code-davinci-002
-        code-cushman-001 code-cushman-002 davinci-codex cushman-codex""",
-    p50k_edit="text-davinci-edit-001 code-davinci-edit-001",
-    r50k_base=" ".join(
-        f"{size} text-{size}-001 text-similarity-{size}-001 text-search-{size}-doc-001"
-        for size in ("ada", "babbage", "curie", "davinci")
-    )
-    + " code-search-ada-code-001 code-search-babbage-code-001",
-    gpt2="gpt2 gpt-2",
-)
-#: The first prefix that fits counts, so "ft:gpt-4o" stands before "ft:gpt-4".
-MODEL_PREFIX_TO_ENCODING = _by_name(
-    o200k_base="o1- o3- o4-mini- gpt-5 gpt-4.5- gpt-4.1- gpt-4o- chatgpt-4o- ft:gpt-4o",
-    o200k_harmony="gpt-oss-",
-    cl100k_base="""gpt-4- gpt-3.5-turbo- gpt-35-turbo- ft:gpt-4 ft:gpt-3.5-turbo ft:davinci-002
-        ft:babbage-002""",
-)
+__all__ = [
+    "MODEL_PREFIX_TO_ENCODING",
+    "MODEL_TO_ENCODING",
+    "encoding_for_model",
+    "encoding_name_for_model",
+]
 
 
 def encoding_name_for_model(model_name: str) -> str:
@@ -39,10 +20,7 @@ def encoding_name_for_model(model_name: str) -> str:
     Args:
         model_name: Such as "gpt-4o".
     """
-    by_prefix = (
-        name for prefix, name in MODEL_PREFIX_TO_ENCODING.items() if model_name.startswith(prefix)
-    )
-    if name := MODEL_TO_ENCODING.get(model_name) or next(by_prefix, None):
+    if name := encoding_of(model_name):
         return name
     raise UnknownKeyError(f"no encoding is known for {model_name!r}; name one with get_encoding")
 
