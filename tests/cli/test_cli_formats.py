@@ -6,7 +6,7 @@ import json
 import pytest
 
 import huozi
-from huozi.cli import _examine, main
+from huozi.cli import _references, main
 from support import tiny
 from support.tiny import write
 
@@ -59,7 +59,7 @@ def test_verify_finds_the_first_difference(run, monkeypatch):
     def misread(text):
         return tok.encode(text.replace("the tide", "the\ttide"))
 
-    monkeypatch.setattr(_examine, "_reference", lambda *_: ("other", misread))
+    monkeypatch.setattr(_references, "of_file", lambda *_: _references.Reference("other", misread))
     status, shown = run("verify -t bytes.json text")
     assert status == 1 and shown.startswith("text:2:4: ids differ at ' tide")
     found = json.loads(run("verify -t bytes.json text --json")[1])["difference"]
