@@ -12,7 +12,7 @@ from support import tiny
 apply_bpe = pytest.importorskip("subword_nmt.apply_bpe")
 learn_bpe = pytest.importorskip("subword_nmt.learn_bpe")
 
-TRAINING = tiny.texts(200, odd=("a\tb", "x\xa0y", "<unk>", "aaaaa", "  ", "灯塔", "@@x"))
+TRAINING = tiny.texts(200, odd=("a\tb", "\t\t\t", "x\xa0y", "<unk>", "aaaaa", "  ", "灯塔", "@@x"))
 TEXTS = [
     *TRAINING[:40],
     "thethere seaseas a t",

@@ -73,9 +73,9 @@ pub fn read(text: &str, path: Option<&Path>) -> Result<Spec> {
 
 /// Whether the file is of version 0.1, as one without a header is unless it has fastBPE's counts.
 fn is_first_version(text: &str) -> Result<bool> {
-    let first = text.trim_ascii_start().lines().next().unwrap_or_default();
+    let first = numbered_lines(text).next().map_or("", |(line, _)| line);
     match first.strip_prefix(HEADER).map(str::trim_ascii) {
-        None => Ok(first.trim_ascii_end().split(' ').count() == 2),
+        None => Ok(fields(first).count() == 2),
         Some("0.1") => Ok(true),
         Some("0.2") => Ok(false),
         Some(other) => refuse!("version {other:?} of subword-nmt's codes is not supported"),
@@ -84,9 +84,8 @@ fn is_first_version(text: &str) -> Result<bool> {
 
 /// The merges in order. Of equal ones, only the first counts.
 fn parse(text: &str) -> Result<Vec<Code<'_>>> {
-    let mut lines =
-        text.lines().zip(1..).filter(|(line, _)| !line.trim_ascii().is_empty()).peekable();
-    lines.next_if(|(line, _)| line.trim_ascii_start().starts_with(HEADER));
+    let mut lines = numbered_lines(text).peekable();
+    lines.next_if(|(line, _)| line.starts_with(HEADER));
     let mut seen = HashSet::default();
     let mut codes = Vec::new();
     for (text, line) in lines {
@@ -100,9 +99,19 @@ fn parse(text: &str) -> Result<Vec<Code<'_>>> {
     Ok(codes)
 }
 
+/// The lines that are not blank. One of tabs is not, since a tab may be a symbol.
+fn numbered_lines(text: &str) -> impl Iterator<Item = (&str, usize)> {
+    let lines = text.lines().map(|line| line.trim_matches([' ', '\r']));
+    lines.zip(1..).filter(|(line, _)| !line.is_empty())
+}
+
+fn fields(line: &str) -> impl Iterator<Item = &str> {
+    line.split([' ', '\r']).filter(|field| !field.is_empty())
+}
+
 /// The two symbols of a line, after which fastBPE writes a count.
 fn parse_line(line: &str) -> Option<(&str, &str)> {
-    let mut fields = line.split([' ', '\r']).filter(|field| !field.is_empty());
+    let mut fields = fields(line);
     let pair = fields.next().zip(fields.next());
     let is_count = |field: &str| field.parse::<u64>().is_ok();
     pair.filter(|_| fields.next().is_none_or(is_count) && fields.next().is_none())

@@ -82,7 +82,13 @@ fn is_complete(format: Format) -> bool {
 /// The family that a folder names, given the format of its vocabulary.
 pub fn of_folder(config: &FolderConfig, format: Format) -> Option<ClassOptions<'_>> {
     let fits = |family: &&Family| is_complete(format) || family.format == format;
-    let family = config.family_name()?.rows().find(fits)?;
+    let family = match config.family_name()? {
+        // The generic class, by its names in transformers 4 and 5, takes a rank file for Llama 3's.
+        FamilyName::Class(GENERIC_CLASS | "TokenizersBackend") if format == Format::Ranks => {
+            &makers::LLAMA3
+        }
+        name => name.rows().find(fits)?,
+    };
     Some(ClassOptions { family, config, format })
 }
 
@@ -93,6 +99,7 @@ pub fn builder(config: &FolderConfig, format: Format) -> Result<Option<ClassOpti
         _ if is_complete(format) => Ok(None),
         (None, Format::VocabTxt) => unnamed(&wordpiece::UNNAMED),
         (None, Format::VocabJson) => unnamed(&byte_level::UNNAMED),
+        (None, Format::Ranks) => unnamed(&makers::LLAMA3),
         (None, _) => Ok(None),
         (Some(name), _) => match (of_folder(config, format), name.rows().next()) {
             (Some(class), _) => Ok(Some(class)),
