@@ -122,6 +122,8 @@ impl EncodeLoop {
         // Where windows are cut must not change what a seed gives.
         let size = if call.options.sampling.is_some() {
             WINDOW
+        } else if call.gap.is_some_and(|gap| gap.uncut) {
+            usize::MAX
         } else {
             wanted.saturating_mul(UNITS_PER_TOKEN).clamp(MIN_WINDOW, WINDOW)
         };
@@ -192,6 +194,7 @@ impl EncodeLoop {
             adjacency: pipeline.model.adjacency.as_ref().filter(|_| !call.is_uncached()),
             gap,
             offsets: S::OFFSETS,
+            letters: !S::OFFSETS && gap.is_none() && !call.is_uncached(),
         };
         preparer.run(prepare, window, position, &mut |event| {
             match event {
@@ -220,6 +223,11 @@ impl EncodeLoop {
                 Event::Added(token, matched) => {
                     *score = pipeline.score_after(token, *score);
                     sink.added(token, matched, lookup)?;
+                }
+                Event::Letters(table, letters) => {
+                    let out = sink.id_list().expect("letters are not asked for with offsets");
+                    *score = 0.0;
+                    table.encode(letters, |ids| lookup.push(ids, out))?;
                 }
                 Event::Invalid(bytes) => {
                     let out = sink.id_list().ok_or_else(|| {

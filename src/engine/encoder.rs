@@ -197,6 +197,7 @@ impl<'t> Encoder<'t> {
             adjacency: None,
             gap: None,
             offsets: false,
+            letters: false,
         };
         let markers = pipeline.spaces_are_markers();
         let preparer = &mut self.workspace().encode_loop.preparer;
@@ -218,7 +219,7 @@ impl<'t> Encoder<'t> {
                         }
                     }
                     Event::Invalid(bytes) => visit(bytes, bytes.len())?,
-                    Event::Added(..) => {}
+                    Event::Added(..) | Event::Letters(..) => {}
                 }
                 Ok(())
             })?;

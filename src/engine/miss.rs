@@ -8,6 +8,7 @@ use super::cache::{Cache, Key};
 use super::call::EncodeCall;
 use super::packed::{BLOCK, Packed, Reference};
 use super::pipeline::Pipeline;
+use super::superwords::ClauseEncoder;
 use crate::Result;
 use crate::base::memory::{self, append, reserve};
 use crate::pipeline::model::{self, ModelCall, ModelOutput, Policy, Sampler, SpanInput, Token};
@@ -53,6 +54,7 @@ pub struct Misses {
     single: SpanCopies,
     output: ModelOutput,
     scratch: model::ModelScratch,
+    clauses: ClauseEncoder,
 }
 
 /// What the model made of a queued span.
@@ -198,13 +200,18 @@ impl Misses {
     pub fn encode(&mut self, call: EncodeCall, pipeline: &Pipeline) -> Result<()> {
         let tokenizer = call.tokenizer;
         let Self { waiting: SpanCopies { text, inputs }, answers, ids, output, scratch, .. } = self;
+        let superwords = self.clauses.stages(tokenizer, text.len(), inputs.len());
         text.extend_from_slice(&[0; PADDING]);
         let vocab = &tokenizer.spec.vocab;
-        let request = ModelCall { vocab, text, score: &mut 0.0, policy: call.policy(None) };
-        pipeline.model.encode(request, inputs, scratch, output)?;
         let first = ids.len();
-        reserve(ids, output.tokens.len() + 2 * BLOCK)?;
-        ids.extend(output.tokens.iter().map(|token| token.id));
+        if let Some(superwords) = superwords {
+            self.clauses.encode(call, superwords, (text, inputs), ids, &mut output.ends)?;
+        } else {
+            let request = ModelCall { vocab, text, score: &mut 0.0, policy: call.policy(None) };
+            pipeline.model.encode(request, inputs, scratch, output)?;
+            memory::extend(ids, output.tokens.iter().map(|token| token.id))?;
+        }
+        reserve(ids, 2 * BLOCK)?;
         let is_control = |&id: &u32| tokenizer.added.is_control(id);
         let any_control = ids[first..].iter().any(is_control);
         ids.extend([0; 2 * BLOCK]);

@@ -9,8 +9,9 @@
 //! | `encoder` | The entry points, and the cache and buffers that one thread borrows |
 //! | `encode_loop`, `safe_cut` | The loop over a text's windows, and where those may be cut |
 //! | `prepare`, `added` | From a window to added tokens and spans |
+//! | `letters` | The ids of sequences, in which each character is a token |
 //! | `lookup`, `cache`, `packed` | The ids of the spans that have been met before |
-//! | `miss` | The ids of the others, from the model |
+//! | `miss`, `superwords` | The ids of the others, from the model |
 //! | `sink`, `offsets`, `encoding` | Where tokens go: a list of ids, or an `Encoding` |
 
 mod added;
@@ -19,6 +20,7 @@ mod call;
 mod encode_loop;
 mod encoder;
 mod encoding;
+mod letters;
 mod lookup;
 mod miss;
 mod offsets;
@@ -29,6 +31,7 @@ mod prepare;
 mod safe_cut;
 mod sink;
 mod special;
+mod superwords;
 mod tokenizer;
 
 pub use added::Mark;

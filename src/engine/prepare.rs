@@ -4,6 +4,7 @@
 //! normalized, split at normalized added tokens, and pre-tokenized.
 
 use super::added::{Found, MarkGap};
+use super::letters::LetterTable;
 use super::pipeline::Pipeline;
 use super::{Part, Special, Tokenizer};
 use crate::base::memory::reserve;
@@ -50,7 +51,8 @@ pub enum Event<'a> {
     Added(&'a AddedToken, TrackedStr<'a>),
     /// The spans of the text between added tokens.
     Spans(&'a Spans, Edges),
-
+    /// Characters that are each a token, and the table of their ids.
+    Letters(&'a LetterTable, &'a [u8]),
     /// A piece with bytes that are not UTF-8.
     Invalid(&'a [u8]),
 }
@@ -66,6 +68,8 @@ pub struct PrepareOptions<'a> {
     pub gap: Option<&'a MarkGap<'a>>,
     /// Track origins.
     pub offsets: bool,
+    /// Report runs of letters as such, in place of their added tokens or spans.
+    pub letters: bool,
 }
 
 impl Preparer {
@@ -99,10 +103,12 @@ impl Preparer {
             whole,
             window.edges,
             special,
+            options.letters,
             #[inline(always)]
             |found| {
                 let (view, edges) = match found {
                     Found::Token(token, view) => return visit(Event::Added(token, view)),
+                    Found::Letters(table, run) => return visit(Event::Letters(table, run)),
                     Found::Text(view, edges) if tokenizer.spec.normalizers.is_empty() => {
                         (view, edges)
                     }
@@ -116,12 +122,20 @@ impl Preparer {
                     view,
                     edges,
                     special,
+                    options.letters,
                     #[inline(always)]
                     |found| {
                         let (view, edges) = match found {
                             Found::Token(token, view) => return visit(Event::Added(token, view)),
+                            Found::Letters(table, run) => return visit(Event::Letters(table, run)),
                             Found::Text(view, edges) => (view, edges),
                         };
+                        if let Some(letters) =
+                            tokenizer.letters.as_ref().filter(|_| options.letters)
+                            && let Some(table) = letters.covering(tokenizer, pipeline, view.text)
+                        {
+                            return visit(Event::Letters(table, view.text.as_bytes()));
+                        }
                         // Whether this stretch starts at the caller's first character.
                         let is_first = at_start
                             && view
@@ -198,11 +212,17 @@ impl Preparer {
                 (0..spans.len()).try_for_each(|span| append(&mut joined, spans.bytes(span)))
             }
             Event::Invalid(bytes) => append(&mut joined, bytes),
-            Event::Added(..) => {
+            Event::Added(..) | Event::Letters(..) => {
                 visit(Event::Invalid(&std::mem::take(&mut joined))).and_then(|()| visit(event))
             }
         };
-        self.run_chunks(options, bytes, edges, position, &mut join)?;
+        self.run_chunks(
+            PrepareOptions { letters: false, ..options },
+            bytes,
+            edges,
+            position,
+            &mut join,
+        )?;
         if joined.is_empty() { Ok(()) } else { visit(Event::Invalid(&joined)) }
     }
 

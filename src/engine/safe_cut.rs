@@ -175,12 +175,14 @@ impl Tokenizer {
         order: Order,
     ) -> Option<Start> {
         if self.added.raw.disturbed_by_cut(a, b, Some(c)) {
-            return None;
+            return self.added.raw.parts_letters(a, b).then_some(Start::NEW_PIECE);
         }
         let c_normalized = self.spec.normalizers.is_empty().then_some(c);
         let mut verdicts = pipeline.normalizers.judge_cut(a, b, c)?.into_iter().map(|[a, b]| {
             match pipeline.pre_tokenizers.judge_cut(a, b) {
-                _ if self.added.normalized.disturbed_by_cut(a, b, c_normalized) => None,
+                _ if self.added.normalized.disturbed_by_cut(a, b, c_normalized) => {
+                    self.added.normalized.parts_letters(a, b).then_some(Start::NEW_PIECE)
+                }
                 CutVerdict::Unsafe => None,
                 CutVerdict::Between(start) => Some(start),
                 CutVerdict::Inside([a, b])
@@ -200,7 +202,13 @@ impl Tokenizer {
     }
 
     /// Whether the model gives the same tokens for a piece that is cut between `a` and `b`.
-    fn can_cut_piece(&self, pipeline: &Pipeline, a: char, b: char, order: Order) -> bool {
+    pub(super) fn can_cut_piece(
+        &self,
+        pipeline: &Pipeline,
+        a: char,
+        b: char,
+        order: Order,
+    ) -> bool {
         let halves_stand_alone = match &self.spec.model {
             // A half that happens to be a token would be looked up whole.
             ModelSpec::Bpe(bpe) => !bpe.ignore_merges,

@@ -5,8 +5,11 @@ use std::sync::Mutex;
 
 use super::added::AddedTokens;
 use super::encoder::Workspace;
+use super::letters::ModelLetters;
 use super::pipeline::Pipeline;
 use super::safe_cut::UncuttablePairs;
+use super::superwords::Superwords;
+use crate::base::lazy::Once;
 use crate::base::parallel::cores;
 use crate::pipeline::decode::Decoder;
 use crate::pipeline::normalize::Normalizers;
@@ -26,6 +29,10 @@ pub struct Tokenizer {
     /// The ids that the template puts before and after a single text.
     pub(super) frame: [Vec<u32>; 2],
     pub(super) uncuttable: UncuttablePairs,
+    /// Present if the vocabulary may be one for sequences.
+    pub(super) letters: Option<ModelLetters>,
+    /// Built when many long spans have missed the cache, if the vocabulary has superwords.
+    pub(super) superwords: Once<Option<Box<Superwords>>>,
     /// What encoders borrow, so that a cache outlives the call that filled it.
     pub(super) workspaces: Box<[Mutex<Option<Box<Workspace>>>]>,
 }
@@ -60,6 +67,8 @@ impl Tokenizer {
             decoder: Decoder::new(&spec)?,
             frame: frame(&spec.template.single)?,
             uncuttable: UncuttablePairs::default(),
+            letters: ModelLetters::new(&spec),
+            superwords: Once::new(),
             workspaces: (0..cores() + SPARE_WORKSPACES).map(|_| Mutex::default()).collect(),
             spec,
         })

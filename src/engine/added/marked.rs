@@ -30,6 +30,8 @@ pub struct MarkGap<'a> {
     after: Option<&'a Neighbour<'a>>,
     /// Ask the model for every span, since the cache knows nothing of guarded tokens.
     pub uncached: bool,
+    /// Take the gap as one window, since a safe cut between letters counts on their being matched.
+    pub uncut: bool,
 }
 
 /// A marked token, as the gap beside it sees it.
@@ -80,7 +82,7 @@ impl<'a> Neighbour<'a> {
 impl<'a> MarkGap<'a> {
     /// The gap over `text`, less the spaces that raw tokens beside it strip.
     fn new(text: &'a str, before: Option<&'a Neighbour>, after: Option<&'a Neighbour>) -> Self {
-        let mut gap = Self { text, before, after, uncached: false };
+        let mut gap = Self { text, before, after, uncached: false, uncut: false };
         if before.is_some_and(|mark| !mark.is_normalized && mark.token.rstrip) {
             gap.text = gap.text.trim_start();
         }
@@ -163,6 +165,8 @@ impl EncodeLoop {
         let [opening, closing] = tokenizer.frame(options);
         out.extend(opening);
         let limit = out.len().saturating_add(tokenizer.room(options)?);
+        let matchers = [&tokenizer.added.raw, &tokenizer.added.normalized];
+        let uncut = matchers.iter().any(|matcher| matcher.guards_a_letter(&options.special));
         let mut utf8 = Vec::new();
         let mut scratch = NormalizeScratch::default();
         let mut carry = CarryOver::default();
@@ -179,7 +183,7 @@ impl EncodeLoop {
             let between =
                 between.map_err(|_| Error::Invalid("a marked text must be UTF-8".into()))?;
             let gap = MarkGap::new(between, before.as_ref(), after.as_ref());
-            self.encode_gap(call, gap, &mut carry, limit, out)?;
+            self.encode_gap(call, MarkGap { uncut, ..gap }, &mut carry, limit, out)?;
             if let Some(Neighbour { token, .. }) = after {
                 out.push(token.id);
                 if let Some(pipeline) = tokenizer.pipeline() {

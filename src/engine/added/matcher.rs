@@ -12,6 +12,7 @@ use crate::base::bit_set::FixedBitSet;
 use crate::base::lazy::{Lazy, Once};
 use crate::base::unicode::CharSet;
 use crate::engine::Special;
+use crate::engine::letters::LetterTable;
 use crate::spec::AddedToken;
 use crate::text::edges::{Edges, Start};
 use crate::text::origins::TrackedStr;
@@ -40,6 +41,8 @@ pub struct AddedMatcher {
     /// Built on first use. `None` if the tokens are too many.
     finder: Once<Option<SearchTables>>,
     hazards: Once<CutHazards>,
+    /// The tokens of one character that are matched wherever they stand, as ESM's amino acids are.
+    letters: Option<LetterTable>,
 }
 
 /// The tables of the search.
@@ -61,6 +64,8 @@ struct CutHazards {
     used: FixedBitSet<64>,
     /// The pairs of adjacent characters in tokens.
     inside: HashSet<[char; 2]>,
+    /// The characters that tokens of several characters end with.
+    long_lasts: HashSet<char>,
     /// The characters that tokens end with.
     lasts: HashSet<char>,
     /// Each token's first character, and its second if it has one.
@@ -79,6 +84,8 @@ pub enum Found<'a> {
     Text(TrackedStr<'a>, Edges),
     /// A token, and the text that it matched, with any spaces that it took.
     Token(&'a AddedToken, TrackedStr<'a>),
+    /// A run of tokens of one character each.
+    Letters(&'a LetterTable, &'a [u8]),
 }
 
 impl AddedMatcher {
@@ -86,6 +93,7 @@ impl AddedMatcher {
         tokens.retain(|entry| !entry.spelling.is_empty());
         Self {
             any_ordinary: tokens.iter().any(|entry| !entry.token.special),
+            letters: letters(&tokens),
             tokens,
             after_inline,
             finder: Once::new(),
@@ -112,13 +120,15 @@ impl AddedMatcher {
         })
     }
 
-    /// Visits the tokens in `view`, leftmost and longest first, and the text between them.
+    /// Visits the tokens in `view`, leftmost and longest first, and the text between them. With
+    /// `in_runs`, letters may come many at a time.
     #[inline(always)]
     pub fn split<'a>(
         &'a self,
         view: TrackedStr<'a>,
         edges: Edges,
         special: &Special,
+        in_runs: bool,
         mut visit: impl FnMut(Found<'a>) -> Result<()>,
     ) -> Result<()> {
         let idle = self.tokens.is_empty()
@@ -139,7 +149,41 @@ impl AddedMatcher {
             };
             start = if token.inline { self.after_inline } else { Start::Segment };
             visit(Found::Token(token, view.slice(range)))?;
+            if let Some((table, run)) = self.letters_next(&mut search, in_runs) {
+                start = Start::Segment;
+                visit(Found::Letters(table, &view.text.as_bytes()[run]))?;
+            }
         }
+    }
+
+    /// Takes the letters that follow the last token, if there are any and they are `wanted`.
+    #[inline(always)]
+    fn letters_next(
+        &self,
+        search: &mut TokenSearch,
+        wanted: bool,
+    ) -> Option<(&LetterTable, Range<usize>)> {
+        // A token may yet start in spaces that the last one took.
+        let table = self.letters.as_ref().filter(|_| wanted && search.from == search.done)?;
+        let run =
+            search.done..search.done + table.run(&search.text.as_bytes()[search.done..]).len();
+        search.done = run.end;
+        search.from = search.done;
+        (!run.is_empty()).then_some((table, run))
+    }
+
+    /// Whether `a` and `b` are both letters, and each is matched as such when `b` follows `a`. A cut
+    /// between them is safe in a call that guards no letter.
+    pub fn parts_letters(&self, a: char, b: char) -> bool {
+        self.letters.as_ref().is_some_and(|table| table.contains(a) && table.contains(b)) && {
+            let hazards = self.hazards.get_or_init(|| CutHazards::new(&self.tokens));
+            !hazards.inside.contains(&[a, b]) && !hazards.long_lasts.contains(&a)
+        }
+    }
+
+    /// Whether a call keeps the text from yielding one of the letters.
+    pub fn guards_a_letter(&self, special: &Special) -> bool {
+        self.letters.as_ref().is_some_and(|table| table.ids().any(|id| special.guards(id)))
     }
 
     /// The first token in `text`.
@@ -232,11 +276,31 @@ impl AddedMatcher {
     }
 }
 
+/// The tokens of one ASCII character that have no options, and that no other token starts with.
+fn letters(tokens: &[SpelledToken]) -> Option<LetterTable> {
+    let mut starting_with = [0_usize; 256];
+    for entry in tokens {
+        starting_with[entry.spelling.as_bytes()[0] as usize] += 1;
+    }
+    LetterTable::new(tokens.iter().filter_map(|SpelledToken { spelling, token }| {
+        let &[byte] = spelling.as_bytes() else {
+            return None;
+        };
+        let has_options =
+            token.special || token.inline || token.single_word || token.lstrip || token.rstrip;
+        // Another token may take white space.
+        let is_letter =
+            !has_options && byte.is_ascii_graphic() && starting_with[byte as usize] == 1;
+        is_letter.then_some((byte, token.id))
+    }))
+}
+
 impl CutHazards {
     fn new(tokens: &[SpelledToken]) -> Self {
         let mut hazards = Self {
             used: FixedBitSet::empty(),
             inside: HashSet::default(),
+            long_lasts: HashSet::default(),
             lasts: HashSet::default(),
             heads: HashSet::default(),
             firsts: HashSet::default(),
@@ -247,6 +311,7 @@ impl CutHazards {
             let chars: Vec<_> = spelling.chars().collect();
             hazards.inside.extend(chars.windows(2).map(|pair| [pair[0], pair[1]]));
             chars.iter().for_each(|&c| hazards.used.insert(c as usize));
+            hazards.long_lasts.extend(chars[1..].last());
             hazards.lasts.extend(chars.last());
             hazards.firsts.insert(chars[0]);
             hazards.heads.insert((chars[0], chars.get(1).copied()));

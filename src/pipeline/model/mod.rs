@@ -11,8 +11,8 @@ pub mod wordpiece;
 
 use std::ops::Range;
 
-pub use bpe::MAX_LISTED;
 use bpe::{Bpe, ByteAlphabet};
+pub use bpe::{LateMerges, LateScratch, MAX_LISTED};
 pub use call::{ModelCall, ModelOutput, ModelScratch, Policy, Sampler, SpanInput, Token};
 use longest::LongestBytes;
 use unigram::Unigram;
@@ -59,14 +59,22 @@ impl Model {
             _ => false,
         });
         let tokens = matchable.map(|(_, token, _)| token);
+        let every_token = vocab.iter().map(|(_, token, _)| token);
         // A large vocabulary repays building the two tables on two threads.
         let is_large = vocab.len() > 10_000;
+        let is_unsplit = matches!(
+            spec.pre_tokenizers[..],
+            [spec::PreTokenizerSpec::ByteLevel { use_regex: false, .. }]
+        );
         let (adjacency, kind) = match &spec.model {
             spec::ModelSpec::Bpe(spec) => {
                 let alphabet = ByteAlphabet::new(vocab, spec);
                 let adjacency = || {
                     alphabet.can_be_cut(vocab, spec).then(|| match vocab.is_byte_level() {
-                        true => Adjacency::of_bytes(vocab.iter().map(|(_, token, _)| token)),
+                        true if is_unsplit && alphabet.can_be_cut_anywhere(spec) => {
+                            Adjacency::of_unsplit_bytes(every_token.clone())
+                        }
+                        true => Adjacency::of_bytes(every_token.clone()),
                         false => Adjacency::of_chars(
                             tokens.clone(),
                             alphabet.may_fuse(spec).then_some(b""),
@@ -86,8 +94,7 @@ impl Model {
                 (None, WordPiece::new(vocab, spec).map(ModelKind::WordPiece))
             }
             spec::ModelSpec::LongestBytes => {
-                let tokens = vocab.iter().map(|(_, token, _)| token);
-                let adjacency = || Some(Adjacency::of_unsplit_bytes(tokens.clone()));
+                let adjacency = || Some(Adjacency::of_unsplit_bytes(every_token.clone()));
                 both(is_large, adjacency, || LongestBytes::new(vocab).map(ModelKind::LongestBytes))
             }
             spec::ModelSpec::WordLevel { unk } => (None, Ok(ModelKind::WordLevel { unk: *unk })),

@@ -6,6 +6,11 @@ use crate::text::byte_spelling::{byte_token, may_be_byte_token};
 use crate::vocab::adjacency::DENSE_LEADS;
 use crate::vocab::{TokenKind, Vocab};
 
+/// The bytes that UTF-8 can hold.
+pub(super) fn utf8_bytes() -> impl Iterator<Item = usize> {
+    (0..0xC0).chain(0xC2..=0xF4)
+}
+
 /// The tokens of single bytes. A byte that has none has [`NONE`].
 #[derive(Clone)]
 pub struct ByteAlphabet {
@@ -37,6 +42,12 @@ impl ByteAlphabet {
     /// Whether what an unknown character becomes can depend on its neighbours.
     pub fn may_fuse(&self, spec: &BpeSpec) -> bool {
         !self.covers_every_byte() && (spec.fuse_unk || self.fallback.is_some())
+    }
+
+    /// Whether a byte-level model that [can be cut](Self::can_be_cut) can be so between any two
+    /// characters, and not only between dense ones.
+    pub fn can_be_cut_anywhere(&self, spec: &BpeSpec) -> bool {
+        !spec.ignore_merges && utf8_bytes().all(|byte| self.singles[byte] != NONE)
     }
 
     /// Whether the tokens' text alone tells where a piece can be cut. It does not if unknown

@@ -110,12 +110,8 @@ impl Lanes {
         rules: impl MergeRules,
         known: impl Fn(&Token, &Token) -> Option<u32>,
     ) -> usize {
-        let lane = self.words.len();
-        self.words
-            .push(LaneWord { first: word.start as u32, alive: u32::MAX >> (LANE - word.len()) });
-        self.turns.push(Turn { lane: lane as u32, best: 0 });
+        let lane = self.open(word.clone());
         let keys = &mut self.keys.0[lane];
-        *keys = [u32::MAX; LANE];
         for (at, pair) in symbols[word].windows(2).enumerate() {
             match known(&pair[0], &pair[1]) {
                 Some(rank) => keys[at % LANE] = key(rank, at),
@@ -126,6 +122,38 @@ impl Lanes {
                 )),
             }
         }
+        lane
+    }
+
+    /// As [`Lanes::add`], where only the symbols with a bit in `joins` can merge with the next.
+    #[inline(always)]
+    pub fn add_sparse(
+        &mut self,
+        symbols: &[Token],
+        word: Range<usize>,
+        rules: impl MergeRules,
+        joins: u32,
+    ) -> usize {
+        let lane = self.open(word.clone());
+        let word = &symbols[word];
+        for at in ones(joins.into()) {
+            self.pending.push(PendingRank::new(
+                rules.ask(&word[at], &word[at + 1], true),
+                lane,
+                at,
+            ));
+        }
+        lane
+    }
+
+    /// Gives a word the next lane, in which no neighbours merge yet.
+    #[inline(always)]
+    fn open(&mut self, word: Range<usize>) -> usize {
+        let lane = self.words.len();
+        self.words
+            .push(LaneWord { first: word.start as u32, alive: u32::MAX >> (LANE - word.len()) });
+        self.turns.push(Turn { lane: lane as u32, best: 0 });
+        self.keys.0[lane] = [u32::MAX; LANE];
         lane
     }
 
@@ -186,6 +214,12 @@ impl Lanes {
                     PendingRank::new(rules.ask(&word[left], &word[next], later != 0), lane, left);
             }
         }
+    }
+
+    /// How many symbols are left of a word.
+    #[inline(always)]
+    pub fn count(&self, lane: usize) -> usize {
+        self.words[lane].alive.count_ones() as usize
     }
 
     /// The indices of the symbols that are left of a word.

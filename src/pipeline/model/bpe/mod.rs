@@ -12,10 +12,12 @@
 //! | `lanes` | merges short words, hundreds in lockstep |
 //! | `long`, `tournament` | merges long words, and those with sampling or banned tokens |
 //! | `shortcuts` | tables that skip the first lookups and merges |
+//! | `late` | a superword vocabulary's late merges, over tokens that the early ones made |
 
 mod alphabet;
 mod job;
 mod lanes;
+mod late;
 mod long;
 mod pairs;
 mod ranks;
@@ -28,6 +30,7 @@ mod tournament;
 pub use alphabet::ByteAlphabet;
 use job::BpeJob;
 pub use job::BpeScratch;
+pub use late::{LateMerges, LateScratch};
 pub use pairs::MAX_LISTED;
 use ranks::Ranks;
 use shortcuts::Shortcuts;
