@@ -34,13 +34,15 @@ pub const ROWS: &[Family] = &[
         classes: "GPT2",
         model_types: "gpt2 blip-2 dbrx exaone4 gpt_bigcode gpt_neo gptj granite granitemoe \
                       instructblip opt starcoder2",
+        reframes: &["bos"],
         ..GPT2
     },
-    Family { classes: "CodeGen", model_types: "codegen phi", ..GPT2 },
+    Family { classes: "CodeGen", model_types: "codegen phi", reframes: &["bos"], ..GPT2 },
     Family {
         classes: "GPTNeoX",
         model_types: "gpt_neox falcon_mamba mamba mamba2 mpt olmo olmoe rwkv stablelm",
         matches_pipeline: |_| false,
+        reframes: &["bos", "eos"],
         ..GPT2
     },
     Family {
@@ -104,6 +106,8 @@ pub const ROWS: &[Family] = &[
     Family {
         classes: "Cohere",
         model_types: "cohere cohere2",
+        flags: &[("add_prefix_space", false), ("add_bos_token", true), ("add_eos_token", false)],
+        reframes: &["bos", "eos"],
         pads_left: true,
         ..Family::new(&["tokenizer.json"], Format::TokenizerJson, read_gpt2)
     },

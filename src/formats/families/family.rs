@@ -33,6 +33,9 @@ pub struct Family {
     /// The tokens around a text and around a pair, as [`set_template`](super::set_template) reads
     /// them. A `tokenizer.json` keeps its own.
     pub template: [&'static str; 2],
+    /// The roles, of "bos" and "eos", whose `add_bos_token` or `add_eos_token` overrides even the
+    /// template of a `tokenizer.json`.
+    pub reframes: &'static [&'static str],
     /// What the class does once all tokens are known, even to the pipeline of a `tokenizer.json`.
     pub finish: fn(&mut Spec, &ClassOptions) -> Result<()>,
     /// Its model inputs include `token_type_ids`.
@@ -62,6 +65,7 @@ impl Family {
             extra_tokens: "",
             flags: &[],
             template: ["bos? $A eos?", "bos? $A eos? bos?:1 $B:1 eos?:1"],
+            reframes: &[],
             finish: |_, _| Ok(()),
             takes_type_ids: false,
             pads_left: false,

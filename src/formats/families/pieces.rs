@@ -30,6 +30,7 @@ const LLAMA: Family = Family {
         ("add_prefix_space", true),
         ("legacy", true),
     ],
+    reframes: &["bos", "eos"],
     pads_left: true,
     ..Family::new(&["tokenizer.model"], Format::SentencePiece, read_model)
 };

@@ -5,8 +5,10 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::chat_templates::read_templates;
-use super::{ADDED_TOKENS, CONFIG, SPECIAL_TOKENS, settings, tokens};
+use super::chat_templates::{PROCESSOR_TEMPLATE, read_field, read_templates};
+use super::options::{self, FolderOptions};
+use super::python_json::{self, LARGEST, OrderedFields};
+use super::{ADDED_TOKENS, CONFIG, SPECIAL_TOKENS, prefix_space, roles, settings, tokens};
 use crate::Result;
 use crate::formats::Format;
 use crate::formats::families::{self, FamilyName};
@@ -25,7 +27,9 @@ pub struct FolderConfig {
     pub(super) special_tokens: Value,
     /// `added_tokens.json`.
     pub(super) added_tokens: Value,
-    /// The templates that have files of their own, by name.
+    /// The keys of `extra_special_tokens` in `tokenizer_config.json`, in the file's order.
+    pub(super) extra_order: Vec<String>,
+    /// The chat templates, by name.
     chat_templates: BTreeMap<String, String>,
     /// The fields of `tokenizer_config.json` that are kept for saving.
     settings: Settings,
@@ -38,25 +42,39 @@ impl FolderConfig {
             path.exists().then(|| read_text(&path)).transpose()
         };
         let object = |name, text: Option<&str>| match text {
-            Some(text) => json::parse(text).map(Value::Object).map_err(in_file(&folder.join(name))),
+            Some(text) => json::parse(&python_json::standard(text, LARGEST))
+                .map(Value::Object)
+                .map_err(in_file(&folder.join(name))),
             None => Ok(Value::Null),
         };
         let read_json = |name| object(name, text(name)?.as_deref());
         let config = text(CONFIG)?;
         let tokenizer = object(CONFIG, config.as_deref())?;
-        let mut settings = settings::read(config.as_deref().unwrap_or("{}"))?;
+        let config =
+            python_json::standard(config.as_deref().unwrap_or("{}"), python_json::OVERFLOW);
+        let mut settings = settings::read(&config)?;
         let special_tokens = read_json(SPECIAL_TOKENS)?;
-        if let Some(list) = special_tokens.get("additional_special_tokens")
-            && tokenizer.get("added_tokens_decoder").is_none()
-        {
-            settings.set("additional_special_tokens", list.clone());
+        if tokenizer.get("added_tokens_decoder").is_none() {
+            settings::take_older_file(&mut settings, &special_tokens);
+        }
+        let mut chat_templates = read_templates(folder)?;
+        if chat_templates.is_empty() {
+            chat_templates =
+                read_field(JsonNode::new(&tokenizer, CONFIG)).map_err(in_file(folder))?;
+        }
+        // This file is that of a model's processor. The tokenizer's own templates come first.
+        if chat_templates.is_empty() {
+            let file = read_json(PROCESSOR_TEMPLATE)?;
+            chat_templates =
+                read_field(JsonNode::new(&file, PROCESSOR_TEMPLATE)).map_err(in_file(folder))?;
         }
         Ok(Self {
             tokenizer,
             model: read_json("config.json")?,
             special_tokens,
             added_tokens: read_json(ADDED_TOKENS)?,
-            chat_templates: read_templates(folder)?,
+            extra_order: extra_order(&config).unwrap_or_default(),
+            chat_templates,
             settings,
         })
     }
@@ -72,6 +90,19 @@ impl FolderConfig {
         let class = [&self.tokenizer, &self.model].map(|file| file["tokenizer_class"].as_str());
         let class = class.into_iter().flatten().next().map(FamilyName::Class);
         class.or(self.model["model_type"].as_str().map(FamilyName::ModelType))
+    }
+
+    /// Whether the folder names the class that takes its whole pipeline from `tokenizer.json`.
+    pub(super) fn names_generic_class(&self) -> bool {
+        const NAMES: [&str; 3] =
+            [families::GENERIC_CLASS, "PreTrainedTokenizer", "TokenizersBackend"];
+        matches!(self.family_name(), Some(FamilyName::Class(class)) if NAMES.contains(&class))
+    }
+
+    /// Whether transformers would run code from the folder to make its tokenizer.
+    pub(super) fn has_own_code(&self) -> bool {
+        let classes = &self.tokenizer["auto_map"];
+        classes.is_array() || classes.get("AutoTokenizer").is_some()
     }
 
     /// The text of the token that the files give a role.
@@ -99,20 +130,23 @@ impl FolderConfig {
                 return Err(side.error(r#"it must be "left" or "right""#));
             }
         }
+        if !self.chat_templates.is_empty() {
+            spec.metadata.chat_templates.clone_from(&self.chat_templates);
+        }
         tokens::add_listed(spec, self, format)?;
-        tokens::give_roles(spec, self, format)?;
+        roles::give_roles(spec, self, format)?;
+        match format {
+            Format::TokenizerJson => options::apply(spec, FolderOptions::new(self, format))?,
+            _ => prefix_space::set_in_sentencepiece(spec, FolderOptions::new(self, format))?,
+        }
         families::finish(spec, self, format)?;
         if format != Format::TokenizerJson && builder.and(self.family_name()).is_none() {
-            tokens::add_bos_and_eos(spec, &config)?;
-        }
-        // A legacy model was trained with a dummy prefix after each token that is matched as written.
-        if self.tokenizer["legacy"] == true {
-            spec.added.iter_mut().for_each(|token| token.inline &= token.normalized);
+            options::add_bos_and_eos(spec, self)?;
         }
         if !(self.tokenizer.is_null() && self.model.is_null()) {
             settings::keep(spec, self.settings.clone(), &self.model);
         }
-        self.add_chat_templates(&mut spec.metadata.chat_templates)
+        Ok(())
     }
 
     /// Whether `tokenizer_config.json` lists the added tokens itself. If so, transformers ignores
@@ -120,19 +154,12 @@ impl FolderConfig {
     pub(super) fn has_token_table(&self) -> bool {
         self.node().has("added_tokens_decoder")
     }
+}
 
-    fn add_chat_templates(&self, templates: &mut BTreeMap<String, String>) -> Result<()> {
-        let inline = self.node().at("chat_template");
-        match inline.value {
-            _ if !self.chat_templates.is_empty() => templates.clone_from(&self.chat_templates),
-            Value::Null => {}
-            Value::Array(_) => {
-                for item in inline.items()? {
-                    templates.insert(item.get("name")?, item.get("template")?);
-                }
-            }
-            _ => drop(templates.insert("default".into(), inline.read()?)),
-        }
-        Ok(())
-    }
+/// The keys of `extra_special_tokens` in a configuration's text, if that is an object.
+fn extra_order(config: &str) -> Option<Vec<String>> {
+    let OrderedFields(fields) = json::parse(config).ok()?;
+    let (_, extra) = fields.iter().rfind(|(key, _)| key == "extra_special_tokens")?;
+    let OrderedFields(tokens) = json::parse(extra.get()).ok()?;
+    Some(tokens.into_iter().map(|(key, _)| key).collect())
 }

@@ -4,6 +4,10 @@
 mod chat_templates;
 mod config;
 mod input_defaults;
+mod options;
+mod prefix_space;
+mod python_json;
+mod roles;
 mod settings;
 mod tokens;
 mod write;
@@ -19,7 +23,7 @@ use crate::{Error, Result};
 
 /// Where a folder keeps its vocabulary, in order of preference. The files of the family that it
 /// names come after the first two, which hold a whole pipeline.
-pub const MODEL_FILES: [&str; 7] = [
+pub const MODEL_FILES: [&str; 9] = [
     "tokenizer.json",
     "tekken.json",
     "tokenizer.model",
@@ -27,6 +31,8 @@ pub const MODEL_FILES: [&str; 7] = [
     "spm.model",
     "vocab.json",
     "vocab.txt",
+    "tiktoken.model",
+    "rwkv_vocab_v20230424.txt",
 ];
 const CONFIG: &str = "tokenizer_config.json";
 // Older folders have these two in place of `added_tokens_decoder` in the configuration.

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, HashSet};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::InputDefaults;
+use super::{InputDefaults, python_json};
 use crate::Result;
-use crate::formats::families::{self, GENERIC_CLASS};
+use crate::formats::families::{self, Family, GENERIC_CLASS};
 use crate::formats::json;
-use crate::spec::{AddedToken, PreTokenizerSpec, Settings, Spec};
+use crate::spec::{AddedToken, PreTokenizerSpec, Settings, Spec, TemplateSlot};
 
 const CLASS: &str = "tokenizer_class";
 const INPUT_NAMES: &str = "model_input_names";
@@ -27,9 +27,11 @@ pub fn read(text: &str) -> Result<Settings> {
         if names_files || key == "added_tokens_decoder" || key == "chat_template" {
             continue;
         }
-        match json::parse(raw.get())? {
-            // Kept as text, since it may be too large for any Rust integer.
-            Value::Number(_) => {
+        let text = python_json::standard(raw.get(), python_json::LARGEST);
+        let value: Value = json::parse(&text)?;
+        match value {
+            // Kept as text, since a number in it may be too large for Rust.
+            _ if value.is_number() || text != raw.get() => {
                 settings.config.insert(key, raw.get().into());
             }
             // A role, which the spec holds.
@@ -38,6 +40,20 @@ pub fn read(text: &str) -> Result<Settings> {
         }
     }
     Ok(settings)
+}
+
+/// Adds what `special_tokens_map.json` says that a spec does not hold: the list of special tokens,
+/// and the roles that are null.
+pub fn take_older_file(settings: &mut Settings, older: &Value) {
+    if older.get(ADDITIONAL).is_some() {
+        let own = settings.get(ADDITIONAL);
+        let mut seen = HashSet::new();
+        let all = contents(&own).chain(contents(&older[ADDITIONAL]));
+        settings.set(ADDITIONAL, Value::from_iter(all.filter(|token| seen.insert(*token))));
+    }
+    for (key, _) in older.as_object().into_iter().flatten().filter(|(_, token)| token.is_null()) {
+        settings.set(key, Value::Null);
+    }
 }
 
 /// Gives `spec` a folder's settings, with what its `config.json` implies, since that file is the
@@ -209,8 +225,8 @@ fn choose_class(spec: &Spec, defaults: InputDefaults, settings: &mut Settings) {
             settings.config.remove("auto_map");
         }
     }
-    if families::class_fits(spec) {
-        return;
+    if let Some(family) = families::of_spec(spec).filter(|_| families::class_fits(spec)) {
+        return overrule_defaults(spec, family, settings);
     }
     settings.set(CLASS, GENERIC_CLASS);
     if defaults.pads_left {
@@ -221,5 +237,24 @@ fn choose_class(spec: &Spec, defaults: InputDefaults, settings: &mut Settings) {
         && settings.get("add_prefix_space").as_bool().unwrap_or(false) != add_prefix_space
     {
         settings.set("add_prefix_space", add_prefix_space);
+    }
+}
+
+/// States what the class would otherwise take from its defaults, where the spec differs from them.
+fn overrule_defaults(spec: &Spec, family: &Family, settings: &mut Settings) {
+    for (role, _) in
+        family.roles.iter().filter(|(role, _)| !spec.metadata.roles.contains_key(*role))
+    {
+        settings.set(&format!("{role}_token"), Value::Null);
+    }
+    let single = &spec.template.single;
+    for (role, slot) in [("bos", single.first()), ("eos", single.last())] {
+        let key = format!("add_{role}_token");
+        let id = slot.and_then(TemplateSlot::id);
+        let is_added = id.is_some() && id == spec.metadata.roles.get(role).copied();
+        let implied = settings.get(&key).as_bool().or(family.default_of(&key));
+        if family.reframes.contains(&role) && implied == Some(!is_added) {
+            settings.set(&key, is_added);
+        }
     }
 }

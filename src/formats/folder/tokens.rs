@@ -1,31 +1,45 @@
-//! The tokens that a folder declares: added tokens, roles, and BOS and EOS around each text.
+//! The tokens that a folder lists with their ids: `added_tokens_decoder`, or else
+//! `added_tokens.json`.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{HashMap, HashSet};
 
-use serde_json::{Value, json};
-
-use super::{ADDED_TOKENS, FolderConfig, SPECIAL_TOKENS};
+use super::{ADDED_TOKENS, FolderConfig};
 use crate::Result;
 use crate::formats::Format;
-use crate::formats::families::{self, Family};
 use crate::formats::json::JsonNode;
 use crate::formats::tokenizer_json::read_added_token;
-use crate::spec::{AddedToken, Spec, TemplateSlot};
+use crate::spec::{AddedToken, NormalizerSpec, Spec, TokenFinder};
 use crate::vocab::TokenKind;
 
-/// A token that the configuration calls special.
-struct NamedToken<'a> {
-    role: Option<&'a str>,
-    /// Its text, or an object with its text and options.
-    node: JsonNode<'a>,
+/// Adds the tokens that the folder lists. `format` is that of its vocabulary.
+pub fn add_listed(spec: &mut Spec, folder: &FolderConfig, format: Format) -> Result<()> {
+    let mut tokens = listed(folder)?;
+    if format == Format::TokenizerJson {
+        return add_to_tokenizer_json(spec, folder, tokens);
+    }
+    // A SentencePiece model matches its own unknown and user-defined pieces. As added tokens they
+    // would only be slower, unless the text after them starts anew.
+    let known: HashMap<_, _> = spec.added.iter().map(|token| (&*token.content, token.id)).collect();
+    let restarts = folder.family_name().is_some()
+        && matches!(spec.normalizers.last(), Some(NormalizerSpec::SentencePiece(step)) if step.edits_ends());
+    tokens.retain(|token| match spec.vocab.kind(token.id) {
+        Some(TokenKind::Unknown) => known.contains_key(&*token.content),
+        Some(TokenKind::UserDefined) => token.special || token.has_edge_options() || restarts,
+        _ => true,
+    });
+    for AddedToken { content, id, .. } in &tokens {
+        if known.get(&**content).is_some_and(|first| first != id) {
+            return Err(folder.node().error(format!("{content:?} is given a second id, {id}")));
+        }
+    }
+    spec.add_with_own_ids(tokens)
 }
 
-/// Adds the tokens that the folder lists with their ids. `format` is that of its vocabulary.
-pub fn add_listed(spec: &mut Spec, folder: &FolderConfig, format: Format) -> Result<()> {
-    let config = folder.node();
+/// The listed tokens, in the order of their ids.
+fn listed(folder: &FolderConfig) -> Result<Vec<AddedToken>> {
     let mut tokens = Vec::new();
     if folder.has_token_table() {
-        for (id, token) in config.at("added_tokens_decoder").fields() {
+        for (id, token) in folder.node().at("added_tokens_decoder").fields() {
             let id = id.parse().map_err(|_| token.error("the key must be an id"))?;
             tokens.push(AddedToken { id, ..read_added_token(&token)? });
         }
@@ -36,129 +50,69 @@ pub fn add_listed(spec: &mut Spec, folder: &FolderConfig, format: Format) -> Res
         }
     }
     tokens.sort_by_key(|token| token.id);
-    // What `tokenizer.json` says of a token stands. A SentencePiece model matches its own unknown
-    // and user-defined pieces, so they do not become added tokens unless they are special.
-    let known: HashMap<_, _> =
-        spec.added.iter().map(|token| (token.content.clone(), token.id)).collect();
-    tokens.retain(|token| match spec.vocab.kind(token.id) {
-        _ if format == Format::TokenizerJson && known.contains_key(&token.content) => false,
-        Some(TokenKind::Unknown) => false,
-        Some(TokenKind::UserDefined) => token.special,
-        _ => true,
-    });
-    for AddedToken { content, id, .. } in &tokens {
-        if known.get(content).is_some_and(|first| first != id) {
-            return Err(config.error(format!("{content:?} is given a second id, {id}")));
-        }
-    }
-    spec.add_with_own_ids(tokens)
+    Ok(tokens)
 }
 
-/// Gives tokens their roles, and makes special those that the files name as such.
-pub fn give_roles(spec: &mut Spec, folder: &FolderConfig, format: Format) -> Result<()> {
-    let family = families::of_folder(folder, format).map(|class| class.family);
-    let roles = family.map_or(&[][..], |family| family.roles);
-    spec.give_roles(roles.iter().map(|&(role, token)| (role, token.into())).collect());
-    let defaults = family.filter(|_| format != Format::TokenizerJson).map(default_fields);
-    let defaults = defaults.unwrap_or_default();
-    let mut named: BTreeMap<_, _> = JsonNode::new(&defaults, "").fields().into_iter().collect();
-    let older = JsonNode::new(&folder.special_tokens, SPECIAL_TOKENS);
-    named.extend(folder.node().fields());
-    named.extend(older.fields().into_iter().filter(|_| !folder.has_token_table()));
-    let mut specials = Vec::new();
-    for (key, node) in named {
-        if let Some(role) = key.strip_suffix("_token") {
-            specials.push(NamedToken { role: Some(role), node });
-        } else if matches!(key, "additional_special_tokens" | "extra_special_tokens") {
-            // Either a list of tokens, or an object that gives them roles.
-            for node in node.items().unwrap_or_default() {
-                specials.push(NamedToken { role: None, node });
-            }
-            for (key, node) in node.fields() {
-                specials.push(NamedToken { role: key.strip_suffix("_token"), node });
-            }
-        }
-    }
-    mark_special(spec, specials)?;
-    // The model's configuration fills in the roles that are still open.
-    for role in ["bos", "eos", "pad"] {
-        let id = folder.model[format!("{role}_token_id")].as_u64();
-        if let Some(token) =
-            spec.added.iter().find(|token| token.special && Some(token.id.into()) == id)
-        {
-            spec.metadata.roles.entry(role.into()).or_insert(token.id);
-        }
-    }
-    Ok(())
-}
-
-/// A class's default tokens, as the fields of a configuration.
-fn default_fields(family: &Family) -> Value {
-    let field = |&(role, token): &(&str, &str)| match family.mask_lstrip && role == "mask" {
-        true => (
-            format!("{role}_token"),
-            json!({"content": token, "lstrip": true, "normalized": false}),
-        ),
-        false => (format!("{role}_token"), json!(token)),
-    };
-    let mut fields: Value = family.roles.iter().map(field).collect();
-    fields["additional_special_tokens"] = family.extra_tokens.split_whitespace().collect();
-    fields
-}
-
-/// Makes the named tokens special and gives them their roles. Like transformers, it adds those that
-/// the vocabulary lacks: first the ones with roles, in a fixed order.
-fn mark_special(spec: &mut Spec, mut named: Vec<NamedToken>) -> Result<()> {
-    const ORDER: [&str; 7] = ["bos", "eos", "unk", "sep", "pad", "cls", "mask"];
-    named.sort_by_key(|token| {
-        token
-            .role
-            .map_or(usize::MAX, |role| ORDER.iter().take_while(|&&known| known != role).count())
-    });
-    let places: HashMap<String, usize> =
+/// The file's ids stand, and the table's flags. A token that the file lacks gets the id that it
+/// claims if that is free, and otherwise the next, as tokenizers would give it.
+fn add_to_tokenizer_json(
+    spec: &mut Spec,
+    folder: &FolderConfig,
+    tokens: Vec<AddedToken>,
+) -> Result<()> {
+    let places: HashMap<_, _> =
         spec.added.iter().map(|token| token.content.clone()).zip(0..).collect();
+    let names: HashMap<_, _> =
+        spec.added.iter().map(|token| (token.id, token.content.clone())).collect();
     let mut new = Vec::new();
-    let mut roles = Vec::new();
-    for NamedToken { role, node } in named {
-        let token = match node.value {
-            Value::String(content) => AddedToken::special(content, 0),
-            Value::Object(_) => AddedToken { special: true, ..read_added_token(&node)? },
-            _ => continue,
-        };
-        roles.extend(role.map(|role| (role, token.content.clone())));
-        let kind = spec.vocab.id(token.content.as_bytes()).and_then(|id| spec.vocab.kind(id));
-        match places.get(&token.content) {
-            Some(&place) => spec.added[place].special = true,
-            None if kind == Some(TokenKind::Unknown) => {}
-            None => new.push(token),
+    for token in tokens {
+        match (places.get(&token.content), names.get(&token.id)) {
+            (Some(&place), _) if folder.has_token_table() => {
+                let old: &mut AddedToken = &mut spec.added[place];
+                *old = AddedToken { id: old.id, ..token };
+            }
+            (Some(_), _) => {}
+            // The two files describe one token, for the maker's code and for tokenizers.
+            (None, Some(name)) if folder.has_own_code() => respell(spec, &token.content, name),
+            // Without a table, transformers lets the file's token replace the other.
+            (None, Some(_)) if !folder.has_token_table() => {}
+            (None, _) => new.push(token),
         }
     }
-    spec.add_numbering_from(new, spec.id_bound())?;
-    spec.give_roles(roles);
-    Ok(())
+    let mut finder = TokenFinder::new(&spec.vocab);
+    let mut claimed = HashSet::new();
+    let can_have_its_id = |token: &AddedToken| match finder.id(&token.content, None) {
+        Some(id) => id == token.id,
+        None => {
+            spec.vocab.get(token.id).is_none()
+                && !names.contains_key(&token.id)
+                && claimed.insert(token.id)
+        }
+    };
+    // Only the slow classes read the ids, and the generic class has no slow variant.
+    if !folder.names_generic_class() && new.iter().all(can_have_its_id) {
+        spec.add_with_own_ids(new)
+    } else {
+        spec.add_numbering_from(new, spec.id_bound())
+    }
 }
 
-/// Makes a template of `add_bos_token` and `add_eos_token`, unless `spec` has one that adds tokens.
-pub fn add_bos_and_eos(spec: &mut Spec, config: &JsonNode) -> Result<()> {
-    let asked = |role: &str| {
-        let node = config.at(&format!("add_{role}_token"));
-        match (node.read()?, spec.metadata.roles.get(role)) {
-            (Some(true), None) => Err(node.error(format!("there is no {role}_token"))),
-            (wanted, id) => Ok(id.copied().filter(|_| wanted == Some(true))),
+/// Makes the chat templates write `name` where they write `alias`, unless that is inside a word.
+fn respell(spec: &mut Spec, alias: &str, name: &str) {
+    let is_letter = |c: char| c.is_alphanumeric() || c == '_';
+    for source in spec.metadata.chat_templates.values_mut().filter(|_| !alias.is_empty()) {
+        let mut result = String::new();
+        let mut copied = 0;
+        for (start, _) in source.match_indices(alias) {
+            let end = start + alias.len();
+            let joined_before =
+                alias.starts_with(is_letter) && source[..start].ends_with(is_letter);
+            let joined_after = alias.ends_with(is_letter) && source[end..].starts_with(is_letter);
+            if !joined_before && !joined_after {
+                result.extend([&source[copied..start], name]);
+                copied = end;
+            }
         }
-    };
-    let bos = asked("bos")?;
-    let eos = asked("eos")?;
-    let framed = |index: u8| {
-        let type_id = index.into();
-        let token = |id| TemplateSlot::Token { id, type_id };
-        [bos.map(token), Some(TemplateSlot::Text { index, type_id }), eos.map(token)]
-            .into_iter()
-            .flatten()
-    };
-    if bos.or(eos).is_some() && spec.template.ids().next().is_none() {
-        spec.template.single = framed(0).collect();
-        spec.template.pair = framed(0).chain(framed(1)).collect();
+        *source = result + &source[copied..];
     }
-    Ok(())
 }

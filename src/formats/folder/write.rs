@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::chat_templates::{read_templates, template_files};
+use super::chat_templates::{PROCESSOR_TEMPLATE, read_templates, template_files};
 use super::{ADDED_TOKENS, CONFIG, FolderConfig, MODEL_FILES, SPECIAL_TOKENS, settings};
 use crate::base::files::{self, Staged};
 use crate::base::memory::check_room;
@@ -43,6 +43,11 @@ pub fn write(spec: &Spec, folder: &Path, tokenizer_json: Vec<u8>) -> Result<()> 
         for (_, path) in template_files(folder) {
             fs::remove_file(&path).map_err(Error::io(&path))?;
         }
+    }
+    // The processor's template would only stand in for one that is missing.
+    let stand_in = folder.join(PROCESSOR_TEMPLATE);
+    if spec.metadata.chat_templates.is_empty() && stand_in.exists() {
+        fs::remove_file(&stand_in).map_err(Error::io(&stand_in))?;
     }
     Ok(())
 }

@@ -1,0 +1,131 @@
+//! `add_prefix_space` and `legacy`: whether a text starts with a space that it does not have, and
+//! whether it does so again after each added token.
+
+use super::options::FolderOptions;
+use crate::Result;
+use crate::formats::Format;
+use crate::formats::sentencepiece::escaping_normalizer;
+use crate::spec::{DecoderSpec, NormalizerSpec, PreTokenizerSpec, Prepend, Spec};
+use crate::text::regex::Pattern;
+
+const MARK: char = '▁';
+/// The last decoder of Llama's files, which takes the space away again.
+const STRIP_PREFIX: DecoderSpec = DecoderSpec::Strip { content: ' ', start: 1, stop: 0 };
+
+/// Applies both options to a SentencePiece model, once all its added tokens are known.
+pub fn set_in_sentencepiece(spec: &mut Spec, options: FolderOptions) -> Result<()> {
+    let Some(NormalizerSpec::SentencePiece(step)) = spec.normalizers.last_mut() else {
+        return Ok(());
+    };
+    if let Some(wanted) = options.stated("add_prefix_space")? {
+        step.add_dummy_prefix = wanted;
+        if let Some([DecoderSpec::SentencePiece(decoder), ..]) = spec.decoders.as_deref_mut() {
+            decoder.add_dummy_prefix = wanted;
+        }
+    }
+    let edits_ends = step.edits_ends();
+    let legacy = options.stated_or_default("legacy")?;
+    for token in &mut spec.added {
+        token.inline = edits_ends && legacy.map_or(token.inline, |legacy| !legacy);
+        // A class finds its tokens in the text as it is written. Normalized, they would have the
+        // prefix in their spelling, and be missed inside a word.
+        token.normalized &= !(edits_ends && (options.class.is_some() || legacy.is_some()));
+    }
+    Ok(())
+}
+
+/// Applies both options to the steps of a `tokenizer.json`.
+pub fn set_in_tokenizer_json(spec: &mut Spec, options: FolderOptions) -> Result<()> {
+    let is_for_pieces = options.class.map(|class| class.family.format == Format::SentencePiece);
+    match &mut spec.pre_tokenizers[..] {
+        // transformers 4 sets this step whatever the class.
+        [PreTokenizerSpec::ByteLevel { add_prefix_space, .. }] => {
+            let stated: Option<bool> = options.folder.node().get("add_prefix_space")?;
+            let class = options.class.filter(|_| is_for_pieces == Some(false));
+            let default = class.and_then(|class| class.family.default_of("add_prefix_space"));
+            *add_prefix_space = stated.or(default).unwrap_or(*add_prefix_space);
+        }
+        [.., PreTokenizerSpec::ByteLevel { add_prefix_space, .. }] => {
+            let stated = options.stated("add_prefix_space")?;
+            let stated = stated.filter(|_| is_for_pieces != Some(true));
+            *add_prefix_space = stated.unwrap_or(*add_prefix_space);
+        }
+        _ if is_for_pieces != Some(false) => set_marks(spec, options)?,
+        _ => {}
+    }
+    Ok(())
+}
+
+/// For a file that was converted from a SentencePiece model, and so writes spaces as marks.
+fn set_marks(spec: &mut Spec, options: FolderOptions) -> Result<()> {
+    let wanted = options.stated("add_prefix_space")?;
+    let legacy = options.stated("legacy")?;
+    let scheme = |old| match (wanted, legacy, old) {
+        (Some(false), ..) | (None, _, Prepend::Never) => Prepend::Never,
+        (_, Some(false), _) => Prepend::First,
+        (_, Some(true), _) | (_, None, Prepend::Never) => Prepend::Always,
+        (_, None, old) => old,
+    };
+    let has_own_prefix = spec.normalizers.contains(&prefix());
+    let splits_first = spec.pre_tokenizers.first() == Some(&PreTokenizerSpec::WhitespaceSplit);
+    // These older forms have no place for `legacy`. Their models were trained with them as they
+    // are, and transformers 4 builds them anew only if `add_prefix_space` is stated.
+    if wanted.is_none() && (has_own_prefix || splits_first) {
+        return Ok(());
+    }
+    match &mut spec.pre_tokenizers[..] {
+        [.., PreTokenizerSpec::Metaspace { prepend, .. }] => {
+            *prepend = scheme(*prepend);
+            // Without its spaces, each word would need the mark that it no longer gets.
+            if splits_first && *prepend != Prepend::Always {
+                spec.pre_tokenizers.remove(0);
+                spec.normalizers.extend(squeezing());
+            }
+        }
+        [] if spec.normalizers.contains(&escaping_normalizer()) => {
+            let old = if has_own_prefix { Prepend::Always } else { Prepend::Never };
+            let prepend = scheme(old);
+            if prepend != old {
+                spec.normalizers.retain(|step| *step != escaping_normalizer());
+                let step = PreTokenizerSpec::Metaspace { replacement: MARK, prepend, split: false };
+                spec.pre_tokenizers.push(step);
+            } else {
+                return Ok(());
+            }
+        }
+        _ => return Ok(()),
+    }
+    if let Some(wanted) = wanted {
+        spec.normalizers.retain(|step| *step != prefix());
+        spec.decoders.iter_mut().for_each(|steps| set_in_decoders(steps, wanted));
+    }
+    Ok(())
+}
+
+/// The normalizer with which Llama's older files add the space.
+fn prefix() -> NormalizerSpec {
+    NormalizerSpec::Prepend { prepend: MARK.into() }
+}
+
+/// Normalizers that leave one space between words, and none around them.
+fn squeezing() -> [NormalizerSpec; 2] {
+    let spaces = Pattern::Oniguruma(r"\s+".into());
+    [
+        NormalizerSpec::Strip { strip_left: true, strip_right: true },
+        NormalizerSpec::Replace { pattern: spaces, content: " ".into() },
+    ]
+}
+
+/// Makes decoding drop a space from the start only if encoding adds one.
+fn set_in_decoders(steps: &mut Vec<DecoderSpec>, has_prefix: bool) {
+    match &mut steps[..] {
+        [.., DecoderSpec::Fuse] if has_prefix => steps.push(STRIP_PREFIX),
+        [.., DecoderSpec::Fuse, last] if !has_prefix && *last == STRIP_PREFIX => drop(steps.pop()),
+        [.., DecoderSpec::Metaspace { prepend, .. }]
+            if (*prepend == Prepend::Never) == has_prefix =>
+        {
+            *prepend = if has_prefix { Prepend::Always } else { Prepend::Never };
+        }
+        _ => {}
+    }
+}
