@@ -2,7 +2,8 @@
 
 use super::file::without_bom;
 use super::{
-    codes, huozi, rwkv, sentencepiece, tekken, tiktoken, tokenizer_json, vocab_json, vocab_txt,
+    codes, gguf, huozi, rwkv, sentencepiece, tekken, tiktoken, tokenizer_json, vocab_json,
+    vocab_txt,
 };
 use crate::{Error, Result};
 
@@ -27,6 +28,8 @@ pub enum Format {
     Rwkv,
     /// The codes of subword-nmt or fastBPE.
     Codes,
+    /// The model file of llama.cpp.
+    Gguf,
 }
 
 impl Format {
@@ -38,6 +41,8 @@ impl Format {
         let unknown = |hint: &str| Err(Error::format("not a tokenizer", hint));
         if huozi::recognises(data) {
             Ok(Self::Huozi)
+        } else if gguf::recognises(data) {
+            Ok(Self::Gguf)
         } else if sentencepiece::recognises(data) {
             Ok(Self::SentencePiece)
         } else if vocab_json::recognises(text) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::families::{self, VocabFile};
 use super::file::{in_file, map_file, read_file, utf8, without_bom};
 use super::folder::{self, FolderConfig};
-use super::{Format, codes, huozi, rwkv, sentencepiece, tekken, tiktoken, tokenizer_json};
+use super::{Format, codes, gguf, huozi, rwkv, sentencepiece, tekken, tiktoken, tokenizer_json};
 use crate::base::memory::check_room;
 use crate::spec::{AddedToken, Spec};
 use crate::vocab::Vocab;
@@ -46,6 +46,9 @@ impl LoadOptions {
 /// The file that holds the vocabulary of a folder (or `path`, if it is a file), and its format.
 pub fn locate(path: &Path) -> Result<(PathBuf, Format)> {
     let (file, _) = file_and_config(path)?;
+    if gguf::is_file(&file) {
+        return Ok((file, Format::Gguf));
+    }
     let format = Format::detect(&read_file(&file)?).map_err(in_file(&file))?;
     Ok((file, format))
 }
@@ -54,7 +57,8 @@ pub fn locate(path: &Path) -> Result<(PathBuf, Format)> {
 fn file_and_config(path: &Path) -> Result<(PathBuf, FolderConfig)> {
     if path.is_dir() {
         let config = FolderConfig::read(path)?;
-        return Ok((folder::model_file(path, &config)?, config));
+        let file = folder::model_file(path, &config);
+        return Ok((file.or_else(|missing| gguf::file_in(path)?.ok_or(missing))?, config));
     }
     // These two files are only half of a tokenizer, so their folder is read even when they are named.
     let needs_folder = path.ends_with("vocab.txt") || path.ends_with("vocab.json");
@@ -65,6 +69,11 @@ fn file_and_config(path: &Path) -> Result<(PathBuf, FolderConfig)> {
 /// Reads a model's folder, or a file whose format is told by its content.
 pub fn load(path: &Path, options: &LoadOptions) -> Result<Spec> {
     let (file, config) = file_and_config(path)?;
+    // Such a file is too large to read whole, and llama.cpp heeds no file beside it.
+    if gguf::is_file(&file) {
+        options.check_apply_to(Format::Gguf).map_err(in_file(&file))?;
+        return validated(gguf::read_file(&file)?).map_err(in_file(&file));
+    }
     let content = if options.mmap { map_file(&file)? } else { Arc::new(read_file(&file)?) };
     let format = Format::detect((*content).as_ref()).map_err(in_file(&file))?;
     options.check_apply_to(format).map_err(in_file(&file))?;
@@ -121,6 +130,7 @@ fn read(
         Format::SentencePiece => sentencepiece::read(data),
         Format::Rwkv => rwkv::read(text()?, config),
         Format::Codes => codes::read(text()?, path),
+        Format::Gguf => gguf::read(data),
         Format::Tekken => tekken::read(text()?),
         Format::VocabJson | Format::VocabTxt => unreachable!("a family reads these"),
     }

@@ -23,6 +23,7 @@ mod families;
 // The formats.
 mod codes;
 mod folder;
+mod gguf;
 mod huozi;
 mod rwkv;
 mod sentencepiece;

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::str::FromStr;
 
-use super::{codes, folder, huozi, sentencepiece, tiktoken, tokenizer_json};
+use super::{codes, folder, gguf, huozi, sentencepiece, tiktoken, tokenizer_json};
 use crate::base::files;
 use crate::spec::Spec;
 use crate::{Error, Result};
@@ -46,6 +46,10 @@ impl FromStr for SaveFormat {
 pub fn save(spec: &Spec, path: &Path, format: SaveFormat) -> Result<()> {
     // The writers index by its ids, as the engine does.
     spec.validate()?;
+    if gguf::is_file(path) {
+        let problem = "this GGUF file holds a model's weights, which would be lost; save elsewhere";
+        return Err(Error::Invalid(format!("{}: {problem}", path.display())));
+    }
     let content = main_file(spec, format)?;
     let is_folder = format == SaveFormat::Folder;
     if files::is_in_hub_cache(if is_folder { path } else { files::folder_of(path) }) {
