@@ -75,7 +75,14 @@ fuzz_target!(|data: &[u8]| {
         split: (found == formats::Format::Ranks).then(|| "gpt2".into()),
         ..LoadOptions::default()
     };
-    let Ok(tokenizer) = formats::load(FOLDER.path(), &options).and_then(Tokenizer::new) else {
+    // Codes find their vocabulary by their own name, so they are given a name that has one.
+    let mut source = FOLDER.path().to_owned();
+    if let (formats::Format::Codes, [codes, vocabulary, ..]) = (found, &parts[..]) {
+        source.push("codes");
+        std::fs::write(&source, codes).unwrap();
+        std::fs::write(source.with_file_name("vocab"), vocabulary).unwrap();
+    }
+    let Ok(tokenizer) = formats::load(&source, &options).and_then(Tokenizer::new) else {
         return;
     };
     let text = (0..64).filter_map(|id| tokenizer.token(id)).collect::<String>() + TEXT;
@@ -87,11 +94,11 @@ fuzz_target!(|data: &[u8]| {
         assert_eq!([placed, streamed], [whole; 2]);
     }
     formats::summary(tokenizer.spec());
-    let name = ["huozi", "huggingface", "sentencepiece", "tiktoken"][data.len() % 4];
+    let name = ["huozi", "huggingface", "sentencepiece", "tiktoken", "subword-nmt"][data.len() % 5];
     let saved = FOLDER.path().join("saved");
     match formats::save(tokenizer.spec(), &saved, name.parse().unwrap()) {
-        // A rank file holds neither the split nor the special tokens.
-        Ok(()) if name == "tiktoken" => {}
+        // A rank file holds neither the split nor the special tokens, and codes hold no ids.
+        Ok(()) if name == "tiktoken" || name == "subword-nmt" => {}
         Ok(()) => {
             let spec = formats::load(&saved, &LoadOptions::default());
             let reopened = spec.and_then(Tokenizer::new).expect(name);

@@ -67,6 +67,7 @@ def tokenizer_files(folder):
     others = [{"additional_special_tokens": ["<u>"], "pad_token": token}, {"<u>": 401}]
     folders = [
         [model["vocab"], merges],
+        ["#version: 0.2\nt h\nth e</w>\ns e\nse a</w>\nse a\n", "the 9\nse@@ 4\na 2\n"],
         [model["vocab"], merges, listed | {"tokenizer_class": "Qwen2Tokenizer"}],
         [words, "", config],
         [words, "", config, *others, {"model_type": "bert", "pad_token_id": 0}],

@@ -126,6 +126,28 @@ def test_chatglm_starts_a_text_anew_after_each_token(tmp_path, is_listed):
     assert tok.encode("philosophy") == prefix + encode("philosophy")
 
 
+def test_glm_4_has_the_chats_of_its_code_unless_its_folder_has_a_template(tmp_path):
+    tok, encode = make(tmp_path, "ChatGLM4Tokenizer")
+    chat = [
+        {"role": "system", "content": ""},
+        {"role": "user", "content": "the <|user|>"},
+        {"role": "assistant", "metadata": "tide", "content": "sea"},
+    ]
+    user = [RANKS + 7, *encode("\n"), *encode("the <|user|>")]
+    assistant = [RANKS + 8, *encode("tide\n"), *encode("sea")]
+    assert tok.encode_chat(chat, add_generation_prompt=False) == [
+        RANKS + 2,
+        RANKS + 4,
+        *user,
+        *assistant,
+    ]
+    with pytest.raises(huozi.HuoziError, match="tools need"):
+        tok.encode_chat([{"role": "system", "content": "", "tools": [{"type": "python"}]}, *CHAT])
+    assert make(tmp_path, "ChatGLM4Tokenizer", chat_template="own")[0].encode_chat(CHAT) == encode(
+        "own"
+    )
+
+
 def test_chatglm_2_has_no_tokens_for_roles(tmp_path):
     tok, _ = make(tmp_path, "ChatGLMTokenizer", name_or_path="THUDM/chatglm2-6b")
     assert "eop" in tok.special_tokens and "<|user|>" not in tok.special_tokens
@@ -179,7 +201,7 @@ REAL = {
         + [163587, "user", 163601, "{}", 163586, 163588, "assistant", 163601],
     ),
     "qwen1": ([], None),
-    "glm4": ([151331, 151333], None),
+    "glm4": ([151331, 151333], [151331, 151333, 151336, "\n", "{}", 151337]),
     "chatglm3": ([64790, 64792], [64790, 64792, 64795, " \n {}", 64796]),
     "internlm2": ([1], [1, 92543, "user\n{}", 92542, "\n", 92543, "assistant\n"]),
     "llama3-folder": (

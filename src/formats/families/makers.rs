@@ -110,12 +110,22 @@ fn read_qwen(file: &VocabFile) -> Result<Spec> {
 /// The tokens that start the turns of ChatGLM 3 and GLM-4.
 const GLM_TURNS: &str = "<|system|> <|user|> <|assistant|> <|observation|>";
 
+/// The chats that GLM-4's class builds in code, where its folder has no template.
+const GLM4_CHAT: &str = "\
+{% if tools or messages | selectattr('tools') | list %}\
+{{ raise_exception('tools need a GLM-4 folder that has its own chat template') }}{% endif %}\
+[gMASK]<sop>{% for message in messages if message['content'] %}\
+<|{{ message['role'] }}|>{{ message.get('metadata', '') + '\\n' + message['content'] }}{% endfor %}\
+{% if add_generation_prompt %}<|assistant|>{% endif %}";
+
 fn read_glm4(file: &VocabFile) -> Result<Spec> {
     let controls = "<|endoftext|> [MASK] [gMASK] [sMASK] <sop> <eop>";
     let media = "<|begin_of_image|> <|end_of_image|> <|begin_of_video|> <|end_of_video|>";
-    read_ranks(file, known::LLAMA3, |_| {
+    let mut spec = read_ranks(file, known::LLAMA3, |_| {
         [controls, GLM_TURNS, media].into_iter().flat_map(words).collect()
-    })
+    })?;
+    spec.metadata.chat_templates.insert("default".into(), GLM4_CHAT.into());
+    Ok(spec)
 }
 
 fn read_chatglm(file: &VocabFile) -> Result<Spec> {

@@ -20,7 +20,7 @@ use crate::{Error, Result};
 
 pub fn write(spec: &Spec) -> Result<Vec<u8>> {
     if spec.vocab.is_byte_level() {
-        refuse!("byte-level BPE, whose tokens may be parts of characters");
+        refuse!("byte-level {}, whose tokens may be parts of characters", spec.model.name());
     }
     check_room_for_export(spec)?;
     let mut pieces = pieces(spec)?;

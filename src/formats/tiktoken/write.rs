@@ -14,8 +14,10 @@ use crate::vocab::{TokenKind, Vocab};
 
 /// Writes the ranks alone: tiktoken takes the regex and the special tokens as arguments.
 pub fn write(spec: &Spec) -> Result<Vec<u8>> {
-    let (ModelSpec::Bpe(bpe), true) = (&spec.model, spec.vocab.is_byte_level()) else {
-        refuse!("{} that is not byte-level", spec.model.name());
+    let bpe = match &spec.model {
+        ModelSpec::Bpe(bpe) if spec.vocab.is_byte_level() => bpe,
+        ModelSpec::Bpe(_) => refuse!("BPE that is not byte-level"),
+        other => refuse!("a {} model", other.name()),
     };
     refuse_extras(spec)?;
     if !spec.normalizers.is_empty() {
