@@ -23,8 +23,17 @@ pub fn missing_bytes(vocab: &Vocab, byte_fallback: bool) -> Option<Vec<u8>> {
     (byte_fallback || vocab.is_byte_level()).then(|| (0..=255).filter(missing).collect())
 }
 
+/// Refuses a model whose ids come from a separate list, which only huozi's format can hold.
+pub fn refuse_separate_ids(spec: &Spec) -> Result<()> {
+    if spec.separate_ids.is_some() {
+        refuse!("a SentencePiece model with a separate list of ids");
+    }
+    Ok(())
+}
+
 /// Refuses what neither a rank file nor a SentencePiece model has a place for.
 pub fn refuse_extras(spec: &Spec) -> Result<()> {
+    refuse_separate_ids(spec)?;
     if let Some(id) = spec.template.ids().next() {
         refuse!("a template, which here adds {:?}", spec.name_of(id));
     } else if let Some(token) = spec.added.iter().find(|token| !token.special) {

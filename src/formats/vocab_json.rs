@@ -16,13 +16,25 @@ use crate::spec::Merges;
 use crate::vocab::Vocab;
 use crate::{Error, Result};
 
-/// Whether `json` starts as `{"token": id`. The first field of a `tokenizer.json` is no number.
+/// Whether `json` starts as `{"token": id`, or with a vocabulary for each language, as
+/// `{"eng": {"token": id`. The first field of a `tokenizer.json` is neither.
 pub fn recognises(json: &[u8]) -> bool {
-    let rest = json.strip_prefix(b"{").unwrap_or_default();
+    let starts_with_id = |json| {
+        first_field(json).is_some_and(|(_, value)| value.first().is_some_and(u8::is_ascii_digit))
+    };
+    // A code of ISO 639, which a script or dialect may follow.
+    let is_language = |key: &str| key.split('-').next().is_some_and(|code| code.len() <= 3);
+    starts_with_id(json)
+        || first_field(json).is_some_and(|(key, value)| is_language(&key) && starts_with_id(value))
+}
+
+/// The first key of an object, and the text from its value on.
+fn first_field(json: &[u8]) -> Option<(String, &[u8])> {
+    let rest = json.strip_prefix(b"{")?;
     let mut keys = serde_json::Deserializer::from_slice(rest).into_iter::<String>();
-    let rest = keys.next().and_then(|key| key.ok()).map(|_| &rest[keys.byte_offset()..]);
-    let value = rest.and_then(|rest| rest.trim_ascii_start().strip_prefix(b":"));
-    value.and_then(|value| value.trim_ascii_start().first()).is_some_and(u8::is_ascii_digit)
+    let key = keys.next()?.ok()?;
+    let value = rest[keys.byte_offset()..].trim_ascii_start().strip_prefix(b":")?;
+    Some((key, value.trim_ascii_start()))
 }
 
 /// `byte_level` turns tokens that are spelled in GPT-2's byte alphabet into bytes.

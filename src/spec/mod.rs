@@ -12,6 +12,7 @@ mod metadata;
 mod model;
 mod normalizer;
 mod pre_tokenizer;
+mod separate_ids;
 mod split_names;
 mod template;
 mod token_finder;
@@ -26,6 +27,7 @@ pub use model::{BpeSpec, Merges, ModelSpec, UnigramSpec, WordPieceSpec};
 pub use normalizer::{NormalizerSpec, SentencePieceNormalizer};
 pub(crate) use pre_tokenizer::ends_in_byte_level;
 pub use pre_tokenizer::{Behavior, PreTokenizerSpec, Prepend};
+pub use separate_ids::SeparateIds;
 pub(crate) use split_names::SplitChoice;
 pub use template::{Template, TemplateSlot};
 pub(crate) use token_finder::TokenFinder;
@@ -40,6 +42,8 @@ pub struct Spec {
     pub vocab: Vocab,
     /// The algorithm that turns a piece into tokens.
     pub model: ModelSpec,
+    /// Present if the model has other pieces than the vocabulary has tokens.
+    pub separate_ids: Option<SeparateIds>,
     /// The tokens that are found in the text before the model sees it.
     pub added: Vec<AddedToken>,
     /// The steps that rewrite the text, in order.
@@ -61,6 +65,7 @@ impl Spec {
         Self {
             vocab,
             model,
+            separate_ids: None,
             added: Vec::new(),
             normalizers: Vec::new(),
             pre_tokenizers: Vec::new(),

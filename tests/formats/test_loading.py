@@ -389,8 +389,8 @@ def test_folder_of_an_unknown_class_is_refused(tmp_path):
     with pytest.raises(huozi.UnsupportedError, match="BertJapaneseTokenizer"):
         huozi.load(tmp_path)
     write(tmp_path / "spiece.model", tiny.sentencepiece_model())
-    write(tmp_path / "tokenizer_config.json", {"tokenizer_class": "T5Tokenizer"})
-    with pytest.raises(huozi.UnsupportedError, match="t5"):
+    write(tmp_path / "tokenizer_config.json", {"tokenizer_class": "CpmTokenizer"})
+    with pytest.raises(huozi.UnsupportedError, match="CpmTokenizer"):
         huozi.load(tmp_path)
 
 

@@ -41,6 +41,7 @@ pub const ROWS: &[Family] = &[
     Family {
         classes: "GPTNeoX",
         model_types: "gpt_neox falcon_mamba mamba mamba2 mpt olmo olmoe rwkv stablelm",
+        read: |file| Ok(Spec { normalizers: vec![NormalizerSpec::Nfc], ..read_gpt2(file)? }),
         matches_pipeline: |_| false,
         reframes: &["bos", "eos"],
         ..GPT2

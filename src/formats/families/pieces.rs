@@ -9,7 +9,7 @@ use super::{
 };
 use crate::formats::{Format, sentencepiece};
 use crate::spec::{
-    AddedToken, Behavior, ModelSpec, NormalizerSpec, PreTokenizerSpec, Prepend, Spec,
+    AddedToken, Behavior, DecoderSpec, ModelSpec, NormalizerSpec, PreTokenizerSpec, Prepend, Spec,
 };
 use crate::text::regex::Pattern;
 use crate::vocab::TokenKind;
@@ -97,7 +97,10 @@ pub const ROWS: &[Family] = &[
         read: read_t5,
         flags: &[("add_prefix_space", true), ("legacy", true)],
         template: ["$A eos", "$A eos $B eos"],
-        finish: |_, _| Ok(()),
+        finish: |spec, class| match class.flag("legacy")? {
+            true => restart_after_tokens(spec, class),
+            false => Ok(()),
+        },
         matches_pipeline: saving::is_t5,
         ..PLAIN
     },
@@ -167,6 +170,7 @@ pub const ROWS: &[Family] = &[
         read: read_siglip,
         roles: &[("eos", "</s>"), ("pad", "</s>"), ("unk", "<unk>")],
         flags: &[("do_lower_case", true)],
+        finish: finish_siglip,
         template: ["$A eos", "$A eos $B eos"],
         ..PLAIN
     },
@@ -189,7 +193,31 @@ pub(super) fn read_model(file: &VocabFile) -> Result<Spec> {
         spec.normalizers.insert(0, NormalizerSpec::Lowercase);
     }
     make_unk_special(&mut spec);
+    decode_names(&mut spec, &file.class)?;
     Ok(spec)
+}
+
+/// A class decodes control pieces to their names, where sentencepiece drops them.
+fn decode_names(spec: &mut Spec, class: &ClassOptions) -> Result<()> {
+    let Some([DecoderSpec::SentencePiece(own)]) = spec.decoders.as_deref() else {
+        return Ok(());
+    };
+    // No other step can apply the model's rules for decoded text.
+    if own.denormalizer.is_some() {
+        return Ok(());
+    }
+    let has_prefix = match class.family.default_of("add_prefix_space") {
+        Some(_) => class.flag("add_prefix_space")?,
+        None => own.add_dummy_prefix,
+    };
+    let steps = [
+        Some(DecoderSpec::Replace { pattern: Pattern::Literal("▁".into()), content: " ".into() }),
+        spec.model.byte_fallback().then_some(DecoderSpec::ByteFallback),
+        Some(DecoderSpec::Fuse),
+        has_prefix.then_some(DecoderSpec::Strip { content: ' ', start: 1, stop: 0 }),
+    ];
+    spec.decoders = Some(steps.into_iter().flatten().collect());
+    Ok(())
 }
 
 /// To a class the unknown piece is a special token like any other, which decodes to its name.
@@ -324,5 +352,16 @@ fn read_siglip(file: &VocabFile) -> Result<Spec> {
     let regex = |regex: &str| Pattern::Oniguruma(regex.into());
     let steps = [replace(regex(r"[!-/:-@\[-`{-~]"), ""), replace(regex(r"[\s\x1C-\x1F]+"), " ")];
     spec.normalizers.splice(..0, steps);
+    spec.decoders.get_or_insert_default().push(super::trimming());
     Ok(spec)
+}
+
+/// SigLIP trims the texts between added tokens, and puts a space before the first only.
+fn finish_siglip(spec: &mut Spec, class: &ClassOptions) -> Result<()> {
+    for token in spec.added.iter_mut().filter(|_| class.format == Format::SentencePiece) {
+        token.inline = true;
+        token.lstrip = true;
+        token.rstrip = true;
+    }
+    Ok(())
 }

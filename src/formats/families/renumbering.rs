@@ -1,6 +1,6 @@
 //! Giving the pieces of a SentencePiece model other ids than its file does.
 
-use crate::spec::{AddedToken, BpeSpec, Merges, ModelSpec, Spec};
+use crate::spec::{AddedToken, BpeSpec, Merges, ModelSpec, SeparateIds, Spec};
 use crate::vocab::{TokenKind, Vocab};
 use crate::{Error, Result};
 
@@ -42,6 +42,31 @@ pub fn renumber<'a>(
         _ => unreachable!("a .model file has scores"),
     }
     spec.vocab = vocab;
+    Ok(())
+}
+
+/// Gives the pieces of `spec` the ids that they have in `list`, which may lack some of them and have
+/// other tokens too.
+pub fn look_up_in(spec: &mut Spec, list: &Vocab, unk: &str) -> Result<()> {
+    let (scores, others): (Vec<f32>, _) = match &spec.model {
+        ModelSpec::Unigram(model) => {
+            (model.scores.iter().map(|&score| score as f32).collect(), TokenKind::Unused)
+        }
+        // BPE merges into unused pieces, and takes them apart afterwards.
+        ModelSpec::Bpe(BpeSpec { merges: Merges::ByScore(scores), .. }) => {
+            (scores.clone(), TokenKind::Control)
+        }
+        _ => unreachable!("a .model file has scores"),
+    };
+    let pieces = spec.vocab.iter().filter(|&(.., kind)| kind == TokenKind::Normal);
+    let pieces_without_id = pieces
+        .filter(|(_, piece, _)| list.id(piece).is_none())
+        .map(|(id, piece, _)| (String::from_utf8_lossy(piece).into(), scores[id as usize]))
+        .collect();
+    spec.separate_ids = Some(SeparateIds { pieces_without_id });
+    renumber(spec, list.iter().map(|(id, token, _)| (id, token)), others, unk)?;
+    // The class knows no special tokens but those with a role.
+    spec.added.clear();
     Ok(())
 }
 

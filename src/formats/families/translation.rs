@@ -1,16 +1,18 @@
 //! The families of translation models. Each has a SentencePiece model, and most name the language
 //! of a text in their template.
 
+use std::collections::BTreeSet;
+
 use super::pieces::{
     PLAIN, XLM_ROBERTA, make_unk_special, read_fairseq, read_model, restart_after_tokens,
 };
-use super::renumbering::renumber;
-use super::{ClassOptions, Family, VocabFile, languages, saving, set_template};
+use super::renumbering::look_up_in;
+use super::{ClassOptions, Family, VocabFile, languages, saving, set_template, trimming};
 use crate::Result;
 use crate::formats::file::{in_file, read_text};
 use crate::formats::vocab_json;
-use crate::spec::{AddedToken, Spec};
-use crate::vocab::TokenKind;
+use crate::spec::{AddedToken, DecoderSpec, Spec};
+use crate::text::regex::Pattern;
 
 const LANGUAGE_FIRST: [&str; 2] = ["LANGUAGE $A eos", "LANGUAGE $A $B eos"];
 const LANGUAGE_LAST: [&str; 2] = ["$A eos LANGUAGE", "$A $B eos LANGUAGE"];
@@ -30,6 +32,14 @@ pub const ROWS: &[Family] = &[
         classes: "MBart50",
         model_types: "mbart50",
         read: |file| read_fairseq(file, &format!("{} <mask>", languages::MBART_50)),
+        roles: &[
+            ("cls", "<s>"),
+            ("eos", "</s>"),
+            ("sep", "</s>"),
+            ("pad", "<pad>"),
+            ("unk", "<unk>"),
+            ("mask", "<mask>"),
+        ],
         extra_tokens: languages::MBART_50,
         finish: |spec, class| name_language(spec, class, source(class, "en_XX")?, LANGUAGE_FIRST),
         ..MBART
@@ -100,10 +110,23 @@ fn read_with_vocab(file: &VocabFile) -> Result<Spec> {
     let mut spec = read_model(file)?;
     let path = file.beside("vocab.json")?;
     let vocab = vocab_json::read(&read_text(&path)?, false).map_err(in_file(&path))?;
-    let tokens = vocab.iter().map(|(id, token, _)| (id, token));
-    renumber(&mut spec, tokens, TokenKind::Unused, file.class.token("unk"))?;
+    look_up_in(&mut spec, &vocab, file.class.token("unk")).map_err(in_file(&path))?;
     make_unk_special(&mut spec);
     Ok(spec)
+}
+
+/// Makes decoding put `space` after each token that has a role, in place of the one that may start
+/// the next word, and trim the text.
+fn decode_with_spacing(spec: &mut Spec, class: &ClassOptions, space: &str) {
+    let tokens = BTreeSet::from_iter(class.family.roles.iter().map(|(role, _)| class.token(role)));
+    let replace =
+        |text: String, content| DecoderSpec::Replace { pattern: Pattern::Literal(text), content };
+    let steps = spec.decoders.get_or_insert_default();
+    for token in tokens {
+        steps.push(replace(format!("{token} "), token.into()));
+        steps.extend((!space.is_empty()).then(|| replace(token.into(), format!("{token}{space}"))));
+    }
+    steps.push(trimming());
 }
 
 fn read_marian(file: &VocabFile) -> Result<Spec> {
@@ -119,6 +142,7 @@ fn read_marian(file: &VocabFile) -> Result<Spec> {
         ..AddedToken::default()
     });
     spec.add_with_own_ids(added.collect())?;
+    decode_with_spacing(&mut spec, &file.class, " ");
     Ok(spec)
 }
 
@@ -134,5 +158,6 @@ fn read_m2m(file: &VocabFile) -> Result<Spec> {
     let tokens = codes.split(' ').zip(ids);
     let tokens = tokens.map(|(code, id)| AddedToken::special(format!("__{code}__"), id));
     spec.add_with_own_ids(tokens.collect())?;
+    decode_with_spacing(&mut spec, &file.class, "");
     Ok(spec)
 }

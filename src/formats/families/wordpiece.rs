@@ -1,5 +1,7 @@
 //! The families that have a `vocab.txt` and BERT's pipeline.
 
+use unicode_categories::UnicodeCategories;
+
 use super::{BERT_TEMPLATE, Family, VocabFile, adopt_tokens, saving};
 use crate::formats::{Format, vocab_txt};
 use crate::spec::{
@@ -90,8 +92,17 @@ fn read(file: &VocabFile) -> Result<Spec> {
 
 fn read_unnamed(file: &VocabFile) -> Result<Spec> {
     let vocab = vocab_txt::read(file.text()?)?;
-    let lowercase = file.class.stated("do_lower_case")?.unwrap_or_else(|| !has_capitals(&vocab));
+    // Texts are not normalized in a way that would put some of the words out of reach.
+    let stated = file.options.lowercase.or(file.class.stated("do_lower_case")?);
+    let is_capital = |letter: char| letter.is_uppercase() && !letter.to_lowercase().eq([letter]);
+    let lowercase = stated.unwrap_or_else(|| !letters(&vocab).any(is_capital));
+    let is_accent = |letter: char| !letter.is_ascii() && letter.is_mark_nonspacing();
+    let keeps_accents = stated.is_none() && lowercase && letters(&vocab).any(is_accent);
     let mut spec = assemble(file, vocab, lowercase)?;
+    if keeps_accents && let [NormalizerSpec::Bert { strip_accents, .. }] = &mut spec.normalizers[..]
+    {
+        strip_accents.get_or_insert(false);
+    }
     adopt_tokens(&mut spec, &BERT)?;
     let roles = &spec.metadata.roles;
     if let (Some(&cls), Some(&sep)) = (roles.get("cls"), roles.get("sep")) {
@@ -100,12 +111,11 @@ fn read_unnamed(file: &VocabFile) -> Result<Spec> {
     Ok(spec)
 }
 
-/// Whether lowercasing would put a word out of reach. Special tokens such as `[UNK]` have capitals
-/// even in an uncased vocabulary.
-fn has_capitals(vocab: &Vocab) -> bool {
+/// The characters of all words. Special tokens such as `[UNK]` are left out, since they have
+/// capitals even in an uncased vocabulary.
+fn letters(vocab: &Vocab) -> impl Iterator<Item = char> {
     let words = vocab.iter().filter_map(|(_, word, _)| str::from_utf8(word).ok());
-    let mut letters = words.filter(|word| !word.starts_with(['[', '<'])).flat_map(str::chars);
-    letters.any(|letter| letter.is_uppercase() && !letter.to_lowercase().eq([letter]))
+    words.filter(|word| !word.starts_with(['[', '<'])).flat_map(str::chars)
 }
 
 /// The caller's `lowercase` option overrides the one given here.

@@ -14,17 +14,34 @@ const STRIP_PREFIX: DecoderSpec = DecoderSpec::Strip { content: ' ', start: 1, s
 
 /// Applies both options to a SentencePiece model, once all its added tokens are known.
 pub fn set_in_sentencepiece(spec: &mut Spec, options: FolderOptions) -> Result<()> {
+    let folds_case = spec.normalizers.contains(&NormalizerSpec::Lowercase)
+        && spec.added.iter().any(|token| token.normalized && !token.special);
     let Some(NormalizerSpec::SentencePiece(step)) = spec.normalizers.last_mut() else {
         return Ok(());
     };
-    if let Some(wanted) = options.stated("add_prefix_space")? {
+    let legacy = options.stated("legacy")?;
+    let wanted = match legacy {
+        // The class then adds the space itself, whatever the model says.
+        Some(false) => options.stated_or_default("add_prefix_space")?,
+        _ => options.stated("add_prefix_space")?,
+    };
+    if let Some(wanted) = wanted {
         step.add_dummy_prefix = wanted;
         if let Some([DecoderSpec::SentencePiece(decoder), ..]) = spec.decoders.as_deref_mut() {
             decoder.add_dummy_prefix = wanted;
         }
     }
+    // Tokens that are found in any case must stay normalized, so the prefix comes after them.
+    if folds_case
+        && step.add_dummy_prefix
+        && let [.., PreTokenizerSpec::Metaspace { prepend, .. }] = &mut spec.pre_tokenizers[..]
+    {
+        step.add_dummy_prefix = false;
+        *prepend = Prepend::Always;
+        spec.added.iter_mut().for_each(|token| token.inline = false);
+        return Ok(());
+    }
     let edits_ends = step.edits_ends();
-    let legacy = options.stated_or_default("legacy")?;
     for token in &mut spec.added {
         token.inline = edits_ends && legacy.map_or(token.inline, |legacy| !legacy);
         // A class finds its tokens in the text as it is written. Normalized, they would have the

@@ -41,6 +41,7 @@ pub fn read(shared: &SharedBytes) -> Result<Spec> {
         _ => {}
     }
     let mut spec = Spec::new(vocab, model);
+    spec.separate_ids = root.get("separate_ids")?;
     spec.pre_tokenizers = read_pre_tokenizers(root.at("pre_tokenizer"))?;
     read_steps(&root, &mut spec)?;
     spec.added = read_added_tokens(root.at("added_tokens"))?;

@@ -41,6 +41,9 @@ fn header(spec: &Spec) -> Value {
     model["byte_level"] = json!(spec.vocab.is_byte_level());
     let mut header = write_steps(spec);
     header["model"] = model;
+    if let Some(ids) = &spec.separate_ids {
+        header["separate_ids"] = json!(ids);
+    }
     header["roles"] = json!(spec.metadata.roles);
     header["chat_templates"] = json!(spec.metadata.chat_templates);
     header

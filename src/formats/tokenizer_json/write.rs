@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::lowering::{lower_patterns, lower_sentencepiece};
 use super::write_steps;
 use crate::Result;
-use crate::formats::checks::check_room_for_export;
+use crate::formats::checks::{check_room_for_export, refuse_separate_ids};
 use crate::formats::merges;
-use crate::spec::{AddedToken, Merges, ModelSpec, Spec, TokenFinder};
+use crate::spec::{AddedToken, Merges, ModelSpec, NormalizerSpec, Spec, TokenFinder};
 
 #[derive(Serialize)]
 struct WrittenFile {
@@ -29,10 +29,14 @@ struct WrittenModel {
 }
 
 pub fn write(spec: &Spec) -> Result<Vec<u8>> {
+    refuse_separate_ids(spec)?;
     let options = model_options(spec)?;
     check_room_for_export(spec)?;
     let mut spec = spec.clone();
     lower_sentencepiece(&mut spec)?;
+    if spec.normalizers.iter().any(|step| matches!(step, NormalizerSpec::SentencePiece(_))) {
+        refuse!("SentencePiece's normalizer among other normalizers");
+    }
     lower_patterns(&mut spec)?;
     let quoted = |id| json!(spec.vocab.spelled(id));
     let merges = merges::listed(&spec)?;

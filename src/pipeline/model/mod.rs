@@ -6,6 +6,7 @@
 mod bpe;
 mod call;
 mod longest;
+mod separate_ids;
 pub mod unigram;
 pub mod wordpiece;
 
@@ -15,6 +16,7 @@ use bpe::{Bpe, ByteAlphabet};
 pub use bpe::{LateMerges, LateScratch, MAX_LISTED};
 pub use call::{ModelCall, ModelOutput, ModelScratch, Policy, Sampler, SpanInput, Token};
 use longest::LongestBytes;
+use separate_ids::LookedUp;
 use unigram::Unigram;
 use wordpiece::WordPiece;
 
@@ -39,11 +41,17 @@ enum ModelKind {
     Unigram(Unigram),
     LongestBytes(LongestBytes),
     WordLevel { unk: Option<u32> },
+    LookedUp(Box<LookedUp>),
 }
 
 impl Model {
     /// Compiles the model of `spec`, which is not a dictionary.
     pub fn new(spec: &Spec) -> Result<Self> {
+        if let Some(ids) = &spec.separate_ids {
+            let mut inner = LookedUp::new(spec, ids)?;
+            let adjacency = inner.model.adjacency.take();
+            return Ok(Self { kind: ModelKind::LookedUp(Box::new(inner)), adjacency });
+        }
         let vocab = &spec.vocab;
         // A special token of one character counts as unknown in a call that does not match it.
         let is_one_char =
@@ -107,7 +115,11 @@ impl Model {
     /// summed over all the text before it.
     #[inline(always)]
     pub fn summing(&self) -> Option<&Unigram> {
-        match &self.kind {
+        let kind = match &self.kind {
+            ModelKind::LookedUp(inner) => &inner.model.kind,
+            kind => kind,
+        };
+        match kind {
             ModelKind::Unigram(unigram) if unigram.sentencepiece => Some(unigram),
             _ => None,
         }
@@ -121,6 +133,9 @@ impl Model {
         scratch: &mut ModelScratch,
         out: &mut ModelOutput,
     ) -> Result<()> {
+        if let ModelKind::LookedUp(inner) = &self.kind {
+            return inner.encode(call, inputs, scratch, out);
+        }
         let ModelCall { vocab, text, score, mut policy } = call;
         out.tokens.clear();
         out.ends.clear();
@@ -144,6 +159,7 @@ impl Model {
             let mut is_reusable = true;
             match &self.kind {
                 ModelKind::Bpe(_) | ModelKind::LongestBytes(_) => unreachable!("they take bytes"),
+                ModelKind::LookedUp(_) => unreachable!("it has a model of its own"),
                 ModelKind::Unigram(unigram) => {
                     *score = first_score;
                     is_reusable = unigram.encode(
