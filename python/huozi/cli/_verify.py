@@ -118,7 +118,9 @@ def _checks(source: str, split: str | None) -> tuple[list[_Check], list[str]]:
     checks = []
     skipped = []
     try:
-        checks.append(_file_check(path, format, split))
+        # A rank file holds no split, and the folder's family gives it.
+        own_split = _core.split_regex(tok) if format == "Ranks" else None
+        checks.append(_file_check(path, format, own_split))
     except (HuoziError, click.ClickException) as error:
         skipped.append(str(error))
     try:

@@ -6,11 +6,14 @@
 //! | `header` | The metadata, as typed values by key |
 //! | `tokens` | The tokens, their types and their roles |
 //! | `escapes` | How RWKV's tokens are written |
-//! | `models` | The pipeline of each kind of vocabulary |
+//! | `models`, `bpe` | The pipeline of each kind of vocabulary |
+//! | `frame` | The tokens that go around a text |
 //! | `splits` | The table of BPE's pre-tokenizers, which a file gives only by name |
 
+mod bpe;
 mod escapes;
 mod files;
+mod frame;
 mod header;
 mod models;
 mod splits;
@@ -23,7 +26,8 @@ pub use files::{file_in, is_file};
 use header::{GgufHeader, MAGIC};
 
 use super::file::in_file;
-use crate::spec::Spec;
+use crate::spec::{DecoderSpec, Spec};
+use crate::text::regex::Pattern;
 use crate::{Error, Result};
 
 /// Names the kind of vocabulary. Every file with a tokenizer has it.
@@ -75,4 +79,14 @@ fn chat_templates(header: &GgufHeader) -> Result<BTreeMap<String, String>> {
 /// A value that the tokenizer cannot do without.
 fn required<T>(key: &str, value: Option<T>) -> Result<T> {
     value.ok_or_else(|| Error::format(key, "it is missing"))
+}
+
+fn unescape() -> DecoderSpec {
+    DecoderSpec::Replace { pattern: Pattern::Literal("▁".into()), content: " ".into() }
+}
+
+/// The decoders for tokens that spell a space as `▁` and a byte as `<0xNN>`.
+fn unescaping(has_prefix: bool) -> Vec<DecoderSpec> {
+    let strip = has_prefix.then_some(DecoderSpec::Strip { content: ' ', start: 1, stop: 0 });
+    [unescape(), DecoderSpec::ByteFallback, DecoderSpec::Fuse].into_iter().chain(strip).collect()
 }

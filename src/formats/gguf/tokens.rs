@@ -93,15 +93,28 @@ impl<'a> GgufTokens<'a> {
         self.texts.iter().map(|text| &**text).zip(self.types.iter().copied())
     }
 
-    /// llama.cpp's models may yield a token of any type, so the vocabulary keeps no types.
-    pub fn vocab(&self, byte_level: bool) -> Result<Vocab> {
+    /// The vocabulary in which each token has the kind that `kind` gives for its text and type. In
+    /// a byte-level one, an ordinary token is spelled in the byte alphabet.
+    pub fn vocab(
+        &self,
+        byte_level: bool,
+        kind: impl Fn(&str, TokenKind) -> TokenKind,
+    ) -> Result<Vocab> {
         let mut vocab = Vocab::new(byte_level);
         vocab.reserve(self.texts.len(), self.texts.iter().map(|text| text.len()).sum());
-        for (text, id) in self.texts.iter().zip(0..) {
-            vocab.insert_spelled(id, text)?;
+        for ((text, stated), id) in self.iter().zip(0..) {
+            match kind(text, stated) {
+                TokenKind::Normal => vocab.insert_spelled(id, text)?,
+                other => vocab.insert(id, text.as_bytes(), other)?,
+            }
         }
         check_distinct(&vocab)?;
         Ok(vocab)
+    }
+
+    /// The vocabulary of a model that may yield a token of any type.
+    pub fn untyped_vocab(&self) -> Result<Vocab> {
+        self.vocab(false, |_, _| TokenKind::Normal)
     }
 
     /// The vocabulary of RWKV, whose tokens are bytes written with escapes.
@@ -145,12 +158,9 @@ impl<'a> GgufTokens<'a> {
         const BYTES_PER_TOKEN: usize = 512;
         let mut added = Vec::new();
         let types = self.corrected_types(vocab)?;
-        let is_added = |kind: &&TokenKind| {
-            matches!(kind, TokenKind::Control | TokenKind::Unknown | TokenKind::UserDefined)
-        };
-        check_room(types.iter().filter(is_added).count() * BYTES_PER_TOKEN)?;
+        check_room(types.iter().filter(|&&kind| is_added(kind)).count() * BYTES_PER_TOKEN)?;
         for ((text, kind), id) in self.texts.iter().zip(&types).zip(0..) {
-            if is_added(&kind) {
+            if is_added(*kind) {
                 let special = *kind != TokenKind::UserDefined;
                 added.push(AddedToken { special, ..AddedToken::special(&**text, id) });
             }
@@ -209,6 +219,11 @@ impl<'a> GgufTokens<'a> {
         }
         Ok(())
     }
+}
+
+/// Whether a token of this type is found whole in a text.
+pub fn is_added(kind: TokenKind) -> bool {
+    matches!(kind, TokenKind::Control | TokenKind::Unknown | TokenKind::UserDefined)
 }
 
 /// A token as llama.cpp reads it: up to its first NUL, and with a name if that leaves nothing.

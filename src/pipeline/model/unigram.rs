@@ -64,7 +64,7 @@ impl Unigram {
                 return Err(Error::format(format!("token {id}"), "no finite score"));
             };
             largest = largest.max(score.abs());
-            if kind == TokenKind::Normal || !spec.sentencepiece {
+            if kind == TokenKind::Normal {
                 lowest = lowest.min(score);
             }
             scores[id as usize] = match kind {
@@ -79,9 +79,8 @@ impl Unigram {
         if spec.sentencepiece {
             scores.iter_mut().for_each(|score| *score = *score as f32 as f64);
         }
-        let matched = |kind| {
-            !spec.sentencepiece || matches!(kind, TokenKind::Normal | TokenKind::UserDefined)
-        };
+        // The tokens of a `tokenizer.json` have no kinds, so there all are matched.
+        let matched = |kind| matches!(kind, TokenKind::Normal | TokenKind::UserDefined);
         let tokens = vocab.iter().filter(|&(_, _, kind)| matched(kind));
         let tokens = tokens.filter_map(|(id, token, _)| Some((str::from_utf8(token).ok()?, id)));
         let byte = |byte| vocab.id(byte_token(byte).as_bytes());
