@@ -9,7 +9,7 @@ use huozi::internals::base::parallel::Control;
 use huozi::internals::engine::{Options, Tokenizer};
 use huozi::internals::formats;
 use huozi::internals::jobs::stream::EncodeStream;
-use huozi::internals::pipeline::pretokenize::{Pieces, PreTokenizers};
+use huozi::internals::pipeline::pretokenize::{Pieces, PreTokenizers, TableUse};
 use huozi::internals::spec::{BpeSpec, Merges, ModelSpec, Spec};
 use huozi::internals::text::Text;
 use huozi::internals::text::edges::Edges;
@@ -18,19 +18,22 @@ use huozi::internals::text::regex::known;
 use huozi::internals::vocab::{TokenKind, Vocab};
 use libfuzzer_sys::fuzz_target;
 
-const SPLITS: [&str; 8] = [
+const SPLITS: [&str; 10] = [
     known::R50K,
     known::CL100K,
     known::LLAMA3,
     known::QWEN,
     known::O200K,
     known::TEKKEN,
+    r"\p{Han}+|[^\s\p{N}]?+[\p{L}&&[^\p{Han}]]++|\p{N}{1,2}|\s*\n|\s+(?!\S)|[\s\S]",
+    r"\d{1,3}(?=(?:\d{3})*\b)|(?i:'s|'ll)\b| ?\p{Lu}?\p{Ll}+|[\s\S]",
     r"\S+|\s+",
     r"[\s\S]+",
 ];
 
 /// Compiling a regex takes longer than all the rest of a run.
-static SPLITTERS: [OnceLock<PreTokenizers>; 8] = [const { OnceLock::new() }; 8];
+static SPLITTERS: [OnceLock<PreTokenizers>; SPLITS.len()] =
+    [const { OnceLock::new() }; SPLITS.len()];
 
 /// What the bytes from 0x80 stand for, so that a mutation leaves the text UTF-8.
 const CHARACTERS: &str =
@@ -130,7 +133,8 @@ fuzz_target!(|data: &[u8]| {
         text = (text + "a\n").repeat(20_000 / (body.len().min(160) + 2));
     }
     let spec = oracle.spec(SPLITS[split]);
-    let general = || PreTokenizers::new(&spec.pre_tokenizers, true).unwrap();
+    let general =
+        || PreTokenizers::new(&spec.pre_tokenizers, true).unwrap().with_tables(TableUse::Never);
     let expected = oracle.encode(SPLITTERS[split].get_or_init(general), &text);
     let (tokenizer, options) = (Tokenizer::new(spec).unwrap(), Options::default());
     let (whole, control) = (Text::from(&*text), Control::default().at_most(1));

@@ -1,16 +1,17 @@
-//! A regex must match as its own library's engine does, whether or not it became an automaton, and
-//! a text must have the same matches when it is cut where the regex is said to allow a safe cut.
+//! A regex must match as its own library's engine does, whether or not it became an automaton or
+//! a table, and a text must have the same matches when it is cut where either allows a safe cut.
 #![no_main]
 
 use std::ops::Range;
 
+use huozi::internals::text::regex::table::{Marks, SplitBy, SplitTable};
 use huozi::internals::text::regex::{Matcher, Pattern};
 use libfuzzer_sys::fuzz_target;
 
 /// Each byte of a pattern stands for one of these, so that most patterns compile.
 const SYNTAX: &str = r"a b s t ' 1 活 \x20 \n . | | | + + * ? ?+ ++ +? {2} {1,3} ( (?: (?i: (?= (?! (?<= (?> ) ) )
     [ [^ ] ] - ^ $ \z \b \s \S \d \w \W \p{L} \p{Lu} \P{N} \p{Han} [a-t] [^\s\p{L}] [\r\n] \x{e9} \u00e9 \. \\
-    |\s+(?!\S)|\s+ \s+(?!\S) (?i:'s|'t|'re|'ve|'m|'ll|'d) (?:a|ab) (?:\s|b)";
+    |\s+(?!\S)|\s+ \s+(?!\S) (?i:'s|'t|'re|'ve|'m|'ll|'d) (?:a|ab) (?:\s|b) (?<! \B *? [\p{L}&&[^a]]";
 const LETTERS: &str = "aabbstS'1٣活 \u{a0}\n\r.éſK\u{301}_-";
 
 fn matches(matcher: &Matcher, text: &str) -> Option<Vec<Range<usize>>> {
@@ -59,8 +60,16 @@ fuzz_target!(|data: &[u8]| {
         return;
     };
     assert_eq!(found, expected, "{pattern:?} in {text:?}");
+    let table =
+        matcher.tree().and_then(|tree| SplitTable::new(&[SplitBy::matches_of(tree)], false));
+    if let Ok(table) = &table {
+        let mut marks = Marks::default();
+        table.mark(&text, &[], &mut marks).unwrap();
+        assert_eq!(Vec::from_iter(marks.pieces()), expected, "table of {pattern:?} in {text:?}");
+    }
     for (a, (at, b)) in text.chars().zip(text.char_indices().skip(1)) {
-        if matcher.is_safe_cut(a, b) {
+        let outcomes = table.as_ref().ok().and_then(|table| table.outcomes(a, b));
+        if matcher.is_safe_cut(a, b) || outcomes.is_some_and(|outcomes| !outcomes.joined) {
             let (head, tail) = (matches(&matcher, &text[..at]), matches(&matcher, &text[at..]));
             let tail = tail.unwrap().into_iter().map(|range| range.start + at..range.end + at);
             let joined: Vec<_> = head.unwrap().into_iter().chain(tail).collect();

@@ -13,6 +13,7 @@
 //! | `lookup`, `cache`, `packed` | The ids of the spans that have been met before |
 //! | `miss`, `superwords` | The ids of the others, from the model |
 //! | `sink`, `offsets`, `encoding` | Where tokens go: a list of ids, or an `Encoding` |
+//! | `slow_paths` | Which steps miss their fast path, for `huozi inspect` |
 
 mod added;
 mod cache;
@@ -30,6 +31,7 @@ mod pipeline;
 mod prepare;
 mod safe_cut;
 mod sink;
+mod slow_paths;
 mod special;
 mod superwords;
 mod tokenizer;

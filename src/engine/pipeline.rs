@@ -9,8 +9,8 @@ use crate::base::lazy::Once;
 use crate::pipeline::model::Model;
 use crate::pipeline::model::unigram::past_user_defined;
 use crate::pipeline::normalize::Normalizers;
-use crate::pipeline::pretokenize::PreTokenizers;
 use crate::pipeline::pretokenize::fast::Scanner;
+use crate::pipeline::pretokenize::{PreTokenizers, TableUse};
 use crate::spec::{AddedToken, ModelSpec, NormalizerSpec, PreTokenizerSpec, Prepend, Spec};
 
 /// Normalizers, pre-tokenizers and a model, with the facts about them that the loop asks for.
@@ -52,10 +52,12 @@ impl Pipeline {
         if prepends_first {
             normalizers = normalizers.before_first_metaspace();
         }
+        let tables = if scanner.is_some() { TableUse::ForSplitting } else { TableUse::Always };
         Ok(Self {
             normalizers,
             scanner,
-            pre_tokenizers: PreTokenizers::new(&spec.pre_tokenizers, raw_bytes)?,
+            pre_tokenizers: PreTokenizers::new(&spec.pre_tokenizers, raw_bytes)?
+                .with_tables(tables),
             model: Model::new(spec)?,
             is_unigram: matches!(spec.model, ModelSpec::Unigram(_)),
             width: Width::for_ids_below(spec.vocab.id_bound()),

@@ -152,8 +152,17 @@ impl Preparer {
                             #[inline(always)]
                             |scanner| scanner.scan(view, edges, is_first, options.adjacency, spans),
                         ) {
-                            pipeline.pre_tokenizers.split(view, edges, pieces)?;
-                            spans.adopt(pieces, edges)?;
+                            // The rest of the loop reads a scanner's spans by that scanner's rules,
+                            // so the text that one declines keeps its pieces whole.
+                            let adjacency =
+                                options.adjacency.filter(|_| pipeline.scanner.is_none());
+                            spans.split(
+                                &pipeline.pre_tokenizers,
+                                view,
+                                edges,
+                                adjacency,
+                                pieces,
+                            )?;
                         }
                         visit(Event::Spans(spans, edges))
                     },

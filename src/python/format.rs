@@ -152,6 +152,12 @@ fn describe(tokenizer: &PyTokenizer) -> String {
     formats::summary(tokenizer.inner.spec()).to_string()
 }
 
+/// Why encoding is slower than for most tokenizers, if it is.
+#[pyfunction]
+fn slow_paths(tokenizer: &PyTokenizer) -> Vec<String> {
+    tokenizer.inner.slow_paths()
+}
+
 #[pyfunction]
 fn merges(py: Python, tokenizer: &PyTokenizer) -> Result<Vec<(String, String)>> {
     let spec = tokenizer.inner.spec();
@@ -221,6 +227,7 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(from_ranks, module)?)?;
     module.add_function(wrap_pyfunction!(split_regex, module)?)?;
     module.add_function(wrap_pyfunction!(describe, module)?)?;
+    module.add_function(wrap_pyfunction!(slow_paths, module)?)?;
     module.add_function(wrap_pyfunction!(merges, module)?)?;
     module.add_function(wrap_pyfunction!(roles, module)?)?;
     module.add_function(wrap_pyfunction!(pad_id, module)?)?;

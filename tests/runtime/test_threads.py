@@ -260,7 +260,7 @@ def test_a_masked_id_is_not_read():
 
 def test_a_backtracking_regex_lets_other_threads_run():
     """Were the GIL kept, a thread that never has to yield would finish before `start` returns."""
-    tok = families.load(tiny.rank_file(tiny.ranks()), split=r"(?=a)a+(?=b)|[\s\S]")
+    tok = families.load(tiny.rank_file(tiny.ranks()), split=r"(?=(a))\1+(?=b)|[\s\S]")
     interval, order = sys.getswitchinterval(), []
 
     def encode():

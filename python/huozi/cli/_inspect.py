@@ -50,6 +50,7 @@ def _report(tok: Tokenizer) -> dict[str, Any]:
         "roles": about["roles"],
         "chat_templates": list(about["chat_templates"]),
         **{key: about[key] for key in ("truncation", "padding", "missing_bytes")},
+        "slow_paths": _core.slow_paths(tok),
     }
 
 
@@ -86,6 +87,7 @@ def _rows(report: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
         yield "missing bytes", ["the model has no tokens for bytes"]
     else:
         yield "missing bytes", [bytes(missing).hex(" ")] if missing else []
+    yield "slow paths", report["slow_paths"]
 
 
 @click.command()
@@ -93,7 +95,7 @@ def _rows(report: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
 @split_option
 @json_option
 def inspect(tokenizer: str, split: str | None, as_json: bool) -> None:
-    """Show a tokenizer's pipeline, special tokens and stored settings."""
+    """Show a tokenizer's pipeline, special tokens, stored settings and slow paths."""
     report = _report(load(tokenizer, split=split))
     if as_json:
         click.echo(json.dumps(report))

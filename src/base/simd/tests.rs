@@ -19,6 +19,11 @@ impl Kernel for Agrees {
         assert_eq!(bits, mask(&|byte| (low..=high).contains(&byte)));
         assert_eq!(block.equal(low), mask(&|byte| byte == low));
 
+        let table = std::array::from_fn(|byte| if byte < 128 { rng.u8(..) } else { 0 });
+        let mut translated = [0; 64];
+        B::translate(&bytes, &table, &mut translated);
+        assert_eq!(translated, bytes.map(|byte| table[usize::from(byte)]));
+
         let numbers = [(); 32].map(|()| rng.u32(..));
         assert_eq!(Some(&B::least(&numbers)), numbers.iter().min());
 

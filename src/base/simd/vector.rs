@@ -17,6 +17,14 @@ pub trait Vector: Copy {
     /// A mask of the bytes that equal `byte`.
     fn equal(self, byte: u8) -> u64;
 
+    /// Writes `table[byte]` for each of `bytes`. The table's upper half must be all zeros.
+    #[inline(always)]
+    fn translate(bytes: &[u8; 64], table: &[u8; 256], out: &mut [u8; 64]) {
+        for (out, &byte) in out.iter_mut().zip(bytes) {
+            *out = table[usize::from(byte)];
+        }
+    }
+
     /// Writes `base + i` for each set bit `i`, in order. The rest of `out` may be overwritten.
     #[inline(always)]
     fn flatten(mut bits: u64, base: u32, out: &mut [u32; 64]) {

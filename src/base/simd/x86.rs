@@ -80,6 +80,15 @@ impl Vector for Avx512 {
     }
 
     #[inline(always)]
+    fn translate(bytes: &[u8; 64], table: &[u8; 256], out: &mut [u8; 64]) {
+        let [low, high, ..]: [__m512i; 4] = bytemuck::cast(*table);
+        let block = Self::load(bytes);
+        let ascii = block.within(0, 0x7F);
+        // SAFETY: only `run_avx512` names this type.
+        *out = bytemuck::cast(unsafe { _mm512_maskz_permutex2var_epi8(ascii, low, block.0, high) });
+    }
+
+    #[inline(always)]
     fn flatten(bits: u64, base: u32, out: &mut [u32; 64]) {
         let indices = Self::load(&INDICES).0;
         // SAFETY: only `run_avx512` names this type, and the four stores fill `out` exactly.
@@ -235,6 +244,25 @@ impl Avx2 {
 }
 
 impl Vector for Avx2 {
+    #[inline(always)]
+    fn translate(bytes: &[u8; 64], table: &[u8; 256], out: &mut [u8; 64]) {
+        let rows: [__m128i; 16] = bytemuck::cast(*table);
+        let mut found: [__m256i; 2] = bytemuck::Zeroable::zeroed();
+        for (found, half) in found.iter_mut().zip(Self::load(bytes).0) {
+            for (first, &row) in (0..128).step_by(16).zip(&rows) {
+                // SAFETY: only `run_avx2` names this type.
+                unsafe {
+                    // The sum sets the top bit, which looks up 0, unless the byte is in this row.
+                    let column = _mm256_xor_si256(half, _mm256_set1_epi8(first as i8));
+                    let column = _mm256_adds_epu8(column, _mm256_set1_epi8(0x70));
+                    let entries = _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(row), column);
+                    *found = _mm256_or_si256(*found, entries);
+                }
+            }
+        }
+        *out = bytemuck::cast(found);
+    }
+
     #[inline(always)]
     fn load(bytes: &[u8; 64]) -> Self {
         Self(bytemuck::cast(*bytes))

@@ -22,12 +22,13 @@ mod step;
 use std::mem;
 
 use around_cut::AroundCut;
-use step::{LONG_TEXT, NormalizeStep, StepContext};
+use step::{LONG_TEXT, NormalizeStep, StepContext, StepScratch};
 
 use crate::Result;
 use crate::spec::{AddedToken, NormalizerSpec};
 use crate::text::edges::{Edges, Start};
 use crate::text::origins::{TrackedStr, TrackedString, check_growth};
+use crate::text::regex::table::Obstacle;
 
 /// A compiled chain of normalizers.
 pub struct Normalizers {
@@ -43,8 +44,7 @@ pub struct NormalizeScratch {
     done: TrackedString,
     /// The output of the current step.
     next: TrackedString,
-    /// For a step that works in two passes.
-    spare: TrackedString,
+    step: StepScratch,
 }
 
 impl Normalizers {
@@ -58,6 +58,14 @@ impl Normalizers {
     /// so there they decide ids.
     pub fn before_first_metaspace(self) -> Self {
         Self { exact_starts: true, ..self }
+    }
+
+    /// For each `Replace` that has to run a regex engine, why it has no table.
+    pub fn obstacles(&self) -> impl Iterator<Item = Obstacle> {
+        self.steps.iter().filter_map(|step| match step {
+            NormalizeStep::Replace(replace) => replace.table().err(),
+            _ => None,
+        })
     }
 
     /// The normalized text: `view` itself where nothing changes.
@@ -79,7 +87,7 @@ impl Normalizers {
             if input.text.len() > LONG_TEXT {
                 step.make_room(input, context, next)?;
             }
-            if !input.text.is_empty() && step.apply(input, context, &mut scratch.spare, next)? {
+            if !input.text.is_empty() && step.apply(input, context, &mut scratch.step, next)? {
                 check_growth(view.text.len(), next.text.len())?;
                 mem::swap(&mut done, &mut next);
                 changed = true;

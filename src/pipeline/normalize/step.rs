@@ -14,6 +14,7 @@ use crate::spec::NormalizerSpec;
 use crate::text::byte_spelling;
 use crate::text::edges::Edges;
 use crate::text::origins::{Origin, TrackedStr, TrackedString};
+use crate::text::regex::table::Marks;
 use crate::text::regex::{Matcher, Pattern};
 
 /// Steps grow their output without checking for memory. For a text of more bytes than this, the
@@ -47,6 +48,14 @@ pub(super) struct StepContext {
     pub(super) exact_starts: bool,
 }
 
+/// Buffers that a step needs besides its output.
+#[derive(Default)]
+pub(super) struct StepScratch {
+    /// For a step that works in two passes.
+    spare: TrackedString,
+    matches: Marks,
+}
+
 impl NormalizeStep {
     pub(super) fn new(normalizer: &NormalizerSpec) -> Result<Self> {
         fn local(rule: impl LocalRule + 'static) -> NormalizeStep {
@@ -76,10 +85,7 @@ impl NormalizeStep {
             NormalizerSpec::Replace { ref pattern, ref content } => {
                 match (pattern, content.parse()) {
                     (Pattern::Literal(text), Ok(c)) if text == " " => Self::SpacesAs(c),
-                    _ => Self::Replace(Replace {
-                        matcher: Matcher::new(pattern)?,
-                        content: content.clone(),
-                    }),
+                    _ => Self::Replace(Replace::new(Matcher::new(pattern)?, content.clone())),
                 }
             }
             NormalizerSpec::Precompiled { precompiled_charsmap: ref blob } => {
@@ -109,14 +115,14 @@ impl NormalizeStep {
         let mut rest = view.text;
         let mut bytes = 0;
         let mut marks = 0;
-        let mut spare = TrackedString::default();
+        let mut scratch = StepScratch::default();
         let mut made = TrackedString::default();
         while !rest.is_empty() {
             let end = (LONG_TEXT / 8..rest.len()).find(|&at| rest.is_char_boundary(at));
             let (slice, after) = rest.split_at(end.unwrap_or(rest.len()));
             let context = StepContext { source_len: slice.len(), ..context };
             made.clear();
-            self.apply(TrackedStr::untracked(slice), context, &mut spare, &mut made)?;
+            self.apply(TrackedStr::untracked(slice), context, &mut scratch, &mut made)?;
             bytes += made.text.len().max(slice.len());
             if slice.chars().all(is_combining_mark) {
                 marks += slice.len();
@@ -135,7 +141,7 @@ impl NormalizeStep {
         &self,
         view: TrackedStr,
         context: StepContext,
-        spare: &mut TrackedString,
+        scratch: &mut StepScratch,
         out: &mut TrackedString,
     ) -> Result<bool> {
         let edges = context.edges;
@@ -157,8 +163,12 @@ impl NormalizeStep {
             Self::Local(ref local) | Self::Precompiled(ref local) => {
                 return Ok(local.apply(view, out));
             }
-            Self::Replace(ref replace) => return replace.apply(view, context, out),
-            Self::SentencePiece(ref step) => return Ok(step.apply(view, edges, spare, out)),
+            Self::Replace(ref replace) => {
+                return replace.apply(view, context, &mut scratch.matches, out);
+            }
+            Self::SentencePiece(ref step) => {
+                return Ok(step.apply(view, edges, &mut scratch.spare, out));
+            }
             Self::Spell => out.push_spelled(view),
             Self::SpacesAs(c) => out.push_with_spaces_as(view, c),
             Self::Prepend(_) if !edges.start.starts_segment() => return Ok(false),

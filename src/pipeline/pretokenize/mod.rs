@@ -7,4 +7,4 @@
 pub(crate) mod fast;
 mod general;
 
-pub use general::{CutVerdict, Pieces, PreTokenizers};
+pub use general::{CutVerdict, Pieces, PreTokenizers, TableUse};

@@ -35,7 +35,8 @@ impl PyTokenizer {
 
     pub fn compile(spec: Spec) -> Result<Self> {
         let tokenizer = Tokenizer::new(spec)?;
-        let backtracks = backtracks(tokenizer.spec());
+        let backtracks =
+            backtracks(tokenizer.spec()) && !tokenizer.steps_without_tables().is_empty();
         Ok(Self::new(Arc::new(tokenizer), backtracks))
     }
 

@@ -10,6 +10,7 @@ pub mod known;
 #[cfg(feature = "oniguruma")]
 mod oniguruma;
 mod shape;
+pub mod table;
 
 use std::fmt::Display;
 use std::ops::Range;
@@ -22,6 +23,7 @@ use crate::{Error, Result};
 use automaton::Automaton;
 use dialects::is_shared_syntax;
 use shape::Shape;
+use table::{Obstacle, Tree};
 
 /// The longest regex, in bytes.
 const MAX_REGEX_LEN: usize = 1 << 16;
@@ -56,11 +58,19 @@ fn is_known(regex: &str) -> bool {
     known::MATCHING_ALL.contains(&regex) || known::DEEPSEEK.contains(&regex)
 }
 
+/// A class of characters that a function defines.
+#[derive(Clone, Copy, Debug)]
+pub struct CharTest {
+    /// Tells it from the other classes, as the address of a function cannot.
+    pub name: &'static str,
+    pub holds: fn(char) -> bool,
+}
+
 /// A compiled [`Pattern`], or a class of characters that match one at a time.
 pub enum Matcher {
     Literal(String, Box<Finder<'static>>),
     /// A test for one character, and a memo of its answers: 1 for no and 2 for yes.
-    Class(fn(char) -> bool, CharMemo),
+    Class(CharTest, CharMemo),
     Regex(Box<Regex>),
 }
 
@@ -95,6 +105,20 @@ impl Matcher {
         Self::Literal(text.to_owned(), Box::new(Finder::new(text).into_owned()))
     }
 
+    /// See [`Pattern::backtracks`].
+    pub fn backtracks(&self) -> bool {
+        matches!(self, Self::Regex(regex) if regex.regular().is_none())
+    }
+
+    /// The pattern in the form that a table is made from.
+    pub fn tree(&self) -> Result<Tree, Obstacle> {
+        match self {
+            Self::Literal(text, _) => Ok(Tree::of_literal(text)),
+            Self::Class(test, _) => Ok(Tree::of_test(*test)),
+            Self::Regex(regex) => Tree::of_regex(&regex.source, regex.oniguruma),
+        }
+    }
+
     /// Reports each match, from left to right. Empty text has none, as in tokenizers.
     #[inline]
     pub fn each(
@@ -106,7 +130,7 @@ impl Matcher {
             Self::Literal(literal, finder) => {
                 finder.find_iter(text.as_bytes()).try_for_each(|at| found(at..at + literal.len()))
             }
-            Self::Class(holds, memo) => text
+            Self::Class(CharTest { holds, .. }, memo) => text
                 .match_indices(|c| memo.get(c as u32, |c| 1 + holds(c) as u8) == 2)
                 .try_for_each(|(at, c)| found(at..at + c.len())),
             Self::Regex(_) if text.is_empty() => Ok(()),
@@ -136,7 +160,7 @@ impl Matcher {
     pub fn covers(&self, c: char) -> &'static [bool] {
         let (may, must) = match self {
             Self::Literal(text, _) => (text.contains(c), text.chars().eq([c])),
-            Self::Class(holds, _) => (holds(c), holds(c)),
+            Self::Class(CharTest { holds, .. }, _) => (holds(c), holds(c)),
             Self::Regex(regex) => regex.shape().map_or((true, false), |shape| shape.covers(c)),
         };
         match (may, must) {

@@ -10,6 +10,11 @@ pub fn compile(source: &str) -> Result<Regex, String> {
     without_fork(|| Regex::new(source)).map_err(|error| error.to_string())
 }
 
+/// Whether `regex` matches all of a text that is just `c`.
+pub fn matches_char(regex: &Regex, c: char) -> bool {
+    regex.is_match(c.encode_utf8(&mut [0; 4]))
+}
+
 /// The first match in `text` that starts at or after the byte `from`.
 pub fn find(regex: &Regex, text: &str, from: usize) -> SearchResult {
     let mut region = Region::new();

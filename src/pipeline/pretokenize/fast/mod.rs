@@ -12,10 +12,12 @@
 //! | `regex`, `fixes` | mark pieces as the GPT family's regexes do |
 //! | `fragments` | marks the cuts inside pieces |
 //! | `spans` | turns the marks into positions, and holds the result |
+//! | `marked` | does so for the general splitter's marks |
 
 mod classes;
 mod fixes;
 mod fragments;
+mod marked;
 mod masks;
 mod regex;
 mod scanner;

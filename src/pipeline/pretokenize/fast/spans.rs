@@ -8,9 +8,8 @@ use crate::Result;
 use crate::base::bit_set::BitSet;
 use crate::base::memory::{append, check_room, reserve, reserve_text};
 use crate::base::simd::{GROUP, Vector};
-use crate::pipeline::pretokenize::Pieces;
 use crate::text::edges::Edges;
-use crate::text::origins::{Origin, TrackedStr};
+use crate::text::origins::{Origin, TrackedStr, TrackedString};
 
 const ZEROS: &str = match str::from_utf8(&[0; PADDING]) {
     Ok(zeros) => zeros,
@@ -72,15 +71,6 @@ impl Positions {
         let more = len - self.slots.len();
         reserve(&mut self.slots, more).map(|()| self.slots.resize(len, 0))
     }
-
-    /// Takes the positions in `other`, and leaves it the old buffer to reuse.
-    fn swap(&mut self, other: &mut Vec<u32>) -> Result<()> {
-        reserve(other, GROUP)?;
-        self.len = other.len();
-        other.extend([0; GROUP]);
-        std::mem::swap(&mut self.slots, other);
-        Ok(())
-    }
 }
 
 impl Spans {
@@ -128,16 +118,19 @@ impl Spans {
         self.starts_piece(start) && !self.cuts.contains(end)
     }
 
-    /// Takes over the pieces of the general splitter, each as one span.
-    pub fn adopt(&mut self, pieces: &mut Pieces, edges: Edges) -> Result<()> {
-        std::mem::swap(&mut self.padded, &mut pieces.text.text);
-        std::mem::swap(&mut self.origins, &mut pieces.text.origins);
-        self.starts.swap(&mut pieces.starts)?;
-        self.ends.swap(&mut pieces.ends)?;
+    /// The length of the text, once it is padded.
+    #[inline(always)]
+    pub(super) fn text_len(&self) -> usize {
+        self.padded.len() - PADDING
+    }
+
+    /// Takes over `text`, and leaves it the old buffers to reuse.
+    #[inline(always)]
+    pub(super) fn take_text(&mut self, text: &mut TrackedString) -> Result<()> {
+        std::mem::swap(&mut self.padded, &mut text.text);
+        std::mem::swap(&mut self.origins, &mut text.origins);
         reserve_text(&mut self.padded, PADDING)?;
-        check_room(self.padded.len() / 4)?;
-        self.finish_text(edges, true);
-        Ok(())
+        check_room(self.padded.len() / 4)
     }
 
     /// Makes room for scanning a long text, all but the positions of its spans.

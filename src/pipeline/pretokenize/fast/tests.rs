@@ -2,7 +2,7 @@
 
 use super::{Scanner, Spans};
 use crate::base::simd::Backend;
-use crate::pipeline::pretokenize::{Pieces, PreTokenizers};
+use crate::pipeline::pretokenize::{Pieces, PreTokenizers, TableUse};
 use crate::spec::{Behavior, PreTokenizerSpec, Prepend};
 use crate::text::edges::Edges;
 use crate::text::origins::TrackedStr;
@@ -61,7 +61,7 @@ fn scanner_gives_the_general_splitters_pieces() {
     let mut rng = fastrand::Rng::with_seed(1);
     for (steps, raw_bytes) in pipelines() {
         let scanner = Scanner::new(&steps, raw_bytes).unwrap();
-        let general = PreTokenizers::new(&steps, raw_bytes).unwrap();
+        let general = PreTokenizers::new(&steps, raw_bytes).unwrap().with_tables(TableUse::Never);
         let mut spans = Spans::default();
         let mut split = Pieces::default();
         let mut scanned = 0;
@@ -73,8 +73,7 @@ fn scanner_gives_the_general_splitters_pieces() {
                 (0..rng.usize(1..90)).map(|_| atoms[rng.usize(..atoms.len())]).collect();
             let view = TrackedStr::untracked(&text);
             let edges = Edges::default();
-            general.split(view, edges, &mut split).unwrap();
-            spans.adopt(&mut split, edges).unwrap();
+            spans.split(&general, view, edges, None, &mut split).unwrap();
             let expected = pieces(&spans, false);
             for backend in Backend::available() {
                 if scanner.scan_on(backend, view, edges, true, None, &mut spans) {

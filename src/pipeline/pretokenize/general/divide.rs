@@ -6,6 +6,7 @@ use super::scripts;
 use crate::Result;
 use crate::spec::Behavior;
 use crate::text::regex::Matcher;
+use crate::text::regex::table::{Obstacle, Outcomes, SplitBy, Tree};
 
 pub(super) enum Divide {
     Split(PatternSplit),
@@ -21,15 +22,6 @@ pub(super) struct PatternSplit {
     pub(super) matcher: Matcher,
     pub(super) behavior: Behavior,
     pub(super) invert: bool,
-}
-
-/// What can become of two neighbouring characters.
-#[derive(Default)]
-pub(super) struct Outcomes {
-    /// In some text they stay in one piece.
-    pub(super) joined: bool,
-    /// In some text a piece ends between them.
-    pub(super) parted: bool,
 }
 
 impl Divide {
@@ -49,6 +41,20 @@ impl Divide {
             Self::Scripts => from_each(&mut scripts::starts(text)),
         };
         Ok(())
+    }
+
+    /// This stage in the form that a table is made from.
+    pub(super) fn for_table(&self) -> Result<SplitBy, Obstacle> {
+        const BOTH: [bool; 2] = [false, true];
+        match self {
+            Self::Split(split) => Ok(SplitBy {
+                tree: split.matcher.tree()?,
+                joins: BOTH.map(|left| BOTH.map(|right| split.joins(left, right))),
+                drops: BOTH.map(|matched| split.removes(matched)),
+            }),
+            Self::Every(length) => Ok(SplitBy::matches_of(Tree::of_length(*length))),
+            Self::Scripts => Err("a UnicodeScripts step"),
+        }
     }
 
     /// What this stage can do to the neighbours `a` and `b`, in any text. `None` if a cut between

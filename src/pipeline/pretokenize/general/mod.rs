@@ -2,46 +2,49 @@
 //!
 //! Each pre-tokenizer is compiled to stages of two kinds: those that rewrite a piece, and those
 //! that divide it. `ByteLevel`, for example, prepends a space, divides by GPT-2's regex, and spells
-//! the bytes.
+//! the bytes. Dividing stages that follow one another run as one table, if they can be made into
+//! one, and otherwise in turn.
 
 mod divide;
+mod divisions;
+mod pieces;
 mod rewrite;
 mod scripts;
+#[cfg(test)]
+mod tests;
 
 use std::mem;
 
-use divide::{Divide, Outcomes, PatternSplit};
+use divide::{Divide, PatternSplit};
+use divisions::Divisions;
+pub use pieces::Pieces;
+use pieces::ranges;
 use rewrite::Rewrite;
 
-use crate::base::memory;
 use crate::base::unicode::{CharMemo, is_bert_punctuation};
 use crate::spec::{Behavior, PreTokenizerSpec, Prepend};
 use crate::text::byte_spelling;
 use crate::text::edges::{Edges, Start};
-use crate::text::origins::{TrackedStr, TrackedString, check_growth};
-use crate::text::regex::{Matcher, Pattern, WORDS, known};
+use crate::text::origins::{TrackedStr, check_growth};
+use crate::text::regex::table::{Obstacle, Outcomes, SplitTable};
+use crate::text::regex::{CharTest, Matcher, Pattern, WORDS, known};
 use crate::{Error, Result};
 
 /// A compiled chain of pre-tokenizers.
 pub struct PreTokenizers {
     stages: Vec<SplitStage>,
+    raw_bytes: bool,
+    tables: TableUse,
 }
 
-/// Piece `i` is `text[starts[i]..ends[i]]`. Pieces are not empty, and stand in order.
-#[derive(Default)]
-pub struct Pieces {
-    pub text: TrackedString,
-    pub starts: Vec<u32>,
-    pub ends: Vec<u32>,
-    /// The output of the previous stage, which the current one reads.
-    previous: PreviousPieces,
-}
-
-#[derive(Default)]
-struct PreviousPieces {
-    text: TrackedString,
-    starts: Vec<u32>,
-    ends: Vec<u32>,
+/// What a chain uses its tables for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TableUse {
+    Always,
+    /// Not to judge cuts, so that none is built for a chain that the vector scanner runs.
+    ForSplitting,
+    /// Each stage runs by itself, as the tests' oracle.
+    Never,
 }
 
 /// What the pre-tokenizers make of a cut between two characters.
@@ -58,7 +61,7 @@ pub enum CutVerdict {
 /// Each stage works on every piece that the one before it made.
 enum SplitStage {
     Rewrite(Rewrite),
-    Divide(Divide),
+    Divide(Divisions),
 }
 
 /// [`Start::Piece`] counts steps in a byte.
@@ -71,72 +74,103 @@ impl PreTokenizers {
             return Err(Error::limit("the number of pre-tokenizers", MAX_STEPS));
         }
         let mut stages = Vec::new();
+        let mut is_divided = false;
         for (index, spec) in (0..).zip(steps) {
-            stages.extend(compile(spec, index)?);
+            for stage in compile(spec, index)? {
+                match (stage, stages.last_mut()) {
+                    (SplitStage::Divide(next), Some(SplitStage::Divide(last))) => {
+                        last.stages.extend(next.stages);
+                    }
+                    (SplitStage::Divide(mut next), _) => {
+                        next.takes_pieces = mem::replace(&mut is_divided, true);
+                        stages.push(SplitStage::Divide(next));
+                    }
+                    (rewrite, _) => stages.push(rewrite),
+                }
+            }
         }
         if raw_bytes {
             stages.pop_if(|last| matches!(last, SplitStage::Rewrite(Rewrite::Spell)));
         }
-        Ok(Self { stages })
+        Ok(Self { stages, raw_bytes, tables: TableUse::Always })
     }
 
-    /// Replaces the content of `out` with the pieces of `view`.
+    pub fn with_tables(self, tables: TableUse) -> Self {
+        Self { tables, ..self }
+    }
+
+    /// Whether the model takes the pieces as bytes, and not as characters.
+    pub fn gives_bytes(&self) -> bool {
+        self.raw_bytes
+    }
+
+    /// Why some stage has no table, and so runs a regex engine on each piece.
+    pub fn obstacle(&self) -> Option<Obstacle> {
+        self.stages.iter().find_map(|stage| match stage {
+            SplitStage::Divide(divisions) => divisions.table().err(),
+            SplitStage::Rewrite(_) => None,
+        })
+    }
+
+    #[inline]
+    fn table<'a>(&self, divisions: &'a Divisions) -> Option<&'a SplitTable> {
+        (self.tables != TableUse::Never).then(|| divisions.table().ok())?
+    }
+
+    /// Replaces the text and the positions in `out` with the pieces of `view`.
     pub fn split(&self, view: TrackedStr, edges: Edges, out: &mut Pieces) -> Result<()> {
-        let Pieces { text, starts, ends, previous } = out;
-        let PreviousPieces { text: old_text, starts: old_starts, ends: old_ends } = previous;
-        text.clear();
-        starts.clear();
-        ends.clear();
-        if view.text.is_empty() {
-            return Ok(());
+        self.run(&self.stages, view, edges, out)
+    }
+
+    /// Replaces the text and the marks in `out` with the pieces of `view`.
+    pub fn mark(&self, view: TrackedStr, edges: Edges, out: &mut Pieces) -> Result<()> {
+        if let [earlier @ .., SplitStage::Divide(last)] = &self.stages[..]
+            && let Some(table) = self.table(last)
+        {
+            self.run(earlier, view, edges, out)?;
+            return out.mark(table, last.takes_pieces);
         }
-        text.reserve(view.text.len(), view)?;
-        text.push(view);
-        starts.push(0);
-        ends.push(length(text)?);
-        for stage in &self.stages {
-            mem::swap(starts, old_starts);
-            mem::swap(ends, old_ends);
-            starts.clear();
-            ends.clear();
-            let pieces = old_starts.iter().zip(&*old_ends);
-            let pieces = pieces.map(|(&start, &end)| start as usize..end as usize);
+        self.split(view, edges, out)?;
+        out.marks.set(out.text.text.len(), ranges(&out.starts, &out.ends))
+    }
+
+    fn run(
+        &self,
+        stages: &[SplitStage],
+        view: TrackedStr,
+        edges: Edges,
+        out: &mut Pieces,
+    ) -> Result<()> {
+        out.start_with(view)?;
+        for stage in stages {
             match stage {
                 SplitStage::Rewrite(rewrite) => {
-                    mem::swap(text, old_text);
-                    text.clear();
-                    memory::reserve(starts, old_starts.len())?;
-                    memory::reserve(ends, old_starts.len())?;
-                    for piece in pieces {
-                        let start = if piece.start == 0 { edges.start } else { Start::Segment };
-                        starts.push(length(text)?);
-                        let piece = old_text.view().slice(piece);
-                        text.reserve(rewrite.most_bytes(piece.text), piece)?;
-                        rewrite.apply(piece, start, text);
-                        ends.push(length(text)?);
-                    }
-                    check_growth(view.text.len(), text.text.len())?;
+                    out.rewrite(rewrite, edges.start)?;
+                    check_growth(view.text.len(), out.text.text.len())?;
                 }
-                SplitStage::Divide(divide) => {
-                    for piece in pieces {
-                        let base = piece.start;
-                        let mut stored = Ok(());
-                        divide.apply(&text.text[piece], |part| {
-                            if !part.is_empty() && stored.is_ok() {
-                                stored = memory::push(starts, (base + part.start) as u32)
-                                    .and_then(|()| memory::push(ends, (base + part.end) as u32));
-                            }
-                        })?;
-                        stored?;
+                SplitStage::Divide(divisions) => match self.table(divisions) {
+                    Some(table) => {
+                        out.mark(table, divisions.takes_pieces)?;
+                        out.list_marked()?;
                     }
-                }
+                    None => divisions.stages.iter().try_for_each(|stage| out.divide(stage))?,
+                },
             }
         }
         Ok(())
     }
 
     /// Judges a cut between two normalized characters, whatever stands around them.
-    pub fn judge_cut(&self, mut a: char, mut b: char) -> CutVerdict {
+    pub fn judge_cut(&self, a: char, b: char) -> CutVerdict {
+        match self.judge_cut_by(a, b, false) {
+            CutVerdict::Unsafe if self.tables == TableUse::Always => self.judge_cut_by(a, b, true),
+            verdict => verdict,
+        }
+    }
+
+    /// Asks the tables if `by_tables`, and otherwise each stage alone. Either can prove a cut that
+    /// the other cannot.
+    fn judge_cut_by(&self, mut a: char, mut b: char, by_tables: bool) -> CutVerdict {
         // `in_doubt`: a piece may or may not have ended here. That is harmless if a later stage
         // surely ends one, and none prepends before it.
         let mut in_doubt = false;
@@ -157,7 +191,7 @@ impl PreTokenizers {
                     let first = b.encode_utf8(&mut [0; 4]).as_bytes()[0];
                     [a, b] = [last, first].map(|byte| byte_spelling::CHARS[byte as usize]);
                 }
-                SplitStage::Divide(divide) => match divide.outcomes(a, b) {
+                SplitStage::Divide(divisions) => match divisions.outcomes(a, b, by_tables) {
                     None => return CutVerdict::Unsafe,
                     Some(Outcomes { joined: false, .. }) => return CutVerdict::Between(start),
                     Some(Outcomes { parted, .. }) => in_doubt |= parted,
@@ -171,25 +205,23 @@ impl PreTokenizers {
     }
 }
 
-/// The length of `text`, as a position in [`Pieces`].
-fn length(text: &TrackedString) -> Result<u32> {
-    u32::try_from(text.text.len()).map_err(|_| Error::limit("text with no safe cut", "4 GiB"))
-}
-
 /// The stages of the pre-tokenizer that has the index `step` in its chain.
 fn compile(spec: &PreTokenizerSpec, step: u8) -> Result<Vec<SplitStage>> {
     use Behavior::*;
+    const SPACE: CharTest = CharTest { name: "space", holds: char::is_whitespace };
+    const DIGIT: CharTest = CharTest { name: "digit", holds: char::is_numeric };
+    const PUNCTUATION: CharTest = CharTest { name: "punctuation", holds: is_bert_punctuation };
+    let divide = |stage| SplitStage::Divide(Divisions::new(vec![stage], false));
     let split = |matcher, behavior, invert| {
-        SplitStage::Divide(Divide::Split(PatternSplit { matcher, behavior, invert }))
+        divide(Divide::Split(PatternSplit { matcher, behavior, invert }))
     };
-    let class =
-        |holds, behavior| split(Matcher::Class(holds, CharMemo::default()), behavior, false);
+    let class = |test, behavior| split(Matcher::Class(test, CharMemo::default()), behavior, false);
     let literal = |c: char, behavior| split(Matcher::literal(&c.to_string()), behavior, false);
     let regex = |source: &str| Matcher::new(&Pattern::Tiktoken(source.to_owned()));
     let spaces = |space, prepend| SplitStage::Rewrite(Rewrite::Spaces { space, prepend, step });
     Ok(match *spec {
         PreTokenizerSpec::Bert => {
-            vec![class(char::is_whitespace, Removed), class(is_bert_punctuation, Isolated)]
+            vec![class(SPACE, Removed), class(PUNCTUATION, Isolated)]
         }
         PreTokenizerSpec::ByteLevel { add_prefix_space, use_regex } => {
             let prefix = add_prefix_space.then(|| spaces(' ', Prepend::Always));
@@ -197,21 +229,21 @@ fn compile(spec: &PreTokenizerSpec, step: u8) -> Result<Vec<SplitStage>> {
             prefix.into_iter().chain(words).chain([SplitStage::Rewrite(Rewrite::Spell)]).collect()
         }
         PreTokenizerSpec::CharDelimiterSplit { delimiter } => vec![literal(delimiter, Removed)],
-        PreTokenizerSpec::Digits { individual: true } => vec![class(char::is_numeric, Isolated)],
-        PreTokenizerSpec::Digits { .. } => vec![class(char::is_numeric, Contiguous)],
+        PreTokenizerSpec::Digits { individual: true } => vec![class(DIGIT, Isolated)],
+        PreTokenizerSpec::Digits { .. } => vec![class(DIGIT, Contiguous)],
         PreTokenizerSpec::FixedLength { length } => {
-            vec![SplitStage::Divide(Divide::Every(length.get()))]
+            vec![divide(Divide::Every(length.get()))]
         }
         PreTokenizerSpec::Metaspace { replacement, prepend, split } => {
             let words = split.then(|| literal(replacement, MergedWithNext));
             [spaces(replacement, prepend)].into_iter().chain(words).collect()
         }
-        PreTokenizerSpec::Punctuation { behavior } => vec![class(is_bert_punctuation, behavior)],
+        PreTokenizerSpec::Punctuation { behavior } => vec![class(PUNCTUATION, behavior)],
         PreTokenizerSpec::Split { ref pattern, behavior, invert } => {
             vec![split(Matcher::new(pattern)?, behavior, invert)]
         }
-        PreTokenizerSpec::UnicodeScripts => vec![SplitStage::Divide(Divide::Scripts)],
+        PreTokenizerSpec::UnicodeScripts => vec![divide(Divide::Scripts)],
         PreTokenizerSpec::Whitespace => vec![split(regex(WORDS)?, Removed, true)],
-        PreTokenizerSpec::WhitespaceSplit => vec![class(char::is_whitespace, Removed)],
+        PreTokenizerSpec::WhitespaceSplit => vec![class(SPACE, Removed)],
     })
 }
