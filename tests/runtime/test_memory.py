@@ -85,7 +85,8 @@ CALLS = {
     "long text": "bpe.encode, 'a.' * 12 * M",
     "long text with a max_length": "bpe.encode, 'a.' * 12 * M, max_length=2**40",
     "long text with offsets": "bpe.tokenize, 'a ' * 4 * M",
-    "parts": "bpe.encode_parts, ['a.' * 6 * M, huozi.Special('<|endoftext|>')] * 2",
+    # Joined, these must not equal an allowance: with no byte left, even a small allocation aborts.
+    "parts": "bpe.encode_parts, ['a.' * 5 * M, huozi.Special('<|endoftext|>')] * 2",
     "many texts": "bpe.encode_batch, ['a'] * 4 * M",
     "many counts": "bpe.count_batch, ['a'] * 4 * M",
     "texts from an iterator": "lambda: bpe.encode_batch('a' for _ in range(4 * M))",

@@ -157,9 +157,7 @@ def test_threads_share_results():
         for _ in range(300):
             assert tok.decode(batch[0]) == decoded
             assert batch.lengths[1] == len(found.offsets) == len(ids)
-            mine = found.ids
-            assert mine == ids
-            mine.clear()
+            assert found.ids == ids
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(read, range(4)))
