@@ -204,3 +204,40 @@ def test_pythons_numbers(tmp_path):
         tok.save(tmp_path / "again")
         saved = json.loads((tmp_path / "again" / "tokenizer_config.json").read_bytes())
         assert saved.items() >= limits.items()
+
+
+def test_legacy_leaves_the_file_of_another_model_type(tmp_path):
+    write(tmp_path / "config.json", {"model_type": "mistral"})
+    path = folder(tmp_path, marked("first"), tokenizer_class="LlamaTokenizer", legacy=True)
+    for tok in copies(path):
+        assert tok.tokenize("a</s>a", special="parse").tokens == ["▁a", "</s>", "a"]
+    assert_saved_for_transformers(path, ["a</s>a"])
+
+
+def test_t5_without_a_prefix_space_keeps_its_words_apart(tmp_path):
+    pieces = ["<pad>", "</s>", "<unk>", "▁", "a", "▁a"]
+    made = tokenizers.Tokenizer(tokenizers.models.Unigram([(piece, -1) for piece in pieces], 2))
+    steps = [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
+    made.pre_tokenizer = pre_tokenizers.Sequence(steps)
+    path = folder(tmp_path, made.to_str(), tokenizer_class="T5Tokenizer", add_prefix_space=False)
+    for tok in copies(path):
+        assert tok.tokenize("a a   a ").tokens == ["a", "▁a", "▁a"]
+    assert_saved_for_transformers(path, ["a a   a "])
+
+
+def test_a_prefix_space_comes_once_though_digits_are_split_off(tmp_path):
+    made = tokenizers.Tokenizer.from_str(tiny.tokenizer_json("bytes"))
+    made.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Digits(True), made.pre_tokenizer])
+    path = folder(tmp_path, made.to_str(), tokenizer_class="GPT2Tokenizer", add_prefix_space=True)
+    for tok in copies(path):
+        assert (
+            tok.decode(tok.encode("sea 2045")) == tok.decode(tok.encode(" sea 2045")) == " sea 2045"
+        )
+    assert_saved_for_transformers(path, ["sea 2045"])
+
+
+def test_whisper_decodes_without_timestamps(tmp_path):
+    table = {"341": {"content": "<|0.02|>"}}
+    config = {"tokenizer_class": "WhisperTokenizer", "added_tokens_decoder": table}
+    for tok in copies(folder(tmp_path, tiny.document("bytes"), **config)):
+        assert tok.decode([341, *tok.encode("海 sea"), 341, 340]) == "海 sea<|endoftext|>"

@@ -166,6 +166,7 @@ fn read_qwen2(file: &VocabFile) -> Result<Spec> {
 
 /// Starts each text with the tokens that tell Whisper its language and task.
 fn finish_whisper(spec: &mut Spec, class: &ClassOptions) -> Result<()> {
+    hide_timestamps(spec);
     let mut options = Vec::new();
     if let Some(name) = class.at("language").read::<Option<&str>>()? {
         let unknown = || class.at("language").error(format!("Whisper has no {name:?}"));
@@ -184,6 +185,16 @@ fn finish_whisper(spec: &mut Spec, class: &ClassOptions) -> Result<()> {
     let options: String = options.iter().map(|option| format!(" <|{option}|>")).collect();
     let start = format!("<|startoftranscript|>{options} $A");
     set_template(spec, class, [&format!("{start} eos"), &format!("{start} $B:1 eos:1")])
+}
+
+/// Whisper's class leaves the tokens that mark times out of decoded text.
+fn hide_timestamps(spec: &mut Spec) {
+    if let Some(steps) = &mut spec.decoders
+        && *steps == [DecoderSpec::ByteLevel]
+    {
+        let pattern = Pattern::Oniguruma(r"<\|\d+\.\d+\|>".into());
+        steps.insert(0, DecoderSpec::Replace { pattern, content: String::new() });
+    }
 }
 
 const CLIP_SPLIT: &str = r"'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+";

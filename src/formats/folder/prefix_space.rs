@@ -5,10 +5,13 @@ use super::options::FolderOptions;
 use crate::Result;
 use crate::formats::Format;
 use crate::formats::sentencepiece::escaping_normalizer;
-use crate::spec::{DecoderSpec, NormalizerSpec, PreTokenizerSpec, Prepend, Spec};
+use crate::spec::{DecoderSpec, ModelSpec, NormalizerSpec, PreTokenizerSpec, Prepend, Spec};
 use crate::text::regex::Pattern;
 
 const MARK: char = '▁';
+/// Puts a space before a text that does not start with one.
+const ONE_SPACE: PreTokenizerSpec =
+    PreTokenizerSpec::Metaspace { replacement: ' ', prepend: Prepend::Always, split: false };
 /// The last decoder of Llama's files, which takes the space away again.
 const STRIP_PREFIX: DecoderSpec = DecoderSpec::Strip { content: ' ', start: 1, stop: 0 };
 
@@ -53,7 +56,8 @@ pub fn set_in_sentencepiece(spec: &mut Spec, options: FolderOptions) -> Result<(
 
 /// Applies both options to the steps of a `tokenizer.json`.
 pub fn set_in_tokenizer_json(spec: &mut Spec, options: FolderOptions) -> Result<()> {
-    let is_for_pieces = options.class.map(|class| class.family.format == Format::SentencePiece);
+    let format = options.class.map(|class| class.family.format);
+    let is_for_pieces = format.map(|format| format == Format::SentencePiece);
     match &mut spec.pre_tokenizers[..] {
         // transformers 4 sets this step whatever the class.
         [PreTokenizerSpec::ByteLevel { add_prefix_space, .. }] => {
@@ -62,10 +66,17 @@ pub fn set_in_tokenizer_json(spec: &mut Spec, options: FolderOptions) -> Result<
             let default = class.and_then(|class| class.family.default_of("add_prefix_space"));
             *add_prefix_space = stated.or(default).unwrap_or(*add_prefix_space);
         }
-        [.., PreTokenizerSpec::ByteLevel { add_prefix_space, .. }] => {
+        [.., PreTokenizerSpec::ByteLevel { add_prefix_space, use_regex }] => {
             let stated = options.stated("add_prefix_space")?;
-            let stated = stated.filter(|_| is_for_pieces != Some(true));
-            *add_prefix_space = stated.unwrap_or(*add_prefix_space);
+            let is_like_gpt2 = *use_regex && format == Some(Format::VocabJson);
+            match stated.filter(|_| is_for_pieces != Some(true)) {
+                // The last step would put a space before each piece, and GPT-2's class adds one.
+                Some(true) if is_like_gpt2 && !*add_prefix_space => {
+                    spec.pre_tokenizers.retain(|step| *step != ONE_SPACE);
+                    spec.pre_tokenizers.insert(0, ONE_SPACE);
+                }
+                stated => *add_prefix_space = stated.unwrap_or(*add_prefix_space),
+            }
         }
         _ if is_for_pieces != Some(false) => set_marks(spec, options)?,
         _ => {}
@@ -85,30 +96,32 @@ fn set_marks(spec: &mut Spec, options: FolderOptions) -> Result<()> {
     };
     let has_own_prefix = spec.normalizers.contains(&prefix());
     let splits_first = spec.pre_tokenizers.first() == Some(&PreTokenizerSpec::WhitespaceSplit);
-    // These older forms have no place for `legacy`. Their models were trained with them as they
-    // are, and transformers 4 builds them anew only if `add_prefix_space` is stated.
-    if wanted.is_none() && (has_own_prefix || splits_first) {
+    // transformers 4 builds the pipeline anew only if `add_prefix_space` is stated. Otherwise `legacy`
+    // counts in version 5, for Llama itself. The older forms of the file have no place for it, and
+    // their models were trained with them as they are.
+    let is_llama = options.folder.model["model_type"].as_str().is_none_or(|kind| kind == "llama");
+    if wanted.is_none() && (has_own_prefix || splits_first || !is_llama) {
         return Ok(());
     }
+    let converts_anew = wanted.is_some()
+        && options.class.is_some_and(|class| class.family.default_of("legacy").is_some());
     match &mut spec.pre_tokenizers[..] {
         [.., PreTokenizerSpec::Metaspace { prepend, .. }] => {
             *prepend = scheme(*prepend);
-            // Without its spaces, each word would need the mark that it no longer gets.
-            if splits_first && *prepend != Prepend::Always {
-                spec.pre_tokenizers.remove(0);
-                spec.normalizers.extend(squeezing());
+            let keeps_words_apart = splits_first && *prepend == Prepend::Always;
+            if converts_anew && matches!(spec.model, ModelSpec::Unigram(_)) && !keeps_words_apart {
+                squeeze_spaces(spec);
             }
         }
         [] if spec.normalizers.contains(&escaping_normalizer()) => {
             let old = if has_own_prefix { Prepend::Always } else { Prepend::Never };
             let prepend = scheme(old);
-            if prepend != old {
-                spec.normalizers.retain(|step| *step != escaping_normalizer());
-                let step = PreTokenizerSpec::Metaspace { replacement: MARK, prepend, split: false };
-                spec.pre_tokenizers.push(step);
-            } else {
+            if prepend == old {
                 return Ok(());
             }
+            spec.normalizers.retain(|step| *step != escaping_normalizer());
+            let step = PreTokenizerSpec::Metaspace { replacement: MARK, prepend, split: false };
+            spec.pre_tokenizers.push(step);
         }
         _ => return Ok(()),
     }
@@ -124,13 +137,17 @@ fn prefix() -> NormalizerSpec {
     NormalizerSpec::Prepend { prepend: MARK.into() }
 }
 
-/// Normalizers that leave one space between words, and none around them.
-fn squeezing() -> [NormalizerSpec; 2] {
-    let spaces = Pattern::Oniguruma(r"\s+".into());
-    [
-        NormalizerSpec::Strip { strip_left: true, strip_right: true },
-        NormalizerSpec::Replace { pattern: spaces, content: " ".into() },
-    ]
+/// Treats spaces as T5's class does when it converts a model: they stay in the text, one for each
+/// run, except at the end.
+fn squeeze_spaces(spec: &mut Spec) {
+    let runs = Pattern::Oniguruma(" {2,}".into());
+    let steps = [
+        NormalizerSpec::Strip { strip_left: false, strip_right: true },
+        NormalizerSpec::Replace { pattern: runs, content: MARK.into() },
+    ];
+    spec.normalizers.retain(|step| !steps.contains(step));
+    spec.normalizers.extend(steps);
+    spec.pre_tokenizers.retain(|step| *step != PreTokenizerSpec::WhitespaceSplit);
 }
 
 /// Makes decoding drop a space from the start only if encoding adds one.
