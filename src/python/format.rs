@@ -32,6 +32,12 @@ fn load_path(
     py.detach(|| PyTokenizer::compile(formats::load(&path, &options)?))
 }
 
+/// The sets of files that may hold the vocabulary of a folder with this configuration, in order.
+#[pyfunction]
+fn wanted_files(folder: Option<PathBuf>) -> Vec<&'static [&'static str]> {
+    formats::wanted_files(folder.as_deref())
+}
+
 /// The tokenizer file that `path` is or holds, and the name of its format.
 #[pyfunction]
 fn locate(path: PathBuf) -> Result<(std::ffi::OsString, String)> {
@@ -211,11 +217,11 @@ fn without_tokens(py: Python, tokenizer: &PyTokenizer, tokens: Vec<String>) -> R
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    module.add("MODEL_FILES", formats::MODEL_FILES)?;
     let hashes = formats::ENCODINGS.map(|known| (known.name, known.sha256));
     module.add("RANK_FILE_HASHES", BTreeMap::from(hashes))?;
     module.add_function(wrap_pyfunction!(load_path, module)?)?;
     module.add_function(wrap_pyfunction!(locate, module)?)?;
+    module.add_function(wrap_pyfunction!(wanted_files, module)?)?;
     module.add_function(wrap_pyfunction!(save, module)?)?;
     module.add_function(wrap_pyfunction!(write_atomically, module)?)?;
     module.add_function(wrap_pyfunction!(to_bytes, module)?)?;

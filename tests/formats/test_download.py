@@ -18,6 +18,7 @@ import huozi
 import huozi.tiktoken
 from huozi.loading import _download
 from support import real, tiny
+from support.class_folders import FAMILY_FILES, of_class
 
 COMMITS = {"main": "a" * 40, "old": "b" * 40}
 
@@ -156,6 +157,18 @@ def test_hub_revisions_and_offline_use(server, tmp_path):
         )
         assert output.startswith("{'eos': 340} {'unk': 0}\n'acme/typo' is no file")
         assert reason in output and bool(server.requests) == (offline == "0")
+
+
+@pytest.mark.parametrize("name", ["Marian", "M2M100", "Camembert", "CLIP", "Wav2Vec2CTC"])
+def test_a_familys_files_come_from_the_hub(server, tmp_path, name):
+    local = of_class(tmp_path / "local", name, FAMILY_FILES[name]())
+    for file in local.iterdir():
+        server.files[f"/acme/model/resolve/main/{file.name}"] = file.read_bytes()
+    code = "import huozi; print(huozi.load('acme/model').encode('the sea'))"
+    env = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
+    env |= {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path / "hub")}
+    output = subprocess.check_output([sys.executable, "-c", code], env=env, text=True)
+    assert output == f"{huozi.load(local).encode('the sea')}\n"
 
 
 @pytest.mark.parametrize("can_list", [True, False])

@@ -7,114 +7,43 @@ import sentencepiece
 
 import huozi
 from support import real, tiny
+from support.class_folders import (
+    ALBERT,
+    BERTS,
+    DEBERTA,
+    ESM,
+    FAIRSEQ,
+    FAMILY_FILES,
+    SPEECH,
+    T5,
+    WHISPERS,
+    byte_level,
+    clip,
+    listed,
+    model,
+    numbered,
+    of_class,
+    pieces,
+)
 from support.tiny import write
 
 TEXTS = ["the tide", "Boats left the harbour.", "añejo café, 2045", "世界 灯台"]
-FAIRSEQ = "sentencepiece.bpe.model"
-
-
-def make(path, name, files, **config):
-    path.mkdir(exist_ok=True)
-    for file, content in files.items():
-        write(path / file, content)
-    write(path / "tokenizer_config.json", {"tokenizer_class": f"{name}Tokenizer", **config})
-    return path
 
 
 def load(path, name, files, **config):
     """A folder's tokenizer, after a trip through huozi's own format."""
-    tok = huozi.load(make(path, name, files, **config))
+    tok = huozi.load(of_class(path, name, files, **config))
     copy = pickle.loads(pickle.dumps(tok))
     assert tiny.same(tok, copy)
     return copy
 
 
-def pieces(kind="unigram", **options):
-    return sentencepiece.SentencePieceProcessor(
-        model_proto=tiny.sentencepiece_model(kind, **options)
-    )
-
-
-def model(kind="unigram", **options):
-    return pieces(kind, **options).serialized_model_proto()
-
-
-def numbered(tokens):
-    return {token: id for id, token in enumerate(tokens)}
-
-
-def byte_level(*specials):
-    made = tiny.document("bytes")["model"]
-    merges = "#version: 0.2\n" + "".join(f"{left} {right}\n" for left, right in made["merges"])
-    return {"vocab.json": numbered([*specials, *made["vocab"]]), "merges.txt": merges}
-
-
-def clip():
-    alphabet = [token for token in tiny.document("bytes")["model"]["vocab"] if len(token) == 1]
-    tokens = [*alphabet, *(f"{letter}</w>" for letter in alphabet), "se", "sea</w>"]
-    vocab = numbered([*tokens, "<|startoftext|>", "<|endoftext|>"])
-    return {"vocab.json": vocab, "merges.txt": "#version: 0.2\ns e\nse a</w>\n"}
-
-
-def words(*specials):
-    known = [word for word in tiny.document("wordpiece")["model"]["vocab"] if word[0] != "["]
-    return {"vocab.txt": "\n".join([*specials, *known]) + "\n"}
-
-
-def listed(sp, *first):
-    """A `vocab.json` for a SentencePiece model, in another order than the model's own."""
-    return numbered([*first, *sorted(sp.id_to_piece(list(range(3, len(sp)))))])
-
-
-BERTS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
-ROBERTAS = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
-WHISPERS = ["<|endoftext|>", "<|startoftranscript|>", "<|en|>", "<|zh|>", "<|translate|>"]
-WHISPERS += ["<|transcribe|>", "<|notimestamps|>"]
-T5 = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}
-ALBERT = {"pad_id": 0, "unk_id": 1, "bos_id": -1, "eos_id": -1}
-ALBERT |= {"control_symbols": "[CLS],[SEP],[MASK]"}
-DEBERTA = {"pad_id": 0, "bos_id": 1, "eos_id": 2, "unk_id": 3, "pad_piece": "[PAD]"}
-DEBERTA |= {"bos_piece": "[CLS]", "eos_piece": "[SEP]", "unk_piece": "[UNK]"}
-XLNET = {"control_symbols": "<cls>,<sep>,<pad>,<mask>,<eod>,<eop>"}
-ESM = {"vocab.txt": "<cls>\n<pad>\n<eos>\n<unk>\nA\nC\nG\nACG\n<null_1>\n<mask>"}
-SPEECH = numbered(["<pad>", "<s>", "</s>", "<unk>", "|", "A", "E", "S", "L"])
-FOLDERS = {
-    "Albert": lambda: {"spiece.model": model(**ALBERT)},
-    "Bart": lambda: byte_level(*ROBERTAS),
-    "Bert": lambda: words(*BERTS),
-    "Camembert": lambda: {FAIRSEQ: model()},
-    "CLIP": clip,
-    "DebertaV2": lambda: {"spm.model": model(**DEBERTA)},
-    "Esm": lambda: ESM,
-    "Funnel": lambda: words("<pad>", "<unk>", "<cls>", "<sep>", "<mask>", "<s>", "</s>"),
-    "GPT2": byte_level,
-    "M2M100": lambda: {FAIRSEQ: model("bpe"), "vocab.json": listed(pieces("bpe"), *ROBERTAS[:4])},
-    "Marian": lambda: {
-        "source.spm": model(),
-        "target.spm": model(),
-        "vocab.json": listed(pieces(), "</s>", "<unk>", "<pad>"),
-    },
-    "MBart": lambda: {FAIRSEQ: model()},
-    "MBart50": lambda: {FAIRSEQ: model()},
-    "MPNet": lambda: words("<s>", "<pad>", "</s>", "[UNK]", "<mask>"),
-    "Nllb": lambda: {FAIRSEQ: model("bpe")},
-    "Pegasus": lambda: {"spiece.model": model(**T5)},
-    "Qwen2": byte_level,
-    "Roberta": lambda: byte_level(*ROBERTAS),
-    "Siglip": lambda: {"spiece.model": model(**T5)},
-    "T5": lambda: {"spiece.model": model(**T5)},
-    "Wav2Vec2CTC": lambda: {"vocab.json": SPEECH},
-    "XLMRoberta": lambda: {FAIRSEQ: model()},
-    "XLNet": lambda: {"spiece.model": model(**XLNET)},
-}
-
-
-@pytest.mark.parametrize("name", FOLDERS)
+@pytest.mark.parametrize("name", FAMILY_FILES)
 def test_a_class_gives_transformers_ids_and_text(tmp_path, name):
     transformers = pytest.importorskip("transformers")
     # Without the list that the class saves, transformers 5 has no tokens for NLLB's languages.
     config = {"additional_special_tokens": ["eng_Latn"]} if name == "Nllb" else {}
-    tok = load(tmp_path, name, FOLDERS[name](), **config)
+    tok = load(tmp_path, name, FAMILY_FILES[name](), **config)
     theirs = transformers.AutoTokenizer.from_pretrained(tmp_path)
     for text in TEXTS:
         assert tok.encode(text) == theirs.encode(text)
@@ -129,15 +58,24 @@ def test_a_class_gives_transformers_ids_and_text(tmp_path, name):
 
 def test_t5s_sentinels_count_down(tmp_path):
     sp = pieces(**T5)
-    tok = load(tmp_path, "T5", FOLDERS["T5"](), extra_ids=3)
+    tok = load(tmp_path, "T5", FAMILY_FILES["T5"](), extra_ids=3)
     assert tok.vocab_size == len(sp) + 3
     ids = tok.encode("the<extra_id_0>sea <extra_id_2>", special="parse")
     assert ids == [*sp.encode("the"), len(sp) + 2, *sp.encode("sea"), len(sp), 1]
     assert tok.decode(ids) == "the<extra_id_0> sea<extra_id_2></s>"
 
 
+@pytest.mark.parametrize("prefix", [True, False])
+def test_t5_without_legacy(tmp_path, prefix):
+    tok = load(tmp_path, "T5", FAMILY_FILES["T5"](), legacy=False, add_prefix_space=prefix)
+    sp = pieces(**T5)
+    ids = tok.encode("  the  sea </s> tide ", special="parse")
+    assert ids == [*sp.encode("the sea"), 1, *sp.encode("tide"), 1]
+    assert tok.tokenize("the").tokens[0].startswith("▁") == prefix
+
+
 def test_unknown_text_decodes_to_the_tokens_name(tmp_path):
-    tok = load(tmp_path, "XLMRoberta", FOLDERS["XLMRoberta"]())
+    tok = load(tmp_path, "XLMRoberta", FAMILY_FILES["XLMRoberta"]())
     ids = tok.encode("sea🦊")
     assert ids == [0, *(id + 1 for id in pieces().encode("sea")), 3, 2]
     assert tok.decode(ids) == "<s> sea<unk></s>"
@@ -146,14 +84,14 @@ def test_unknown_text_decodes_to_the_tokens_name(tmp_path):
 
 def test_a_normalized_token_is_found_inside_a_word(tmp_path):
     mask = {"content": "<mask>", "normalized": True, "lstrip": True}
-    tok = load(tmp_path, "XLMRoberta", FOLDERS["XLMRoberta"](), mask_token=mask)
+    tok = load(tmp_path, "XLMRoberta", FAMILY_FILES["XLMRoberta"](), mask_token=mask)
     sea = tok.encode("sea", add_special_tokens=False)
     assert tok.encode("sea<mask>sea", special="parse") == [0, *sea, len(pieces()) + 1, *sea, 2]
 
 
 def test_an_uncased_class_finds_added_tokens_in_any_case(tmp_path):
     sp = pieces(**ALBERT)
-    files = FOLDERS["Albert"]() | {"added_tokens.json": {"ebb": len(sp)}}
+    files = FAMILY_FILES["Albert"]() | {"added_tokens.json": {"ebb": len(sp)}}
     ids = load(tmp_path, "Albert", files).encode("EBBsea the", add_special_tokens=False)
     assert ids == [len(sp), *sp.encode("sea the")]
 
@@ -178,7 +116,7 @@ def test_llama_adds_the_space_that_its_model_does_not(tmp_path):
     ],
 )
 def test_options_choose_the_template(tmp_path, name, config, frame):
-    tok = load(tmp_path, name, FOLDERS[name](), **config)
+    tok = load(tmp_path, name, FAMILY_FILES[name](), **config)
     bare = " ".join(tok.tokenize("sea", add_special_tokens=False).tokens)
     assert " ".join(tok.tokenize("sea").tokens) == frame.replace("$", bare)
 
@@ -209,7 +147,7 @@ def test_whispers_start(tmp_path, config, start):
     ],
 )
 def test_steps_before_sentencepiece(tmp_path, name, config, text, same_as):
-    files = FOLDERS[name]()
+    files = FAMILY_FILES[name]()
     sp = sentencepiece.SentencePieceProcessor(model_proto=next(iter(files.values())))
     tok = load(tmp_path, name, files, **config)
     assert tok.encode(text, add_special_tokens=False) == sp.encode(same_as)
@@ -317,7 +255,7 @@ def test_a_chinese_albert_has_berts_vocabulary(tmp_path):
 def test_no_family_gets_robertas_tokens(tmp_path, name):
     files = byte_level()
     files["vocab.json"] = numbered([*files["vocab.json"], "<s>", "</s>", "<|endoftext|>"])
-    make(tmp_path, name, files)
+    of_class(tmp_path, name, files)
     if name is None:
         (tmp_path / "tokenizer_config.json").unlink()
     assert list(huozi.load(tmp_path).special_tokens) == ["<|endoftext|>"]
@@ -339,7 +277,7 @@ def test_no_family_gets_robertas_tokens(tmp_path, name):
 )
 def test_what_cannot_be_honoured_is_refused_by_name(tmp_path, name, like, config, message):
     with pytest.raises(huozi.HuoziError, match=message):
-        huozi.load(make(tmp_path, name, FOLDERS[like](), **config))
+        huozi.load(of_class(tmp_path, name, FAMILY_FILES[like](), **config))
 
 
 @pytest.mark.parametrize(

@@ -313,11 +313,13 @@ def _fetch_model(request: HubRequest) -> tuple[Path | None, BaseException | None
         revision = Path(path).parents[(prefix + name).count("/")].name
         return Path(path)
 
-    for name in _CONFIG_FILES:
-        fetch(name)
-    found = next(filter(None, map(fetch, _core.MODEL_FILES)), None)
-    if found and found.name == "vocab.json" and not fetch("merges.txt") and outage:
-        return None, outage
+    configs = [path for name in _CONFIG_FILES if (path := fetch(name))]
+    found = None
+    for first, *others in _core.wanted_files(configs[0].parent if configs else None):
+        if found := fetch(first):
+            if not all(map(fetch, others)) and outage:
+                return None, outage
+            break
     if found and not outage:
         for name in _named_templates(request, prefix, revision):
             fetch(name)

@@ -14,6 +14,8 @@ mod pieces;
 mod renumbering;
 mod saving;
 mod template;
+#[cfg(test)]
+mod tests;
 mod translation;
 mod wordpiece;
 

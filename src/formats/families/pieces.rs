@@ -97,10 +97,7 @@ pub const ROWS: &[Family] = &[
         read: read_t5,
         flags: &[("add_prefix_space", true), ("legacy", true)],
         template: ["$A eos", "$A eos $B eos"],
-        finish: |spec, class| match class.flag("legacy")? {
-            true => restart_after_tokens(spec, class),
-            false => Ok(()),
-        },
+        finish: finish_t5,
         matches_pipeline: saving::is_t5,
         ..PLAIN
     },
@@ -300,6 +297,26 @@ fn read_t5(file: &VocabFile) -> Result<Spec> {
         spec.add_with_own_ids(tokens.collect())?;
     }
     Ok(spec)
+}
+
+/// Unless it is `legacy`, the class lets a text run on across added tokens.
+fn finish_t5(spec: &mut Spec, class: &ClassOptions) -> Result<()> {
+    let Some(NormalizerSpec::SentencePiece(step)) = spec.normalizers.last_mut() else {
+        return Ok(());
+    };
+    let trims = step.remove_extra_whitespaces;
+    // Without a prefix of the class's own, a space that starts the text stays.
+    if trims && class.stated("add_prefix_space")? == Some(false) {
+        step.remove_extra_whitespaces = false;
+        let strip = NormalizerSpec::Strip { strip_left: false, strip_right: true };
+        spec.normalizers.extend([replace(Pattern::Oniguruma("[ ▁]+".into()), " "), strip]);
+    }
+    if class.flag("legacy")? {
+        return restart_after_tokens(spec, class);
+    }
+    // sentencepiece still trims the end of each text between them.
+    spec.added.iter_mut().for_each(|token| token.lstrip |= trims);
+    Ok(())
 }
 
 fn replace(pattern: Pattern, content: &str) -> NormalizerSpec {

@@ -23,7 +23,7 @@ use crate::{Error, Result};
 
 /// Where a folder keeps its vocabulary, in order of preference. The files of the family that it
 /// names come after the first two, which hold a whole pipeline.
-pub const MODEL_FILES: [&str; 9] = [
+const MODEL_FILES: [&str; 9] = [
     "tokenizer.json",
     "tekken.json",
     "tokenizer.model",
@@ -55,6 +55,12 @@ fn file_sets(config: &FolderConfig) -> Vec<&'static [&'static str]> {
         }
     }
     sets
+}
+
+/// The sets of files to look for in a download, once `folder` has its configuration, if it has any.
+/// A damaged configuration is reported when the folder is loaded.
+pub fn wanted_files(folder: Option<&Path>) -> Vec<&'static [&'static str]> {
+    file_sets(&folder.and_then(|folder| FolderConfig::read(folder).ok()).unwrap_or_default())
 }
 
 /// The file that holds a folder's vocabulary.
