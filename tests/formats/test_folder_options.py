@@ -11,7 +11,7 @@ from sentencepiece.sentencepiece_model_pb2 import ModelProto
 from tokenizers import decoders, normalizers, pre_tokenizers, processors
 
 import huozi
-from support import tiny
+from support import real, tiny
 from support.folders import copies, folder
 from support.tiny import write
 
@@ -75,6 +75,7 @@ def assert_saved_for_transformers(path, texts):
         ("old", {"legacy": False}, "▁a </s> ▁a"),
         ("old", {"add_prefix_space": True, "legacy": True}, "▁a </s> ▁a"),
         ("old", {"add_prefix_space": True, "legacy": False}, "▁a </s> a"),
+        ("old", {"from_slow": True, "legacy": False}, "▁a </s> a"),
         ("old", {"add_prefix_space": False}, "a </s> a"),
         ("first", {"add_bos_token": True}, "<s> ▁a </s> a"),
         ("first", {"add_bos_token": False, "add_eos_token": True}, "▁a </s> a </s>"),
@@ -241,3 +242,28 @@ def test_whisper_decodes_without_timestamps(tmp_path):
     config = {"tokenizer_class": "WhisperTokenizer", "added_tokens_decoder": table}
     for tok in copies(folder(tmp_path, tiny.document("bytes"), **config)):
         assert tok.decode([341, *tok.encode("海 sea"), 341, 340]) == "海 sea<|endoftext|>"
+
+
+def test_t5_with_a_stated_prefix_has_the_scores_of_its_sentencepiece_model(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    file = real.hub_file("google/flan-t5-small", "tokenizer.json").read_bytes()
+    path = folder(tmp_path, file, tokenizer_class="T5Tokenizer", add_prefix_space=True)
+    # Runs of dashes have several splits of equal score.
+    texts = ["-" * count for count in range(1, 90)]
+    auto = transformers.AutoTokenizer.from_pretrained(path)
+    for tok in copies(path):
+        tiny.assert_ids(tok, auto.encode, texts)
+
+
+def test_a_file_that_the_options_beside_it_would_change_is_not_saved(tmp_path):
+    plain = huozi.load(write(tmp_path / "t.json", tiny.tokenizer_json("bytes")))
+    path = folder(tmp_path / "model", tiny.document("bytes"), add_prefix_space=True)
+    with pytest.raises(huozi.InvalidValueError, match="configuration beside it"):
+        plain.save(path / "tokenizer.json")
+    huozi.load(path).save(path / "tokenizer.json")
+
+
+def test_files_for_each_version_of_transformers_are_refused(tmp_path):
+    path = folder(tmp_path, tiny.document("bytes"), fast_tokenizer_files=["tokenizer.4.0.json"])
+    with pytest.raises(huozi.UnsupportedError, match="fast_tokenizer_files"):
+        huozi.load(path)

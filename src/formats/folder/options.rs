@@ -41,6 +41,10 @@ impl<'a> FolderOptions<'a> {
 
 /// Changes the steps that were read from a `tokenizer.json`. The roles must be known.
 pub fn apply(spec: &mut Spec, options: FolderOptions) -> Result<()> {
+    let other_files = options.folder.node().at("fast_tokenizer_files");
+    if other_files.items().is_ok_and(|files| !files.is_empty()) {
+        return Err(other_files.unsupported("a file for each version of transformers"));
+    }
     set_case_and_accents(spec, options)?;
     prefix_space::set_in_tokenizer_json(spec, options)?;
     set_trimming(spec, options)?;

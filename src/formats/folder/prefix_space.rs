@@ -86,7 +86,10 @@ pub fn set_in_tokenizer_json(spec: &mut Spec, options: FolderOptions) -> Result<
 
 /// For a file that was converted from a SentencePiece model, and so writes spaces as marks.
 fn set_marks(spec: &mut Spec, options: FolderOptions) -> Result<()> {
-    let wanted = options.stated("add_prefix_space")?;
+    let wanted = match options.folder.node().get_or("from_slow", false)? {
+        true => options.stated_or_default("add_prefix_space")?,
+        false => options.stated("add_prefix_space")?,
+    };
     let legacy = options.stated("legacy")?;
     let scheme = |old| match (wanted, legacy, old) {
         (Some(false), ..) | (None, _, Prepend::Never) => Prepend::Never,
@@ -96,9 +99,9 @@ fn set_marks(spec: &mut Spec, options: FolderOptions) -> Result<()> {
     };
     let has_own_prefix = spec.normalizers.contains(&prefix());
     let splits_first = spec.pre_tokenizers.first() == Some(&PreTokenizerSpec::WhitespaceSplit);
-    // transformers 4 builds the pipeline anew only if `add_prefix_space` is stated. Otherwise `legacy`
-    // counts in version 5, for Llama itself. The older forms of the file have no place for it, and
-    // their models were trained with them as they are.
+    // transformers 4 builds the pipeline anew only given `add_prefix_space` or `from_slow`. Otherwise
+    // `legacy` counts in version 5, for Llama itself. The older forms of the file have no place for
+    // it, and their models were trained with them as they are.
     let is_llama = options.folder.model["model_type"].as_str().is_none_or(|kind| kind == "llama");
     if wanted.is_none() && (has_own_prefix || splits_first || !is_llama) {
         return Ok(());
@@ -109,8 +112,11 @@ fn set_marks(spec: &mut Spec, options: FolderOptions) -> Result<()> {
         [.., PreTokenizerSpec::Metaspace { prepend, .. }] => {
             *prepend = scheme(*prepend);
             let keeps_words_apart = splits_first && *prepend == Prepend::Always;
-            if converts_anew && matches!(spec.model, ModelSpec::Unigram(_)) && !keeps_words_apart {
-                squeeze_spaces(spec);
+            if converts_anew && let ModelSpec::Unigram(model) = &mut spec.model {
+                model.scores.iter_mut().for_each(restore_score);
+                if !keeps_words_apart {
+                    squeeze_spaces(spec);
+                }
             }
         }
         [] if spec.normalizers.contains(&escaping_normalizer()) => {
@@ -135,6 +141,15 @@ fn set_marks(spec: &mut Spec, options: FolderOptions) -> Result<()> {
 /// The normalizer with which Llama's older files add the space.
 fn prefix() -> NormalizerSpec {
     NormalizerSpec::Prepend { prepend: MARK.into() }
+}
+
+/// Undoes the error in the last place with which tokenizers parses a score, which can break a tie
+/// the other way. A SentencePiece model holds its scores as `f32`.
+fn restore_score(score: &mut f64) {
+    let original = f64::from(*score as f32);
+    if original.to_bits().abs_diff(score.to_bits()) <= 2 {
+        *score = original;
+    }
 }
 
 /// Treats spaces as T5's class does when it converts a model: they stay in the text, one for each

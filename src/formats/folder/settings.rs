@@ -173,7 +173,8 @@ pub fn write(spec: &Spec) -> Vec<u8> {
         fields[EXTRA] = named.into();
     }
     let entry = |token: &AddedToken| {
-        let mut entry = json!(token);
+        // `tokenizer.json` says in its own way how the text runs on across a token.
+        let mut entry = json!(AddedToken { inline: false, ..token.clone() });
         entry.as_object_mut().map(|fields| fields.remove("id"));
         (token.id.to_string(), entry)
     };

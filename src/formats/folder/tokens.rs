@@ -41,7 +41,7 @@ fn listed(folder: &FolderConfig) -> Result<Vec<AddedToken>> {
     if folder.has_token_table() {
         for (id, token) in folder.node().at("added_tokens_decoder").fields() {
             let id = id.parse().map_err(|_| token.error("the key must be an id"))?;
-            tokens.push(AddedToken { id, ..read_added_token(&token)? });
+            tokens.push(AddedToken { id, inline: false, ..read_added_token(&token)? });
         }
     } else {
         for (content, id) in JsonNode::new(&folder.added_tokens, ADDED_TOKENS).fields() {

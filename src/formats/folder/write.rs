@@ -11,7 +11,7 @@ use super::{ADDED_TOKENS, CONFIG, FolderConfig, MODEL_FILES, SPECIAL_TOKENS, set
 use crate::base::files::{self, Staged};
 use crate::base::memory::check_room;
 use crate::formats::checks::check_room_for_header;
-use crate::formats::{Format, LoadOptions, load};
+use crate::formats::{Format, LoadOptions, from_bytes, load};
 use crate::spec::Spec;
 use crate::{Error, Result};
 
@@ -65,8 +65,15 @@ pub fn refuse_if_overridden(spec: &Spec, path: &Path, content: &[u8]) -> Result<
     let loaded = match preferred {
         Some(_) => load(folder, &LoadOptions::default()),
         None => {
-            let mut loaded = spec.clone();
-            match FolderConfig::read(folder)?.apply(&mut loaded, Format::detect(content)?) {
+            let format = Format::detect(content)?;
+            // Options act on the steps as the file has them, which may be the spec's in another form.
+            let is_json = format == Format::TokenizerJson;
+            let mut loaded = if is_json { from_bytes(content.into())? } else { spec.clone() };
+            let written = steps(&loaded);
+            match FolderConfig::read(folder)?.apply(&mut loaded, format) {
+                Ok(()) if is_json && steps(&loaded) != written => {
+                    return Err(overridden(path, "configuration"));
+                }
                 // Such a folder is refused by name when it is loaded.
                 Err(Error::Unsupported(_)) => return Ok(()),
                 applied => applied.map(|()| loaded),
@@ -81,12 +88,20 @@ pub fn refuse_if_overridden(spec: &Spec, path: &Path, content: &[u8]) -> Result<
     if loaded.is_ok_and(agrees) {
         return Ok(());
     }
-    Err(Error::Invalid(format!(
-        "{}: the {} beside it describes another tokenizer and would override this one; \
+    Err(overridden(path, preferred.unwrap_or(&"configuration")))
+}
+
+fn overridden(path: &Path, culprit: &str) -> Error {
+    Error::Invalid(format!(
+        "{}: the {culprit} beside it describes another tokenizer and would override this one; \
          save to the folder itself, or to another place",
         path.display(),
-        preferred.unwrap_or(&"configuration"),
-    )))
+    ))
+}
+
+/// The steps that a folder's options may change, and that decide ids.
+fn steps(spec: &Spec) -> impl PartialEq + use<> {
+    (spec.normalizers.clone(), spec.pre_tokenizers.clone(), spec.template.single.clone())
 }
 
 /// Every token's bytes, by id.
