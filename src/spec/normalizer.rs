@@ -68,6 +68,15 @@ pub enum NormalizerSpec {
     /// sentencepiece's own normalizer, which tokenizers lacks.
     #[serde(rename = "huozi.SentencePiece")]
     SentencePiece(SentencePieceNormalizer),
+    /// llama.cpp's version of BERT's cleaning, which tokenizers lacks. It puts spaces around
+    /// punctuation too.
+    #[serde(rename = "huozi.GgufBert")]
+    GgufBert {
+        /// Lowercases.
+        lowercase: bool,
+        /// Keeps only the first character of each decomposition, and removes every mark.
+        strip_accents: bool,
+    },
 }
 
 /// All that sentencepiece does before its model, except writing spaces as `▁`: a `Metaspace`

@@ -11,7 +11,7 @@ from support import gguf, real, tiny
 from support.gguf import CONTROL, NORMAL, USER_DEFINED
 from support.tiny import write
 
-KINDS = ["bpe", "spm", "ugm", "rwkv"]
+KINDS = ["bpe", "spm", "wpm", "ugm", "rwkv"]
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def tokens(tok, text, **options):
     return [tok.id_to_token(id) for id in tok.encode(text, **options)]
 
 
-@pytest.mark.parametrize("name", ["deepseek-coder", "falcon", "gpt-2", "llama-spm"])
+@pytest.mark.parametrize("name", ["bert-bge", "deepseek-coder", "falcon", "gpt-2", "llama-spm"])
 def test_llama_cpps_own_cases(name):
     path = real.data_file(f"models/gguf/{name}.gguf")
     tok = huozi.load(path)
@@ -97,6 +97,16 @@ def test_spm(load):
     assert tok.roles == {"unk": 0, "bos": 1, "eos": 2}
     flags = {"add_space_prefix": False, "add_bos_token": False, "add_eos_token": True}
     assert tokens(load(gguf.spm() | flags), "ab") == ["ab", "</s>"]
+
+
+def test_wpm(load):
+    tok = load(gguf.wpm())
+    ids = tok.encode("SEAS,\u00a0Ca\u200bfé世界 한 seax ▁sea")
+    assert ids == [2, 4, 5, 7, 6, 10, 11, 12, 1, 1, 3]
+    assert tok.decode(tok.encode("sea's, sea")) == "[CLS] sea's, sea[SEP]"
+    assert tok(["sea"], ["sea"])["token_type_ids"].tolist() == [[0, 0, 0, 1, 1]]
+    cased = load(gguf.wpm() | {"tokenizer.ggml.normalizer.lowercase": False})
+    assert tokens(cased, "Sea café") == ["[CLS]", "▁Sea", "[UNK]", "[SEP]"]
 
 
 def test_ugm(load):

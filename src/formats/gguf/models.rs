@@ -1,14 +1,14 @@
 //! The pipeline that llama.cpp runs for each kind of vocabulary, as a [`Spec`].
 
-use super::frame::Frame;
+use super::frame::{Frame, role};
 use super::header::GgufHeader;
 use super::tokens::GgufTokens;
-use super::{MODEL_KEY, bpe, unescaping};
+use super::{MODEL_KEY, bpe, unescape, unescaping};
 use crate::Result;
 use crate::formats::sentencepiece::{ESCAPE_SPACES, escaping_normalizer};
 use crate::spec::{
-    BpeSpec, DecoderSpec, Merges, ModelSpec, NormalizerSpec, PreTokenizerSpec,
-    SentencePieceNormalizer, Spec, UnigramSpec,
+    Behavior, BpeSpec, DecoderSpec, Merges, ModelSpec, NormalizerSpec, PreTokenizerSpec,
+    SentencePieceNormalizer, Spec, Template, UnigramSpec, WordPieceSpec,
 };
 use crate::text::regex::Pattern;
 use crate::vocab::TokenKind;
@@ -20,6 +20,7 @@ pub fn assemble(header: &GgufHeader, model: &str) -> Result<Spec> {
     let build = match model {
         "llama" => sentencepiece_bpe,
         "gpt2" | "gemma4" => bpe::assemble,
+        "bert" => wordpiece,
         "t5" => unigram,
         "rwkv" => longest_match,
         _ => refuse!("{MODEL_KEY}: the vocabulary type {model:?} is not supported"),
@@ -45,6 +46,41 @@ fn sentencepiece_bpe(header: &GgufHeader, tokens: &GgufTokens) -> Result<Spec> {
     spec.normalizers.push(escaping_normalizer());
     spec.decoders = Some(unescaping(has_prefix));
     spec.template = Frame { bos: true, ..Frame::default() }.stated(header)?.template(&roles)?;
+    spec.metadata.roles = roles;
+    Ok(spec)
+}
+
+/// llama.cpp's "WPM": WordPiece in which `▁` starts a word, in place of `##` continuing one.
+fn wordpiece(header: &GgufHeader, tokens: &GgufTokens) -> Result<Spec> {
+    let defaults = [("pad", 0), ("unk", 100), ("bos", 101), ("sep", 102), ("mask", 103)];
+    let mut roles = tokens.roles(&defaults)?;
+    let model = WordPieceSpec {
+        unk: roles.get("unk").copied(),
+        prefix: String::new(),
+        max_chars: u32::MAX as usize,
+    };
+    let mut spec = Spec::new(tokens.untyped_vocab()?, ModelSpec::WordPiece(model));
+    let lowercase = header.flag("tokenizer.ggml.normalizer.lowercase")?.unwrap_or(true);
+    let strip_accents =
+        header.flag("tokenizer.ggml.normalizer.strip_accents")?.unwrap_or(lowercase);
+    // Each word takes the space before it, so that it gains a `▁` even if it starts with one.
+    spec.normalizers = vec![
+        NormalizerSpec::GgufBert { lowercase, strip_accents },
+        NormalizerSpec::Prepend { prepend: " ".into() },
+    ];
+    let pattern = Pattern::Oniguruma(" [^ ]+".into());
+    let words = PreTokenizerSpec::Split { pattern, behavior: Behavior::Removed, invert: true };
+    spec.pre_tokenizers = vec![words, ESCAPE_SPACES];
+    // The normalizer put spaces around punctuation, and llama.cpp takes some of them out again.
+    let tidying = [(" (?=[?!.,])", ""), (" ' ", "'"), (" (?='(?:s|m|re|ve))", "")];
+    let tidying = tidying.map(|(regex, content)| DecoderSpec::Replace {
+        pattern: Pattern::Oniguruma(regex.into()),
+        content: content.into(),
+    });
+    spec.decoders = Some([unescape(), DecoderSpec::Fuse].into_iter().chain(tidying).collect());
+    let cls = role(&roles, "bos")?;
+    spec.template = Template::bert(cls, role(&roles, "sep")?);
+    roles.entry("cls".into()).or_insert(cls);
     spec.metadata.roles = roles;
     Ok(spec)
 }

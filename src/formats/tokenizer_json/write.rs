@@ -38,6 +38,7 @@ pub fn write(spec: &Spec) -> Result<Vec<u8>> {
         refuse!("SentencePiece's normalizer among other normalizers");
     }
     lower_patterns(&mut spec)?;
+    spec.normalizers.iter().try_for_each(refuse_own_normalizer)?;
     let quoted = |id| json!(spec.vocab.spelled(id));
     let merges = merges::listed(&spec)?;
     if let ModelSpec::Bpe(model) = &spec.model
@@ -52,6 +53,15 @@ pub fn write(spec: &Spec) -> Result<Vec<u8>> {
     let model = WrittenModel { options, vocab: vocab(&spec)?, merges };
     let file = WrittenFile { version: "1.0", steps: write_steps(&spec), model };
     Ok(serde_json::to_vec_pretty(&file).expect("all keys are strings"))
+}
+
+/// Refuses a normalizer that tokenizers lacks, and that lowering has left.
+fn refuse_own_normalizer(step: &NormalizerSpec) -> Result<()> {
+    match step {
+        NormalizerSpec::SentencePiece(_) => refuse!("sentencepiece's normalizer among others"),
+        NormalizerSpec::GgufBert { .. } => refuse!("llama.cpp's version of BERT's normalizer"),
+        _ => Ok(()),
+    }
 }
 
 /// The model's fields other than its tables.

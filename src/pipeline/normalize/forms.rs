@@ -8,7 +8,8 @@ use unicode_normalization_alignments::char as tables;
 use unicode_normalization_alignments::{IsNormalized, UnicodeNormalization, is_nfc_quick};
 
 use super::local::{LocalRule, Reach, Role};
-use crate::base::unicode::is_bert_ideograph;
+use crate::base::lazy::Lazy;
+use crate::base::unicode::{CharSet, is_bert_ideograph};
 use crate::text::origins::{Origin, TrackedStr, TrackedString};
 
 /// A character with its origin, if origins are tracked.
@@ -171,5 +172,39 @@ impl LocalRule for Bert {
 
     fn reach(&self) -> Reach {
         if self.strip_accents { Reach::Reorders } else { Reach::None }
+    }
+}
+
+/// llama.cpp's version of BERT's normalizer. It also puts spaces around punctuation.
+pub struct GgufBert {
+    pub lowercase: bool,
+    pub strip_accents: bool,
+}
+
+impl LocalRule for GgufBert {
+    fn rewrite(&self, view: TrackedStr, range: Range<usize>, out: &mut TrackedString) -> usize {
+        static REMOVED: Lazy<CharSet> = Lazy::new(|| CharSet::new(r"[\p{Cc}\p{Cf}\p{Co}\uFFFD]"));
+        static MARKS: Lazy<CharSet> = Lazy::new(|| CharSet::new(r"\p{M}"));
+        static PUNCTUATION: Lazy<CharSet> = Lazy::new(|| CharSet::new(r"[\p{P}[:punct:]]"));
+        for (c, origin) in sourced(view.slice(range.clone())) {
+            // Only the first character of a decomposition is kept, even of a Hangul syllable's.
+            let c = if self.strip_accents { once(c).nfd().next().map_or(c, |(c, _)| c) } else { c };
+            if c.is_whitespace() {
+                out.push_char(' ', origin);
+            } else if !(REMOVED.contains(c) || self.strip_accents && MARKS.contains(c)) {
+                let pad = (PUNCTUATION.contains(c) || is_bert_ideograph(c)).then_some(' ');
+                let c = if self.lowercase { c.to_lowercase().next().unwrap_or(c) } else { c };
+                [pad, Some(c), pad].into_iter().flatten().for_each(|c| out.push_char(c, origin));
+            }
+        }
+        range.end
+    }
+
+    fn role(&self, _: char) -> Role {
+        Role::Free
+    }
+
+    fn reach(&self) -> Reach {
+        Reach::None
     }
 }

@@ -3,7 +3,7 @@
 use unicode_normalization_alignments::char::is_combining_mark;
 
 use super::around_cut::AroundCut;
-use super::forms::{Bert, Form, PerChar};
+use super::forms::{Bert, Form, GgufBert, PerChar};
 use super::local::{Local, LocalRule};
 use super::precompiled::Precompiled;
 use super::replace::Replace;
@@ -69,6 +69,9 @@ impl NormalizeStep {
                     strip_accents: strip_accents.unwrap_or(lowercase),
                     lowercase,
                 })
+            }
+            NormalizerSpec::GgufBert { lowercase, strip_accents } => {
+                local(GgufBert { lowercase, strip_accents })
             }
             NormalizerSpec::Nfc => local(Form::Nfc),
             NormalizerSpec::Nfd => local(Form::Nfd),
