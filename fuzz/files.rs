@@ -22,6 +22,16 @@ const FILES: [&str; 6] = [
     "added_tokens.json",
     "config.json",
 ];
+/// A seventh part may rename the first two files, to the names that some families need.
+const RENAMINGS: [[&str; 2]; 7] = [
+    ["tokenizer.model", "merges.txt"],
+    ["spiece.model", "merges.txt"],
+    ["sentencepiece.bpe.model", "vocab.json"],
+    ["source.spm", "vocab.json"],
+    ["tiktoken.model", "merges.txt"],
+    ["qwen.tiktoken", "merges.txt"],
+    ["vocab.json", "merges.txt"],
+];
 const NEXT_FILE: &[u8] = b"\n==next==\n";
 const TEXT: &str = "The tide's  añejo 世界灯台 2045,\n\t<s>[CLS] ▁ſﬁ e\u{301}🦊 seasthen\0 ";
 
@@ -35,6 +45,22 @@ fn parts(mut data: &[u8]) -> Vec<Vec<u8>> {
     }
     parts.push(data.to_vec());
     parts
+}
+
+fn write_folder(parts: &[Vec<u8>]) {
+    for entry in std::fs::read_dir(FOLDER.path()).unwrap() {
+        std::fs::remove_file(entry.unwrap().path()).unwrap();
+    }
+    let mut names = FILES;
+    let wanted = parts.get(FILES.len());
+    if let Some(renaming) =
+        RENAMINGS.iter().find(|names| wanted.is_some_and(|name| name == names[0].as_bytes()))
+    {
+        names[..2].copy_from_slice(renaming);
+    }
+    for (name, part) in names.iter().zip(parts).filter(|(_, part)| !part.is_empty()) {
+        std::fs::write(FOLDER.path().join(name), part).unwrap();
+    }
 }
 
 /// The ids of `text` from one call, with offsets, and from a stream.
@@ -62,17 +88,12 @@ fuzz_target!(|data: &[u8]| {
         let checksum = crc32fast::hash(&parts[0][16..]);
         parts[0][12..16].copy_from_slice(&checksum.to_le_bytes());
     }
-    for (index, path) in FILES.map(|name| FOLDER.path().join(name)).iter().enumerate() {
-        let _ = std::fs::remove_file(path);
-        if let Some(part) = parts.get(index).filter(|part| !part.is_empty()) {
-            std::fs::write(path, part).unwrap();
-        }
-    }
+    write_folder(&parts);
     let Ok((_, found)) = formats::locate(FOLDER.path()) else {
         return;
     };
     let options = LoadOptions {
-        split: (found == formats::Format::Ranks).then(|| "gpt2".into()),
+        split: (found == formats::Format::Ranks && parts.len() == 1).then(|| "gpt2".into()),
         ..LoadOptions::default()
     };
     // Codes find their vocabulary by their own name, so they are given a name that has one.

@@ -14,7 +14,7 @@ import huozi
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent / "tests"))
 
-from support import pipelines, tiny  # noqa: E402
+from support import gguf, pipelines, tiny  # noqa: E402
 
 NEXT_FILE = "\n==next==\n"
 
@@ -80,6 +80,63 @@ def tokenizer_files(folder):
     return [*files, tiny.sentencepiece_model("bpe") + llama.encode(), tiny.rank_file(tiny.ranks())]
 
 
+def gguf_files():
+    kinds = [gguf.spm(), gguf.wpm(), gguf.ugm(), gguf.rwkv()]
+    kinds += map(gguf.bpe, [None, "llama-bpe", "smollm", "gpt-4o", "deepseek-llm", "tiny_aya"])
+    kinds.append(gguf.spm() | {"model": "gemma4", "merges": ["▁ a", "a b"], "bos_token_id": 1})
+    kinds.append(gguf.ugm() | {"remove_extra_whitespaces": False})
+    more = {"general.name": "phi-3", "general.tags": [["a"]], "tokenizer.chat_template": "{{ 1 }}"}
+    added = {"é ": gguf.USER_DEFINED, "<|end|>": gguf.NORMAL}
+    return [
+        gguf.content(each)
+        for kind in kinds
+        for each in (kind, gguf.with_tokens(kind, added) | more)
+    ]
+
+
+def family_folders():
+    """A folder for each class, with the options that classes read set at random."""
+    rng = random.Random(0)
+    unigram = tiny.sentencepiece_model("unigram", normalization_rule_name="identity")
+    bpe = tiny.sentencepiece_model("bpe", normalization_rule_name="identity", byte_fallback=True)
+    ids = json.dumps(
+        {token: id for id, token in enumerate(["</s>", "<unk>", "<pad>", "<s>", *"▁teas|"])}
+    )
+    model = tiny.document("bytes")["model"]
+    merges = "\n".join(map(" ".join, model["merges"]))
+    ranks = tiny.rank_file(tiny.ranks())
+    words = "\n".join(tiny.document("wordpiece")["model"]["vocab"])
+    files = {
+        "Llama CodeLlama Gemma ChatGLM InternLM2 Baichuan": ("tokenizer.model", bpe, ""),
+        "T5 Albert XLNet DebertaV2 BigBird Pegasus Siglip": ("spiece.model", unigram, ""),
+        "XLMRoberta Camembert MBart MBart50 Nllb M2M100": ("sentencepiece.bpe.model", unigram, ids),
+        "Marian": ("source.spm", unigram, ids),
+        "TikToken": ("tiktoken.model", ranks, ""),
+        "QWen": ("qwen.tiktoken", ranks, ""),
+        "ChatGLM4": ("tokenizer.model", ranks, ""),
+        "GPT2 CodeGen GPTNeoX Roberta Deberta Whisper CLIP": (
+            "vocab.json",
+            json.dumps(model["vocab"]),
+            merges,
+        ),
+        "Wav2Vec2CTC": ("vocab.json", ids, ""),
+        "Bert Funnel MPNet Esm": ("vocab.txt", words, ""),
+        "Llama Qwen2 Roberta Whisper Nllb": ("vocab.txt", tiny.tokenizer_json("bytes"), ""),
+    }
+    flags = "add_bos_token add_eos_token add_prefix_space do_lower_case legacy fix_mistral_regex"
+    flags += " keep_accents clean_up_tokenization_spaces"
+    token = {"content": "<t>", "special": True, "rstrip": False, "normalized": False}
+    for classes, (name, first, second) in files.items():
+        for kind in classes.split():
+            plain = {"tokenizer_class": f"{kind}Tokenizer", "model_max_length": 512}
+            options = {flag: rng.random() < 0.5 for flag in rng.sample(flags.split(), 2)}
+            options |= {"added_tokens_decoder": {"500": token}, "extra_special_tokens": ["<u>"]}
+            for config in (plain, plain | options):
+                parts = [first, second, json.dumps(config), "", "", "", name]
+                data = (part.encode() if isinstance(part, str) else part for part in parts)
+                yield NEXT_FILE.encode().join(data)
+
+
 def corpus_files():
     records = [{"id": [1.5, {}], "text": text * 2, "n": None} for text in tiny.texts(8)]
     files = [json.dumps(r, ensure_ascii=escaped).encode() for r in records for escaped in (0, 1)]
@@ -90,6 +147,7 @@ def corpus_files():
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         seeds = {"files": tokenizer_files(Path(scratch)), "corpus": corpus_files()}
+    seeds["files"] += [*gguf_files(), *family_folders()]
     seeds["encoder"] = [bytes([i, i]) + text.encode() for i, text in enumerate(tiny.texts(32))]
     for target, files in seeds.items():
         (HERE / "corpus" / target).mkdir(parents=True, exist_ok=True)
