@@ -18,6 +18,8 @@ const CLAUSE: usize = 24;
 /// A thread asks for the tables once it has missed this many bytes of clauses. So short jobs, and
 /// vocabularies of words, never pay for them.
 const WORTH_THE_TABLES: usize = 32 << 10;
+/// A longer clause, in bytes, is not marked as reusable: it would only fill the cache.
+const LONGEST_CACHED: usize = 64;
 /// More bytes than this go to the model itself, which has the limit on a word's length.
 const MOST_BYTES: usize = 16 << 20;
 
@@ -112,7 +114,7 @@ impl ClauseEncoder {
             call.interrupted,
             late,
             ids,
-            |end| ends.push((end - first, true)),
+            |end| ends.push((end - first, inputs[ends.len()].range().len() <= LONGEST_CACHED)),
         )
     }
 }

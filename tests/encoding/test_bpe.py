@@ -148,6 +148,28 @@ def test_long_words_merge_together_as_they_do_alone(listed):
     assert tok.encode("".join(words), add_special_tokens=False) == expected
 
 
+@pytest.mark.parametrize("first", range(4))
+def test_very_long_words_merge_in_sections_as_they_do_whole(first):
+    for seed in seeds(first):
+        rng = random.Random(seed)
+        texts = [text.replace(" ", "_") for text in sentences(rng)]
+        tokens, merges = byte_vocabulary(rng, texts)
+        # Runs of one character and long tokens make sections that have no token in common.
+        parts = [*texts[:12], *texts[-1], *rng.choice([[], [texts[0][0] * 50], texts])]
+        words = ["".join(rng.choices(parts, k=count)) for count in (60, 90, 200, 2500)]
+        ranks = numbered(rng, tokens)
+        tok, oracle = families.load(tiny.rank_file(ranks), split=SPLIT), tiny.encoding(ranks, SPLIT)
+        assert tok.encode_batch(words).tolist() == list(map(oracle.encode, words)), seed
+        listed = [(spelled(left), spelled(right)) for left, right in merges]
+        model = step("BPE", vocab=numbered(rng, map(spelled, tokens)), merges=listed)
+        oracle = pipelines.assemble(pre_tokenizers=[pipelines.byte_level(regex=False)], model=model)
+        tok = families.load(json.loads(oracle.to_str()))
+        for word in words:
+            found, expected = tok.tokenize(word), oracle.encode(word)
+            assert tok.encode(word) == found.ids == expected.ids, seed
+            assert list(map(tuple, found.offsets.tolist())) == expected.offsets, seed
+
+
 def check_listed(seed, texts, vocab, merges, options, byte_level):
     steps = [pipelines.split({"Regex": SPLIT}), *[pipelines.byte_level(regex=False)] * byte_level]
     named = {"unk_token" if key == "unk" else key: value for key, value in options.items()}

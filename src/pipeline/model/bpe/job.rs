@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::Bpe;
 use super::lanes::{LANE, LANES, Lanes};
 use super::long::{LongWord, MergeLong};
+use super::overlap::{self, MergeSections, OverlapScratch};
 use super::ranks::{ByText, MergeRules};
 use crate::base::hash::table::Query;
 use crate::base::memory::reserve;
@@ -26,6 +27,7 @@ pub struct BpeScratch {
     /// The ranges in `symbols` of the words that cannot go in a lane.
     long: Vec<Range<usize>>,
     merging: Vec<LongWord>,
+    sections: Option<Box<OverlapScratch>>,
     /// For each word, the lookup of it as a whole.
     queries: Vec<Query>,
     words: Vec<PendingWord>,
@@ -44,8 +46,8 @@ enum Placement {
     InLane(usize),
     /// As the word with this index in [`BpeScratch::long`].
     Long(usize),
-    /// Nowhere, since there are fewer than two.
-    Few(Range<usize>),
+    /// Nowhere, since there are fewer than two, or they have been merged in sections.
+    Done(Range<usize>),
 }
 
 /// The model at work on one text.
@@ -184,7 +186,7 @@ impl<R: MergeRules> simd::Kernel for EncodeKernel<'_, '_, R> {
     #[inline(always)]
     fn run<B: Vector>(self) -> Result<()> {
         let Self { job, rules, inputs, mut sampler, scratch, out } = self;
-        let BpeScratch { symbols, lanes, long, merging, queries, words } = scratch;
+        let BpeScratch { symbols, lanes, long, merging, sections, queries, words } = scratch;
         let index = (job.bpe.options.ignore_merges && sampler.is_none()).then(|| job.vocab.index());
         let has_no_policy = job.banned.is_none() && sampler.is_none();
         let shortcuts = job.bpe.shortcuts.as_ref().filter(|_| has_no_policy);
@@ -211,18 +213,34 @@ impl<R: MergeRules> simd::Kernel for EncodeKernel<'_, '_, R> {
                         job.first_symbols::<B>(rules, input.range(), shortcuts, symbols)?;
                 }
                 // The rank of two single bytes comes from a small table.
-                let known = |left: &Token, right: &Token| {
-                    let shortcuts = pair_ranks.filter(|_| right.end - left.start == 2)?;
-                    Some(shortcuts.pair(*job.padded[left.start as usize..].first_chunk()?))
-                };
+                let known = |left: &Token, right: &Token| pair_ranks?.rank(job.padded, left, right);
                 let placement = match symbols.len() - first {
-                    count @ (0 | 1) => Placement::Few(first..first + count),
+                    count @ (0 | 1) => Placement::Done(first..first + count),
                     2..=LANE if has_no_policy => {
                         Placement::InLane(lanes.add(symbols, first..symbols.len(), rules, known))
                     }
                     _ => {
-                        long.push(first..symbols.len());
-                        Placement::Long(long.len() - 1)
+                        let mut is_merged = false;
+                        if let Some(shortcuts) = pair_ranks
+                            && overlap::suits(&symbols[first..])
+                        {
+                            let scratch = sections.get_or_insert_default();
+                            let word = MergeSections {
+                                job: &job,
+                                rules,
+                                shortcuts,
+                                symbols,
+                                first,
+                                scratch,
+                            };
+                            is_merged = word.try_merge()?;
+                        }
+                        if is_merged {
+                            Placement::Done(first..symbols.len())
+                        } else {
+                            long.push(first..symbols.len());
+                            Placement::Long(long.len() - 1)
+                        }
                     }
                 };
                 words.push(PendingWord { placement, whole });
@@ -246,7 +264,7 @@ impl<R: MergeRules> simd::Kernel for EncodeKernel<'_, '_, R> {
                         continue;
                     }
                     Placement::Long(nth) => &long[*nth],
-                    Placement::Few(range) => range,
+                    Placement::Done(range) => range,
                 };
                 reserve(&mut out.tokens, job.most_tokens(input, range.len()))?;
                 job.finish_word(input, symbols[range.clone()].iter(), word.whole, out)?;

@@ -32,8 +32,8 @@ const MOST_ROUNDS: usize = 8;
 
 /// What is needed to go on from the early tokens.
 pub struct LateMerges {
-    /// By id.
-    classes: Vec<EdgeClasses>,
+    /// By id. Absent if each early token's id names both of its classes, as is usual.
+    classes: Option<Vec<EdgeClasses>>,
     /// By the `last` class of one token and the `first` class of the next.
     junctions: FixedBloomFilter<{ 1 << 14 }>,
 }
@@ -125,21 +125,23 @@ impl LateMerges {
         if !utf8_bytes().all(|byte| has_byte[byte]) {
             return None;
         }
-        let late = Self::new(vocab.id_bound(), &still_possible(&early, late)?);
+        let late = Self::new(vocab.id_bound(), &early_vocab, &still_possible(&early, late)?);
         let model = BpeSpec { merges: Merges::Listed(early), ..BpeSpec::default() };
         Some((Spec::new(early_vocab, ModelSpec::Bpe(model)), late))
     }
 
-    fn new(id_bound: u32, merges: &[[u32; 3]]) -> Self {
+    fn new(id_bound: u32, early: &Vocab, merges: &[[u32; 3]]) -> Self {
         let firsts = classes(id_bound, merges.iter().map(|&[left, _, id]| [id, left]));
         let lasts = classes(id_bound, merges.iter().map(|&[_, right, id]| [id, right]));
         let mut junctions = FixedBloomFilter::empty();
         for &[left, right, _] in merges {
             junctions.insert(pair_key(lasts[left as usize], firsts[right as usize]));
         }
+        let is_own_class = |id| firsts[id as usize] == id && lasts[id as usize] == id;
+        let needs_table = !early.iter().all(|(id, ..)| is_own_class(id));
         let classes =
             firsts.into_iter().zip(lasts).map(|(first, last)| EdgeClasses { first, last });
-        Self { classes: classes.collect(), junctions }
+        Self { classes: needs_table.then(|| classes.collect()), junctions }
     }
 
     /// Appends to `out` what `model` makes of some words' early tokens, given as their ids and where
@@ -155,7 +157,11 @@ impl LateMerges {
     ) -> Result<()> {
         let ModelKind::Bpe(bpe) = &model.kind else { unreachable!("only BPE is split") };
         let rules = bpe.ranks.by_pair().expect("only listed merges are split");
-        self.mark_joins(ids, ends, &mut scratch.joins)?;
+        let joins = &mut scratch.joins;
+        match &self.classes {
+            Some(classes) => self.mark_joins(ids, ends, |id| classes[id as usize], joins)?,
+            None => self.mark_joins(ids, ends, |id| EdgeClasses { first: id, last: id }, joins)?,
+        }
         let mut ends = ends.iter().peekable();
         let mut done = 0;
         while done < ids.len() {
@@ -185,14 +191,20 @@ impl LateMerges {
     }
 
     /// Fills [`LateScratch::joins`], with a word of zeros to spare.
-    fn mark_joins(&self, ids: &[u32], ends: &[usize], joins: &mut Vec<u64>) -> Result<()> {
+    fn mark_joins(
+        &self,
+        ids: &[u32],
+        ends: &[usize],
+        classes_of: impl Fn(u32) -> EdgeClasses,
+        joins: &mut Vec<u64>,
+    ) -> Result<()> {
         joins.clear();
         reserve(joins, ids.len() / 64 + 2)?;
-        let mut last = ids.first().map_or(0, |&id| self.classes[id as usize].last);
+        let mut last = ids.first().map_or(0, |&id| classes_of(id).last);
         for block in ids.get(1..).unwrap_or_default().chunks(64) {
             let mut bits = 0;
             for (i, &id) in block.iter().enumerate() {
-                let classes = self.classes[id as usize];
+                let classes = classes_of(id);
                 bits |= (self.junctions.may_contain(pair_key(last, classes.first)) as u64) << i;
                 last = classes.last;
             }

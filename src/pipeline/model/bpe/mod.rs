@@ -11,6 +11,7 @@
 //! | `ranks`, `pairs` | the rank of two neighbours, and what they merge into |
 //! | `lanes` | merges short words, hundreds in lockstep |
 //! | `long`, `tournament` | merges long words, and those with sampling or banned tokens |
+//! | `overlap` | merges very long words in sections, which go in lanes |
 //! | `shortcuts` | tables that skip the first lookups and merges |
 //! | `late` | a superword vocabulary's late merges, over tokens that the early ones made |
 
@@ -19,6 +20,7 @@ mod job;
 mod lanes;
 mod late;
 mod long;
+mod overlap;
 mod pairs;
 mod ranks;
 mod shortcuts;

@@ -86,6 +86,15 @@ impl Shortcuts {
         !self.pairs[u16::from_le_bytes(bytes) as usize]
     }
 
+    /// The rank of two neighbours in `text`, if each is a single byte.
+    #[inline(always)]
+    pub fn rank(&self, text: &[u8], left: &Token, right: &Token) -> Option<u32> {
+        if right.end - left.start != 2 {
+            return None;
+        }
+        Some(self.pair(*text[left.start as usize..].first_chunk()?))
+    }
+
     /// The token that the character `code` starts as. `token` computes it the first time.
     #[inline(always)]
     fn remembered(&self, code: usize, token: impl FnOnce() -> Option<u32>) -> Option<u32> {
