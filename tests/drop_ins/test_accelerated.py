@@ -13,6 +13,7 @@ import transformers
 
 import huozi
 from huozi.accelerated import _checks, _mirror, _overrides
+from support.texts import code_points
 from support.twins import loaded, pickled, twins, went_through_huozi
 
 WORDS = (  # noqa: SIM905
@@ -27,6 +28,7 @@ MODELS = ["bert", "gpt2", "roberta", "smollm2", "modernbert", "t5"]
 def eager(monkeypatch):
     """Sends even the smallest call through huozi, and rebuilds at once after a change."""
     monkeypatch.setattr(_mirror.State, "check_work", 1)
+    monkeypatch.setattr(_mirror, "LEAST_CHECK_WORK", 1)
     monkeypatch.setattr(_mirror, "_BUILD_WORK_PER_TOKEN", 0)
 
 
@@ -95,6 +97,78 @@ def test_random_calls(eager, name):
         through += went_through_huozi(ours)
         assert contents(ours) == contents(outcome(plain, *args, **call)), (args, call)
     assert through > 50
+
+
+@pytest.mark.filterwarnings("ignore:`max_length` is ignored")
+@pytest.mark.parametrize("name", ["bert", "t5"])
+def test_calls_too_small_for_huozi(name, monkeypatch):
+    monkeypatch.setattr(_mirror.State, "check_work", 10**9)
+    (fast, plain), rng = twins(name), random.Random(name)
+    for _ in range(200):
+        args, call = random_call(rng)
+        assert contents(outcome(fast, *args, **call)) == contents(outcome(plain, *args, **call))
+        text = " ".join(rng.choices(WORDS, k=3))
+        assert fast.tokenize(text) == plain.tokenize(text)
+        assert fast.backend_tokenizer.truncation == plain.backend_tokenizer.truncation
+        ids = rng.choices([*plain.encode(text), 5, 6, 7] * 5 + [-1, 10**6], k=12)
+        assert outcome(fast.decode, ids) == outcome(plain.decode, ids)
+
+
+@pytest.mark.parametrize("name", ["xlmr", "t5", "modernbert", "smollm2"])
+def test_offsets_of_rows_that_huozi_and_the_backend_share(eager, name):
+    (fast, plain), rng = twins(name), random.Random(name)
+    for _ in range(40):
+        rows = [" ".join(rng.choices(WORDS, k=rng.randint(0, 12))) for _ in range(4)]
+        rows.insert(rng.randrange(5), "A (xyz) pot of 東京 tea. " * 20)
+        call = {
+            "return_offsets_mapping": True,
+            "padding": (padding := rng.random() < 0.7),
+            "padding_side": rng.choice(["left", "right"]),
+            "return_tensors": rng.choice([None, "np"]) if padding else None,
+        }
+        if rng.random() < 0.6:
+            overflow = rng.random() < 0.7
+            call |= {"truncation": True, "max_length": 12, "return_overflowing_tokens": overflow}
+        args = [rows, ["x y"] * 5][: rng.randint(1, 2)]
+        assert went_through_huozi(batch := fast(*args, **call))
+        assert contents(batch) == contents(plain(*args, **call)), (args, call)
+
+
+@pytest.mark.parametrize("name", ["xlmr", "modernbert", "smollm2"])
+def test_offsets_beside_every_character_that_is_not_left_to_the_backend(eager, name):
+    fast, plain = twins(name)
+    backend = fast.backend_tokenizer
+    rules = _mirror.tracker(backend).mirror(backend, 1).offset_rules
+    rows = []
+    for block in code_points():
+        doubtful = set(rules.doubtful(block))
+        kept = [c for at, c in enumerate(block) if at not in doubtful]
+        rows += [
+            f"{c}x ª{c}{c} 가{c}\n{other}{c}." for c, other in zip(kept, kept[::-1], strict=True)
+        ]
+    call = {"return_offsets_mapping": True, "return_attention_mask": False}
+    assert len(rows) > 2000 and went_through_huozi(batch := fast(rows, **call))
+    expected = plain(rows, **call)["offset_mapping"]
+    pairs = zip(rows, batch["offset_mapping"], expected, strict=True)
+    assert not [row for row, ours, theirs in pairs if ours != theirs]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_tokenize(eager, name, monkeypatch):
+    (fast, plain), rng = twins(name), random.Random(name)
+    for each in (fast, plain):
+        each.add_tokens(["añejo", tokenizers.AddedToken("GREEN", lstrip=True)])
+        each("tea", truncation=True, max_length=3, padding="max_length")
+    for text in ["", "\udc9f", None, ["a"], "tea " * 9000]:
+        assert outcome(fast.tokenize, text) == outcome(plain.tokenize, text)
+    assert fast.deprecation_warnings == plain.deprecation_warnings
+    fast.split_special_tokens = plain.split_special_tokens = True
+    assert fast.tokenize(" ".join(WORDS)) == plain.tokenize(" ".join(WORDS))
+    fast.split_special_tokens = plain.split_special_tokens = False
+    monkeypatch.delattr(_mirror.Mirror, "real_encodings")
+    for _ in range(100):
+        text = " ".join(rng.choices(WORDS, k=rng.choice([1, 3, 25])))
+        assert fast.tokenize(text) == plain.tokenize(text)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -180,7 +254,7 @@ def test_later_changes_are_followed(eager, change):
 
 def test_a_change_is_mirrored_once_that_pays():
     fast, plain = twins("bert")
-    assert went_through_huozi(fast("tea"))
+    assert went_through_huozi(fast(TEXTS))
     for each in (fast, plain):
         each.add_tokens(["Harpsichord"])
     assert not went_through_huozi(fast(TEXTS))
@@ -221,9 +295,9 @@ def test_a_models_own_methods_still_run():
 
     tok = copy.copy(loaded("gpt2"))
     tok.__class__ = Shouting
-    batch = huozi.accelerate(tok)("green tea")
+    batch = huozi.accelerate(tok)(TEXTS[0])
     assert went_through_huozi(batch)
-    assert batch == loaded("gpt2")("GREEN TEA")
+    assert batch == loaded("gpt2")(TEXTS[0].upper())
 
 
 def test_copies_and_pickles():
@@ -340,6 +414,10 @@ def test_a_method_that_is_replaced_later_is_called(eager, monkeypatch, place, na
     monkeypatch.setattr(owner, name, replacement)
     fast.decode(ids) if "decode" in name else fast(TEXTS)
     assert calls
+    if "decode" not in name:
+        calls.clear()
+        fast.tokenize(TEXTS[0])
+        assert calls
 
 
 def test_a_copy_keeps_a_subclass_of_an_accelerated_class(eager):

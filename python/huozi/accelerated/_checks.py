@@ -33,11 +33,19 @@ def are_built_in(backend: Any, names: tuple[str, ...]) -> bool:
     return True
 
 
-def is_stock(method: Any, tokenizer: Any) -> bool:
-    """Whether `method` is one that transformers gives every tokenizer, bound to this one."""
-    # A wrapper can copy a function's name and module, but not its globals.
-    home = getattr(method, "__globals__", {}).get("__name__")
-    return home in _HOMES and getattr(method, "__self__", None) is tokenizer
+def are_stock(tokenizer: Any, *methods: Any) -> bool:
+    """Whether each of `methods` is one that transformers gives every tokenizer, bound to this."""
+    try:
+        for method in methods:
+            # A wrapper can copy a function's name and module, but not its globals.
+            if (
+                method.__self__ is not tokenizer
+                or method.__func__.__globals__["__name__"] not in _HOMES
+            ):
+                return False
+    except (AttributeError, KeyError):
+        return False
+    return True
 
 
 def require_readable(backend: Any) -> None:

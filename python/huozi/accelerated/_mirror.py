@@ -16,11 +16,11 @@ from typing import Any
 import tokenizers
 
 from huozi import _core
-from huozi.accelerated import _checks
+from huozi.accelerated import _checks, _offsets
 from huozi.errors import HuoziError, UnsupportedError
 
 # The unit of work is the time that the backend takes to encode one character.
-_CHECK_WORK = 24
+LEAST_CHECK_WORK = 48
 _STATE_BYTES_PER_CHAR = 200
 _BUILD_WORK_PER_TOKEN = 4
 # Translation tokenizers swap two post-processors back and forth.
@@ -64,7 +64,7 @@ class State:
     @property
     def check_work(self) -> int:
         size = sum(len(step or b"") for step in self.steps.values())
-        return _CHECK_WORK + len(self.added) + size // _STATE_BYTES_PER_CHAR
+        return LEAST_CHECK_WORK + len(self.added) * 4 // 3 + size // _STATE_BYTES_PER_CHAR
 
 
 def _serialized(step: Any) -> bytes | None:
@@ -128,20 +128,10 @@ class Mirror:
         return odd
 
     @functools.cached_property
-    def same_offsets(self) -> bool:
-        """True for BERT's pipeline and byte-level ones, where tokenizers' offsets equal ours."""
-        steps = _flatten(self._steps["normalizer"]) + _flatten(self._steps["pre_tokenizer"])
-        kinds = [step["type"] for step in steps]
-        model = self._model
-        if isinstance(model, tokenizers.models.WordPiece):
-            return kinds == ["BertNormalizer", "BertPreTokenizer"]
-        # After a byte that has no token, tokenizers' offsets are shifted.
-        return (
-            isinstance(model, tokenizers.models.BPE)
-            and not (model.continuing_subword_prefix or model.end_of_word_suffix)
-            and [kind for kind in kinds if kind not in ("Digits", "Split")] == ["ByteLevel"]
-            and None not in map(model.token_to_id, tokenizers.pre_tokenizers.ByteLevel.alphabet())
-        )
+    def offset_rules(self) -> _offsets.OffsetRules | None:
+        """None if only the backend gives this pipeline's offsets."""
+        names = ("normalizer", "pre_tokenizer", "post_processor")
+        return _offsets.rules(self._model, *(_flatten(self._steps[name]) for name in names))
 
     def _freeze(self) -> Any:
         """A real backend that stays in this state, whatever becomes of the live one."""
@@ -184,6 +174,10 @@ class Tracker:
         except UnsupportedError as error:
             _warn(error)
 
+    def last_mirror(self, work: int) -> Mirror | None:
+        """The newest mirror, which may be out of date, if this much work is enough for it."""
+        return self._mirrors[0][1] if self._mirrors and work >= self._check_work else None
+
     def mirror(self, backend: Any, work: int) -> Mirror | None:
         """The mirror to do this much work with, or None if the backend should do it."""
         if work < self._check_work:
@@ -223,6 +217,7 @@ _trackers: weakref.WeakKeyDictionary[Any, Tracker] = weakref.WeakKeyDictionary()
 
 
 def tracker(backend: Any, *, afresh: bool = False) -> Tracker:
-    if afresh or backend not in _trackers:
-        _trackers[backend] = Tracker(backend)
-    return _trackers[backend]
+    found = None if afresh else _trackers.get(backend)
+    if found is None:
+        found = _trackers[backend] = Tracker(backend)
+    return found

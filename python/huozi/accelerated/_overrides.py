@@ -1,158 +1,40 @@
 """The methods that an accelerated tokenizer has in place of those of transformers.
 
 Unusual calls, and those that fail, go to the original method, so that their outcome is the same.
+A usual call that huozi does not take goes straight to the backend, past transformers' own Python,
+which wins back the time that was spent on deciding.
 """
 
 # mypy: disable-error-code="misc"
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Callable
 from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 from transformers import tokenization_utils_base as base
 from transformers.tokenization_utils_tokenizers import TokenizersBackend
 
-from huozi import _core
-from huozi.accelerated import _checks
+from huozi.accelerated import _checks, _mirror
+from huozi.accelerated._call import BatchEncoding, Call, copy_rows
 from huozi.accelerated._mirror import Mirror, tracker
 from huozi.errors import HuoziError
 
-# The original's costs, in `_mirror`'s unit of work, which is the time to encode one character: a
-# row costs 32 beyond its text, and decoding costs one for every two ids.
-_ROW_WORK = 32
+# The original decodes this many ids in `_mirror`'s unit of work, the time to encode a character.
 _IDS_PER_CHAR = 2
 _NAMES = {"offsets": "offset_mapping", "rows": "overflow_to_sample_mapping"}
 _ARRAY_TYPES = ("np", "pt")
-
-
-class Call:
-    """One batch with its settings, kept so that its `BatchEncoding` can answer later questions."""
-
-    def __init__(self, text: Any, text_pair: Any, split_words: bool) -> None:
-        """Raises `TypeError` or `ValueError` for input that is not plainly texts or pairs."""
-        self.is_batched = isinstance(text, (list, tuple)) and (
-            not split_words or bool(text) and isinstance(text[0], (list, tuple))
-        )
-        if not self.is_batched:
-            columns = [[text], [text_pair]] if text_pair else [[text]]
-            if not isinstance(text_pair, (str, list, tuple, type(None))):
-                raise TypeError
-        elif text_pair is not None:
-            columns = [text, text_pair]
-        elif text and not split_words and isinstance(text[0], (list, tuple)):
-            firsts, seconds = zip(*_sequences(text), strict=True)
-            columns = [list(firsts), list(seconds)]
-        else:
-            columns = [text]
-        # These are copies, since the caller may go on to change the lists.
-        self.columns: list[list[Any]] = _sequences(columns)
-        if split_words:
-            self.columns = [_sequences(column) for column in self.columns]
-        strings = chain.from_iterable(self.columns)
-        # Joining refuses what is not a `str`, and encoding refuses surrogates, as tokenizers does.
-        size = len("".join(chain.from_iterable(strings) if split_words else strings).encode())
-        self.work = size + _ROW_WORK * len(self.columns[0])
-        self.split_words = split_words
-
-    def settle(
-        self, mirror: Mirror, backend: Any, add_special_tokens: bool, overflow: bool
-    ) -> None:
-        """Take the truncation and padding that the backend has now."""
-        self.mirror = mirror
-        self.add_special_tokens = add_special_tokens
-        self.overflow = overflow
-        self.truncation = backend.truncation
-        self.padding = backend.padding
-
-    def run(self, fields: list[str], lists: bool) -> dict[str, Any]:
-        settings: dict[str, Any] = {}
-        if cut := self.truncation:
-            settings.update(
-                max_length=cut["max_length"],
-                truncation=cut["strategy"],
-                truncation_side=cut["direction"],
-                stride=cut["stride"] if self.overflow else None,
-            )
-        if pad := self.padding:
-            settings.update(
-                pad_to=pad["length"],
-                pad_to_multiple_of=pad["pad_to_multiple_of"],
-                side=pad["direction"],
-                pad_id=pad["pad_id"],
-                pad_type_id=pad["pad_type_id"],
-            )
-        return _core.model_inputs(
-            self.mirror.tokenizer,
-            self.columns[0],
-            self.columns[1] if len(self.columns) == 2 else None,
-            fields,
-            lists=lists,
-            add_special_tokens=self.add_special_tokens,
-            special="parse",
-            split_words=self.split_words,
-            **settings,
-        )
-
-    def real_encodings(self) -> list[Any]:
-        firsts = self.mirror.real_encodings(
-            list(zip(*self.columns, strict=True)) if len(self.columns) == 2 else self.columns[0],
-            self.truncation,
-            self.padding,
-            add_special_tokens=self.add_special_tokens,
-            is_pretokenized=self.split_words,
-        )
-        if not self.overflow:
-            return firsts
-        return [window for first in firsts for window in (first, *first.overflowing)]
-
-
-def _sequences(rows: Any) -> list[list[Any]]:
-    if not {list, tuple}.issuperset(map(type, rows)):
-        raise TypeError
-    return list(map(list, rows))
-
-
-class BatchEncoding(base.BatchEncoding):
-    """Makes its `tokenizers.Encoding` objects, with the real backend, only if they are used."""
-
-    _call: Call | None = None
-
-    @classmethod
-    def of(cls, call: Call, data: dict[str, Any], tensor_type: Any) -> BatchEncoding:
-        batch = cls(data, tensor_type=tensor_type, n_sequences=len(call.columns))
-        batch._call = call
-        del batch._encodings
-        return batch
-
-    @functools.cached_property
-    def _encodings(self) -> list[Any] | None:
-        return self._call.real_encodings() if self._call else None
-
-    @functools.cached_property
-    def _numbers(self) -> dict[str, list[list[int | None]]]:
-        """Used only until the real encodings exist, since the caller can edit those."""
-        return self._call.run(["word_ids", "sequence_ids"], lists=True) if self._call else {}
-
-    @property
-    def is_fast(self) -> bool:
-        return self._call is not None or bool(super().is_fast)
-
-    def word_ids(self, batch_index: int = 0) -> Any:
-        if "_encodings" in vars(self):
-            return super().word_ids(batch_index)
-        return self._numbers["word_ids"][batch_index].copy()
-
-    def sequence_ids(self, batch_index: int = 0) -> Any:
-        if "_encodings" in vars(self):
-            return super().sequence_ids(batch_index)
-        return self._numbers["sequence_ids"][batch_index].copy()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return base.BatchEncoding, (self.data, self._encodings)
+#: Reads each field from a `tokenizers.Encoding`.
+_GETTERS = {
+    "input_ids": attrgetter("ids"),
+    "token_type_ids": attrgetter("type_ids"),
+    "attention_mask": attrgetter("attention_mask"),
+    "special_tokens_mask": attrgetter("special_tokens_mask"),
+    "offsets": attrgetter("offsets"),
+}
 
 
 class Accelerated(TokenizersBackend):
@@ -160,29 +42,87 @@ class Accelerated(TokenizersBackend):
 
     def _encode_plus(self, text: Any, text_pair: Any = None, *args: Any, **kwargs: Any) -> Any:
         original = super()._encode_plus
-        if not args and self._is_stock(original, self._convert_encoding, _checks.ENCODING):
-            with contextlib.suppress(TypeError, ValueError, OverflowError):
+        if not args and _checks.are_stock(self, original, self._convert_encoding):
+            try:
                 if (batch := _encode(self, text, text_pair, **kwargs)) is not None:
                     return batch
+            except (TypeError, ValueError, OverflowError):
+                pass
         return original(text, text_pair, *args, **kwargs)
 
+    def tokenize(
+        self, text: Any, pair: Any = None, add_special_tokens: bool = False, **kwargs: Any
+    ) -> Any:
+        original = super().tokenize
+        is_usual = type(text) is str and pair is None and add_special_tokens is False and not kwargs
+        if (
+            is_usual
+            and not self.split_special_tokens
+            and getattr(self._encode_plus, "__func__", None) is _OWN_ENCODE_PLUS
+            and _checks.are_stock(self, original, super()._encode_plus, self._convert_encoding)
+            and _checks.are_built_in(self._tokenizer, _checks.ENCODING)
+        ):
+            try:
+                return _tokenize(self, text)
+            except ValueError:
+                pass
+        return original(text, pair, add_special_tokens, **kwargs)
+
     def decode(self, token_ids: Any, skip_special_tokens: bool = False, **kwargs: Any) -> Any:
-        # A streamer decodes a few ids at a time, for which the checks cost more than they save.
-        is_tiny = type(token_ids) is list and 0 < len(token_ids) < 8 and type(token_ids[0]) is int
         original = super().decode
-        if not is_tiny and self._is_stock(original, self._decode, _checks.DECODING):
-            with contextlib.suppress(HuoziError, TypeError):
+        if _checks.are_stock(self, original, self._decode):
+            try:
                 if (text := _decode(self, token_ids, skip_special_tokens, **kwargs)) is not None:
                     return text
+            except (HuoziError, TypeError, OverflowError):
+                pass
         return original(token_ids, skip_special_tokens, **kwargs)
 
-    def _is_stock(self, method: Any, helper: Any, backend_methods: tuple[str, ...]) -> bool:
-        """Whether nothing that huozi would stand in for has been replaced."""
-        return (
-            _checks.is_stock(method, self)
-            and _checks.is_stock(helper, self)
-            and _checks.are_built_in(self._tokenizer, backend_methods)
-        )
+
+_OWN_ENCODE_PLUS = Accelerated._encode_plus
+
+
+def _mirror_for(backend: Any, work: int, methods: tuple[str, ...]) -> Mirror | None:
+    """The mirror to do this much work in place of these methods of the backend, if any should."""
+    if work < _mirror.LEAST_CHECK_WORK:
+        return None
+    mirror = tracker(backend).mirror(backend, work)
+    return mirror if mirror and _checks.are_built_in(backend, methods) else None
+
+
+def _mirror_for_offsets(backend: Any, call: Call) -> tuple[Mirror | None, list[int]]:
+    """The mirror for a call that wants offsets, and the rows that need the backend's."""
+    # Asking the last mirror first spares comparing states for a call that it would turn down.
+    last = tracker(backend).last_mirror(call.work)
+    doubtful = call.doubtful_rows(last) if last else []
+    mirror = None if doubtful is None else _mirror_for(backend, call.work, _checks.ENCODING)
+    if mirror and mirror is not last:
+        doubtful = call.doubtful_rows(mirror)
+    return (None, []) if doubtful is None else (mirror, doubtful)
+
+
+def _tokenize(tokenizer: Any, text: str) -> list[str]:
+    """The original's tokens for one text, with no options. `ValueError` for a surrogate."""
+    backend = tokenizer._tokenizer
+    mirror = _mirror_for(backend, len(text.encode()), _checks.ENCODING)
+    tokenizer.set_truncation_and_padding(
+        padding_strategy=base.PaddingStrategy.DO_NOT_PAD,
+        truncation_strategy=base.TruncationStrategy.DO_NOT_TRUNCATE,
+        max_length=None,
+        stride=0,
+        pad_to_multiple_of=None,
+        padding_side=None,
+    )
+    if backend.encode_special_tokens:
+        backend.encode_special_tokens = False
+    if mirror is None:
+        found = backend.encode(text, add_special_tokens=False)
+    else:
+        found = mirror.tokenizer.tokenize(text, add_special_tokens=False, special="parse")
+    if len(found) > tokenizer.model_max_length:
+        tokenizer._eventual_warn_about_too_long_sequence(found.ids, None, True)
+    tokens: list[str] = found.tokens
+    return tokens
 
 
 def _encode(
@@ -208,7 +148,7 @@ def _encode(
     verbose: bool = True,
     split_special_tokens: bool | None = None,
     **unknown: Any,
-) -> BatchEncoding | None:
+) -> Any:
     """The original's result, or None where only the original can give it."""
     backend = tokenizer._tokenizer
     overflow = return_overflowing_tokens
@@ -217,10 +157,12 @@ def _encode(
     if split_special_tokens or any(unknown.values()) or stride and not overflow:
         return None
     call = Call(text, text_pair, is_split_into_words)
-    mirror = tracker(backend).mirror(backend, call.work)
-    if mirror is None or return_offsets_mapping and not mirror.same_offsets:
+    if return_offsets_mapping:
+        mirror, doubtful = _mirror_for_offsets(backend, call)
+    else:
+        mirror, doubtful = _mirror_for(backend, call.work, _checks.ENCODING), []
+    if mirror is None and (overflow or not call.columns[0]):
         return None
-
     # transformers saves the settings of the last call, so the backend must still be given them.
     tokenizer.set_truncation_and_padding(
         padding_strategy=padding_strategy,
@@ -232,7 +174,6 @@ def _encode(
     )
     if backend.encode_special_tokens:
         backend.encode_special_tokens = False
-    call.settle(mirror, backend, add_special_tokens, overflow)
 
     wanted = {
         "input_ids": True,
@@ -243,9 +184,22 @@ def _encode(
     }
     usual = tokenizer.model_input_names
     fields = [name for name, want in wanted.items() if (name in usual if want is None else want)]
-    if overflow and "token_type_ids" in fields and not mirror.same_window_types:
+    as_arrays = mirror is not None and return_tensors in _ARRAY_TYPES
+    if mirror is None:
+        encodings = call.encode_with(backend, call.inputs, add_special_tokens)
+        columns = {name: list(map(_GETTERS[name], encodings)) for name in fields}
+    elif overflow and "token_type_ids" in fields and not mirror.same_window_types:
         return None
-    columns = call.run(fields, lists=return_tensors not in _ARRAY_TYPES)
+    else:
+        call.settle(mirror, backend, add_special_tokens, overflow)
+        rules = mirror.offset_rules if return_offsets_mapping else None
+        if rules and call.padding and call.padding["pad_id"] == rules.marker:
+            return None
+        columns = call.run(fields, lists=not as_arrays)
+        if rules:
+            rules.widen_markers(columns["input_ids"], columns["offsets"])
+        if doubtful:
+            call.copy_offsets(backend, doubtful, columns)
     ids = columns["input_ids"]
     rows = columns.pop("rows", None)
     if return_tensors is not None and len(ids[0]) == 0:
@@ -256,13 +210,19 @@ def _encode(
         columns["rows"] = list(range(len(ids))) if rows is None else rows
 
     if max_length is None:
-        rows = ids[:1] if return_tensors in _ARRAY_TYPES else ids
-        too_long = next((row for row in rows if len(row) > tokenizer.model_max_length), ())
-        tokenizer._eventual_warn_about_too_long_sequence(too_long, max_length, verbose)
+        rows = ids[:1] if as_arrays else ids
+        for row in rows:
+            if len(row) > tokenizer.model_max_length:
+                tokenizer._eventual_warn_about_too_long_sequence(row, max_length, verbose)
+                break
     if not call.is_batched and return_tensors is None and not overflow:
-        columns.update({name: columns[name][0] for name in fields})
+        for name in fields:
+            columns[name] = columns[name][0]
     data = {_NAMES.get(name, name): column for name, column in columns.items()}
-    return BatchEncoding.of(call, data, return_tensors)
+    batch: Any = BatchEncoding.of(call) if mirror else base.BatchEncoding(None, encodings)
+    # The constructor would copy the data key by key.
+    batch.data = data
+    return batch if return_tensors is None else batch.convert_to_tensors(return_tensors)
 
 
 def _decode(
@@ -273,21 +233,31 @@ def _decode(
     clean_up_tokenization_spaces: bool | None = None,
 ) -> str | list[str] | None:
     """The original's result, or None where only the original can give it."""
-    ids = token_ids.tolist() if hasattr(token_ids, "tolist") else token_ids
-    if not isinstance(ids, (list, tuple)) or not ids or not isinstance(skip_special_tokens, bool):
+    ids = token_ids
+    if type(ids) is not list and hasattr(ids, "tolist"):
+        ids = ids.tolist()
+    if type(ids) is int:
+        ids = [ids]
+    if not isinstance(ids, (list, tuple)) or not ids or type(skip_special_tokens) is not bool:
         return None
-    is_batched = isinstance(ids[0], (list, tuple))
-    rows = _sequences(ids) if is_batched else [ids]
     backend = tokenizer._tokenizer
-    mirror = tracker(backend).mirror(backend, sum(map(len, rows)) // _IDS_PER_CHAR)
-    if mirror is None or mirror.odd_ids and not mirror.odd_ids.isdisjoint(chain(*rows)):
-        return None
     if clean_up_tokenization_spaces is None:
         clean_up_tokenization_spaces = tokenizer.clean_up_tokenization_spaces
     # Whether BPE's text is cleaned up depends on the version of transformers.
     if clean_up_tokenization_spaces and type(backend.model).__name__ == "BPE":
-        return None
-    texts = mirror.tokenizer.decode_batch(rows, skip_special_tokens=skip_special_tokens)
+        is_flat = type(ids[0]) is int
+        return tokenizer._decode(list(ids), skip_special_tokens, True) if is_flat else None
+    # A streamer decodes a few ids at a time, where each step of Python counts.
+    if type(ids[0]) is int and len(ids) < _IDS_PER_CHAR * _mirror.LEAST_CHECK_WORK:
+        text: str = backend.decode(list(ids), skip_special_tokens=skip_special_tokens)
+        return tokenizer.clean_up_tokenization(text) if clean_up_tokenization_spaces else text
+    is_batched = isinstance(ids[0], (list, tuple))
+    rows = copy_rows(ids) if is_batched else [list(ids)]
+    mirror = _mirror_for(backend, sum(map(len, rows)) // _IDS_PER_CHAR, _checks.DECODING)
+    if mirror is None or mirror.odd_ids and not mirror.odd_ids.isdisjoint(chain(*rows)):
+        texts = [backend.decode(row, skip_special_tokens=skip_special_tokens) for row in rows]
+    else:
+        texts = mirror.tokenizer.decode_batch(rows, skip_special_tokens=skip_special_tokens)
     if clean_up_tokenization_spaces:
         texts = list(map(tokenizer.clean_up_tokenization, texts))
     return texts if is_batched else texts[0]
