@@ -12,6 +12,8 @@ use crate::pipeline::normalize::Normalizers;
 use crate::pipeline::pretokenize::fast::Scanner;
 use crate::pipeline::pretokenize::{PreTokenizers, TableUse};
 use crate::spec::{AddedToken, ModelSpec, NormalizerSpec, PreTokenizerSpec, Prepend, Spec};
+use crate::vocab::TokenKind;
+use crate::vocab::adjacency::Adjacency;
 
 /// Normalizers, pre-tokenizers and a model, with the facts about them that the loop asks for.
 pub struct Pipeline {
@@ -53,12 +55,17 @@ impl Pipeline {
             normalizers = normalizers.before_first_metaspace();
         }
         let tables = if scanner.is_some() { TableUse::ForSplitting } else { TableUse::Always };
+        let pre_tokenizers =
+            PreTokenizers::new(&spec.pre_tokenizers, raw_bytes)?.with_tables(tables);
+        let mut model = Model::new(spec)?;
+        if model.adjacency.is_none() && pre_tokenizers.gives_spelled_bytes() {
+            model.adjacency = spelled_adjacency(spec);
+        }
         Ok(Self {
             normalizers,
             scanner,
-            pre_tokenizers: PreTokenizers::new(&spec.pre_tokenizers, raw_bytes)?
-                .with_tables(tables),
-            model: Model::new(spec)?,
+            pre_tokenizers,
+            model,
             is_unigram: matches!(spec.model, ModelSpec::Unigram(_)),
             width: Width::for_ids_below(spec.vocab.id_bound()),
             needs_first_origins: prepends_first
@@ -82,4 +89,26 @@ impl Pipeline {
             false => 0.0,
         }
     }
+}
+
+/// Where pieces that are spelled in the byte-level alphabet can be cut, if the model is a BPE whose
+/// every symbol is just the text that it covers.
+fn spelled_adjacency(spec: &Spec) -> Option<Adjacency> {
+    let ModelSpec::Bpe(bpe) = &spec.model else {
+        return None;
+    };
+    let vocab = &spec.vocab;
+    let is_plain = bpe.can_take_raw_bytes()
+        && bpe.end_of_word.is_none()
+        && bpe.unk.is_none()
+        && !bpe.ignore_merges
+        && spec.separate_ids.is_none();
+    let is_symbol = |c: char| {
+        let is_ordinary = |id| {
+            vocab.kind(id) == Some(TokenKind::Normal)
+                && spec.added.iter().all(|token| token.id != id)
+        };
+        vocab.id(c.encode_utf8(&mut [0; 4]).as_bytes()).is_some_and(is_ordinary)
+    };
+    is_plain.then(|| Adjacency::of_spelled(vocab.iter().map(|(_, token, _)| token), is_symbol))
 }

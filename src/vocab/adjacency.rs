@@ -8,6 +8,7 @@
 use crate::base::bit_set::FixedBitSet;
 use crate::base::hash::bloom::FixedBloomFilter;
 use crate::base::unicode::is_continuation;
+use crate::text::byte_spelling;
 
 /// Whether `lead` starts a *dense* character: three bytes, from the CJK, kana, Hangul and
 /// full-width blocks. Only these are looked up in pairs; other neighbours go by the two bytes that
@@ -33,6 +34,30 @@ pub struct Adjacency {
     /// may hold only part of either: the key is the byte before the cut and the two after. In any
     /// other, unknown characters fuse: the key is the character after the cut.
     exceptions: FixedBitSet<{ (1 << 18) / 64 }>,
+    /// Present if the tokens and the text are spelled in the byte-level alphabet. The tables above
+    /// are then about the bytes that they stand for.
+    pub spelled: Option<SpelledBytes>,
+}
+
+/// By the last nine bits of its code point, the byte that a character of two bytes spells. It is 0
+/// if the character is no token, since the model drops those and their neighbours then meet.
+pub struct SpelledBytes(Box<[u8; 512]>);
+
+impl SpelledBytes {
+    /// The bytes of two dense characters, as [`Adjacency::may_join_dense`] takes them, if `spelled`
+    /// is all tokens and stands for such. It must start with the spelling of a dense lead.
+    #[inline(always)]
+    pub fn read_pair(&self, spelled: &[u8; 12]) -> Option<u64> {
+        let mut window = 0;
+        let mut is_pair = true;
+        for (at, &[first, second]) in spelled.as_chunks().0.iter().enumerate() {
+            let byte = self.0[usize::from(first & 7) << 6 | usize::from(second & 0x3F)];
+            is_pair &= first & 0xF8 == 0xC0;
+            is_pair &= if at % 3 == 0 { is_dense(byte) } else { is_continuation(byte) };
+            window |= u64::from(byte) << (8 * at);
+        }
+        is_pair.then_some(window)
+    }
 }
 
 /// The low six bits of each of three bytes, which tell dense characters apart.
@@ -70,6 +95,7 @@ impl Adjacency {
             bytes: FixedBitSet::filled(true),
             pairs: FixedBloomFilter::empty(),
             exceptions: FixedBitSet::filled(false),
+            spelled: None,
         };
         for token in tokens.filter(|token| !token.is_ascii()) {
             let may_follow_dense = |&i: &usize| is_dense(token[i]) && is_continuation(token[i - 1]);
@@ -100,6 +126,29 @@ impl Adjacency {
         adjacency
     }
 
+    /// For a vocabulary of characters that spell bytes, where all the text is spelled so.
+    /// `is_symbol` tells the characters that the model never drops.
+    pub fn of_spelled<'a>(
+        tokens: impl Iterator<Item = &'a [u8]>,
+        is_symbol: impl Fn(char) -> bool,
+    ) -> Self {
+        let unspelled = |token: &[u8]| {
+            let mut bytes = Vec::new();
+            byte_spelling::unspell(str::from_utf8(token).ok()?, &mut bytes).then_some(bytes)
+        };
+        // A token with no dense lead after its first byte joins no dense characters.
+        let may_hold_lead = |token: &&[u8]| token.iter().skip(1).any(|&byte| byte == 0xC3);
+        let tokens: Vec<_> = tokens.filter(may_hold_lead).filter_map(unspelled).collect();
+        let mut bytes = Box::new([0; 512]);
+        for (byte, &c) in (0..=255).zip(&byte_spelling::CHARS).filter(|&(_, &c)| is_symbol(c)) {
+            bytes[c as usize] = byte;
+        }
+        Self {
+            spelled: Some(SpelledBytes(bytes)),
+            ..Self::of_bytes(tokens.iter().map(Vec::as_slice))
+        }
+    }
+
     /// For a vocabulary of characters. A space stands for `▁` too, since the scanner leaves spaces
     /// as they are. `fused` is UNK's spelling, if neighbouring unknown characters become one UNK.
     pub fn of_chars<'a>(tokens: impl Iterator<Item = &'a [u8]>, fused: Option<&[u8]>) -> Self {
@@ -110,6 +159,7 @@ impl Adjacency {
             bytes: FixedBitSet::filled(false),
             pairs: FixedBloomFilter::empty(),
             exceptions: FixedBitSet::filled(fused.is_some()),
+            spelled: None,
         };
         // By byte: whether it is sure not to be part of an unknown character that fuses.
         let mut known = [fused.is_none(); 256];

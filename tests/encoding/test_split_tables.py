@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+import tokenizers
 
 from huozi import _core
 from support import pipelines as make
@@ -61,6 +62,24 @@ def test_a_chain_is_fast_and_exact(name, tmp_path):
         assert tok.tokenize(text).word_ids == expected.word_ids
     for text in texts:
         assert streamed(tok, text, rng) == reference.encode(text).ids
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_pieces_of_spelled_bytes_are_cut_only_where_no_token_crosses(seed, tmp_path):
+    rng = random.Random(seed)
+
+    def clause(characters):
+        return "".join(rng.choices(characters, k=rng.randint(1, 30)))
+
+    # The characters that training never sees have bytes with no token, which are dropped.
+    known = "活字印刷の术，한a 1"
+    empty = step("BPE", vocab={}, merges=[])
+    reference = assemble(*CHAINS["digits of spelled bytes"], empty)
+    trainer = tokenizers.trainers.BpeTrainer(vocab_size=40 + 15 * seed, show_progress=False)
+    reference.train_from_iterator([clause(known) for _ in range(40)], trainer)
+    tok = ours(reference, tmp_path)
+    for text in [clause(known + "泥宝é" * (seed % 2)) for _ in range(300)]:
+        assert tok.encode(text) == reference.encode(text).ids
 
 
 def test_inspect_says_why_a_pipeline_is_slow(tmp_path):

@@ -14,7 +14,7 @@ use crate::base::unicode::{CharMemo, CharSet};
 const KINDS: usize = 62;
 
 /// Characters that `\w` holds in one dialect only.
-const DISPUTED: [char; 8] = ['²', '³', '¹', '¼', '½', '¾', '\u{200C}', '\u{200D}'];
+pub(super) const DISPUTED: [char; 8] = ['²', '³', '¹', '¼', '½', '¾', '\u{200C}', '\u{200D}'];
 
 /// The analysis of a regex that never looks back and never matches the empty string.
 pub struct Shape {

@@ -2,6 +2,7 @@
 
 use super::fragments::mark_cuts;
 use super::spans::Spans;
+use super::spelled::mark_spelled_cuts;
 use crate::Result;
 use crate::base::simd::{Backend, Kernel, Vector};
 use crate::pipeline::pretokenize::{Pieces, PreTokenizers};
@@ -52,7 +53,13 @@ impl Kernel for SpansKernel<'_> {
             for ((word, starts), block) in words.zip(padded.as_chunks().0) {
                 *word |= starts | B::load(block).equal(b' ');
             }
-            mark_cuts::<B>(adjacency, padded, ruled_out, at_words, false, &mut out.cuts);
+            let cuts = &mut out.cuts;
+            match &adjacency.spelled {
+                Some(spelled) => {
+                    mark_spelled_cuts::<B>(adjacency, spelled, padded, ruled_out, cuts)
+                }
+                None => mark_cuts::<B>(adjacency, padded, ruled_out, at_words, false, cuts),
+            }
         }
         if marks.has_gaps {
             out.ends.flatten::<B>(&marks.ends, &out.cuts)?;

@@ -10,7 +10,7 @@
 //! | `scanner` | chooses the passes for a chain of pre-tokenizers, and runs them |
 //! | `words` | marks pieces at white space and punctuation |
 //! | `regex`, `fixes` | mark pieces as the GPT family's regexes do |
-//! | `fragments` | marks the cuts inside pieces |
+//! | `fragments`, `spelled` | mark the cuts inside pieces |
 //! | `spans` | turns the marks into positions, and holds the result |
 //! | `marked` | does so for the general splitter's marks |
 
@@ -22,6 +22,7 @@ mod masks;
 mod regex;
 mod scanner;
 mod spans;
+mod spelled;
 #[cfg(test)]
 mod tests;
 mod words;

@@ -104,6 +104,13 @@ impl PreTokenizers {
         self.raw_bytes
     }
 
+    /// Whether the pieces are spelled in the byte-level alphabet, with nothing put in since.
+    pub fn gives_spelled_bytes(&self) -> bool {
+        let last_rewrite =
+            self.stages.iter().rfind(|stage| matches!(stage, SplitStage::Rewrite(_)));
+        matches!(last_rewrite, Some(SplitStage::Rewrite(Rewrite::Spell)))
+    }
+
     /// Why some stage has no table, and so runs a regex engine on each piece.
     pub fn obstacle(&self) -> Option<Obstacle> {
         self.stages.iter().find_map(|stage| match stage {

@@ -5,7 +5,9 @@ use std::ops::Range;
 
 use super::divide::Divide;
 use super::rewrite::Rewrite;
+use crate::base::bit_set::BitSet;
 use crate::base::memory;
+use crate::base::simd::{Backend, Kernel, Vector};
 use crate::text::byte_spelling;
 use crate::text::edges::Start;
 use crate::text::origins::{TrackedStr, TrackedString};
@@ -23,6 +25,7 @@ pub struct Pieces {
     /// The output of the previous stage, which the current one reads.
     previous: PreviousPieces,
     /// Scratch space for [`Pieces::spell`].
+    kept: Vec<u8>,
     spelled: Vec<u8>,
 }
 
@@ -97,25 +100,25 @@ impl Pieces {
     /// As [`Rewrite::Spell`] on each piece, for a text without origins. One loop over all bytes is
     /// quicker than a short loop for each piece.
     fn spell(&mut self) -> Result<()> {
-        let Self { text, starts, ends, previous, spelled, .. } = self;
+        let Self { text, starts, ends, previous, kept, spelled, .. } = self;
         let plain = &mut previous.text;
         mem::swap(text, plain);
+        let mut bytes = plain.text.as_bytes();
         if starts.first().is_some_and(|&first| first > 0)
             || starts.get(1..).is_some_and(|later| !ends.starts_with(later))
             || ends.last().map_or(0, |&last| last as usize) < plain.text.len()
         {
             // Leave out the text between pieces.
-            text.clear();
-            text.reserve(plain.text.len(), plain.view())?;
+            kept.clear();
+            memory::reserve(kept, bytes.len() + 16)?;
             for (start, end) in starts.iter_mut().zip(ends.iter_mut()) {
-                let piece = &plain.text[*start as usize..*end as usize];
-                *start = length(text)?;
-                text.text.push_str(piece);
-                *end = length(text)?;
+                let piece = *start as usize..*end as usize;
+                *start = kept.len() as u32;
+                memory::append::<_, 16>(kept, bytes, piece);
+                *end = kept.len() as u32;
             }
-            mem::swap(text, plain);
+            bytes = kept;
         }
-        let bytes = plain.text.as_bytes();
         // Where each byte moves to.
         let moved = &mut previous.starts;
         moved.clear();
@@ -127,7 +130,7 @@ impl Pieces {
         let mut len = 0;
         for (&byte, moved) in bytes.iter().zip(moved.iter_mut()) {
             let utf8 = SPELLINGS[usize::from(byte)];
-            spelled[len..][..2].copy_from_slice(&utf8);
+            *spelled[len..].first_chunk_mut().expect("two for each byte") = utf8;
             *moved = len as u32;
             len += 1 + usize::from(utf8[0] >> 7);
         }
@@ -169,10 +172,34 @@ impl Pieces {
     /// Sets the positions from the marks.
     pub(super) fn list_marked(&mut self) -> Result<()> {
         self.begin_stage();
-        self.marks.pieces().try_for_each(|piece| {
-            memory::push(&mut self.starts, piece.start as u32)?;
-            memory::push(&mut self.ends, piece.end as u32)
-        })
+        let backend = Backend::chosen();
+        backend.run(ListKernel { bits: &self.marks.starts, out: &mut self.starts })?;
+        backend.run(ListKernel { bits: &self.marks.ends, out: &mut self.ends })
+    }
+}
+
+/// Writes the positions of the set bits to `out`, which is empty.
+struct ListKernel<'a> {
+    bits: &'a BitSet,
+    out: &'a mut Vec<u32>,
+}
+
+impl Kernel for ListKernel<'_> {
+    type Output = Result<()>;
+
+    #[inline(always)]
+    fn run<B: Vector>(self) -> Result<()> {
+        let Self { bits, out } = self;
+        let count: usize = bits.words().iter().map(|word| word.count_ones() as usize).sum();
+        memory::reserve(out, count + 64)?;
+        out.resize(count + 64, 0);
+        let mut len = 0;
+        for (index, &word) in bits.words().iter().enumerate() {
+            B::flatten(word, index as u32 * 64, out[len..].first_chunk_mut().expect("64 spare"));
+            len += word.count_ones() as usize;
+        }
+        out.truncate(count);
+        Ok(())
     }
 }
 

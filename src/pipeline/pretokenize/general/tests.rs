@@ -72,6 +72,11 @@ fn tables_give_the_pieces_of_the_stages_and_their_cuts_are_safe() {
         let name = format!("{steps:?}");
         for round in 0..30 {
             let text = random_text(&mut rng, if round < 27 { 10 } else { 100 });
+            // A backtracking engine may give up.
+            let view = TrackedStr::untracked(&text);
+            if oracle.split(view, Edges::default(), &mut Pieces::default()).is_err() {
+                break;
+            }
             let expected = pieces(&oracle, &text, Edges::default());
             assert_eq!(pieces(&chain, &text, Edges::default()), expected, "{name} on {text:?}");
             if round < 27 {

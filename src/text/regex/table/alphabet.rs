@@ -5,12 +5,13 @@
 //! is a class for each combination of answers, and a character is tested when it is first met.
 
 use fancy_regex::Expr;
-use regex_syntax::hir::{Class, ClassUnicodeRange, HirKind};
+use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, HirKind};
 
 use super::syntax::{Leaf, Tree};
 use super::{Numbering, Obstacle};
 use crate::base::unicode::{CharMemo, CharSet};
-use crate::text::regex::is_portable;
+use crate::text::regex::shape::DISPUTED;
+use crate::text::regex::{has_word_class, is_shared_syntax};
 
 /// A symbol of the tables is a byte, and there may be two symbols for each class.
 const MAX_CLASSES: usize = 126;
@@ -169,14 +170,27 @@ impl Members {
             Leaf::Regex { ref source, oniguruma: true } => {
                 // The parser lets only plain leaves ignore case, and the dialects fold those alike.
                 let caseless = source.strip_prefix("(?i:").and_then(|rest| rest.strip_suffix(')'));
-                let is_shared = is_portable(caseless.unwrap_or(source));
-                is_shared.then(|| Self::parsed(source)).flatten().or_else(|| Self::asked(source))
+                let is_shared = is_shared_syntax(caseless.unwrap_or(source));
+                match is_shared.then(|| Self::parsed(source)).flatten() {
+                    Some(Self::Ranges(set)) if has_word_class(source) => {
+                        Some(Self::settle_disputes(set, &Self::asked(source)?))
+                    }
+                    parsed => parsed.or_else(|| Self::asked(source)),
+                }
             }
         }
     }
 
     fn between(first: char, last: char) -> Self {
         Self::Ranges(CharSet(vec![ClassUnicodeRange::new(first, last)]))
+    }
+
+    /// `set`, but as `judge` has it for the few characters that `\w` holds in one dialect only.
+    fn settle_disputes(set: CharSet, judge: &Self) -> Self {
+        let wrong = DISPUTED.into_iter().filter(|&c| set.contains(c) != judge.contains(c));
+        let mut settled = ClassUnicode::new(wrong.map(|c| ClassUnicodeRange::new(c, c)));
+        settled.symmetric_difference(&ClassUnicode::new(set.0));
+        Self::Ranges(CharSet(settled.ranges().into()))
     }
 
     /// As fancy-regex reads `source`.

@@ -2,8 +2,8 @@
 
 use super::{Numbering, Obstacle, Outcomes, TOO_LARGE};
 
-/// The most backward states, and the most entries in a table. A chain that needs more is given up
-/// within some milliseconds.
+/// The most backward states, and the most entries in a table. They also bound the time that is spent
+/// on a chain that needs more.
 const MAX_STATES: usize = 4096;
 const MAX_ENTRIES: usize = 1 << 18;
 

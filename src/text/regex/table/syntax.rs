@@ -194,6 +194,9 @@ impl Parser<'_> {
             Tree::Choice(vec![Tree::start_of_text(), line])
         } else if self.eat("$") {
             Tree::Choice(vec![Tree::end_of_text(), Tree::ahead(Tree::Char(newline()), true)])
+        } else if self.oniguruma && self.eat(r"\Z") {
+            let last_break = Tree::Sequence(vec![Tree::Char(newline()), Tree::end_of_text()]);
+            Tree::Choice(vec![Tree::end_of_text(), Tree::ahead(last_break, true)])
         } else if self.eat(r"\b") {
             self.word_boundary(true)
         } else if self.eat(r"\B") {
@@ -288,7 +291,7 @@ impl Parser<'_> {
             // To Oniguruma, `\xC3` outside a class is one byte of a longer character.
             '\\' if is_high_byte(self.rest) && self.oniguruma => None,
             '\\' => escape(self.rest),
-            '*' | '+' | '?' | '{' | '}' | ']' => None,
+            '*' | '+' | '?' | '{' => None,
             _ => Some(&self.rest[first.len_utf8()..]),
         };
         let (text, rest) = self.rest.split_at(self.rest.len() - after.ok_or(UNREAD)?.len());

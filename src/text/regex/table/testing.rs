@@ -1,13 +1,13 @@
 //! Random regexes and texts, for differential tests.
 
 const LEAVES: &str = r"a a b s t S ' 1 活 é \x20 \x20 \n . \s \s \S \d \w \W \h \p{L} \p{Lu} \p{Ll} \p{N}
-    \P{N} \p{P} \p{Han} [a-t] [ab] [^\s\p{L}] [\r\n] \x{e9} \u00e9 \. [\p{L}&&[^\p{Han}]] [^(\s|[.,!。])]
+    \P{N} \p{P} \p{Han} [a-t] [ab] [^\s\p{L}] [\r\n] \x{e9} \u00e9 \. ] } [\w.] [^\w\s] [\p{L}&&[^\p{Han}]] [^(\s|[.,!。])]
     [[:alpha:]] [\x00-\x1f\x7f-\x9f] (?i:s) (?i:[sk]) (?i:'s|'t|'ll) (?i:ab) (?i:s\s)";
-const ANCHORS: &str = r"^ $ \A \z \b \b \B (?<=a) (?<!\s) (?<![\p{L}1]) (?!\S)";
+const ANCHORS: &str = r"^ $ \A \z \Z \b \b \B (?<=a) (?<!\s) (?<![\p{L}1]) (?!\S)";
 const REPEATS: &str = "+ + + * * ? ? ++ *+ ?+ +? *? ?? {2} {1,3} {2,} {0,2} {1,2}? {1,2}+";
 const GROUPS: [&str; 8] = ["(?:", "(?:", "(", "(?>", "(?>", "(?=", "(?!", "(?i:"];
 
-const CHARS: &str = "aaabbssttSSlKk''112٣²½活字あ，。    \n\n\r\t\u{a0}\u{85}.,!(_-éÉſßﬆ\u{212a}\u{301}\
+const CHARS: &str = "aaabbssttSSlKk''112٣²½活字あ，。    \n\n\r\t\u{a0}\u{85}.,!(]}_-éÉſßﬆ\u{212a}\u{301}\
     \u{200d}\0\u{7f}\u{9f}▁🦊𠀀";
 
 fn any_of(words: &'static str, rng: &mut fastrand::Rng) -> &'static str {

@@ -95,6 +95,16 @@ fn lanes_that_guess_wrong_are_corrected() {
     }
 }
 
+#[cfg(feature = "oniguruma")]
+#[test]
+fn word_classes_hold_what_they_do_in_oniguruma() {
+    let text = String::from_iter('\0'..=char::MAX);
+    for source in [r"\w+", r"[^\w\s]+"] {
+        let found = pieces(&table(source, true).unwrap(), Backend::chosen(), &text);
+        assert_eq!(Some(found), engine(source, true).unwrap()(&text), "{source}");
+    }
+}
+
 #[test]
 fn what_has_no_table_is_named() {
     for (source, obstacle) in [
