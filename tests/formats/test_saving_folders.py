@@ -9,6 +9,7 @@ import tokenizers
 import huozi
 from huozi import _core
 from support import tiny
+from support.class_folders import FAMILY_FILES, of_class
 from support.tiny import write
 
 SETTINGS = {
@@ -229,3 +230,13 @@ def test_the_hubs_cache_is_never_changed(tmp_path):
             tok.save(target)
     assert reloaded(tok, copy).vocab == tok.vocab
     assert contents(cache) == before
+
+
+@pytest.mark.parametrize("name", FAMILY_FILES)
+def test_a_huozi_file_is_loaded_as_it_was_saved(tmp_path, name):
+    source = of_class(tmp_path / "model", name, FAMILY_FILES[name]())
+    tok = huozi.load(source).with_tokens(["ebb"])
+    tok.save(tmp_path / "saved.huozi")
+    loaded = huozi.load(tmp_path / "saved.huozi")
+    assert loaded.encode("the ebb tide") == tok.encode("the ebb tide")
+    assert pickle.dumps(loaded) == pickle.dumps(tok)

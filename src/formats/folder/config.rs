@@ -137,6 +137,8 @@ impl FolderConfig {
         roles::give_roles(spec, self, format)?;
         match format {
             Format::TokenizerJson => options::apply(spec, FolderOptions::new(self, format))?,
+            // Its steps already hold the options of the folder that it came from.
+            Format::Huozi => {}
             _ => prefix_space::set_in_sentencepiece(spec, FolderOptions::new(self, format))?,
         }
         families::finish(spec, self, format)?;
