@@ -37,8 +37,9 @@ use crate::vocab::Vocab;
 /// Everything that defines a tokenizer. [`Spec::validate`] tells whether its fields agree.
 #[derive(Clone, Debug)]
 pub struct Spec {
-    /// The model's tokens; empty for a dictionary. They may be raw bytes only if the model is BPE
-    /// without prefix, suffix or byte fallback, and the last pre-tokenizer is the only `ByteLevel`.
+    /// The model's tokens; empty for a dictionary. They may be raw bytes only if the last
+    /// pre-tokenizer is the only `ByteLevel`, and the model is longest match over bytes or BPE
+    /// without prefix, suffix or byte fallback.
     pub vocab: Vocab,
     /// The algorithm that turns a piece into tokens.
     pub model: ModelSpec,

@@ -113,6 +113,12 @@ def test_kimis_folder_names_some_reserved_tokens(tmp_path):
     assert "<|call|>" not in tok.special_tokens
 
 
+def test_kimi_is_saved_for_tokenizers(tmp_path):
+    tok, _ = make(tmp_path, "TikTokenTokenizer")
+    tok.save(tmp_path / "saved.json")
+    tiny.assert_ids_of_json(tok, tmp_path / "saved.json", TEXTS)
+
+
 @pytest.mark.parametrize("is_listed", [False, True])
 def test_chatglm_starts_a_text_anew_after_each_token(tmp_path, is_listed):
     size = len(sentencepiece.SentencePieceProcessor(model_proto=tiny.sentencepiece_model(**PIECES)))
@@ -163,7 +169,7 @@ def test_internlm_gives_a_spare_piece_a_second_name(tmp_path):
     assert encode("[SPARE]") == [3]
     assert tok.encode("<end>[SPARE]", special="parse") == [1, 3, 3]
     assert 3 not in tok.encode("<end>[SPARE]")
-    assert pickle.loads(pickle.dumps(tok)).decode([3]) == "<end>"
+    assert pickle.loads(pickle.dumps(tok)).decode([1, 3, 2]) == "<s><end></s>"
 
 
 def test_the_folder_may_turn_bos_off(tmp_path):

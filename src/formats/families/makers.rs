@@ -80,17 +80,9 @@ fn read_llama3(file: &VocabFile) -> Result<Spec> {
     Ok(spec)
 }
 
-/// The split of `o200k_base`, but each run of Han characters is a piece, and a slash ends none.
-const KIMI_SPLIT: &str = concat!(
-    r"[\p{Han}]+|",
-    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]*[\p{Ll}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?|",
-    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]+[\p{Ll}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?|",
-    r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+",
-);
-
 fn read_kimi(file: &VocabFile) -> Result<Spec> {
     const RESERVED: u32 = 258;
-    read_ranks(file, KIMI_SPLIT, |first| {
+    read_ranks(file, known::KIMI, |first| {
         let reserved = (first + 2..first + RESERVED).map(|id| format!("<|reserved_token_{id}|>"));
         words("[BOS] [EOS]").chain(reserved).collect()
     })

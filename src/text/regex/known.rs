@@ -29,6 +29,14 @@ pub const TEKKEN: &str = concat!(
     r"\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+",
 );
 
+/// Kimi's: `O200K` with each run of Han characters as a piece, and no slashes after line ends.
+pub const KIMI: &str = concat!(
+    r"[\p{Han}]+|",
+    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]*[\p{Ll}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?|",
+    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]+[\p{Ll}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?|",
+    r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+",
+);
+
 /// DeepSeek splits three times over.
 pub const DEEPSEEK: [&str; 3] = [
     r"\p{N}{1,3}",
@@ -37,7 +45,7 @@ pub const DEEPSEEK: [&str; 3] = [
 ];
 
 /// Patterns that leave no text unmatched, and that both regex dialects read alike.
-pub const MATCHING_ALL: [&str; 6] = [GPT2, CL100K_PORTABLE, LLAMA3, QWEN, O200K, TEKKEN];
+pub const MATCHING_ALL: [&str; 7] = [GPT2, CL100K_PORTABLE, LLAMA3, QWEN, O200K, TEKKEN, KIMI];
 
 /// For [`R50K`] and [`CL100K`], the equivalent regex without possessive repeats. Any other regex is
 /// returned as it is.
