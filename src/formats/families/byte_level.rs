@@ -69,6 +69,8 @@ pub const ROWS: &[Family] = &[
         flags: &[("add_prefix_space", false)],
         template: BERT_TEMPLATE,
         takes_type_ids: true,
+        // transformers 5 puts a second separator into a pair, which the model was not trained with.
+        matches_pipeline: |_| false,
         ..GPT2
     },
     Family {

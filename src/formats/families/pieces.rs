@@ -70,6 +70,10 @@ pub(super) const XLM_ROBERTA: Family = Family {
     ..PLAIN
 };
 
+/// fairseq fills a vocabulary up to a multiple of 8 with these.
+const MADE_UP_WORDS: &str = "<madeupword0> <madeupword1> <madeupword2> <madeupword3> <madeupword4> \
+                             <madeupword5> <madeupword6>";
+
 pub const ROWS: &[Family] = &[
     Family {
         classes: "Llama",
@@ -172,6 +176,24 @@ pub const ROWS: &[Family] = &[
         ..PLAIN
     },
     Family { classes: "XLMRoberta", model_types: "xlm-roberta xlm-roberta-xl xmod", ..XLM_ROBERTA },
+    Family {
+        classes: "XGLM",
+        model_types: "xglm",
+        read: |file| read_fairseq(file, MADE_UP_WORDS),
+        roles: &[
+            ("bos", "<s>"),
+            ("cls", "<s>"),
+            ("eos", "</s>"),
+            ("sep", "</s>"),
+            ("pad", "<pad>"),
+            ("unk", "<unk>"),
+        ],
+        extra_tokens: MADE_UP_WORDS,
+        flags: &[],
+        template: ["sep $A", "sep $A sep sep $B"],
+        matches_pipeline: |_| false,
+        ..XLM_ROBERTA
+    },
     Family {
         classes: "Camembert",
         model_types: "camembert",
