@@ -82,6 +82,9 @@ fn main_file(spec: &Spec, format: SaveFormat) -> Result<Vec<u8>> {
         SaveFormat::SubwordNmt => ("subword-nmt's codes", codes::write(spec)),
     };
     content.map_err(|error| match error {
+        Error::Unsupported(what) if format == SaveFormat::Folder => {
+            Error::Unsupported(format!("{target} cannot express {what} (a .huozi file can)"))
+        }
         Error::Unsupported(what) => Error::Unsupported(format!("{target} cannot express {what}")),
         other => other,
     })

@@ -244,6 +244,23 @@ def test_a_vocab_txt_alone(tmp_path, lines, text, ids):
     assert tok.encode(text) == [2, *ids, 3]
 
 
+def test_japanese_bert(tmp_path):
+    files = {"vocab.txt": "\n".join([*BERTS, "海", "##灯", "灯", "A", "."])}
+    assert load(tmp_path, "BertJapanese", files).encode("海灯 A") == [2, 5, 6, 8, 3]
+    letters = load(tmp_path, "BertJapanese", files, subword_tokenizer_type="character")
+    assert letters.encode("海灯Ａx") == [2, 5, 7, 8, 1, 3]
+    assert letters.decode([5, 9]) == "海 ."
+    for more in [{}, {"tokenizer.json": tiny.document("wordpiece")}]:
+        with pytest.raises(huozi.UnsupportedError, match="mecab"):
+            load(tmp_path, "BertJapanese", files | more, word_tokenizer_type="mecab")
+
+
+def test_xglm(tmp_path):
+    tok = load(tmp_path, "XGLM", {FAIRSEQ: model()})
+    ids = tok.encode("sea<madeupword6>", special="parse")
+    assert ids == [2, *(id + 1 for id in pieces().encode("sea")), len(pieces()) + 7]
+
+
 def test_a_chinese_albert_has_berts_vocabulary(tmp_path):
     write(tmp_path / "vocab.txt", "\n".join([*BERTS, "海"]))
     write(tmp_path / "config.json", {"model_type": "albert"})

@@ -385,8 +385,8 @@ def test_folder_of_an_unknown_class_is_refused(tmp_path):
     with pytest.raises(huozi.FormatError, match="tokenizer.json"):
         huozi.load(tmp_path)
     write(tmp_path / "vocab.txt", "\n".join(bert_words()))
-    write(tmp_path / "tokenizer_config.json", {"tokenizer_class": "BertJapaneseTokenizer"})
-    with pytest.raises(huozi.UnsupportedError, match="BertJapaneseTokenizer"):
+    write(tmp_path / "tokenizer_config.json", {"tokenizer_class": "RoFormerTokenizer"})
+    with pytest.raises(huozi.UnsupportedError, match="RoFormerTokenizer"):
         huozi.load(tmp_path)
     write(tmp_path / "spiece.model", tiny.sentencepiece_model())
     write(tmp_path / "tokenizer_config.json", {"tokenizer_class": "CpmTokenizer"})

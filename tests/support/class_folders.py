@@ -91,7 +91,6 @@ FAMILY_FILES = {
     "Siglip": lambda: {"spiece.model": model(**T5)},
     "T5": lambda: {"spiece.model": model(**T5)},
     "Wav2Vec2CTC": lambda: {"vocab.json": SPEECH},
-    "XGLM": lambda: {FAIRSEQ: model()},
     "XLMRoberta": lambda: {FAIRSEQ: model()},
     "XLNet": lambda: {"spiece.model": model(**XLNET)},
 }

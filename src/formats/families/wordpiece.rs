@@ -1,8 +1,10 @@
 //! The families that have a `vocab.txt` and BERT's pipeline.
 
+use std::num::NonZeroUsize;
+
 use unicode_categories::UnicodeCategories;
 
-use super::{BERT_TEMPLATE, Family, VocabFile, adopt_tokens, saving};
+use super::{BERT_TEMPLATE, ClassOptions, Family, VocabFile, adopt_tokens, saving};
 use crate::formats::{Format, vocab_txt};
 use crate::spec::{
     AddedToken, DecoderSpec, ModelSpec, NormalizerSpec, PreTokenizerSpec, Spec, Template,
@@ -78,6 +80,16 @@ pub const ROWS: &[Family] = &[
         matches_pipeline: saving::has_berts_steps,
         ..BERT
     },
+    Family {
+        classes: "BertJapanese",
+        model_types: "bert-japanese",
+        read: read_japanese,
+        flags: &[("do_lower_case", false), ("do_basic_tokenize", true)],
+        // The class reads no `tokenizer.json`, so one in its folder cannot stand in for an analyser.
+        finish: |_, class| refuse_analysers(class),
+        matches_pipeline: |_| false,
+        ..BERT
+    },
     // Chinese models of these types come with BERT's vocabulary, and tell users to name its class.
     Family { classes: "Bert", model_types: "albert roberta", ..BERT },
 ];
@@ -88,6 +100,35 @@ pub const UNNAMED: Family = Family { read: read_unnamed, ..BERT };
 fn read(file: &VocabFile) -> Result<Spec> {
     let lowercase = file.class.flag("do_lower_case")?;
     assemble(file, vocab_txt::read(file.text()?)?, lowercase)
+}
+
+fn read_japanese(file: &VocabFile) -> Result<Spec> {
+    for switch in ["do_word_tokenize", "do_subword_tokenize"].map(|key| file.class.at(key)) {
+        if switch.read::<Option<bool>>()? == Some(false) {
+            return Err(switch.unsupported("false"));
+        }
+    }
+    let mut spec = read(file)?;
+    spec.decoders = Some(vec![DecoderSpec::WordPiece { prefix: "##".into(), cleanup: false }]);
+    let subwords = file.class.at("subword_tokenizer_type");
+    match subwords.read()? {
+        None | Some("wordpiece") => spec.normalizers.push(NormalizerSpec::Nfc),
+        Some("character") => {
+            spec.normalizers.push(NormalizerSpec::Nfkc);
+            spec.pre_tokenizers.push(PreTokenizerSpec::FixedLength { length: NonZeroUsize::MIN });
+        }
+        Some(other) => return Err(subwords.unsupported(format!("{other:?}"))),
+    }
+    Ok(spec)
+}
+
+/// MeCab, Sudachi and Juman++ find words with dictionaries that are not in the folder.
+fn refuse_analysers(class: &ClassOptions) -> Result<()> {
+    let words = class.at("word_tokenizer_type");
+    match words.read::<Option<&str>>()? {
+        None | Some("basic") => Ok(()),
+        Some(analyser) => Err(words.unsupported(format!("the word analyser {analyser:?}"))),
+    }
 }
 
 fn read_unnamed(file: &VocabFile) -> Result<Spec> {
