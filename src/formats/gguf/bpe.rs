@@ -4,7 +4,7 @@ use foldhash::{HashSet, HashSetExt};
 
 use super::frame::Frame;
 use super::header::{GgufHeader, StringList};
-use super::splits::{self, Alphabet, NamedSplit};
+use super::splits::{self, Alphabet, GgufSplit};
 use super::tokens::{GgufTokens, is_added};
 use super::{MODEL_KEY, required, unescaping};
 use crate::base::memory::check_room;
@@ -87,7 +87,7 @@ fn byte_level_vocab(tokens: &GgufTokens, merges: &StringList) -> Result<Vocab> {
     tokens.vocab(true, kind)
 }
 
-fn byte_level_steps(split: &NamedSplit, vocab: &Vocab) -> Vec<PreTokenizerSpec> {
+fn byte_level_steps(split: &GgufSplit, vocab: &Vocab) -> Vec<PreTokenizerSpec> {
     let mut steps: Vec<_> = split.steps().collect();
     // A byte without a token is dropped. llama.cpp does that last, so its neighbours never merge.
     let missing = missing_bytes(vocab, false).unwrap_or_default();

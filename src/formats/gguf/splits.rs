@@ -21,7 +21,7 @@ pub enum Alphabet {
 }
 
 /// A row of the table.
-pub struct NamedSplit {
+pub struct GgufSplit {
     /// Separated by spaces.
     names: &'static str,
     /// Each cuts the pieces of the one before, on both sides of its matches.
@@ -37,8 +37,8 @@ pub struct NamedSplit {
     pub add_sep: bool,
 }
 
-const fn row(names: &'static str, regexes: &'static [&'static str]) -> NamedSplit {
-    NamedSplit {
+const fn row(names: &'static str, regexes: &'static [&'static str]) -> GgufSplit {
+    GgufSplit {
         names,
         regexes,
         alphabet: Alphabet::Bytes,
@@ -49,7 +49,7 @@ const fn row(names: &'static str, regexes: &'static [&'static str]) -> NamedSpli
     }
 }
 
-impl NamedSplit {
+impl GgufSplit {
     const fn whole(self) -> Self {
         Self { ignore_merges: true, ..self }
     }
@@ -75,7 +75,7 @@ pub fn step(regex: &str, behavior: Behavior) -> PreTokenizerSpec {
     PreTokenizerSpec::Split { pattern: Pattern::Oniguruma(regex.into()), behavior, invert: false }
 }
 
-pub fn named(name: &str) -> Result<&'static NamedSplit> {
+pub fn named(name: &str) -> Result<&'static GgufSplit> {
     match SPLITS.iter().find(|split| split.names.split(' ').any(|known| known == name)) {
         Some(split) => Ok(split),
         None => refuse!("{KEY}: the pre-tokenizer {name:?} is not supported"),
@@ -188,13 +188,13 @@ const YOUTU_SCRIPTS: &str = "[\u{AC00}-\u{D7A3}\u{3131}-\u{318E}]+|\
     [\u{4E00}-\u{9FA5}\u{3040}-\u{30FF}]+";
 
 #[rustfmt::skip]
-static SPLITS: &[NamedSplit] = &[
+static SPLITS: &[GgufSplit] = &[
     // Also for a file that names none.
     row("default", &[r"[\p{P}$+<=>^~|]+", GPT2, DIGITS, THREE_ASCII_DIGITS]),
 
     row("gpt-2 phi-2 mpt olmo jais trillion gigachat a.x-4.0 mellum modern-bert exaone4 \
          granite-docling jina-es jina-de jina-v2-es jina-v2-de", &[GPT2]),
-    NamedSplit { add_sep: true, ..row("roberta-bpe jina-v1-en jina-v2-code", &[GPT2]) },
+    GgufSplit { add_sep: true, ..row("roberta-bpe jina-v1-en jina-v2-code", &[GPT2]) },
     row("starcoder refact command-r smollm codeshell exaone minerva-7b mellum2", &[DIGIT, GPT2]),
     row("falcon", &[r"[\p{P}$+<=>^~|`]+", GPT2, THREE_ASCII_DIGITS]),
     row("chameleon", &[
@@ -266,7 +266,7 @@ static SPLITS: &[NamedSplit] = &[
     row("zonos3", &[r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]{2,}[\r\n/]*| +(?!\S)"]),
 
     // llama.cpp looks a run of line feeds up whole here, and Gemma's merges reach the same token.
-    NamedSplit { forces_bos: true, ..row("gemma4 granite-embed-multi-311m", &[LINES]).characters() },
+    GgufSplit { forces_bos: true, ..row("gemma4 granite-embed-multi-311m", &[LINES]).characters() },
     row("sarvam-moe domyn-small", &[LINES]).characters(),
 ];
 
