@@ -84,6 +84,13 @@ def test_a_class_adds_its_default_tokens(tmp_path):
         assert tok.roles == {"unk": 0, "cls": 1, "sep": 2, "pad": 90, "mask": 91}
 
 
+def test_a_class_without_bos_takes_none_from_the_model(tmp_path):
+    write(tmp_path / "config.json", {"model_type": "bert", "bos_token_id": 0, "eos_token_id": 2})
+    for tok in copies(folder(tmp_path, tiny.document("wordpiece"))):
+        assert not tok.roles.keys() & {"bos", "eos"}
+        assert tok.vocab_size == 92
+
+
 def test_a_byte_level_model_gets_none_of_llamas_tokens(tmp_path):
     tok = huozi.load(folder(tmp_path, tiny.document("bytes"), tokenizer_class="LlamaTokenizerFast"))
     assert tok.special_tokens == {"<|endoftext|>": 340}

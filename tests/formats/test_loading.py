@@ -365,7 +365,7 @@ def test_folder_with_no_id_left_for_a_token(tmp_path):
 def test_folder_has_the_roles_of_its_class(tmp_path):
     write(tmp_path / "tokenizer.json", tiny.tokenizer_json("wordpiece"))
     write(tmp_path / "config.json", {"model_type": "bert"})
-    assert huozi.load(tmp_path).roles == {"unk": 0, "cls": 1, "sep": 2}
+    assert huozi.load(tmp_path).roles == {"unk": 0, "cls": 1, "sep": 2, "pad": 90, "mask": 91}
 
 
 def test_folder_of_a_sentencepiece_model(tmp_path):

@@ -41,8 +41,10 @@ pub fn give_roles(spec: &mut Spec, folder: &FolderConfig, format: Format) -> Res
         named.read(&JsonNode::new(&folder.special_tokens, SPECIAL_TOKENS), &[], family)?;
     }
     if let Some(family) = family {
-        // For many a model type, transformers 5 takes `tokenizer.json` without any class.
+        // For most types of decoder-only model, whose classes are those that reframe, transformers 5
+        // takes `tokenizer.json` without a class unless the folder names one.
         let adds_missing = format != Format::TokenizerJson
+            || family.reframes.is_empty()
             || matches!(folder.family_name(), Some(FamilyName::Class(_)));
         named.add_defaults(family, |token| {
             adds_missing
@@ -55,7 +57,9 @@ pub fn give_roles(spec: &mut Spec, folder: &FolderConfig, format: Format) -> Res
     let tokens = named.roles.iter().filter_map(|(role, token)| Some((role, token.as_ref()?)));
     spec.give_roles(tokens.map(|(role, token)| (&**role, token.content.clone())).collect());
     spec.metadata.roles.retain(|role, _| !matches!(named.roles.get(role), Some(None)));
-    for role in ["bos", "eos", "pad"].into_iter().filter(|&role| !named.roles.contains_key(role)) {
+    // A class knows whether its texts have a BOS or an EOS. Models' files often give them any id.
+    let open: &[&str] = if family.is_some() { &["pad"] } else { &["bos", "eos", "pad"] };
+    for role in open.iter().filter(|&&role| !named.roles.contains_key(role)) {
         take_from_model(spec, folder, role);
     }
     Ok(())
