@@ -84,9 +84,10 @@ impl Spec {
 
     /// Whether decoding takes out the spaces before punctuation, as a folder's settings may ask. BPE
     /// is exempt, as in transformers 5: it keeps the text's own spaces, which this would destroy.
+    /// M2M-100's class, which has separate ids, makes no such exception.
     pub(crate) fn cleans_up_spaces(&self) -> bool {
         self.metadata.settings.get("clean_up_tokenization_spaces") == true
-            && !matches!(self.model, ModelSpec::Bpe(_))
+            && (!matches!(self.model, ModelSpec::Bpe(_)) || self.separate_ids.is_some())
     }
 
     /// The token as a file writes it; empty if no token has this id.

@@ -261,6 +261,11 @@ def test_xglm(tmp_path):
     assert ids == [2, *(id + 1 for id in pieces().encode("sea")), len(pieces()) + 7]
 
 
+def test_m2m_cleans_up_spaces_though_it_is_bpe(tmp_path):
+    tok = load(tmp_path, "M2M100", FAMILY_FILES["M2M100"](), clean_up_tokenization_spaces=True)
+    assert tok.decode(tok.encode("sea , tide", add_special_tokens=False)) == "sea, tide"
+
+
 def test_a_chinese_albert_has_berts_vocabulary(tmp_path):
     write(tmp_path / "vocab.txt", "\n".join([*BERTS, "海"]))
     write(tmp_path / "config.json", {"model_type": "albert"})
