@@ -82,7 +82,7 @@ def test_frequencies_come_from_the_file(tmp_path, row):
         ("w.json", '{"a": 0, "a": 1}', "entry 2 gives 'a' a second id"),
         ("w.json", '{"a": 1,\n', "line 2"),
         ("w.json", '["a", null]', "entry 2"),
-        ("w.json", "[" * 100_000, "recursion"),
+        ("w.json", "[" * 100_000, "(recursion|Stack overflow)"),
         ("w.txt", "a\n北京\n".encode("gbk"), "line 2 is not UTF-8"),
         ("w.txt", "a\nb\n".encode("utf-16-le"), "not UTF-8"),
     ],

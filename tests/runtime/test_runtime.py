@@ -1,5 +1,6 @@
 """The ids do not depend on the processor, on other threads, on a fork or on what is cached."""
 
+import gc
 import gzip
 import multiprocessing
 import os
@@ -182,6 +183,8 @@ def test_ctrl_c_stops_a_long_call(name, tmp_path):
             raise KeyboardInterrupt
         signal.setitimer(signal.ITIMER_REAL, 0.02)
 
+    # Python discards an exception that is raised inside the finalizer of earlier garbage.
+    gc.collect()
     previous = signal.signal(signal.SIGALRM, handler)
     try:
         with pytest.raises(KeyboardInterrupt) as raised:

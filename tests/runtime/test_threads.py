@@ -184,11 +184,13 @@ def test_a_decode_stream_refuses_a_second_thread():
 
 def test_an_encode_stream_refuses_a_second_thread():
     stream = families.tokenizer("bytes").encode_stream()
-    with ThreadPoolExecutor(1) as pool:
-        feeding = pool.submit(stream.feed, "thesea " * 3_000_000)
-        with pytest.raises(huozi.HuoziError, match="in use"):
+    with ThreadPoolExecutor(1) as pool, pytest.raises(huozi.HuoziError, match="in use"):
+        # Whichever thread comes second is refused, and they may have to try again to meet.
+        for _ in range(20):
+            feeding = pool.submit(stream.feed, "thesea " * 3_000_000)
             while not feeding.done():
                 stream.copy()
+            feeding.result()
 
 
 @pytest.mark.parametrize("name", ["ids", "tokens", "word_ids"])
