@@ -8,6 +8,7 @@ import tokenizers
 import huozi
 from support import pipelines as make
 from support import real
+from support.entry_points import every_way
 from support.pipelines import step
 from support.texts import streamed
 
@@ -74,6 +75,17 @@ def test_random_pipelines(first, tmp_path):
             assert tok.encode(text, special="parse", max_length=20) == ids[:20], seed
             # Offsets never come from the table of letters.
             assert tok.encode(text) == tok.tokenize(text).ids, seed
+
+
+@pytest.mark.parametrize("kind", ["BPE", "Unigram"])
+def test_an_unknown_space_fuses_although_its_marker_is_a_token(kind, tmp_path):
+    vocab = make.numbered(["<unk>", "A", "▁"])
+    models = {
+        "BPE": step("BPE", vocab=vocab, merges=[], unk_token="<unk>", fuse_unk=True),
+        "Unigram": step("Unigram", vocab=[[token, -1.0] for token in vocab], unk_id=0),
+    }
+    tok = make.ours(make.assemble(model=models[kind]), tmp_path)
+    assert every_way(tok, "AN NA▁N ") == [1, 0, 1, 2, 0]
 
 
 def added_letters(folder):

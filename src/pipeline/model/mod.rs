@@ -67,6 +67,9 @@ impl Model {
             _ => false,
         });
         let tokens = matchable.map(|(_, token, _)| token);
+        // Adjacency takes a space for `▁`, so a lone `▁` would hide that real spaces may be unknown.
+        let meets_spaces = !replaces_spaces(&spec.pre_tokenizers);
+        let tokens = tokens.filter(|&token| !meets_spaces || token != "▁".as_bytes());
         let every_token = vocab.iter().map(|(_, token, _)| token);
         // A large vocabulary repays building the two tables on two threads.
         let is_large = vocab.len() > 10_000;
@@ -216,4 +219,13 @@ impl Model {
             ))),
         }
     }
+}
+
+/// Whether these steps leave no space for the model to meet.
+fn replaces_spaces(steps: &[spec::PreTokenizerSpec]) -> bool {
+    let mut replacements = steps.iter().filter_map(|step| match step {
+        spec::PreTokenizerSpec::Metaspace { replacement, .. } => Some(*replacement),
+        _ => None,
+    });
+    replacements.next_back().is_some_and(|replacement| replacement != ' ')
 }
