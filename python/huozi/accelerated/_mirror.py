@@ -174,13 +174,18 @@ class Tracker:
         except UnsupportedError as error:
             _warn(error)
 
-    def last_mirror(self, work: int) -> Mirror | None:
-        """The newest mirror, which may be out of date, if this much work is enough for it."""
-        return self._mirrors[0][1] if self._mirrors and work >= self._check_work else None
+    def repays(self, work: int) -> bool:
+        """Whether this much work is worth comparing the backend's state with a mirror's."""
+        return work >= self._check_work
+
+    @property
+    def last_mirror(self) -> Mirror | None:
+        """The newest mirror, which may be out of date."""
+        return self._mirrors[0][1] if self._mirrors else None
 
     def mirror(self, backend: Any, work: int) -> Mirror | None:
         """The mirror to do this much work with, or None if the backend should do it."""
-        if work < self._check_work:
+        if not self.repays(work):
             return None
         try:
             state = State(backend)

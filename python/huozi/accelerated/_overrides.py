@@ -92,8 +92,12 @@ def _mirror_for(backend: Any, work: int, methods: tuple[str, ...]) -> Mirror | N
 
 def _mirror_for_offsets(backend: Any, call: Call) -> tuple[Mirror | None, list[int]]:
     """The mirror for a call that wants offsets, and the rows that need the backend's."""
+    mirrors = tracker(backend)
+    # Looking for such rows, and making offsets, leave less to be saved on each character.
+    if not mirrors.repays(call.work * 2 // 3):
+        return None, []
     # Asking the last mirror first spares comparing states for a call that it would turn down.
-    last = tracker(backend).last_mirror(call.work)
+    last = mirrors.last_mirror
     doubtful = call.doubtful_rows(last) if last else []
     mirror = None if doubtful is None else _mirror_for(backend, call.work, _checks.ENCODING)
     if mirror and mirror is not last:
