@@ -1,4 +1,4 @@
-//! A backward and a forward automaton that together give each character a [`Mark`].
+//! A backward and a forward automaton that together give each character a [`CharMark`].
 
 use super::{Numbering, Obstacle, Outcomes, TOO_LARGE};
 
@@ -15,7 +15,7 @@ pub fn check_size(states: usize, width: usize) -> Result<(), Obstacle> {
 
 /// What a character is to the pieces. One that follows a dropped character never `Continues`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Mark {
+pub enum CharMark {
     Continues,
     Starts,
     Dropped,
@@ -24,7 +24,7 @@ pub enum Mark {
 /// What the forward automaton does at one character.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Step {
-    pub mark: Mark,
+    pub mark: CharMark,
     pub next: u16,
 }
 
@@ -45,7 +45,7 @@ impl Bimachine {
     pub fn of_given_pieces(classes: usize, takes_pieces: bool) -> Self {
         let symbols = if takes_pieces { 2 * classes } else { classes };
         let row = (0..symbols).map(|symbol| u16::from(symbol >= classes));
-        let steps = [Mark::Continues, Mark::Starts].map(|mark| Step { mark, next: 0 });
+        let steps = [CharMark::Continues, CharMark::Starts].map(|mark| Step { mark, next: 0 });
         let backward = row.clone().chain(row).collect();
         Self { classes, symbols, backward, forward: vec![steps.into()] }
     }
@@ -76,10 +76,10 @@ impl Bimachine {
                 earlier.1.extend(self.forward.iter().map(|row| {
                     let step = row[earlier.0];
                     let next = usize::from(step.next);
-                    let piece_goes_on = self.forward[next][later].mark == Mark::Continues;
+                    let piece_goes_on = self.forward[next][later].mark == CharMark::Continues;
                     let after = if piece_goes_on { seconds[next].into() } else { 0 };
                     match step.mark {
-                        Mark::Dropped => 0,
+                        CharMark::Dropped => 0,
                         _ => second.before(after, symbol % self.classes) as u16,
                     }
                 }));
@@ -96,9 +96,9 @@ impl Bimachine {
                 let outer = self.forward[outer_state][*future];
                 let inner_future = usize::from(seconds[outer_state]);
                 let inner = match outer.mark {
-                    Mark::Continues => second.forward[inner_state][inner_future],
-                    Mark::Starts => second.forward[0][inner_future],
-                    Mark::Dropped => Step { mark: Mark::Dropped, next: 0 },
+                    CharMark::Continues => second.forward[inner_state][inner_future],
+                    CharMark::Starts => second.forward[0][inner_future],
+                    CharMark::Dropped => Step { mark: CharMark::Dropped, next: 0 },
                 };
                 let next = states.number(&[outer.next, inner.next]) as u16;
                 Step { mark: outer.mark.max(inner.mark), next }
@@ -148,7 +148,7 @@ impl Bimachine {
         let states = self.states_at(class);
         let marks =
             states.iter().flat_map(|&state| self.forward.iter().map(move |row| row[state].mark));
-        let mut kept = marks.map(|mark| mark != Mark::Dropped);
+        let mut kept = marks.map(|mark| mark != CharMark::Dropped);
         match (kept.clone().any(|kept| kept), kept.all(|kept| kept)) {
             (_, true) => &[true],
             (true, _) => &[false, true],
@@ -169,12 +169,12 @@ impl Bimachine {
                 }
                 for row in &self.forward {
                     let step = self.forward[usize::from(row[at_a].next)][at_b];
-                    let is_dropped = |step: Step| step.mark == Mark::Dropped;
+                    let is_dropped = |step: Step| step.mark == CharMark::Dropped;
                     if step.next != fresh.next || is_dropped(step) != is_dropped(fresh) {
                         return None;
                     }
-                    outcomes.joined |= step.mark == Mark::Continues;
-                    outcomes.parted |= step.mark != Mark::Continues;
+                    outcomes.joined |= step.mark == CharMark::Continues;
+                    outcomes.parted |= step.mark != CharMark::Continues;
                 }
             }
         }

@@ -6,7 +6,7 @@
 //! stored. This is nearly always at once, and at worst the pass is made twice.
 
 use super::alphabet::{Alphabet, END, FIRST_CLASS, INSIDE};
-use super::bimachine::{Bimachine, Mark, Step};
+use super::bimachine::{Bimachine, CharMark, Step};
 use super::{Marks, Numbering, Obstacle, TOO_LARGE};
 use crate::Result;
 use crate::base::memory::reserve;
@@ -40,13 +40,13 @@ pub struct DenseTables {
 
 impl DenseTables {
     pub fn new(machine: &Bimachine) -> Result<Self, Obstacle> {
-        let initial = Step { mark: Mark::Continues, next: 0 };
+        let initial = Step { mark: CharMark::Continues, next: 0 };
         let mut steps = Numbering::starting_with(initial);
         for step in machine.forward.iter().flatten() {
             steps.number(step);
         }
         let mut steps = steps.values;
-        let rank = |step: &Step| (step.mark == Mark::Continues, *step);
+        let rank = |step: &Step| (step.mark == CharMark::Continues, *step);
         steps.sort_unstable_by_key(rank);
         let number = |step: Step| steps.partition_point(|other| rank(other) < rank(&step)) as u8;
 
@@ -80,8 +80,8 @@ impl DenseTables {
         Ok(Self {
             backward,
             forward,
-            starting: count(Mark::Starts),
-            dropping: count(Mark::Dropped),
+            starting: count(CharMark::Starts),
+            dropping: count(CharMark::Dropped),
             initial: number(initial),
         })
     }

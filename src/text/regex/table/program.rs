@@ -6,7 +6,7 @@
 //! the current match has reached.
 
 use super::alphabet::Alphabet;
-use super::bimachine::{Bimachine, Mark, Step, check_size};
+use super::bimachine::{Bimachine, CharMark, Step, check_size};
 use super::syntax::Tree;
 use super::{Numbering, Obstacle, SplitBy, TOO_LARGE};
 
@@ -60,7 +60,7 @@ struct Program<'a> {
 
 /// A forward state.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Progress {
+struct Attempt {
     /// The next instruction, if the last character was part of a match.
     resume: Option<usize>,
     /// What the look-behinds see of the last character.
@@ -97,14 +97,14 @@ pub fn compile(split: &SplitBy, alphabet: &Alphabet) -> Result<Bimachine, Obstac
         check_size(futures.len(), alphabet.len().max(contexts.len() * program.takes.len() / 4))?;
     }
 
-    let mut states = Numbering::starting_with(Progress { resume: None, context: 0 });
+    let mut states = Numbering::starting_with(Attempt { resume: None, context: 0 });
     let mut forward = Vec::new();
-    while let Some(&progress) = states.values.get(forward.len()) {
+    while let Some(&attempt) = states.values.get(forward.len()) {
         let row = ways.iter().zip(&futures.values).map(|(ways, &(_, context))| {
-            let ways = &ways[progress.context];
-            let (mark, take) = step(split, progress.resume.map(|at| ways[at]), ways[start]);
+            let ways = &ways[attempt.context];
+            let (mark, take) = step(split, attempt.resume.map(|at| ways[at]), ways[start]);
             let resume = take.map(|take| program.takes[usize::from(take)].1);
-            Step { mark, next: states.number(&Progress { resume, context }) as u16 }
+            Step { mark, next: states.number(&Attempt { resume, context }) as u16 }
         });
         forward.push(row.collect());
         check_size(futures.len(), states.len())?;
@@ -114,7 +114,7 @@ pub fn compile(split: &SplitBy, alphabet: &Alphabet) -> Result<Bimachine, Obstac
 
 /// The mark of a character, and the entry of [`Program::takes`] by which a match takes it. `current`
 /// is the way of the match that took the last character, and `fresh` that of one which starts here.
-fn step(split: &SplitBy, current: Option<Way>, fresh: Way) -> (Mark, Option<u16>) {
+fn step(split: &SplitBy, current: Option<Way>, fresh: Way) -> (CharMark, Option<u16>) {
     let joins = |left: bool, right: bool| split.joins[usize::from(left)][usize::from(right)];
     let (is_joined, take) = match (current, fresh) {
         (Some(Way::Takes(take)), _) => (true, Some(take)),
@@ -125,9 +125,9 @@ fn step(split: &SplitBy, current: Option<Way>, fresh: Way) -> (Mark, Option<u16>
         (None, Way::Fails(_)) => (true, None),
     };
     let mark = match is_joined {
-        _ if split.drops[usize::from(take.is_some())] => Mark::Dropped,
-        true => Mark::Continues,
-        false => Mark::Starts,
+        _ if split.drops[usize::from(take.is_some())] => CharMark::Dropped,
+        true => CharMark::Continues,
+        false => CharMark::Starts,
     };
     (mark, take)
 }
