@@ -240,3 +240,12 @@ def test_a_huozi_file_is_loaded_as_it_was_saved(tmp_path, name):
     loaded = huozi.load(tmp_path / "saved.huozi")
     assert loaded.encode("the ebb tide") == tok.encode("the ebb tide")
     assert pickle.dumps(loaded) == pickle.dumps(tok)
+
+
+def test_a_stated_word_delimiter_is_still_the_space(tmp_path):
+    files = FAMILY_FILES["Wav2Vec2CTC"]()
+    tok = huozi.load(of_class(tmp_path / "model", "Wav2Vec2CTC", files, word_delimiter_token="|"))
+    tok.save(tmp_path / "saved")
+    for each in (tok, huozi.load(tmp_path / "saved")):
+        assert each.encode("A SEA") == [5, 4, 7, 6, 5]
+        assert each.decode([1, 5, 4, 7, 6, 5], skip_special_tokens=True) == "A SEA"

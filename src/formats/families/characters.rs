@@ -1,6 +1,6 @@
 //! The families that spell a text letter by letter: proteins and speech.
 
-use super::{Family, VocabFile, trimming};
+use super::{ClassOptions, Family, VocabFile, trimming};
 use crate::formats::{Format, vocab_json, vocab_txt};
 use crate::spec::{
     AddedToken, BpeSpec, DecoderSpec, Merges, ModelSpec, NormalizerSpec, PreTokenizerSpec, Spec,
@@ -34,6 +34,7 @@ pub const ROWS: &[Family] = &[
         roles: &[("bos", "<s>"), ("eos", "</s>"), ("pad", "<pad>"), ("unk", "<unk>")],
         flags: &[("do_lower_case", false)],
         template: ["$A", "$A $B:1"],
+        finish: keep_delimiter_ordinary,
         ..Family::new(&["vocab.json"], Format::VocabJson, read_wav2vec2)
     },
 ];
@@ -91,6 +92,16 @@ fn read_wav2vec2(file: &VocabFile) -> Result<Spec> {
     decoders.extend([DecoderSpec::Fuse, trimming()]);
     spec.decoders = Some(decoders);
     Ok(spec)
+}
+
+/// A folder names the word delimiter as it names special tokens. But it stands for the space, which
+/// any text yields and decoding never skips.
+fn keep_delimiter_ordinary(spec: &mut Spec, _: &ClassOptions) -> Result<()> {
+    let delimiter = spec.metadata.roles.remove("word_delimiter");
+    for token in spec.added.iter_mut().filter(|token| Some(token.id) == delimiter) {
+        token.special = false;
+    }
+    Ok(())
 }
 
 /// Both cases of each letter that the vocabulary has in either. Any other is unknown in both.
