@@ -56,6 +56,20 @@ def test_a_class_gives_transformers_ids_and_text(tmp_path, name):
         assert tok.roles.get(role) == getattr(theirs, f"{role}_token_id"), role
 
 
+def test_t5_is_known_by_its_option_where_no_class_is_named(tmp_path):
+    files = FAMILY_FILES["T5"]()
+    named = load(tmp_path / "named", "T5", files, extra_ids=3)
+    unnamed = load(tmp_path / "unnamed", "T5", files, extra_ids=3, tokenizer_class=None)
+    text = "the <extra_id_0> tide"
+    assert unnamed.encode(text, special="parse") == named.encode(text, special="parse")
+    assert unnamed.encode(text)[-1] == named.roles["eos"]
+
+
+def test_a_class_that_has_no_file_is_refused_by_name(tmp_path):
+    with pytest.raises(huozi.FormatError, match='"ByT5Tokenizer" is not supported'):
+        load(tmp_path, "ByT5", {})
+
+
 def test_t5s_sentinels_count_down(tmp_path):
     sp = pieces(**T5)
     tok = load(tmp_path, "T5", FAMILY_FILES["T5"](), extra_ids=3)

@@ -89,7 +89,9 @@ impl FolderConfig {
     pub fn family_name(&self) -> Option<FamilyName<'_>> {
         let class = [&self.tokenizer, &self.model].map(|file| file["tokenizer_class"].as_str());
         let class = class.into_iter().flatten().next().map(FamilyName::Class);
-        class.or(self.model["model_type"].as_str().map(FamilyName::ModelType))
+        // T5's older tokenizers are passed around without either, but have an option of their own.
+        let implied = self.tokenizer.get("extra_ids").map(|_| "t5");
+        class.or(self.model["model_type"].as_str().or(implied).map(FamilyName::ModelType))
     }
 
     /// Whether the folder names the class that takes its whole pipeline from `tokenizer.json`.

@@ -67,6 +67,13 @@ pub fn wanted_files(folder: Option<&Path>) -> Vec<&'static [&'static str]> {
 pub fn model_file(folder: &Path, config: &FolderConfig) -> Result<PathBuf> {
     let names = Vec::from_iter(file_sets(config).iter().map(|set| set[0]));
     let file = names.iter().map(|name| folder.join(name)).find(|file| file.exists());
-    let problem = || format!("the folder has none of {}; name the file to load", names.join(", "));
+    let problem = || {
+        let missing = format!("the folder has none of {}", names.join(", "));
+        // Some classes, such as ByT5's, need no file.
+        match config.family_name().filter(|name| name.rows().next().is_none()) {
+            Some(name) => format!("{missing}, and {name} is not supported without one"),
+            None => format!("{missing}; name the file to load"),
+        }
+    };
     file.ok_or_else(|| Error::format(folder.display(), problem()))
 }
