@@ -4,7 +4,7 @@ use foldhash::{HashSet, HashSetExt};
 
 use super::frame::Frame;
 use super::header::{GgufHeader, StringList};
-use super::splits::{self, Alphabet, GgufSplit};
+use super::splits::{self, GgufSpelling, GgufSplit};
 use super::tokens::{GgufTokens, is_added};
 use super::{MODEL_KEY, required, unescaping};
 use crate::base::memory::check_room;
@@ -26,7 +26,7 @@ pub fn assemble(header: &GgufHeader, tokens: &GgufTokens) -> Result<Spec> {
         _ => header.text(splits::KEY)?.filter(|name| !name.is_empty()).unwrap_or("default"),
     };
     let split = splits::named(name)?;
-    let byte_level = split.alphabet == Alphabet::Bytes;
+    let byte_level = split.alphabet == GgufSpelling::Bytes;
     let lines = required(MERGES_KEY, header.strings(MERGES_KEY)?)?;
     let vocab =
         if byte_level { byte_level_vocab(tokens, lines)? } else { tokens.untyped_vocab()? };

@@ -13,7 +13,7 @@ pub const KEY: &str = "tokenizer.ggml.pre";
 
 /// What a model's tokens are spelled in.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Alphabet {
+pub enum GgufSpelling {
     /// GPT-2's byte alphabet.
     Bytes,
     /// Characters, with `▁` for a space and `<0xNN>` for a byte.
@@ -26,7 +26,7 @@ pub struct GgufSplit {
     names: &'static str,
     /// Each cuts the pieces of the one before, on both sides of its matches.
     regexes: &'static [&'static str],
-    pub alphabet: Alphabet,
+    pub alphabet: GgufSpelling,
     /// A piece that is itself a token is not merged.
     pub ignore_merges: bool,
     /// A text gets BOS, unless the file says otherwise.
@@ -41,7 +41,7 @@ const fn row(names: &'static str, regexes: &'static [&'static str]) -> GgufSplit
     GgufSplit {
         names,
         regexes,
-        alphabet: Alphabet::Bytes,
+        alphabet: GgufSpelling::Bytes,
         ignore_merges: false,
         add_bos: false,
         forces_bos: false,
@@ -59,7 +59,7 @@ impl GgufSplit {
     }
 
     const fn characters(self) -> Self {
-        Self { alphabet: Alphabet::Characters, ..self }
+        Self { alphabet: GgufSpelling::Characters, ..self }
     }
 
     pub fn steps(&self) -> impl Iterator<Item = PreTokenizerSpec> {

@@ -56,7 +56,7 @@ impl LongestBytes {
     /// The longest token at `start` that is `allowed`, or else the token of the byte there.
     #[inline(always)]
     fn longest(&self, text: &[u8], start: usize, allowed: impl Fn(u32) -> bool) -> Token {
-        let trie = self.trie.walker();
+        let trie = self.trie.view();
         let mut state = trie.first(trie.symbol(text[start].into()));
         let mut token = Token { id: state.value, start: start as u32, end: start as u32 + 1 };
         for (&byte, end) in text[start + 1..].iter().zip(token.end + 1..) {

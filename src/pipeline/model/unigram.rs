@@ -182,7 +182,7 @@ impl Unigram {
         judge: &mut J,
         initial: J::Score,
     ) -> Result<J::Score> {
-        let trie = self.trie.walker();
+        let trie = self.trie.view();
         let interrupted = policy.interrupted.unwrap_or(&|| false);
         if policy.banned.is_none() {
             return lattice.search(trie, text, judge, initial, interrupted);
@@ -238,7 +238,7 @@ impl Unigram {
         let source = &text[start as usize..end as usize];
         let usable = |id: &u32| *id != NONE && !policy.bans(*id, self.unk);
         // tokenizers looks the whole run up before it gives up on it.
-        let whole = self.trie.walker().get(source).filter(usable);
+        let whole = self.trie.view().get(source).filter(usable);
         let whole = whole.filter(|_| !self.sentencepiece);
         if let (None, Some(bytes)) = (whole, &self.bytes)
             && source.bytes().all(|byte| usable(&bytes[byte as usize]))

@@ -23,7 +23,7 @@ impl WordPiece {
         let tokens = tokens.filter_map(|(id, token, _)| Some((str::from_utf8(token).ok()?, id)));
         let trie = Trie::new(tokens)?;
         Ok(Self {
-            continuation: trie.walker().descend(&spec.prefix).unwrap_or(TrieState::DEAD),
+            continuation: trie.view().descend(&spec.prefix).unwrap_or(TrieState::DEAD),
             trie,
             unk: spec.unk,
             max_chars: spec.max_chars,
@@ -48,7 +48,7 @@ impl WordPiece {
     /// Appends the longest token again and again. `None` if some part of `piece` starts no token.
     #[inline(always)]
     fn cover(&self, piece: &str, policy: &Policy, out: &mut Vec<Token>) -> Option<()> {
-        let trie = self.trie.walker();
+        let trie = self.trie.view();
         let mut from = TrieState::ROOT;
         let mut start = 0;
         while start < piece.len() {

@@ -30,7 +30,7 @@ pub struct WordCounts {
     /// Open addressing. A slot holds an entry's number plus one, or 0 if it is empty. At most a
     /// third are full, so that few probes collide.
     index: Vec<u32>,
-    entries: Vec<WordEntry>,
+    entries: Vec<CountedWord>,
     /// The words' bytes, end to end.
     arena: Vec<u8>,
     /// The sum of each word's count times its length plus one. It bounds every sum that a trainer
@@ -45,7 +45,7 @@ pub struct WordCounts {
 }
 
 #[derive(Clone, Copy)]
-struct WordEntry {
+struct CountedWord {
     key: TableKey,
     count: u64,
     /// Where its bytes are in the arena.
@@ -53,7 +53,7 @@ struct WordEntry {
     len: u32,
 }
 
-impl WordEntry {
+impl CountedWord {
     fn word<'a>(&self, arena: &'a [u8]) -> &'a [u8] {
         &arena[self.start as usize..][..self.len as usize]
     }
@@ -174,7 +174,7 @@ impl WordCounts {
             first_unindexed = 0;
         }
         self.arena.extend_from_slice(word);
-        self.entries.push(WordEntry { key, count, start, len });
+        self.entries.push(CountedWord { key, count, start, len });
         for number in first_unindexed..self.entries.len() {
             let mut slot = self.home(self.entries[number].key);
             while self.index[slot] != 0 {

@@ -54,7 +54,7 @@ impl Dictionary {
         while start < text.len() {
             let end = self.next_cut(text, start + PART);
             if self.patch.is_empty() {
-                self.search(self.base.trie.walker(), &text[start..end], &mut lattice, interrupted)?;
+                self.search(self.base.trie.view(), &text[start..end], &mut lattice, interrupted)?;
             } else {
                 self.search(self.trie(), &text[start..end], &mut lattice, interrupted)?;
             }

@@ -57,7 +57,7 @@ impl LookupBlock {
     #[inline(never)]
     pub fn read(&mut self, trie: &Trie, text: &str, start: usize) -> usize {
         let nodes = trie.nodes();
-        let trie = trie.walker();
+        let trie = trie.view();
         let mut rest = text[start..].chars();
         let mut count = BLOCK;
         let mut previous = TrieState::DEAD;

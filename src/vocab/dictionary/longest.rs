@@ -83,7 +83,7 @@ impl Dictionary {
         let stop = if is_ideographic && text.len() > MIN_BLOCK_TEXT {
             self.match_blocks(text, tokens)
         } else if self.patch.is_empty() {
-            match_each(self.base.trie.walker(), text, tokens)
+            match_each(self.base.trie.view(), text, tokens)
         } else {
             match_each(self.trie(), text, tokens)
         };
@@ -96,7 +96,7 @@ impl Dictionary {
     /// apply.
     #[inline(never)]
     fn match_blocks(&self, text: &str, tokens: &mut UnkFolder<impl Emit>) -> usize {
-        let trie = self.base.trie.walker();
+        let trie = self.base.trie.view();
         let starts = self.patch.starts();
         let mut block = LookupBlock::new();
         let mut start = 0;
@@ -161,7 +161,7 @@ impl Dictionary {
         };
         let rest = &text[start..];
         if self.patch.is_empty() {
-            self.links().resume(self.base.trie.walker(), TrieState::ROOT, rest, more, emit);
+            self.links().resume(self.base.trie.view(), TrieState::ROOT, rest, more, emit);
         } else {
             self.links().resume(self.trie(), TrieState::ROOT, rest, more, emit);
         }

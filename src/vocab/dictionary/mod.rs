@@ -117,7 +117,7 @@ impl Dictionary {
         let mut totals = Totals::default();
         let counted = entries.clone().inspect(|entry| totals.add(entry));
         let trie = Trie::new(counted.map(|entry| (entry.word, options.toggle_unk(entry.id))))?;
-        let walker = trie.walker();
+        let walker = trie.view();
         let mut pairs = BloomFilter::with_capacity(trie.nodes().len());
         for entry in entries.clone() {
             let symbols = entry.word.chars().map(|c| walker.symbol(c));
@@ -178,7 +178,7 @@ impl Dictionary {
     /// Whether a word may hold `a` and then `b`. If not, any text may be cut between them, though
     /// an UNK on each side is then still to be folded.
     pub fn may_join(&self, a: char, b: char) -> bool {
-        let trie = self.base.trie.walker();
+        let trie = self.base.trie.view();
         let pair = pair_key(trie.symbol(a), trie.symbol(b));
         self.base.pairs.may_contain(pair) || self.patch.has_pair(a, b)
     }

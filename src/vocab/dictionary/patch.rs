@@ -63,7 +63,7 @@ impl ChangedStarts {
 impl Patch {
     #[inline(always)]
     pub(super) fn over<'a>(&'a self, base: &'a Compiled) -> PatchedTrie<'a> {
-        PatchedTrie { walker: base.trie.walker(), base, patch: self }
+        PatchedTrie { walker: base.trie.view(), base, patch: self }
     }
 
     #[inline]

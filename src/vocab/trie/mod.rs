@@ -152,14 +152,14 @@ impl Trie {
 
     /// The view through which the trie is walked.
     #[inline(always)]
-    pub fn walker(&self) -> TrieView<'_> {
+    pub fn view(&self) -> TrieView<'_> {
         TrieView { symbols: &self.symbols, nodes: &self.nodes }
     }
 
     /// The length in bytes and the value of each key that starts `text`, shortest first.
     #[inline(always)]
     pub fn prefixes<'a>(&'a self, text: &'a str) -> impl Iterator<Item = (usize, u32)> + 'a {
-        self.walker().matches(TrieState::ROOT, text)
+        self.view().matches(TrieState::ROOT, text)
     }
 
     /// The character on the edge that leads to `slot`.

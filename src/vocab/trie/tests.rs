@@ -26,8 +26,8 @@ fn walks_find_exactly_the_keys() {
         for count in [0, 1, 30, 3000] {
             let (trie, model) = random_trie(&mut rng, alphabet, count);
             for (key, &value) in &model {
-                assert_eq!(trie.walker().get(key), Some(value));
-                let node = trie.walker().descend(key).unwrap();
+                assert_eq!(trie.view().get(key), Some(value));
+                let node = trie.view().descend(key).unwrap();
                 assert_eq!(trie.label(node.slot), key.chars().last());
             }
             for _ in 0..200 {
@@ -43,7 +43,7 @@ fn walks_find_exactly_the_keys() {
 #[test]
 fn an_empty_key_never_matches() {
     let trie = Trie::new([("", 1), ("a", 2)].into_iter()).unwrap();
-    assert_eq!(trie.walker().get(""), None);
+    assert_eq!(trie.view().get(""), None);
     assert!(trie.prefixes("ab").eq([(1, 2)]));
 }
 
@@ -84,7 +84,7 @@ fn the_lattice_finds_the_best_of_all_segmentations() {
     for _ in 0..300 {
         let (trie, model) = random_trie(&mut rng, &['a', 'b'], 15);
         let text = random_text(&mut rng, &['a', 'b', 'a', 'b', 'c'], 10);
-        let score = lattice.search(trie.walker(), &text, &mut Cheapest, 0, &|| false).unwrap();
+        let score = lattice.search(trie.view(), &text, &mut Cheapest, 0, &|| false).unwrap();
         assert_eq!(score, least_cost(&model, &text));
 
         let mut rest = text.len();

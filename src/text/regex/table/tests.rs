@@ -5,10 +5,10 @@ use std::ops::Range;
 use super::testing::{random_regex, random_text, rounds};
 use super::*;
 
-type Engine = Box<dyn Fn(&str) -> Option<Vec<Range<usize>>>>;
+type ReferenceEngine = Box<dyn Fn(&str) -> Option<Vec<Range<usize>>>>;
 
 /// What finds the matches of `source`, unless it gives up.
-fn engine(source: &str, oniguruma: bool) -> Option<Engine> {
+fn engine(source: &str, oniguruma: bool) -> Option<ReferenceEngine> {
     if oniguruma {
         #[cfg(not(feature = "oniguruma"))]
         return None;
