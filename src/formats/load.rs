@@ -79,6 +79,9 @@ pub fn load(path: &Path, options: &LoadOptions) -> Result<Spec> {
     options.check_apply_to(format).map_err(in_file(&file))?;
     let mut spec = read(format, &content, Some(&file), options, &config).map_err(in_file(&file))?;
     config.apply(&mut spec, format).map_err(in_file(path))?;
+    if path.is_dir() {
+        folder::class_files::keep(&mut spec, path, &config, format)?;
+    }
     validated(spec).map_err(in_file(&file))
 }
 

@@ -50,15 +50,22 @@ pub fn save(spec: &Spec, path: &Path, format: SaveFormat) -> Result<()> {
         let problem = "this GGUF file holds a model's weights, which would be lost; save elsewhere";
         return Err(Error::Invalid(format!("{}: {problem}", path.display())));
     }
-    let content = main_file(spec, format)?;
     let is_folder = format == SaveFormat::Folder;
     if files::is_in_hub_cache(if is_folder { path } else { files::folder_of(path) }) {
         let problem = "this is the Hub's cache, which other programs trust; save elsewhere";
         return Err(Error::Invalid(format!("{}: {problem}", path.display())));
     }
     if is_folder {
-        return folder::write(spec, path, content);
+        let files = match main_file(spec, format) {
+            Ok(content) => folder::with_tokenizer_json(spec, content)?,
+            Err(refusal @ Error::Unsupported(_)) => {
+                folder::class_files::restore(spec)?.ok_or(refusal)?
+            }
+            Err(error) => return Err(error),
+        };
+        return folder::write(spec, path, files);
     }
+    let content = main_file(spec, format)?;
     if format == SaveFormat::SubwordNmt
         && let Some(vocabulary) = codes::vocabulary_path(path)
     {

@@ -27,6 +27,11 @@ impl Spec {
         self.metadata.roles.extend(found);
     }
 
+    /// Whether it comes from a SentencePiece model in a folder, by the rules of the folder's class.
+    pub(crate) fn is_built_by_class(&self) -> bool {
+        !self.metadata.settings.class_files.is_empty()
+    }
+
     /// Adds tokens. `choose` picks the id of each, given the id that its text has in the vocabulary, if
     /// any. A token that was added before keeps its id and takes the new options.
     fn add_tokens(
@@ -40,7 +45,11 @@ impl Spec {
         let mut taken: HashSet<u32> = self.added.iter().map(|token| token.id).collect();
         // sentencepiece puts control pieces between texts, and any other piece inside one.
         let edits_ends = matches!(&self.normalizers[..], [NormalizerSpec::SentencePiece(step)] if step.edits_ends());
-        let inline = |id| edits_ends && self.vocab.kind(id) != Some(TokenKind::Control);
+        // Most classes put every token between texts, and then a new one joins the others.
+        let divides_texts =
+            self.is_built_by_class() && self.added.iter().all(|token| !token.inline);
+        let inline =
+            |id| edits_ends && !divides_texts && self.vocab.kind(id) != Some(TokenKind::Control);
         for token in tokens.into_iter().filter(|token| !token.content.is_empty()) {
             if let Some(&place) = places.get(&token.content) {
                 let old = &mut self.added[place];

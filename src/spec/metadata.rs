@@ -30,6 +30,17 @@ pub struct Settings {
     pub config: BTreeMap<String, String>,
     /// Special tokens that have no role and that the folder leaves off its list of special tokens.
     pub unlisted: Vec<String>,
+    /// The vocabulary files of a folder that has a SentencePiece model and no `tokenizer.json`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub class_files: Vec<ClassFile>,
+}
+
+/// A file that a tokenizer class reads, kept so that its folder can be saved.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ClassFile {
+    pub name: String,
+    #[serde(with = "super::fields::in_base64")]
+    pub content: Vec<u8>,
 }
 
 impl Settings {

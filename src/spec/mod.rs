@@ -22,7 +22,7 @@ use std::borrow::Cow;
 
 pub use added::AddedToken;
 pub use decoder::{DecoderSpec, SentencePieceDecoder};
-pub use metadata::{Metadata, Settings};
+pub use metadata::{ClassFile, Metadata, Settings};
 pub use model::{BpeSpec, Merges, ModelSpec, UnigramSpec, WordPieceSpec};
 pub use normalizer::{NormalizerSpec, SentencePieceNormalizer};
 pub(crate) use pre_tokenizer::ends_in_byte_level;

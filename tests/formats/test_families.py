@@ -191,6 +191,31 @@ def test_sentencepieces_normalizer_is_not_written_to_a_tokenizer_json(tmp_path):
         load(tmp_path, "DebertaV2", files, do_lower_case=True).save(tmp_path / "out.json")
 
 
+@pytest.mark.parametrize("name", ["T5", "XLMRoberta", "DebertaV2", "Marian"])
+def test_a_folder_that_no_tokenizer_json_expresses_is_saved_with_its_own_files(tmp_path, name):
+    transformers = pytest.importorskip("transformers")
+    files, out = FAMILY_FILES[name](), tmp_path / "out"
+    tok = load(tmp_path, name, files, model_max_length=77).with_tokens(["<new>"])
+    tok.save(out)
+    assert {path.name for path in out.iterdir()} == {*files, "tokenizer_config.json"}
+    ours, theirs = huozi.load(out), transformers.AutoTokenizer.from_pretrained(out)
+    assert ours.model_max_length == theirs.model_max_length == 77
+    for text in [*TEXTS, "the <new> tide", "the<new>tide"]:
+        assert tok.encode(text) == ours.encode(text) == theirs.encode(text)
+
+
+def test_a_folders_own_files_are_not_saved_for_another_tokenizer(tmp_path):
+    tok, out = load(tmp_path, "T5", FAMILY_FILES["T5"]()), tmp_path / "out"
+    longest = max(tok.vocab.keys() - tok.special_tokens.keys(), key=len)
+    with pytest.raises(huozi.UnsupportedError):
+        tok.without_tokens([longest]).save(out)
+    assert not out.exists()
+    out.mkdir()
+    write(out / "tokenizer.json", "{}")
+    with pytest.raises(huozi.InvalidValueError, match="would hide"):
+        tok.save(out)
+
+
 def test_marians_language_token(tmp_path):
     vocab = listed(pieces(), "</s>", "<unk>", "<pad>", ">>fra<<")
     tok = load(tmp_path, "Marian", {"source.spm": model(), "vocab.json": vocab})

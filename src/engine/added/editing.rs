@@ -18,6 +18,9 @@ impl Tokenizer {
         // Tokens that are written with a word mark such as `##` or `▁`, each with the text that it
         // means.
         let mut marked = Vec::new();
+        // A class looks for its tokens before sentencepiece normalizes, though after any lowercasing.
+        let matches_as_written = self.spec.is_built_by_class()
+            && !self.spec.normalizers.contains(&NormalizerSpec::Lowercase);
         for mut token in tokens {
             let is_literal = token.special || normalized == Some(false);
             if let Some(word) = self.marked_word(&token.content).filter(|_| !is_literal) {
@@ -29,6 +32,7 @@ impl Tokenizer {
             }
             token.normalized = match normalized {
                 Some(normalized) => normalized,
+                None if matches_as_written && self.marked_word(&token.content).is_none() => false,
                 None => !token.special && self.survives(&normalizers, &token)?,
             };
             kept.push(token);

@@ -2,6 +2,7 @@
 //! files that add special tokens, roles, chat templates and settings to it.
 
 mod chat_templates;
+pub mod class_files;
 mod config;
 mod input_defaults;
 mod options;
@@ -16,7 +17,7 @@ use std::path::{Path, PathBuf};
 
 pub use config::FolderConfig;
 pub use input_defaults::InputDefaults;
-pub use write::{refuse_if_overridden, write};
+pub use write::{refuse_if_overridden, with_tokenizer_json, write};
 
 use super::families::FamilyName;
 use crate::{Error, Result};

@@ -157,7 +157,7 @@ pub fn special_tokens(spec: &Spec) -> Value {
     fields
 }
 
-/// The content of `tokenizer_config.json`.
+/// The content of `tokenizer_config.json`, to stand beside a `tokenizer.json`.
 pub fn write(spec: &Spec) -> Vec<u8> {
     let mut settings = spec.metadata.settings.clone();
     let defaults = InputDefaults::of(spec);
@@ -165,7 +165,16 @@ pub fn write(spec: &Spec) -> Vec<u8> {
         settings.config.entry(key.into()).or_insert(value.to_string());
     }
     choose_class(spec, defaults, &mut settings);
+    with_tokens_and_templates(spec, &settings)
+}
 
+/// The content of `tokenizer_config.json`, to stand beside the files that the class itself reads.
+pub fn write_for_own_class(spec: &Spec) -> Vec<u8> {
+    with_tokens_and_templates(spec, &spec.metadata.settings)
+}
+
+/// `settings` as a file, with the fields that are made from the spec.
+fn with_tokens_and_templates(spec: &Spec, settings: &Settings) -> Vec<u8> {
     let mut fields = special_tokens(spec);
     if let Value::Object(mut named) = settings.get(EXTRA) {
         let present: HashSet<_> = specials(spec).map(|token| &*token.content).collect();
@@ -187,7 +196,7 @@ pub fn write(spec: &Spec) -> Vec<u8> {
         fields["chat_template"] = templates.iter().map(entry).collect();
     }
 
-    to_json(&settings, &fields)
+    to_json(settings, &fields)
 }
 
 /// The kept `settings` and the `fields` made from the spec, which win, as one sorted JSON object.

@@ -15,13 +15,24 @@ use crate::formats::{Format, LoadOptions, from_bytes, load};
 use crate::spec::Spec;
 use crate::{Error, Result};
 
-/// Writes `tokenizer.json` and what `AutoTokenizer` needs beside it.
-pub fn write(spec: &Spec, folder: &Path, tokenizer_json: Vec<u8>) -> Result<()> {
+/// A `tokenizer.json` and what `AutoTokenizer` needs beside it, by name.
+pub fn with_tokenizer_json(spec: &Spec, content: Vec<u8>) -> Result<Vec<(String, Vec<u8>)>> {
     check_room_for_header(spec)?;
-    let mut contents = vec![
-        (folder.join(MODEL_FILES[0]), tokenizer_json),
-        (folder.join(CONFIG), settings::write(spec)),
-    ];
+    Ok(vec![(MODEL_FILES[0].into(), content), (CONFIG.into(), settings::write(spec))])
+}
+
+/// Writes a vocabulary and its configuration, and leaves no older file that would override them.
+pub fn write(spec: &Spec, folder: &Path, main_files: Vec<(String, Vec<u8>)>) -> Result<()> {
+    if main_files[0].0 != MODEL_FILES[0]
+        && let Some(name) = MODEL_FILES[..2].iter().find(|name| folder.join(name).exists())
+    {
+        return Err(Error::Invalid(format!(
+            "{}: this file would hide the SentencePiece model; remove it, or save elsewhere",
+            folder.join(name).display()
+        )));
+    }
+    let in_folder = |(name, content)| (folder.join(name), content);
+    let mut contents = Vec::from_iter(main_files.into_iter().map(in_folder));
     // The configuration supersedes these two, but older tools read them where they exist.
     let outside = spec.added.iter().filter(|token| spec.vocab.get(token.id).is_none());
     let added: Value = outside.map(|token| (&token.content, json!(token.id))).collect();
