@@ -102,7 +102,8 @@ def tok(folder):
 
 
 def reference(folder):
-    return pytest.importorskip("transformers").AutoTokenizer.from_pretrained(folder)
+    # The last release for Python 3.10 prints a `None` content, and does not fill in reasoning.
+    return pytest.importorskip("transformers", "5.21").AutoTokenizer.from_pretrained(folder)
 
 
 def controls(tok, ids):

@@ -70,9 +70,11 @@ def test_polars_columns(tok, kind):
 @pytest.mark.parametrize("dtype", ["object", "string[pyarrow]", "category"])
 def test_pandas_columns(tok, dtype):
     pd = pytest.importorskip("pandas")
-    batch = tok.encode_batch(pd.Series(TEXTS, dtype=dtype))
-    assert batch.tolist() == tok.encode_batch(TEXTS).tolist()
-    assert tok.decode_batch(pd.Series(list(batch))) == TEXTS
+    # pandas 2 takes texts that agree up to a NUL for one category.
+    texts = [text for text in TEXTS if dtype != "category" or "\0" not in text]
+    batch = tok.encode_batch(pd.Series(texts, dtype=dtype))
+    assert batch.tolist() == tok.encode_batch(texts).tolist()
+    assert tok.decode_batch(pd.Series(list(batch))) == texts
     with pytest.raises(huozi.InvalidTypeError, match="row 1"):
         tok.encode_batch(pd.Series(["a", None], dtype=dtype))
 

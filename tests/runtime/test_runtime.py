@@ -158,7 +158,7 @@ LONG_CALLS = {
     "tokenize": lambda tok, _: partial(tok.tokenize, "".join(WORDS)),
     "feed": lambda tok, _: partial(tok.encode_stream().feed, "".join(WORDS)),
     "encode_batch": lambda tok, _: partial(tok.encode_batch, WORDS, threads=2),
-    "count_batch": lambda tok, _: partial(tok.count_batch, WORDS, threads=2),
+    "count_batch": lambda tok, _: partial(tok.count_batch, WORDS * 10, threads=2),
     "inputs": lambda tok, _: partial(tok, WORDS, threads=2),
     "chunk": lambda tok, _: partial(tok.chunk, "".join(WORDS), 100),
     "chunk_batch": lambda tok, _: partial(tok.chunk_batch, WORDS, 100, threads=2),

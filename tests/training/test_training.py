@@ -359,6 +359,8 @@ print((peak() - before) / sum(map(len, texts)))
 
 @pytest.mark.parametrize("algorithm", ["bpe", "unigram"])
 def test_a_signal_stops_native_training(algorithm):
+    # A process that a shell starts in the background ignores this signal.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     rng = random.Random(0)
     run = huozi._core.Training(huozi.training.Plan(200_000, algorithm))
     run.add_texts([rng.randbytes(1500).hex() for _ in range(1500)], 1)
