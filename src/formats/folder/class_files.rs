@@ -4,6 +4,7 @@
 use std::fs;
 use std::path::Path;
 
+use super::write::NamedFiles;
 use super::{CONFIG, FolderConfig, settings};
 use crate::formats::file::read_file;
 use crate::formats::{Format, LoadOptions, families, load, to_bytes_without_settings};
@@ -28,7 +29,7 @@ pub fn keep(spec: &mut Spec, folder: &Path, config: &FolderConfig, format: Forma
 
 /// The files of a folder that loads as `spec` again, by name. `None` if it has kept no files, or
 /// has been changed in a way that they and a configuration cannot express.
-pub fn restore(spec: &Spec) -> Result<Option<Vec<(String, Vec<u8>)>>> {
+pub fn restore(spec: &Spec) -> Result<Option<NamedFiles>> {
     let kept = &spec.metadata.settings.class_files;
     // The names may come from a stranger's `.huozi` file, so only those of a class are written.
     let is_known = |name: &str| {

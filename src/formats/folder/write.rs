@@ -15,14 +15,17 @@ use crate::formats::{Format, LoadOptions, from_bytes, load};
 use crate::spec::Spec;
 use crate::{Error, Result};
 
-/// A `tokenizer.json` and what `AutoTokenizer` needs beside it, by name.
-pub fn with_tokenizer_json(spec: &Spec, content: Vec<u8>) -> Result<Vec<(String, Vec<u8>)>> {
+/// The name and content of each file to write. The vocabulary comes first.
+pub type NamedFiles = Vec<(String, Vec<u8>)>;
+
+/// A `tokenizer.json` and what `AutoTokenizer` needs beside it.
+pub fn with_tokenizer_json(spec: &Spec, content: Vec<u8>) -> Result<NamedFiles> {
     check_room_for_header(spec)?;
     Ok(vec![(MODEL_FILES[0].into(), content), (CONFIG.into(), settings::write(spec))])
 }
 
 /// Writes a vocabulary and its configuration, and leaves no older file that would override them.
-pub fn write(spec: &Spec, folder: &Path, main_files: Vec<(String, Vec<u8>)>) -> Result<()> {
+pub fn write(spec: &Spec, folder: &Path, main_files: NamedFiles) -> Result<()> {
     if main_files[0].0 != MODEL_FILES[0]
         && let Some(name) = MODEL_FILES[..2].iter().find(|name| folder.join(name).exists())
     {

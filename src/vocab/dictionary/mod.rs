@@ -117,10 +117,10 @@ impl Dictionary {
         let mut totals = Totals::default();
         let counted = entries.clone().inspect(|entry| totals.add(entry));
         let trie = Trie::new(counted.map(|entry| (entry.word, options.toggle_unk(entry.id))))?;
-        let walker = trie.view();
+        let view = trie.view();
         let mut pairs = BloomFilter::with_capacity(trie.nodes().len());
         for entry in entries.clone() {
-            let symbols = entry.word.chars().map(|c| walker.symbol(c));
+            let symbols = entry.word.chars().map(|c| view.symbol(c));
             symbols.reduce(|a, b| {
                 pairs.insert(pair_key(a, b));
                 b
@@ -130,7 +130,7 @@ impl Dictionary {
         if options.strategy == Strategy::Likeliest {
             frequencies.resize(trie.nodes().len(), 0.0);
             for entry in entries.filter(|entry| !entry.word.is_empty()) {
-                let node = walker.descend(entry.word).expect("just inserted");
+                let node = view.descend(entry.word).expect("just inserted");
                 frequencies[node.slot as usize] = entry.frequency;
             }
         }

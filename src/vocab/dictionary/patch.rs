@@ -63,7 +63,7 @@ impl ChangedStarts {
 impl Patch {
     #[inline(always)]
     pub(super) fn over<'a>(&'a self, base: &'a Compiled) -> PatchedTrie<'a> {
-        PatchedTrie { walker: base.trie.view(), base, patch: self }
+        PatchedTrie { view: base.trie.view(), base, patch: self }
     }
 
     #[inline]
@@ -127,7 +127,7 @@ impl Patch {
 /// A trie seen through a patch, whose edges take precedence.
 #[derive(Clone, Copy)]
 pub struct PatchedTrie<'a> {
-    walker: TrieView<'a>,
+    view: TrieView<'a>,
     base: &'a Compiled,
     patch: &'a Patch,
 }
@@ -135,7 +135,7 @@ pub struct PatchedTrie<'a> {
 impl Walk for PatchedTrie<'_> {
     #[inline(always)]
     fn symbol(self, c: char) -> u32 {
-        match self.walker.symbol(c) {
+        match self.view.symbol(c) {
             0 => FOREIGN | c as u32,
             symbol => symbol,
         }
@@ -149,7 +149,7 @@ impl Walk for PatchedTrie<'_> {
         {
             return Some(node);
         }
-        self.walker.step(from, symbol).filter(|_| symbol < FOREIGN)
+        self.view.step(from, symbol).filter(|_| symbol < FOREIGN)
     }
 }
 
