@@ -465,14 +465,22 @@ def test_command_line(tok_path, tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["options"]["shard_tokens"] == 1500
 
 
-def test_home_folder_numpy_ids_and_a_bar(tok, tmp_path, monkeypatch, capsys):
+def test_a_bar_on_request(tok, tmp_path):
+    # In a process of its own, since other tests' libraries share this one's terminal state.
+    tok.save(tmp_path / "t.huozi")
+    write(tmp_path / "a.jsonl", jsonl(["a"]))
+    code = "import huozi; huozi.shard(huozi.load('t.huozi'), 'a.jsonl', 'out', progress=True)"
+    terminal = os.environ | {"FORCE_COLOR": "1", "TERM": "xterm"}
+    command = [sys.executable, "-c", code]
+    ended = subprocess.run(command, cwd=tmp_path, env=terminal, capture_output=True, check=True)
+    assert b"Encoding" in ended.stderr
+
+
+def test_home_folder_and_numpy_ids(tok, tmp_path, monkeypatch):
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(tmp_path))
-    monkeypatch.setenv("FORCE_COLOR", "1")
-    monkeypatch.setenv("TERM", "xterm")
     write(tmp_path / "a.jsonl", jsonl(["a"]))
-    shards = huozi.shard(tok, "~/*.jsonl", "~/out", eod=np.int64(7), progress=True)
-    assert "Encoding" in capsys.readouterr().err
+    shards = huozi.shard(tok, "~/*.jsonl", "~/out", eod=np.int64(7))
     assert shards.path == tmp_path / "out" and lists(huozi.Shards("~/out")) == [[97, 7]]
     with pytest.raises(huozi.InvalidTypeError, match="out must be a str or a path"):
         huozi.shard(tok, "~/a.jsonl", None)
