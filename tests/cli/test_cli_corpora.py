@@ -90,6 +90,16 @@ def test_a_file_that_is_no_corpus_names_the_way_out(run, command):
     run(f"{command} -t model a.json --raw --read-as text", status=2)
 
 
+@pytest.mark.parametrize(
+    ("name", "headings"),
+    [("a.md", ["Sea"]), ("A.MARKDOWN", ["Sea"]), ("a.md.gz", ["Sea"]), ("a.md.txt", None)],
+)
+def test_a_files_name_says_whether_it_is_chunked_as_markdown(run, name, headings):
+    text = b"# Sea\n\nthe tide\n"
+    write(Path(name), gzip.compress(text) if name.endswith(".gz") else text)
+    assert json.loads(run(f"chunk -t model -n 99 {name}")).get("headings") == headings
+
+
 def test_chunks_on_a_terminal_are_escaped(run, monkeypatch):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     assert run("chunk -t model -n 99", b"a\x1b\tb").endswith("\ta\\x1b\\tb\n")

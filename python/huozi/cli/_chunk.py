@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import json
-import os
 import re
 import sys
 from collections.abc import Iterator
@@ -17,10 +16,11 @@ from huozi.budget import Chunk
 from huozi.cli._common import json_option, tokenizer_option
 from huozi.cli._corpus import CorpusArguments, corpus_arguments
 from huozi.cli._tokenizers import load_tokenizer
+from huozi.corpus._files import content_suffix
 from huozi.errors import InvalidValueError
 from huozi.tokenizer import Tokenizer
 
-_MARKDOWN = {"md", "markdown"}
+_MARKDOWN = (".md", ".markdown")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "\\": "\\"}
 
 
@@ -88,9 +88,7 @@ def _chunked(
 
 
 def _structure_by_name(file: str) -> str:
-    """The last suffix decides, or the one before it, as in `notes.md.gz`."""
-    suffixes = os.path.basename(file).lower().split(".")[1:]
-    return "text" if _MARKDOWN.isdisjoint(suffixes[-2:]) else "markdown"
+    return "markdown" if content_suffix(file) in _MARKDOWN else "text"
 
 
 def _unescaped(separator: str) -> str:

@@ -147,15 +147,20 @@ def is_named_as_corpus(path: str) -> bool:
     return suffix in (*_SUFFIXES, *_COMPRESSED, *_UNREAD_TABLES)
 
 
+def content_suffix(path: str) -> str:
+    """The last suffix in lower case, or the one before it if that names a compression."""
+    stem, suffix = os.path.splitext(path.lower())
+    return os.path.splitext(stem)[1] if suffix in _COMPRESSED else suffix
+
+
 def _span(file: _paths.File, read_as: str | None, field: str) -> Span:
-    stem, suffix = os.path.splitext(file.path.lower())
-    if suffix in _UNREAD_COMPRESSED and is_named_as_corpus(file.path) and read_as is None:
+    has_unread_suffix = file.path.lower().endswith(_UNREAD_COMPRESSED)
+    if has_unread_suffix and is_named_as_corpus(file.path) and read_as is None:
         raise InvalidValueError(
             f"{file.path} has a compression that huozi does not read: unpack it, or use gzip, "
             "zstd, xz or bzip2"
         )
-    if suffix in _COMPRESSED:
-        suffix = os.path.splitext(stem)[1]
+    suffix = content_suffix(file.path)
     if suffix in _UNREAD_TABLES and read_as is None:
         raise InvalidValueError(
             f"{file.path} is a table of a format that huozi does not read: save it as CSV, JSON "
