@@ -10,7 +10,7 @@ use bytemuck::{Pod, Zeroable};
 use super::packed::{Packed, Reference};
 use crate::base::hash::key::Hasher;
 use crate::base::memory::{Zeroed, check_room, reserve_large};
-use crate::base::simd::{self, GROUP, Lane, Vector};
+use crate::base::simd::{self, GROUP, Lane, Vector, ones};
 
 const FIRST_SETS: usize = 1 << 12;
 const MAX_SETS: usize = 1 << 19;
@@ -211,8 +211,8 @@ impl Cache {
 
     #[cold]
     fn grow(&mut self) {
-        // Each step zeroes a table and moves every entry, so there are few: to 4, 16 and 32 MiB.
-        let size = (self.sets.len() * if self.sets.len() < 1 << 16 { 16 } else { 4 }).min(MAX_SETS);
+        // Each step zeroes a table and moves every entry, so there are few: to 2, 16 and 32 MiB.
+        let size = (self.sets.len() * 8).min(MAX_SETS);
         if check_room(size * size_of::<CacheSet>()).is_err() {
             // A small table is only slower. The next try comes when it has filled again.
             self.inserted = 0;
@@ -220,10 +220,19 @@ impl Cache {
         }
         let old = std::mem::replace(&mut self.sets, Zeroed::new(size));
         self.shift = 32 - size.ilog2();
-        // A set's number is the top of its hash, so the new table is written in order.
-        for entry in old.iter().flat_map(|set| &set.0).filter(|entry| !entry.is_empty()) {
-            let set = self.set(entry.key);
-            self.sets[set as usize].admit(*entry);
+        // A mask of the used entries spares a branch on each, and lets their sets be prefetched.
+        let entries: &[CacheEntry] = bytemuck::cast_slice(&old);
+        for group in entries.as_chunks::<64>().0 {
+            let used =
+                group.iter().rev().fold(0, |used, entry| used << 1 | !entry.is_empty() as u64);
+            let mut sets = [0; 64];
+            for at in ones(used) {
+                sets[at % 64] = self.set(group[at % 64].key);
+                self.prefetch(sets[at % 64]);
+            }
+            for at in ones(used) {
+                self.sets[sets[at % 64] as usize].admit(group[at % 64]);
+            }
         }
         self.occupy_zero_set();
     }

@@ -116,6 +116,17 @@ pub fn unpack<B: Vector>(width: Width, items: &[Packed], out: &mut Vec<u32>) -> 
     let room = out.spare_capacity_mut()[..items.len() * BLOCK].as_mut_ptr();
     let mut taken = 0;
     let mut written = 0;
+    for four in items.as_chunks::<4>().0 {
+        // SAFETY: no item moves `written` on by more than a block, so these four are within `room`.
+        let blocks = unsafe { &mut *room.add(written).cast() };
+        let joined = match width {
+            Width::Narrow => B::join::<false>(bytemuck::cast_ref(four), blocks),
+            Width::Wide => B::join::<true>(bytemuck::cast_ref(four), blocks),
+        };
+        let Some(count) = joined else { break };
+        taken += 4;
+        written += count;
+    }
     while let Some((block, count)) = items.get(taken).and_then(|item| item.ids::<B>(width)) {
         let most = if width == Width::Narrow { BLOCK } else { 4 };
         // SAFETY: no item moves `written` on by more than a block, so this one is within `room`.
@@ -175,6 +186,29 @@ mod tests {
                 Backend::chosen().run(Unpack(Width::Narrow, &[ids, slot, ids])),
                 (vec![5, 5], 1)
             );
+        }
+    }
+
+    #[test]
+    fn every_back_end_unpacks_any_slots_up_to_a_reference() {
+        let mut rng = fastrand::Rng::with_seed(0);
+        for (width, most, highest) in [(Width::Narrow, 7, 0xFFFF), (Width::Wide, 4, 0xFF_FFFF)] {
+            for _ in 0..500 {
+                let taken = rng.usize(..14);
+                let mut expected = Vec::new();
+                let mut slots = Vec::new();
+                for _ in 0..taken {
+                    let block = [(); BLOCK].map(|()| rng.u32(..=highest));
+                    let count = rng.usize(..=most);
+                    expected.extend(&block[..count]);
+                    slots.push(Packed::new(width, &block, count).unwrap());
+                }
+                slots.push(Reference::InArena(1..9, 0).into());
+                slots.extend_from_within(..taken);
+                for backend in Backend::available() {
+                    assert_eq!(backend.run(Unpack(width, &slots)), (expected.clone(), taken));
+                }
+            }
         }
     }
 

@@ -1,6 +1,8 @@
 //! The operations that kernels are written in. The default bodies are plain Rust, and a back end
 //! overrides those for which it has better instructions.
 
+use std::mem::MaybeUninit;
+
 /// Sixteen bytes: a key or a value of the span cache.
 pub type Lane = [u64; 2];
 /// How many strings [`Vector::cut`], [`Vector::hash`] and [`Vector::fetch`] take at a time.
@@ -87,6 +89,14 @@ pub trait Vector: Copy {
     #[inline(always)]
     fn widen(numbers: &[u16; 8]) -> [u32; 8] {
         numbers.map(u32::from)
+    }
+
+    /// Joins four short lists, and returns their total length. Each list is a lane of 16-bit numbers,
+    /// or if `WIDE` of 24-bit numbers in 32 bits each, whose last byte is how many there are. `None`
+    /// if such a byte is 128 or more, or if this back end does no better than one list at a time.
+    #[inline(always)]
+    fn join<const WIDE: bool>(_: &[Lane; 4], _: &mut [MaybeUninit<u32>; 32]) -> Option<usize> {
+        None
     }
 
     /// Looks up a group of keys in `table`, whose cache lines each start with a key and a value.

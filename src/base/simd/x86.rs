@@ -1,6 +1,7 @@
 //! The back ends for x86-64: AVX-512 and AVX2.
 
 use std::arch::x86_64::*;
+use std::mem::MaybeUninit;
 
 use super::vector::{SCRAMBLE, in_memory};
 use super::{GROUP, Kernel, Lane, Vector};
@@ -181,6 +182,41 @@ impl Vector for Avx512 {
     #[inline(always)]
     fn widen(numbers: &[u16; 8]) -> [u32; 8] {
         Avx2::widen(numbers)
+    }
+
+    #[inline(always)]
+    fn join<const WIDE: bool>(
+        lists: &[Lane; 4],
+        out: &mut [MaybeUninit<u32>; 32],
+    ) -> Option<usize> {
+        let lists: __m512i = bytemuck::cast(*lists);
+        let out = out.as_mut_ptr();
+        // SAFETY: only `run_avx512` names this type, and two vectors fill `out` exactly.
+        unsafe {
+            let store = |at, numbers| _mm512_storeu_si512(out.add(at).cast(), numbers);
+            // Each list's length, in the low byte of each of its numbers.
+            let lengths = _mm512_shuffle_epi8(
+                lists,
+                if WIDE { _mm512_set1_epi32(!0xF0) } else { _mm512_set1_epi16(!0xF0) },
+            );
+            if _mm512_movepi8_mask(lengths) != 0 {
+                return None;
+            }
+            if WIDE {
+                let kept = _mm512_cmplt_epu32_mask(bytemuck::cast([[0u32, 1, 2, 3]; 4]), lengths);
+                let numbers = _mm512_and_si512(lists, _mm512_set1_epi32(0xFF_FFFF));
+                store(0, _mm512_maskz_compress_epi32(kept, numbers));
+                return Some(kept.count_ones() as usize);
+            }
+            let places = bytemuck::cast([[0u16, 1, 2, 3, 4, 5, 6, 7]; 4]);
+            let kept = _mm512_cmplt_epu16_mask(places, lengths);
+            let numbers = _mm512_maskz_compress_epi16(kept, lists);
+            store(0, _mm512_cvtepu16_epi32(_mm512_castsi512_si256(numbers)));
+            if kept.count_ones() > 16 {
+                store(16, _mm512_cvtepu16_epi32(_mm512_extracti64x4_epi64::<1>(numbers)));
+            }
+            Some(kept.count_ones() as usize)
+        }
     }
 
     #[inline(always)]

@@ -46,6 +46,16 @@ pub fn borrow_or<'a>(
     Ok(Text::Bytes(bytes.as_bytes()))
 }
 
+/// Starts to fetch the first characters of `text`, which follow its header, so that they arrive while
+/// the other arguments are checked.
+#[inline(always)]
+pub fn prefetch_text(text: &Bound<PyAny>) {
+    for line in 0..3 {
+        let offset = size_of::<pyo3::ffi::PyASCIIObject>() + 64 * line;
+        prefetch(text.as_ptr().wrapping_byte_add(offset));
+    }
+}
+
 /// The argument `text`, a `str` or `bytes`. `for_many` is the call to suggest for a list of texts.
 #[inline(always)]
 pub fn one_text<'a>(text: &'a Bound<PyAny>, for_many: &str) -> PyResult<Text<'a>> {

@@ -11,7 +11,7 @@ use crate::engine::{Mark, Options};
 use crate::jobs::batch::weight_up_to;
 use crate::python::convert::arguments::{Foreign, keyword, refuse_foreign, refuse_unexpected};
 use crate::python::convert::options::{options, sampling};
-use crate::python::convert::texts::{borrow_str, one_str, one_text, with_texts};
+use crate::python::convert::texts::{borrow_str, one_str, one_text, prefetch_text, with_texts};
 use crate::python::convert::{arrays, ids};
 use crate::python::results::{PyBatch, PyEncodeStream, PyEncoding};
 use crate::python::runtime::gil::{LONG_TEXT, detached, detached_if_long};
@@ -55,6 +55,7 @@ impl PyTokenizer {
         allowed_special: Foreign,
         disallowed_special: Foreign,
     ) -> PyResult<Bound<'py, PyList>> {
+        prefetch_text(text);
         refuse_foreign!("encode": text_pair, truncation, padding, return_tensors);
         refuse_foreign!("encode": is_split_into_words, allowed_special, disallowed_special);
         let mut options = options(&self.inner, add_special_tokens, special, max_length)?;
