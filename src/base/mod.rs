@@ -1,5 +1,6 @@
 //! Building blocks that know nothing of tokenizers.
 
+mod affinity;
 pub mod bit_set;
 pub mod error;
 pub mod files;

@@ -169,7 +169,7 @@ pub fn ordered_then<T, S, R: Default + Send>(
         for _ in (1..control.threads).take_while(|nth| check_room(nth * THREAD_BYTES).is_ok()) {
             let alive = alive.clone();
             // If the system refuses a thread, the others do its share.
-            let _ = std::thread::Builder::new().spawn_scoped(scope, move || {
+            threads::start(scope, move || {
                 run();
                 drop(alive);
             });
@@ -218,11 +218,11 @@ pub fn both<A: Send, B>(
         return (first(), second());
     }
     std::thread::scope(|scope| {
-        let helper = std::thread::Builder::new().spawn_scoped(scope, &first);
+        let helper = threads::start(scope, &first);
         let second = second();
         let joined = helper
             .map(|helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        (joined.unwrap_or_else(|_| first()), second)
+        (joined.unwrap_or_else(&first), second)
     })
 }
 

@@ -1,9 +1,11 @@
-//! How many threads a job may use. Environment variables and CPU limits are read for each job, so
-//! changes to them take effect.
+//! How many threads a job may use, and starting them. Environment variables and CPU limits are read
+//! for each job, so changes to them take effect.
 
 use std::sync::Mutex;
+use std::thread::{Builder, Scope, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
+use crate::base::affinity;
 use crate::base::lazy::Once;
 use crate::{Error, Result};
 
@@ -63,7 +65,7 @@ pub fn cores() -> usize {
     }
     static LAST: Mutex<Option<Measurement>> = Mutex::new(None);
 
-    let affinity = affinity();
+    let affinity = affinity::allowed_cores();
     // Never waits: a lock that was held at a `fork` stays held for ever in the child.
     if let Ok(Some(last)) = LAST.try_lock().as_deref()
         && last.affinity == affinity
@@ -78,21 +80,23 @@ pub fn cores() -> usize {
     cores
 }
 
-/// The number of cores that this thread may run on, or 0 if that is unknown.
-#[cfg(target_os = "linux")]
-#[allow(unsafe_code)]
-fn affinity() -> usize {
-    // SAFETY: zeros are an empty set, and the call writes no more than the size it is given.
-    unsafe {
-        let mut set: libc::cpu_set_t = std::mem::zeroed();
-        libc::sched_getaffinity(0, size_of_val(&set), &mut set);
-        libc::CPU_COUNT(&set) as usize
+/// Starts a thread that works beside the caller, unless the system refuses one.
+///
+/// Linux often queues a new thread on its parent's core while another core is idle, and takes
+/// milliseconds to move it. So the parent lets it run at once, and it moves itself.
+pub fn start<'scope, T: Send + 'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    job: impl FnOnce() -> T + Send + 'scope,
+) -> Option<ScopedJoinHandle<'scope, T>> {
+    let parents_core = affinity::current_core();
+    let helper = Builder::new().spawn_scoped(scope, move || {
+        parents_core.into_iter().for_each(affinity::leave_core);
+        job()
+    });
+    if parents_core.is_some() {
+        std::thread::yield_now();
     }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn affinity() -> usize {
-    0
+    helper.ok()
 }
 
 #[cfg(test)]
