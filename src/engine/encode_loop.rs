@@ -28,6 +28,8 @@ pub const WINDOW: usize = 16 << 10;
 /// least [`MIN_WINDOW`].
 const UNITS_PER_TOKEN: usize = 5;
 const MIN_WINDOW: usize = 64;
+/// A short row takes less time than a load from memory, so it is prefetched this many rows early.
+const ROWS_AHEAD: usize = 4;
 /// On a window of this many bytes, a count with a limit first tries to do without the model.
 const HUGE: usize = 1 << 20;
 
@@ -95,6 +97,7 @@ impl EncodeLoop {
         for (row, &text) in texts.iter().enumerate() {
             self.lookup.upcoming.addresses =
                 texts.get(row + 1).map_or(0..0, |next| next.addresses());
+            texts.get(row + ROWS_AHEAD).inspect(|later| later.prefetch_start());
             self.lookup.push(before, out)?;
             let part = Part::whole(text);
             let carry = &mut CarryOver::default();

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::base::memory;
-use crate::base::simd::Backend;
+use crate::base::simd::{Backend, prefetch};
 use crate::base::unicode::is_continuation;
 use crate::text::origins::Origin;
 use crate::text::transcode::{SURROGATES, Transcode, utf8_room};
@@ -53,6 +53,14 @@ impl<'a> Text<'a> {
             Self::Ucs4(units) => bytemuck::cast_slice(units),
         };
         bytes.as_ptr().addr()..bytes.as_ptr().addr() + bytes.len()
+    }
+
+    /// Starts to fetch as much of the text as a line usually has.
+    #[inline(always)]
+    pub fn prefetch_start(self) {
+        let start = std::ptr::without_provenance::<[u8; 64]>(self.addresses().start);
+        prefetch(start);
+        prefetch(start.wrapping_add(1));
     }
 
     #[inline]
