@@ -168,9 +168,11 @@ impl Members {
             Leaf::Test(test) => Some(Self::Tested(Box::new(test.holds))),
             Leaf::Regex { ref source, oniguruma: false } => Self::parsed(source),
             Leaf::Regex { ref source, oniguruma: true } => {
-                // The parser lets only plain leaves ignore case, and the dialects fold those alike.
+                // Of the leaves that the parser lets ignore case, the dialects fold all alike but
+                // for negated classes.
                 let caseless = source.strip_prefix("(?i:").and_then(|rest| rest.strip_suffix(')'));
-                let is_shared = is_shared_syntax(caseless.unwrap_or(source));
+                let is_shared = is_shared_syntax(caseless.unwrap_or(source))
+                    && !caseless.is_some_and(|leaf| leaf.starts_with("[^"));
                 match is_shared.then(|| Self::parsed(source)).flatten() {
                     Some(Self::Ranges(set)) if has_word_class(source) => {
                         Some(Self::settle_disputes(set, &Self::asked(source)?))

@@ -315,7 +315,10 @@ impl Parser<'_> {
         let (text, rest) = self.rest.split_at(self.rest.len() - after.ok_or(UNREAD)?.len());
         self.rest = rest;
         let oniguruma = self.oniguruma;
-        if !self.caseless {
+        // Oniguruma ignores case in letters and in brackets, and not in a bare `\p{Lu}`.
+        let is_bare_class =
+            first == '\\' && text[1..].starts_with(|c: char| "pPsSdDwWhH".contains(c));
+        if !self.caseless || oniguruma && is_bare_class {
             self.last_letter = None;
             return Ok(match first {
                 '[' | '\\' | '.' => Leaf::Regex { source: text.to_owned(), oniguruma },
@@ -330,6 +333,11 @@ impl Parser<'_> {
 
     /// Refuses a caseless leaf with which Oniguruma may match one character for two, or two for one.
     fn admit_caseless(&mut self, text: &str) -> Result<(), Obstacle> {
+        if text.starts_with("[^") {
+            // It adds no ligatures to a negated class.
+            self.last_letter = None;
+            return Ok(());
+        }
         let bare = [r"\s", r"\d", r"\r", r"\n", r"\t"]
             .iter()
             .fold(text.to_owned(), |text, known| text.replace(known, " "));

@@ -2,7 +2,8 @@
 
 const LEAVES: &str = r"a a b s t S ' 1 活 é \x20 \x20 \n . \s \s \S \d \w \W \h \p{L} \p{Lu} \p{Ll} \p{N}
     \P{N} \p{P} \p{Han} [a-t] [ab] [^\s\p{L}] [\r\n] \x{e9} \u00e9 \. ] } [\w.] [^\w\s] [\p{L}&&[^\p{Han}]] [^(\s|[.,!。])]
-    [[:alpha:]] [\x00-\x1f\x7f-\x9f] (?i:s) (?i:[sk]) (?i:'s|'t|'ll) (?i:ab) (?i:s\s)";
+    [[:alpha:]] [\x00-\x1f\x7f-\x9f] (?i:s) (?i:[sk]) (?i:'s|'t|'ll) (?i:ab) (?i:s\s)
+    (?i:\p{Lu}) (?i:s\ws) (?i:[^s]) (?i:[^\s\p{Ll}]) (?i:[^[^ß]])";
 const ANCHORS: &str = r"^ $ \A \z \Z \b \b \B (?<=a) (?<!\s) (?<![\p{L}1]) (?!\S)";
 const REPEATS: &str = "+ + + * * ? ? ++ *+ ?+ +? *? ?? {2} {1,3} {2,} {0,2} {1,2}? {1,2}+";
 const GROUPS: [&str; 8] = ["(?:", "(?:", "(", "(?>", "(?>", "(?=", "(?!", "(?i:"];

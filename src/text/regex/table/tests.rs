@@ -105,6 +105,16 @@ fn word_classes_hold_what_they_do_in_oniguruma() {
     }
 }
 
+#[cfg(feature = "oniguruma")]
+#[test]
+fn caseless_classes_hold_what_they_do_in_oniguruma() {
+    let text = String::from_iter('\0'..='\u{1FFFF}') + "ss SS ffi ʼn";
+    for source in [r"(?i)\p{Lu}+", r"(?i)\P{Ll}", r"(?i)[^\s\p{L}\p{N}]+", r"(?i)[^\p{Lu}]"] {
+        let found = pieces(&table(source, true).unwrap(), Backend::chosen(), &text);
+        assert_eq!(Some(found), engine(source, true).unwrap()(&text), "{source}");
+    }
+}
+
 #[test]
 fn what_has_no_table_is_named() {
     for (source, obstacle) in [
