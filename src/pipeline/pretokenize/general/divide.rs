@@ -26,20 +26,15 @@ pub(super) struct PatternSplit {
 
 impl Divide {
     /// Calls `emit` with each smaller piece of `text`, in order. Some may be empty.
-    pub(super) fn apply(&self, text: &str, mut emit: impl FnMut(Range<usize>)) -> Result<()> {
-        let mut from_each = |starts: &mut dyn Iterator<Item = usize>| {
-            starts.chain([text.len()]).reduce(|start, end| {
-                emit(start..end);
-                end
-            })
-        };
+    pub(super) fn apply(&self, text: &str, emit: impl FnMut(Range<usize>)) -> Result<()> {
         match self {
             Self::Split(split) => return split.apply(text, emit),
             Self::Every(length) => {
-                from_each(&mut text.char_indices().step_by(*length).map(|(at, _)| at))
+                let starts = text.char_indices().step_by(*length).map(|(at, _)| at);
+                from_each(starts, text.len(), emit);
             }
-            Self::Scripts => from_each(&mut scripts::starts(text)),
-        };
+            Self::Scripts => from_each(scripts::starts(text), text.len(), emit),
+        }
         Ok(())
     }
 
@@ -83,6 +78,14 @@ impl Divide {
         }
         Some(outcomes)
     }
+}
+
+/// Calls `emit` with the range from each of `starts` to the next, and from the last to `len`.
+fn from_each(starts: impl Iterator<Item = usize>, len: usize, mut emit: impl FnMut(Range<usize>)) {
+    starts.chain([len]).reduce(|start, end| {
+        emit(start..end);
+        end
+    });
 }
 
 impl PatternSplit {

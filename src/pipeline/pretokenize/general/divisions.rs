@@ -16,6 +16,12 @@ impl Divisions {
         Self { stages, takes_pieces, table: Once::new() }
     }
 
+    /// Whether this is the division by script, which stands alone so that its neighbours can have
+    /// tables. There are more scripts than a table has classes.
+    pub(super) fn is_by_script(&self) -> bool {
+        matches!(self.stages[..], [Divide::Scripts])
+    }
+
     /// Built on first use, since a chain that the vector scanner knows seldom needs it.
     #[inline]
     pub(super) fn table(&self) -> Result<&SplitTable, Obstacle> {

@@ -78,7 +78,9 @@ impl PreTokenizers {
         for (index, spec) in (0..).zip(steps) {
             for stage in compile(spec, index)? {
                 match (stage, stages.last_mut()) {
-                    (SplitStage::Divide(next), Some(SplitStage::Divide(last))) => {
+                    (SplitStage::Divide(next), Some(SplitStage::Divide(last)))
+                        if !next.is_by_script() && !last.is_by_script() =>
+                    {
                         last.stages.extend(next.stages);
                     }
                     (SplitStage::Divide(mut next), _) => {
@@ -114,8 +116,8 @@ impl PreTokenizers {
     /// Why some stage has no table, and so runs a regex engine on each piece.
     pub fn obstacle(&self) -> Option<Obstacle> {
         self.stages.iter().find_map(|stage| match stage {
-            SplitStage::Divide(divisions) => divisions.table().err(),
-            SplitStage::Rewrite(_) => None,
+            SplitStage::Divide(divisions) if !divisions.is_by_script() => divisions.table().err(),
+            _ => None,
         })
     }
 

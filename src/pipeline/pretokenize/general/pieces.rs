@@ -80,6 +80,18 @@ impl Pieces {
         if matches!(rewrite, Rewrite::Spell) && self.text.origins.is_empty() {
             return self.spell();
         }
+        self.rebuild(|at, piece, text| {
+            text.reserve(rewrite.most_bytes(piece.text), piece)?;
+            rewrite.apply(piece, if at == 0 { first } else { Start::Segment }, text);
+            Ok(())
+        })
+    }
+
+    /// Replaces the text with what `write` appends for each piece, given where that starts.
+    fn rebuild(
+        &mut self,
+        write: impl Fn(usize, TrackedStr, &mut TrackedString) -> Result<()>,
+    ) -> Result<()> {
         self.begin_stage();
         let Self { text, starts, ends, previous, .. } = self;
         mem::swap(text, &mut previous.text);
@@ -87,27 +99,30 @@ impl Pieces {
         memory::reserve(starts, previous.starts.len())?;
         memory::reserve(ends, previous.starts.len())?;
         for piece in ranges(&previous.starts, &previous.ends) {
-            let start = if piece.start == 0 { first } else { Start::Segment };
             starts.push(length(text)?);
-            let piece = previous.text.view().slice(piece);
-            text.reserve(rewrite.most_bytes(piece.text), piece)?;
-            rewrite.apply(piece, start, text);
+            write(piece.start, previous.text.view().slice(piece), text)?;
             ends.push(length(text)?);
         }
         Ok(())
     }
 
+    /// Whether some of the text is in no piece.
+    fn has_gaps(&self) -> bool {
+        let Self { text, starts, ends, .. } = self;
+        starts.first().is_some_and(|&first| first > 0)
+            || starts.get(1..).is_some_and(|later| !ends.starts_with(later))
+            || ends.last().map_or(0, |&last| last as usize) < text.text.len()
+    }
+
     /// As [`Rewrite::Spell`] on each piece, for a text without origins. One loop over all bytes is
     /// quicker than a short loop for each piece.
     fn spell(&mut self) -> Result<()> {
+        let has_gaps = self.has_gaps();
         let Self { text, starts, ends, previous, kept, spelled, .. } = self;
         let plain = &mut previous.text;
         mem::swap(text, plain);
         let mut bytes = plain.text.as_bytes();
-        if starts.first().is_some_and(|&first| first > 0)
-            || starts.get(1..).is_some_and(|later| !ends.starts_with(later))
-            || ends.last().map_or(0, |&last| last as usize) < plain.text.len()
-        {
+        if has_gaps {
             // Leave out the text between pieces.
             kept.clear();
             memory::reserve(kept, bytes.len() + 16)?;
@@ -162,9 +177,14 @@ impl Pieces {
         Ok(())
     }
 
-    /// Sets the marks to what `table` divides the pieces into. They must have no text between them.
+    /// Sets the marks to what `table` divides the pieces into.
     #[inline]
     pub(super) fn mark(&mut self, table: &SplitTable, takes_pieces: bool) -> Result<()> {
+        if takes_pieces && self.has_gaps() {
+            self.rebuild(|_, piece, text| {
+                text.reserve(piece.text.len(), piece).map(|()| text.push(piece))
+            })?;
+        }
         let given = if takes_pieces { &self.starts[..] } else { &[] };
         table.mark(&self.text.text, given, &mut self.marks)
     }

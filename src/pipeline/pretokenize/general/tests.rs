@@ -11,7 +11,7 @@ fn random_step(rng: &mut fastrand::Rng) -> PreTokenizerSpec {
     use PreTokenizerSpec::*;
     let behaviors = [Removed, Isolated, Isolated, MergedWithPrevious, MergedWithNext, Contiguous];
     let behavior = rng.choice(behaviors).unwrap();
-    let pattern = match rng.usize(..18) {
+    let pattern = match rng.usize(..20) {
         0 => return Bert,
         1 => return ByteLevel { add_prefix_space: rng.bool(), use_regex: rng.bool() },
         2 => return CharDelimiterSplit { delimiter: 'a' },
@@ -27,6 +27,7 @@ fn random_step(rng: &mut fastrand::Rng) -> PreTokenizerSpec {
         9 => Pattern::Literal(rng.choice(["", " ", "aa", "ab", "活"]).unwrap().to_owned()),
         10 => Pattern::Tiktoken(rng.choice(known::MATCHING_ALL).unwrap().to_owned()),
         11..14 => Pattern::Tiktoken(random_regex(rng, 0)),
+        14 | 15 => return UnicodeScripts,
         _ => Pattern::Oniguruma(random_regex(rng, 0)),
     };
     Split { pattern, behavior, invert: rng.usize(..4) == 0 }
