@@ -11,8 +11,9 @@ use libfuzzer_sys::fuzz_target;
 /// Each byte of a pattern stands for one of these, so that most patterns compile.
 const SYNTAX: &str = r"a b s t ' 1 活 \x20 \n . | | | + + * ? ?+ ++ +? {2} {1,3} ( (?: (?i: (?= (?! (?<= (?> ) ) )
     [ [^ ] ] - ^ $ \z \b \s \S \d \w \W \p{L} \p{Lu} \P{N} \p{Han} [a-t] [^\s\p{L}] [\r\n] \x{e9} \u00e9 \. \\
-    |\s+(?!\S)|\s+ \s+(?!\S) (?i:'s|'t|'re|'ve|'m|'ll|'d) (?:a|ab) (?:\s|b) (?<! \B *? [\p{L}&&[^a]]";
-const LETTERS: &str = "aabbstS'1٣活 \u{a0}\n\r.éſK\u{301}_-";
+    |\s+(?!\S)|\s+ \s+(?!\S) (?i:'s|'t|'re|'ve|'m|'ll|'d) (?:a|ab) (?:\s|b) (?<! \B *? [\p{L}&&[^a]]
+    (?i) (?i:[^s])";
+const LETTERS: &str = "aabbstS'1٣活 \u{a0}\n\r.éßſK\u{301}_-";
 
 fn matches(matcher: &Matcher, text: &str) -> Option<Vec<Range<usize>>> {
     let mut found = Vec::new();

@@ -415,7 +415,6 @@ class Tokenizer:
     @property
     def unk_id(self) -> int | None:
         """The id that stands for unknown text, or None."""
-    def _added_tokens(self) -> dict[str, int]: ...
     def _added_id(self, token: str) -> int | None: ...
     def token_to_id(self, token: str) -> int | None:
         """The id of a token, or None if there is no such token.

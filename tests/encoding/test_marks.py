@@ -99,6 +99,6 @@ def test_text_cannot_forge_the_token_of_a_part(kind, normalized, tmp_path):
 @pytest.mark.parametrize("marks", [[(2, 3), (0, 1)], [(0, 2), (1, 3)], [(2, 9)], [(2, 1)]])
 def test_marks_out_of_order_are_refused(marks):
     tok = families.tokenizer("bytes").with_tokens(["<x>"])
-    marked = tok._added_tokens()["<x>"]
+    marked = tok.token_to_id("<x>")
     with pytest.raises(huozi.InvalidValueError, match="in order"):
         tok._encode_marked("abcd", [(*mark, marked) for mark in marks], [], **BARE)

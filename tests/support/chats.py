@@ -78,8 +78,8 @@ def reference(folder):
 
 
 def controls(tok, ids):
-    added = set(tok._added_tokens().values())
-    return [tok.id_to_token(id) for id in ids if id in added]
+    tokens = ((id, tok.id_to_token(id)) for id in ids)
+    return [token for id, token in tokens if tok._added_id(token) == id]
 
 
 def with_unmarked(tokens, **options):

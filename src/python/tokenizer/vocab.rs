@@ -47,12 +47,7 @@ impl PyTokenizer {
         special.map(|token| (&token.content, token.id)).into_py_dict(py)
     }
 
-    /// A new dict of every added token, special or not, and its id.
-    fn _added_tokens<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        self.inner.spec().added.iter().map(|token| (&token.content, token.id)).into_py_dict(py)
-    }
-
-    /// `_added_tokens().get(token)`, without making the dict.
+    /// The id of the added token, special or not, that is spelled so.
     fn _added_id(&self, token: &Bound<PyString>) -> Option<u32> {
         Some(self.inner.added_by_content(token.to_str().ok()?)?.id)
     }
