@@ -82,21 +82,21 @@ pub fn cores() -> usize {
 
 /// Starts a thread that works beside the caller, unless the system refuses one.
 ///
-/// Linux often queues a new thread on its parent's core while another core is idle, and takes
-/// milliseconds to move it. So the parent lets it run at once, and it moves itself.
+/// Linux often starts a thread on its parent's core while another core is idle, and takes
+/// milliseconds to part them. A thread that wakes is placed afresh, so such a thread first sleeps
+/// for a moment. Setting its affinity would do too, but a sandbox may kill the process for that.
 pub fn start<'scope, T: Send + 'scope>(
     scope: &'scope Scope<'scope, '_>,
     job: impl FnOnce() -> T + Send + 'scope,
 ) -> Option<ScopedJoinHandle<'scope, T>> {
     let parents_core = affinity::current_core();
-    let helper = Builder::new().spawn_scoped(scope, move || {
-        parents_core.into_iter().for_each(affinity::leave_core);
+    let run = move || {
+        if parents_core.is_some() && affinity::current_core() == parents_core {
+            std::thread::sleep(Duration::from_micros(1));
+        }
         job()
-    });
-    if parents_core.is_some() {
-        std::thread::yield_now();
-    }
-    helper.ok()
+    };
+    Builder::new().spawn_scoped(scope, run).ok()
 }
 
 #[cfg(test)]
