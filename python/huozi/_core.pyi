@@ -168,7 +168,7 @@ class Tokenizer:
     def _encode_marked(
         self,
         text: str,
-        marks: Sequence[tuple[int, int, int]],
+        marks: Sequence[int],
         guarded: Sequence[int],
         *,
         add_special_tokens: bool,

@@ -1,5 +1,6 @@
 """A `Special` part always gives its token, and the text around it is as if it had been parsed."""
 
+import gc
 import itertools
 import random
 
@@ -100,5 +101,16 @@ def test_text_cannot_forge_the_token_of_a_part(kind, normalized, tmp_path):
 def test_marks_out_of_order_are_refused(marks):
     tok = families.tokenizer("bytes").with_tokens(["<x>"])
     marked = tok.token_to_id("<x>")
+    flat = [number for mark in marks for number in (*mark, marked)]
     with pytest.raises(huozi.InvalidValueError, match="in order"):
-        tok._encode_marked("abcd", [(*mark, marked) for mark in marks], [], **BARE)
+        tok._encode_marked("abcd", flat, [], **BARE)
+
+
+def test_many_special_parts_do_not_set_off_the_garbage_collector():
+    tok = families.tokenizer("bytes").with_tokens(["<x>"])
+    parts = [Special("<x>")] * 50_000
+    gc.collect()
+    before = gc.get_stats()
+    ids = tok.encode_parts(parts, **BARE)
+    assert gc.get_stats() == before
+    assert ids == [tok.token_to_id("<x>")] * len(parts)

@@ -185,20 +185,21 @@ class Tokenizer(ChatMethods, TransformersNames):
         if isinstance(parts, (str, bytes)) or not hasattr(parts, "__iter__"):
             raise InvalidTypeError(f"expected a list of parts, not {type(parts).__name__}")
         texts = []
-        marks = []
+        # Flat, since a tuple for each mark would set off the garbage collector.
+        marks: list[int] = []
         end = 0
         for part in parts:
             if isinstance(part, Special):
                 token_id = self._added_id(part.token)
                 if token_id is None:
                     raise InvalidValueError(f"{part.token!r} is not a special or added token")
-                marks.append((end, end + len(part.token), token_id))
+                marks += (end, end + len(part.token), token_id)
                 part = part.token
             elif not isinstance(part, str):
                 raise InvalidTypeError(f"expected str or Special, not {type(part).__name__}")
             texts.append(part)
             end += len(part)
-        guarded = list({token_id for _, _, token_id in marks})
+        guarded = list(set(marks[2::3]))
         return self._encode_marked(
             "".join(texts),
             marks,

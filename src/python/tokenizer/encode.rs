@@ -71,13 +71,13 @@ impl PyTokenizer {
         ids::to_list(py, &batch.ids)
     }
 
-    /// The ids of `text`, where each (start, end, id) of `marks` is that added token. Nothing else
-    /// yields a special token or one of the added tokens `guarded`.
+    /// The ids of `text`, where `marks` gives the start, end and id of each added token in turn.
+    /// Nothing else yields a special token or one of the added tokens `guarded`.
     #[pyo3(signature = (text, marks, guarded, *, add_special_tokens, max_length=None))]
     fn _encode_marked<'py>(
         &self,
         text: &Bound<'py, PyString>,
-        marks: Vec<(usize, usize, u32)>,
+        marks: Vec<usize>,
         mut guarded: Vec<u32>,
         #[pyo3(from_py_with = keyword::add_special_tokens)] add_special_tokens: bool,
         #[pyo3(from_py_with = keyword::max_length)] max_length: Option<usize>,
@@ -86,8 +86,8 @@ impl PyTokenizer {
         let tokenizer = &self.inner;
         guarded.retain(|&id| tokenizer.needs_guard(id));
         let options = options(tokenizer, add_special_tokens, None, max_length)?.guarding(guarded);
-        let marks = marks.into_iter().map(|(start, end, id)| Mark { range: start..end, id });
-        let marks: Vec<_> = marks.collect();
+        let mark = |&[start, end, id]: &[usize; 3]| Mark { range: start..end, id: id as u32 };
+        let marks: Vec<_> = marks.as_chunks().0.iter().map(mark).collect();
         let text = borrow_str(text)?;
         let mut ids = Vec::new();
         detached_if_long(py, self.work(text.len()), None, |control| {
