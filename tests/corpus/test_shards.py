@@ -219,8 +219,9 @@ def test_resuming_keeps_sound_work_and_redoes_damaged_work(tok, messy, tmp_path)
     huozi.shard(tok, messy[0], tmp_path / "whole", **MESSY)
     for damage in (False, True):
         out = tmp_path / str(damage)
+        # On more threads, the first checkpoint may be another task's.
         with pytest.raises(KeyboardInterrupt):
-            huozi.shard(tok, messy[0], out, progress=stop_after(0), **MESSY)
+            huozi.shard(tok, messy[0], out, threads=1, progress=stop_after(0), **MESSY)
         first = out / ".unfinished" / "0" / "train-0.npy"
         if damage:
             first.write_bytes(first.read_bytes()[:-1] + b"?")
