@@ -8,3 +8,4 @@ pub(crate) mod fast;
 mod general;
 
 pub use general::{CutVerdict, Pieces, PreTokenizers, TableUse};
+mod masks;

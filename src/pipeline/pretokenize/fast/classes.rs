@@ -3,10 +3,10 @@
 //! ASCII is classified by comparing whole blocks with byte ranges. Any other character is decoded
 //! and looked up, and all of its bytes get its class, so that the rules need not know its length.
 
-use super::masks::TextBlock;
 use crate::base::lazy::Lazy;
 use crate::base::simd::{Vector, ones};
 use crate::base::unicode::{CharMemo, CharSet, is_bert_ideograph, is_bert_punctuation};
+use crate::pipeline::pretokenize::masks::TextBlock;
 
 /// What the splits tell apart. The numbers start at 1, since a memo uses 0 for "not known yet".
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,9 +3,9 @@
 //! A Chinese sentence is one piece, and so is a whole text for a model with no split. Such pieces
 //! seldom come twice, but their fragments do, so the cache can hold those.
 
-use super::masks::{Carry, TextBlock};
 use crate::base::bit_set::BitSet;
 use crate::base::simd::{Vector, ones};
+use crate::pipeline::pretokenize::masks::{Carry, TextBlock};
 use crate::vocab::adjacency::{Adjacency, DENSE_LEADS};
 
 /// Marks in `cuts` the places inside pieces that no token crosses. It tries those between dense

@@ -5,7 +5,7 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `masks` | a block of text as bit masks, and the arithmetic on them |
+//! | `../masks` | a block of text as bit masks, and the arithmetic on them |
 //! | `classes` | the masks of non-ASCII characters |
 //! | `scanner` | chooses the passes for a chain of pre-tokenizers, and runs them |
 //! | `words` | marks pieces at white space and punctuation |
@@ -18,7 +18,6 @@ mod classes;
 mod fixes;
 mod fragments;
 mod marked;
-mod masks;
 mod regex;
 mod scanner;
 mod spans;

@@ -21,10 +21,10 @@ use RegexFamily::{Cl100k, DeepSeek, Gpt2, O200k};
 
 use super::classes::{Class, Classifier, REGEX};
 use super::fixes::{Fix, settle};
-use super::masks::{Carry, TextBlock};
 use crate::base::bit_set::BitSet;
 use crate::base::memory;
 use crate::base::simd::{Vector, ones};
+use crate::pipeline::pretokenize::masks::{Carry, TextBlock};
 use crate::text::regex::known;
 
 /// One of the known regexes, as a family and the ways in which its members differ.

@@ -1,12 +1,12 @@
 //! Recognizes a chain of pre-tokenizers, and runs the passes that split a text as it does.
 
 use super::fragments::mark_cuts;
-use super::masks::PADDING;
 use super::regex::{self, SplitRule};
 use super::spans::Spans;
 use super::words::{self, Isolate};
 use crate::base::simd::{Backend, Kernel, Vector};
 use crate::base::unicode::is_bert_ideograph;
+use crate::pipeline::pretokenize::masks::PADDING;
 use crate::spec::{Behavior, PreTokenizerSpec, Prepend};
 use crate::text::edges::Edges;
 use crate::text::origins::TrackedStr;

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use super::fixes::Fix;
-use super::masks::PADDING;
 use crate::Result;
 use crate::base::bit_set::BitSet;
 use crate::base::memory::{append, check_room, reserve, reserve_text};
 use crate::base::simd::{GROUP, Vector};
+use crate::pipeline::pretokenize::masks::PADDING;
 use crate::text::edges::Edges;
 use crate::text::origins::{Origin, TrackedStr, TrackedString};
 

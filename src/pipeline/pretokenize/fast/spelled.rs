@@ -3,9 +3,9 @@
 //! A chain that goes on splitting after `ByteLevel` needs a vocabulary of such characters. A dense
 //! character is then three of them, each of two bytes, and must be read back to be looked up.
 
-use super::masks::TextBlock;
 use crate::base::bit_set::BitSet;
 use crate::base::simd::{Vector, ones};
+use crate::pipeline::pretokenize::masks::TextBlock;
 use crate::vocab::adjacency::{Adjacency, DENSE_LEADS, SpelledBytes};
 
 /// The length of a dense character, spelled.

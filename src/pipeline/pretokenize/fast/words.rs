@@ -1,9 +1,9 @@
 //! Splits at whitespace and punctuation: BERT's and SentencePiece's.
 
 use super::classes::{BERT, Class, Classifier};
-use super::masks::{Carry, TextBlock};
 use crate::base::bit_set::BitSet;
 use crate::base::simd::Vector;
+use crate::pipeline::pretokenize::masks::{Carry, TextBlock};
 
 /// The characters that each make a piece of their own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,6 +7,7 @@ use unicode_script::{Script, UnicodeScript};
 use crate::base::lazy::Lazy;
 use crate::base::simd::{Backend, Kernel, Vector, ones};
 use crate::base::unicode::{CharMemo, CharSet};
+use crate::pipeline::pretokenize::masks::Carry;
 
 /// `None` for a character that goes with any script.
 pub fn of(c: char) -> Option<Script> {
@@ -90,9 +91,8 @@ impl Kernel for AsciiStarts<'_> {
         let mut starts = 0;
         for (script, own) in [(LATIN, letters), (COMMON, !(letters | spaces))] {
             let carry = u64::from(before == script);
-            // Adding a bit at the start of a stretch of spaces clears all of that stretch.
-            let following = spaces & !spaces.wrapping_add((own << 1 | carry) & spaces);
-            let runs = own | following;
+            // A run takes in the spaces after it.
+            let runs = Carry::default().spread(own | carry, own | spaces);
             starts |= own & !(runs << 1 | carry);
             *self.current = select_unpredictable(runs >> 63 != 0, script, *self.current);
         }

@@ -1,8 +1,8 @@
-//! Masks: the scanner's way to look at 64 bytes of text at once.
+//! Masks: the splitters' way to look at 64 bytes of text at once.
 //!
-//! A mask is a `u64` whose bit `i` says something of byte `i` of a block. The examples in this
-//! folder write masks under the text, so the lowest bit is on the left, and `<< 1` moves a mask one
-//! byte to the right. Nearly every rule compares a class with that of the byte before:
+//! A mask is a `u64` whose bit `i` says something of byte `i` of a block. The examples here and
+//! in `fast` write masks under the text, so the lowest bit is on the left, and `<< 1` moves a mask
+//! one byte to the right. Nearly every rule compares a class with that of the byte before:
 //!
 //! ```text
 //! text                      to be, or
